@@ -1,0 +1,65 @@
+add_library(muster_headers INTERFACE)
+target_include_directories(muster_headers INTERFACE include)
+
+muster_add_component(base
+  SOURCES environment.cpp files.cpp format.cpp library.cpp parse_json.cpp secrets.cpp words.cpp
+  LINKS Boost::headers ${CMAKE_DL_LIBS})
+target_compile_definitions(muster_base PRIVATE BOOST_DLL_USE_STD_FS)
+target_include_directories(muster_base SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
+
+muster_add_component(topology SOURCES document.cpp roster.cpp USES base)
+
+muster_add_component(io SOURCES event_loop.cpp network.cpp stream.cpp tcp.cpp USES base LINKS Boost::headers Threads::Threads)
+
+muster_add_component(process
+  SOURCES cgroup.cpp child.cpp init.cpp lines.cpp output.cpp process_tree.cpp resources.cpp spawn.cpp supervisor.cpp
+  USES io)
+
+muster_add_component(platform SOURCES packed_args.cpp platforms.cpp plugin.cpp USES topology LINKS ${SODIUM_LIBRARY})
+
+muster_add_component(rendezvous
+  SOURCES coordinator.cpp follower_transport.cpp gathers.cpp handshake.cpp leader_transport.cpp participant.cpp seating.cpp
+  USES topology io
+  LINKS ${SODIUM_LIBRARY})
+
+muster_add_component(frameworks
+  SOURCES dask.cpp jax.cpp launchers.cpp mpi.cpp plan.cpp tensorflow.cpp variables.cpp
+  USES topology)
+
+muster_add_component(mpi_host SOURCES mpi_world.cpp pmi1_server.cpp pmix_server.cpp USES topology io)
+muster_add_module(muster_pmix_host pmix_host muster_pmix_v1 mpi_host/pmix_module.cpp)
+target_include_directories(muster_pmix_host PRIVATE ${PROJECT_BINARY_DIR}/views/mpi_host)
+target_link_libraries(muster_pmix_host PRIVATE PkgConfig::PMIX)
+
+muster_add_component(diagnose SOURCES worker_failure.cpp USES topology process)
+
+muster_add_component(report SOURCES failure_report.cpp log.cpp USES topology)
+# Its headers alone: the packaged targets would link the shared libfmt.
+target_include_directories(muster_report SYSTEM PRIVATE
+  $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(muster_report PRIVATE FMT_HEADER_ONLY)
+
+muster_add_component(job
+  SOURCES channel_server.cpp crew.cpp dry_run.cpp gate_keeper.cpp job.cpp setup.cpp
+  USES process rendezvous frameworks mpi_host diagnose report)
+
+muster_add_component(worker SOURCES backend_instance.cpp channel_client.cpp device.cpp worker.cpp USES topology process)
+target_link_libraries(muster_worker PUBLIC muster_kernel_headers)
+
+muster_add_component(train
+  SOURCES checkpoints.cpp dataset.cpp idx.cpp lanes.cpp learner.cpp network.cpp progress.cpp safetensors.cpp settings.cpp trainer.cpp
+  USES worker
+  LINKS ZLIB::ZLIB)
+
+muster_add_component(emulator SOURCES cluster.cpp emulation.cpp USES platform process report)
+
+muster_add_component(cli
+  SOURCES commands.cpp emulate.cpp inspect.cpp options.cpp plugins.cpp run.cpp shared_options.cpp train.cpp
+  USES job train emulator
+  LINKS Boost::program_options)
+target_compile_definitions(muster_cli PRIVATE MUSTER_VERSION="${PROJECT_VERSION}")
+
+add_executable(muster cli/main.cpp)
+target_link_libraries(muster PRIVATE muster_cli)
+set_target_properties(muster PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_dependencies(product muster)

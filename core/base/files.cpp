@@ -1,0 +1,67 @@
+#include "base/files.hpp"
+
+#include <fcntl.h>
+
+#include <array>
+
+#include "base/fd.hpp"
+#include "muster/error.hpp"
+
+namespace muster {
+
+std::optional<std::string> read_file(const fs::path& path, std::size_t limit) {
+  // Non-blocking, so that a FIFO in a file's place cannot hang us.
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file) return std::nullopt;
+  std::string bytes;
+  std::array<char, 16384> chunk{};
+  while (bytes.size() <= limit) {
+    const ssize_t count = ::read(file.get(), chunk.data(), chunk.size());
+    if (count == 0) return bytes;
+    if (count > 0) {
+      bytes.append(chunk.data(), static_cast<std::size_t>(count));
+    } else if (errno != EINTR) {
+      break;
+    }
+  }
+  return std::nullopt;
+}
+
+void write_file(const fs::path& path, std::string_view bytes) {
+  const auto cannot_write = [&] { return failure("cannot write ", path.string(), ": ", errno_text()); };
+  Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!file) throw cannot_write();
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(file.get(), bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) throw cannot_write();
+    if (count > 0) bytes.remove_prefix(static_cast<std::size_t>(count));
+  }
+  if (::fsync(file.get()) != 0 && errno != EINVAL && errno != ENOTSUP) throw cannot_write();
+  if (::close(file.release()) != 0) throw cannot_write();
+}
+
+void make_folder(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (!error && ::access(path.c_str(), W_OK) != 0) error.assign(errno, std::generic_category());
+  if (error) throw input_error("cannot write to the folder ", path.string(), ": ", error.message());
+}
+
+ScratchFolder::ScratchFolder(const fs::path& preferred_parent) {
+  constexpr std::size_t longest_parent = 56;  // A socket's whole path has 107 bytes at most.
+  for (const fs::path& parent : {preferred_parent, fs::path("/tmp"), fs::path("/dev/shm")}) {
+    std::string pattern = parent / "muster-XXXXXX";
+    if (parent.is_absolute() && parent.native().size() <= longest_parent && ::mkdtemp(pattern.data()) != nullptr) {
+      path_ = pattern;
+      return;
+    }
+  }
+  throw input_error("cannot create a folder in /tmp or /dev/shm: ", errno_text(), "; set TMPDIR to a writable one");
+}
+
+ScratchFolder::~ScratchFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+}  // namespace muster

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace muster {
+
+namespace fs = std::filesystem;
+
+/// A file's bytes, or nothing if it cannot be read or has more than `limit`.
+std::optional<std::string> read_file(const fs::path& path, std::size_t limit = std::size_t{1} << 20U);
+
+/// Writes a file in one sequential pass. Throws if any step fails, close included: bucket mounts report errors there.
+void write_file(const fs::path& path, std::string_view bytes);
+
+/// Creates a folder and its parents. Throws an input error if that fails or the folder cannot be written to.
+void make_folder(const fs::path& path);
+
+/// A private folder, removed with its content at the end of its life. Its path is short enough to hold sockets.
+class ScratchFolder {
+ public:
+  explicit ScratchFolder(const fs::path& preferred_parent);
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder();
+
+  [[nodiscard]] const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+};
+
+}  // namespace muster

@@ -1,0 +1,76 @@
+#include "base/parse_json.hpp"
+
+#include <rapidjson/error/en.h>
+#include <rapidjson/memorystream.h>
+#include <rapidjson/reader.h>
+
+#include <set>
+
+#include "muster/error.hpp"
+
+namespace muster {
+namespace {
+
+// NOLINTBEGIN(readability-identifier-naming): RapidJSON names these.
+class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> {
+ public:
+  using Size = rapidjson::SizeType;
+
+  bool Null() { return add(MUSTER_JSON_NULL); }
+  bool Bool(bool value) { return add(MUSTER_JSON_BOOL, value ? "true" : "false"); }
+  bool RawNumber(const char* text, Size size, bool /*copy*/) { return add(MUSTER_JSON_NUMBER, {text, size}); }
+  bool String(const char* text, Size size, bool /*copy*/) { return add(MUSTER_JSON_STRING, {text, size}); }
+  bool StartArray() { return open(MUSTER_JSON_ARRAY); }
+  bool StartObject() { return open(MUSTER_JSON_OBJECT); }
+  bool EndArray(Size /*count*/) { return close(); }
+  bool EndObject(Size /*count*/) { return close(); }
+  bool Key(const char* text, Size size, bool /*copy*/) {
+    key_.assign(text, size);
+    return keys_.back().insert(key_).second || refuse(cat("the key ", excerpt(key_), " appears twice"));
+  }
+
+  [[nodiscard]] const std::string& refusal() const { return refusal_; }
+  Json take() { return builder_.take(); }
+
+ private:
+  bool add(std::int32_t kind, std::string_view text = {}) {
+    if (text.find('\0') != std::string_view::npos) return refuse("a string holds a NUL character");
+    builder_.add(kind, std::exchange(key_, {}), text);
+    return true;
+  }
+  bool open(std::int32_t kind) {
+    if (keys_.size() == max_json_depth) return refuse(cat("it is nested more than ", max_json_depth, " deep"));
+    keys_.emplace_back();
+    return add(kind);
+  }
+  bool close() {
+    keys_.pop_back();
+    return add(MUSTER_JSON_END);
+  }
+  bool refuse(std::string reason) {
+    refusal_ = std::move(reason);
+    return false;
+  }
+
+  JsonBuilder builder_;
+  std::string key_;
+  std::vector<std::set<std::string>> keys_;  // of each open container
+  std::string refusal_;
+};
+// NOLINTEND(readability-identifier-naming)
+
+}  // namespace
+
+Json parse_json(std::string_view text) {
+  if (text.size() > max_json_bytes) throw input_error("it has ", text.size(), " bytes; the limit is ", max_json_bytes);
+  Handler handler;
+  rapidjson::MemoryStream stream(text.data(), text.size());
+  constexpr unsigned flags = rapidjson::kParseIterativeFlag | rapidjson::kParseNumbersAsStringsFlag;
+  const auto result = rapidjson::Reader().Parse<flags>(stream, handler);
+  if (!result.IsError()) return handler.take();
+  if (!handler.refusal().empty()) throw input_error(handler.refusal());
+  if (result.Offset() >= text.size()) throw input_error("it is cut short after ", text.size(), " bytes");
+  throw input_error("at byte ", result.Offset(), ": ", rapidjson::GetParseError_En(result.Code()));
+}
+
+}  // namespace muster

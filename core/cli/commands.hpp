@@ -1,0 +1,36 @@
+#pragma once
+
+#include "cli/options.hpp"
+
+namespace muster::cli {
+
+struct Invocation {
+  Strings words;  // those after the command's name
+  Environment env;
+  Options options;
+
+  [[nodiscard]] Arguments parse() const { return {options, words, env}; }
+};
+
+struct Subcommand {
+  std::string name;
+  std::string summary;
+  std::string usage;
+  Strings examples;
+  Options options;
+  int (*run)(const Invocation& invocation);
+};
+
+Subcommand run_command();
+Subcommand train_command();
+Subcommand inspect_command();
+Subcommand emulate_command();
+Subcommand plugins_command();
+
+/// The whole program. Returns its exit status.
+int main(const Strings& words, const Environment& env);
+
+/// Writes to stdout. Throws if that fails, so that a full disk does not look like success.
+void print(std::string_view text);
+
+}  // namespace muster::cli

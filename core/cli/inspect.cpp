@@ -1,0 +1,73 @@
+#include "base/format.hpp"
+#include "base/secrets.hpp"
+#include "base/words.hpp"
+#include "cli/commands.hpp"
+#include "cli/shared_options.hpp"
+#include "topology/document.hpp"
+
+namespace muster::cli {
+namespace {
+
+void hide_secrets(Topology& topology, const Redactor& redact) {
+  for (StringMap* values : {&topology.inputs, &topology.outputs, &topology.parameters}) {
+    for (auto& [name, value] : *values) value = redact(value);
+  }
+  for (Strings* texts : {&topology.args, &topology.notes}) {
+    for (std::string& text : *texts) text = redact(text);
+  }
+  for (std::string* text : {&topology.job_id, &topology.dirs.model, &topology.dirs.checkpoint, &topology.dirs.logs})
+    *text = redact(*text);
+}
+
+std::string as_table(const Topology& topology) {
+  std::vector<Strings> rows;
+  const auto add = [&](const std::string& name, const std::string& value) {
+    if (!value.empty()) rows.push_back({name, value});
+  };
+  const auto& [trainers, ps, evaluators] = topology.counts;
+  add("platform", topology.platform);
+  add("job", topology.job_id);
+  add("trial", topology.trial);
+  add("replica", topology.replica.name() + (topology.replica.is_leader() ? " (the leader)" : ""));
+  add("replicas", cat(count_of(trainers, "trainer"), ", ", count_of(ps, "parameter server"), ", ",
+                      count_of(evaluators, "evaluator")));
+  if (const auto& node = topology.node) {
+    add("node",
+        cat(node->index, " of ", node->count, "; replica ", node->local_index, " of ", node->local_count, " on it"));
+  }
+  add("leader", topology.leader ? topology.leader->text() : "");
+  add("model folder", topology.dirs.model);
+  add("checkpoint folder", topology.dirs.checkpoint);
+  add("log folder", topology.dirs.logs);
+  for (const auto& [name, path] : topology.inputs) add("input " + name, path);
+  for (const auto& [name, path] : topology.outputs) add("output " + name, path);
+  for (const auto& [name, value] : topology.parameters) add("parameter " + name, quote_words({value}));
+  add("arguments", quote_words(topology.args));
+  for (const std::string& note : topology.notes) add("note", note);
+  return table(rows);
+}
+
+int inspect(const Invocation& invocation) {
+  // AI Platform appends --job-dir to any command. The plugin wants to see it, so it counts among the arguments.
+  const Arguments arguments = invocation.parse();
+  Strings args = arguments.rest();
+  if (arguments.has("job-dir")) args.insert(args.begin(), {"--job-dir", arguments.text("job-dir")});
+  Topology topology = describe_replica(arguments, invocation.env, args);
+  hide_secrets(topology, Redactor(invocation.env));
+  print(arguments.flag("json") ? to_json(topology).dump(2) + '\n' : as_table(topology));
+  return 0;
+}
+
+}  // namespace
+
+Subcommand inspect_command() {
+  return {"inspect",
+          "Show the topology and the decoded arguments, starting nothing",
+          "[--json] [options] [-- ARG...]",
+          {"muster inspect --json -- --epochs 3", "muster emulate --platform vertex --nodes 2 -- muster inspect"},
+          Options{{"json", "", "print JSON, for programs"}, {"job-dir", "DIR", "as if it came after --"}} +
+              platform_options(),
+          inspect};
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,96 @@
+#include "cli/shared_options.hpp"
+
+#include "cli/commands.hpp"
+
+namespace muster::cli {
+namespace {
+
+constexpr int most_restarts = 100000;
+
+std::optional<Endpoint> read_leader(const Arguments& arguments, int port) {
+  if (!arguments.has("leader")) return std::nullopt;
+  try {
+    return parse_endpoint("--leader", arguments.text("leader"), port);
+  } catch (const Error& error) {
+    throw usage_error(error.what());
+  }
+}
+
+PlatformOptions read_platform_options(const Arguments& arguments) {
+  PlatformOptions options;
+  options.platform = arguments.text("platform");
+  options.raw_args = arguments.flag("raw-args");
+  options.port = arguments.integer("port", 0, 1, max_port);
+  options.leader = read_leader(arguments, options.port);
+  if (!arguments.has("nodes")) {
+    if (arguments.has("node-rank")) throw usage_error("--node-rank needs --nodes");
+    return options;
+  }
+  const int nodes = arguments.integer("nodes", 1, 1, max_replicas);
+  options.nodes = cat(nodes);
+  options.node_rank = cat(arguments.integer("node-rank", 0, 0, nodes - 1));
+  if (nodes > 1 && (!arguments.has("node-rank") || !options.leader)) {
+    throw usage_error(
+        "--nodes ", nodes,
+        " needs --node-rank and --leader HOST:PORT; to run all the nodes on this machine, use `muster emulate`");
+  }
+  return options;
+}
+
+}  // namespace
+
+Options plugin_options() {
+  return {{"plugin-dir", "DIR", "also load the plugins in DIR; repeatable, or joined by colons", true}};
+}
+
+Strings plugin_folders(const Arguments& arguments) { return split(join(arguments.all("plugin-dir"), ":"), ":"); }
+
+Options platform_options() {
+  return Options{
+             {"platform", "NAME", "the platform; detected by default (see `muster plugins`)", true},
+             {"nodes", "N", "for a cluster without a platform: the number of nodes,", true},
+             {"node-rank", "I", "this node's index, from 0,", true},
+             {"leader", "HOST:PORT", "and where node 0 listens", true},
+             {"port", "PORT", "the port to meet on, in place of the platform's", true},
+             {"raw-args", "", "pass arguments on as they came, undoing no encoding", true},
+         } +
+         plugin_options();
+}
+
+Topology describe_replica(const Arguments& arguments, const Environment& env, const Strings& args) {
+  const PlatformOptions options = read_platform_options(arguments);
+  return Platforms(plugin_folders(arguments)).describe(env, options, args);
+}
+
+Options job_options() {
+  return {
+      {"procs-per-node", "N", "workers on this node; by default one for each GPU, or one", true},
+      {"max-restarts", "N", "restart the whole job up to N times after a failure (default 0)", true},
+      {"join-timeout", "TIME", "how long to wait for the other replicas (default 20m)", true},
+      {"peer-timeout", "TIME", "how long a replica may be silent before it counts as lost (default 30s)", true},
+      {"hang-timeout", "TIME", "fail if no worker shows output or metrics for this long (default: off)", true},
+      {"grace", "TIME", "how long workers get after SIGTERM (default: nine tenths of the platform's)", true},
+      {"dry-run", "", "print each local worker's command and variables; start nothing", true},
+  };
+}
+
+JobOptions read_job_options(const Arguments& arguments) {
+  JobOptions options;
+  options.framework = &framework_named(arguments.text("framework", "torch"));
+  if (arguments.text("procs-per-node") != "auto")
+    options.procs_per_node = arguments.integer("procs-per-node", 0, 1, max_workers_per_replica);
+  options.max_restarts = arguments.integer("max-restarts", 0, 0, most_restarts);
+  options.join_timeout = arguments.duration("join-timeout", options.join_timeout, 100ms);
+  options.peer_timeout = arguments.duration("peer-timeout", options.peer_timeout, 250ms);
+  options.hang_timeout = arguments.duration("hang-timeout", options.hang_timeout);
+  if (arguments.has("grace")) options.grace = arguments.duration("grace", {});
+  return options;
+}
+
+int launch(const Arguments& arguments, const JobSetup& setup) {
+  if (!arguments.flag("dry-run")) return run_job(setup);
+  print(describe_plan(setup));
+  return 0;
+}
+
+}  // namespace muster::cli

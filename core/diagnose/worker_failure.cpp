@@ -1,0 +1,27 @@
+#include "diagnose/worker_failure.hpp"
+
+#include <array>
+#include <csignal>
+
+namespace muster {
+
+bool looks_like_victim(const Strings& last_lines) {
+  // Gloo, NCCL, gRPC, Open MPI, Horovod and plain sockets, in upper case.
+  static constexpr std::array symptoms = {"CONNECTION RESET",      "CONNECTIONRESET",  "CLOSED BY PEER",
+                                          "CLOSED BY REMOTE PEER", "BROKEN PIPE",      "BROKENPIPE",
+                                          "REMOTE PROCESS EXITED", "SOCKET CLOSED",    "HOROVOD HAS BEEN SHUT DOWN",
+                                          "CONNECTION CLOSED",     "UNAVAILABLEERROR", "FAILED TO RECV",
+                                          "CONNECTION REFUSED"};
+  const std::string text = upper(join(last_lines, "\n"));
+  return std::ranges::any_of(symptoms, [&](const char* symptom) { return contains(text, symptom); });
+}
+
+std::string MemoryWatch::explain(Exit exit) const {
+  // A shell in between turns its child's SIGKILL into a status.
+  if (exit.status() != exit_status::after_signal(SIGKILL) || cgroup_.oom_kills() <= kills_at_start_) return "";
+  const auto limit = cgroup_.memory_limit();
+  return cat(": out of memory, by the cgroup's oom_kill count",
+             limit ? cat(" (its limit is ", *limit >> 20U, " MiB)") : "");
+}
+
+}  // namespace muster

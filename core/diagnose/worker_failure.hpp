@@ -1,0 +1,26 @@
+// Turns a worker's death into the outcome that its replica proposes.
+#pragma once
+
+#include "process/cgroup.hpp"
+#include "process/spawn.hpp"
+#include "topology/outcome.hpp"
+
+namespace muster {
+
+/// Whether these last lines are those of a process that died because a peer did.
+bool looks_like_victim(const Strings& last_lines);
+
+/// Evidence of out-of-memory kills in this process's cgroup.
+class MemoryWatch {
+ public:
+  explicit MemoryWatch(Cgroup cgroup = Cgroup()) : cgroup_(std::move(cgroup)), kills_at_start_(cgroup_.oom_kills()) {}
+
+  /// What to add to the report if `exit` was a kill and the kernel has made one since construction, else "".
+  [[nodiscard]] std::string explain(Exit exit) const;
+
+ private:
+  Cgroup cgroup_;
+  std::int64_t kills_at_start_;
+};
+
+}  // namespace muster

@@ -1,0 +1,203 @@
+#include "emulator/emulation.hpp"
+
+#include <csignal>
+#include <list>
+
+#include "process/child.hpp"
+#include "process/process_tree.hpp"
+#include "report/log.hpp"
+
+namespace muster {
+namespace {
+
+constexpr Duration time_to_return = 500ms;
+constexpr Duration time_to_notice = 2s;  // A platform is never instant, and replicas may end by themselves meanwhile.
+
+class Emulation {
+ public:
+  Emulation(const Cluster& cluster, const Environment& env, Supervisor& supervisor)
+      : habits_(cluster.habits), supervisor_(supervisor), log_(env, Log::Format::text, [&supervisor](std::string line) {
+          supervisor.output().write(STDERR_FILENO, std::move(line));
+        }) {
+    for (const std::string& note : cluster.notes) log_.info(note);
+    for (const Container& container : cluster.containers) slots_.emplace_back(container);
+  }
+
+  int run(const std::vector<Fault>& faults) {
+    supervisor_.on_signal([this](int signal) { signalled(signal); });
+    for (const Fault& fault : faults) schedule(fault);
+    for (Slot& slot : slots_) {
+      if (!slot.timer && !slot.absent) start(slot);
+    }
+    check_over();
+    supervisor_.loop().run();
+    return status_.value_or(status_of_faults_.value_or(0));
+  }
+
+ private:
+  struct Slot {
+    explicit Slot(const Container& of) : container(of) {}
+    [[nodiscard]] bool running() const { return child && child->running(); }
+
+    const Container& container;
+    std::optional<Child> child;
+    Subscription timer;  // until it starts, or until its SIGKILL
+    bool absent = false;
+    bool frozen = false;
+    bool hit = false;  // by a kill or a preemption
+  };
+
+  [[nodiscard]] Duration grace() const { return std::chrono::seconds(habits_.grace_seconds); }
+
+  void schedule(const Fault& fault) {
+    for (Slot& slot : slots_) {
+      if (slot.container.machine != fault.machine) continue;
+      if (fault.kind == Fault::Kind::absent) {
+        slot.absent = true;
+      } else if (fault.kind == Fault::Kind::late) {
+        start_after(slot, fault.at);
+      } else {
+        fault_timers_.push_back(
+            supervisor_.loop().after(fault.at, [this, &slot, fault] { inflict(fault.kind, slot); }));
+      }
+    }
+  }
+
+  void inflict(Fault::Kind kind, Slot& slot) {
+    if (!slot.running()) return;
+    if (kind == Fault::Kind::freeze) {
+      log_.info("fault: freezing " + slot.container.name);
+      slot.frozen = true;
+      signal_tree(slot.child->pid(), SIGSTOP);
+      return check_over();
+    }
+    log_.info(cat("fault: ", kind == Fault::Kind::kill ? "killing " : "preempting ", slot.container.name));
+    slot.hit = true;
+    kind == Fault::Kind::kill ? kill(slot) : terminate(slot, SIGTERM);
+  }
+
+  void start_after(Slot& slot, Duration delay) {
+    slot.timer = supervisor_.loop().after(delay, [this, &slot] {
+      start(slot);
+      check_over();
+    });
+  }
+
+  void start(Slot& slot) {
+    slot.timer.reset();
+    slot.hit = slot.frozen = false;
+    if (over_ || slot.absent) return;
+    try {
+      slot.child.emplace(supervisor_, slot.container.command, cat('[', slot.container.name, "] "),
+                         [this, &slot](Exit exit) { exited(slot, exit); });
+    } catch (const Error& error) {
+      log_.error(error.what());
+      status_ = status_.value_or(error.status());
+      end_job();
+    }
+  }
+
+  void terminate(Slot& slot, int signal) {
+    if (slot.frozen) return kill(slot);
+    slot.child->signal_group(signal);
+    slot.timer = supervisor_.loop().after(grace(), [&slot] { kill(slot); });
+  }
+
+  static void kill(Slot& slot) {
+    if (slot.frozen) signal_tree(slot.child->pid(), SIGKILL);
+    slot.child->signal_group(SIGKILL);
+  }
+
+  void exited(Slot& slot, Exit exit) {
+    slot.timer.reset();
+    const Replica replica = slot.container.replica;
+    if (slot.hit && habits_.replicas_return && !over_) {
+      log_.info(cat("starting ", slot.container.name, " again, as the platform would"));
+      start_after(slot, time_to_return);
+      return;
+    }
+    const bool decides = replica.is_trainer() || (replica.role == Role::ps && !over_);
+    if (exit.status() != 0 && decides && !slot.frozen && (!stopping_ || failed())) {
+      // The survivors know more than the victim of a fault does.
+      std::optional<int>& status = slot.hit ? status_of_faults_ : status_;
+      if (!status && !(stopping_ && exit.status() == exit_status::after_signal(SIGTERM))) status = exit.status();
+      end_job();
+    }
+    if (replica.is_leader() && habits_.ends_with_leader) end_job();
+    check_over();
+  }
+
+  [[nodiscard]] bool failed() const { return status_ || status_of_faults_; }
+
+  void check_over() {
+    const auto pending = [](const Slot& slot) {
+      return (slot.running() && !slot.frozen) || (!slot.running() && slot.timer);
+    };
+    const auto trains = [](const Slot& slot) { return slot.container.replica.is_trainer(); };
+    if (!over_ && std::ranges::none_of(slots_, [&](const Slot& slot) { return trains(slot) && pending(slot); })) {
+      const bool incomplete =
+          std::ranges::any_of(slots_, [&](const Slot& slot) { return trains(slot) && (slot.absent || slot.frozen); });
+      if (incomplete && !failed()) status_of_faults_ = exit_status::unavailable;
+      end_job();
+    }
+    if (!over_ || finished_ ||
+        std::ranges::any_of(slots_, [](const Slot& slot) { return slot.running() && !slot.frozen; }))
+      return;
+    finished_ = true;
+    supervisor_.loop().post([this] { finish(); });
+  }
+
+  void end_job() {
+    if (std::exchange(over_, true)) return;
+    fault_timers_.clear();
+    shutdown_ = supervisor_.loop().after(time_to_notice, [this] { stop_all(SIGTERM); });
+  }
+
+  void stop_all(int signal) {
+    stopping_ = true;
+    shutdown_.reset();
+    for (Slot& slot : slots_) {
+      if (slot.running()) terminate(slot, signal);
+    }
+  }
+
+  void signalled(int signal) {
+    if (signal == SIGUSR1 || signal == SIGUSR2) {
+      for (Slot& slot : slots_) {
+        if (slot.running()) ::kill(slot.child->pid(), signal);
+      }
+      return;
+    }
+    if (!over_) status_ = exit_status::after_signal(signal);
+    end_job();
+    stop_all(signal);
+    check_over();
+  }
+
+  void finish() {
+    shutdown_.reset();
+    kill_descendants();
+    slots_.clear();
+    supervisor_.output().flush([this] { supervisor_.loop().stop(); });
+  }
+
+  const Habits& habits_;
+  Supervisor& supervisor_;
+  Log log_;
+  std::list<Slot> slots_;
+  std::vector<Subscription> fault_timers_;
+  Subscription shutdown_;
+  std::optional<int> status_;
+  std::optional<int> status_of_faults_;
+  bool over_ = false;      // by the platform's rule
+  bool stopping_ = false;  // it has signalled those that remain
+  bool finished_ = false;
+};
+
+}  // namespace
+
+int run_emulation(const Cluster& cluster, const std::vector<Fault>& faults, const Environment& env) {
+  return supervise(env, [&](Supervisor& supervisor) { return Emulation(cluster, env, supervisor).run(faults); });
+}
+
+}  // namespace muster

@@ -1,0 +1,55 @@
+#include "base/parse_json.hpp"
+#include "frameworks/variables.hpp"
+#include "muster/kit/tf_config.hpp"
+
+namespace muster::frameworks {
+namespace {
+
+Json inherited_config(const Environment& env) {
+  try {
+    return parse_json(value_of(env, "TF_CONFIG"));
+  } catch (const Error&) {
+    return {};  // If the platform relied on it, its plugin has refused it already.
+  }
+}
+
+// Scripts for a platform without a chief take worker 0 for it, and would then have two.
+// ParameterServerStrategy needs one all the same.
+bool wants_chief(const Json& inherited, const Roster& roster) {
+  const Json& cluster = inherited["cluster"];
+  const auto lists = [&](const char* type) { return !cluster[type].items().empty(); };
+  return !roster.servers.empty() || !lists("worker") || lists("chief") || lists("master");
+}
+
+}  // namespace
+
+void set_tf_config(const Situation& situation, Launch& launch) {
+  const Roster& roster = situation.roster;
+  Json config = inherited_config(situation.inherited);
+  const kit::TaskNames names{.primary = wants_chief(config, roster) ? "chief" : ""};
+
+  Strings trainers(roster.world_size());
+  for (const Member& member : roster.trainers) {
+    for (int worker = 0; worker < member.workers; ++worker) {
+      trainers.at(member.first_rank + worker) = member.endpoint(PortUse::first_worker, worker).text();
+    }
+  }
+  Strings servers;
+  for (const Member& member : roster.servers) servers.push_back(member.endpoint(PortUse::first_worker).text());
+
+  Json task = config["task"];  // Its other keys, such as the trial, stay.
+  const Replica replica = launch.rank >= 0 ? Replica{Role::trainer, launch.rank} : situation.topology.replica;
+  const Json identity = kit::write_task(replica, names);
+  for (const Json& entry : identity.items()) task.set(entry.key(), entry);
+  config.set("cluster", kit::write_pools(trainers, servers, names));
+  config.set("task", task);
+  launch.env["TF_CONFIG"] = config.dump();
+}
+
+Plan tensorflow_plan(const Situation& situation) {
+  Plan plan = plain_plan(situation);
+  for (Launch& launch : plan.launches) set_tf_config(situation, launch);
+  return plan;
+}
+
+}  // namespace muster::frameworks

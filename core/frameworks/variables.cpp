@@ -1,0 +1,143 @@
+#include "frameworks/variables.hpp"
+
+#include <array>
+#include <set>
+
+namespace muster::frameworks {
+namespace {
+
+// What another launcher left behind. Transport settings, such as OMPI_MCA_btl, are the user's and stay.
+bool is_stale(const std::string& name) {
+  static const std::set<std::string_view> names = {"RANK",
+                                                   "WORLD_SIZE",
+                                                   "LOCAL_RANK",
+                                                   "LOCAL_WORLD_SIZE",
+                                                   "LOCAL_SIZE",
+                                                   "NODE_RANK",
+                                                   "GROUP_RANK",
+                                                   "GROUP_WORLD_SIZE",
+                                                   "CROSS_RANK",
+                                                   "CROSS_SIZE",
+                                                   "ROLE_NAME",
+                                                   "ROLE_RANK",
+                                                   "ROLE_WORLD_SIZE",
+                                                   "MASTER_ADDR",
+                                                   "MASTER_PORT",
+                                                   "TF_CONFIG",
+                                                   "MPI_LOCALRANKID",
+                                                   "MPI_LOCALNRANKS",
+                                                   "HYDI_CONTROL_FD",
+                                                   "NCCL_COMM_ID",
+                                                   "MUSTER_TOKEN",
+                                                   "MUSTER_RANK",
+                                                   "HOROVOD_RANK",
+                                                   "HOROVOD_SIZE",
+                                                   "OMPI_UNIVERSE_SIZE",
+                                                   "OMPI_COMMAND",
+                                                   "OMPI_ARGV",
+                                                   "OMPI_FIRST_RANKS",
+                                                   "OMPI_NUM_APP_CTX",
+                                                   "OMPI_APP_CTX_NUM_PROCS",
+                                                   "OMPI_FILE_LOCATION",
+                                                   "OMPI_WORLD_SIZE",
+                                                   "OMPI_WORLD_LOCAL_SIZE",
+                                                   "OMPI_MCA_initial_wdir",
+                                                   "OMPI_MCA_num_procs",
+                                                   "OMPI_MCA_mpi_oversubscribe",
+                                                   "OMPI_MCA_shmem_RUNTIME_QUERY_hint"};
+  static constexpr std::array prefixes = {"PMIX_",          "PMI_",           "PRTE_",         "OMPI_COMM_WORLD_",
+                                          "OMPI_MCA_orte_", "OMPI_MCA_ess",   "OMPI_MCA_pmix", "MV2_COMM_WORLD_",
+                                          "HOROVOD_LOCAL_", "HOROVOD_CROSS_", "TORCHELASTIC_"};
+  return names.contains(name) ||
+         std::ranges::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });
+}
+
+// gRPC and Python's HTTP clients would send traffic between the replicas to the proxy.
+void bypass_proxy(const Roster& roster, Environment& env) {
+  const auto is_set = [&](const std::string& name) { return env.contains(name) || env.contains(upper(name)); };
+  if (!std::ranges::any_of(Strings{"http_proxy", "https_proxy", "grpc_proxy", "all_proxy"}, is_set)) return;
+  std::set<std::string> addresses;
+  for (const Member& member : roster.trainers) addresses.insert(member.address);
+  for (const Member& member : roster.servers) addresses.insert(member.address);
+  const std::string lower = value_of(env, env.contains("no_proxy") ? "no_proxy" : "NO_PROXY");
+  env.try_emplace("no_proxy", lower);
+  env.try_emplace("NO_PROXY", lower);
+  for (const char* name : {"no_proxy", "NO_PROXY", "no_grpc_proxy"}) {
+    const auto list = env.find(name);
+    if (list != env.end() && list->second != "*")
+      list->second += cat(list->second.empty() ? "" : ",", join(addresses, ","));
+  }
+}
+
+void choose_interface(const std::string& interface, Environment& env) {
+  if (interface.empty()) return;
+  env.try_emplace("NCCL_SOCKET_IFNAME", "=" + interface);  // Without the =, eth1 would match eth10 too.
+  for (const char* name : {"GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME", "HOROVOD_GLOO_IFACE", "FI_TCP_IFACE",
+                           "FI_SOCKETS_IFACE", "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE"}) {
+    env.try_emplace(name, interface);
+  }
+  if (!env.contains("OMPI_MCA_btl_tcp_if_exclude")) env.try_emplace("OMPI_MCA_btl_tcp_if_include", interface);
+}
+
+StringMap rank_variables(const Situation& situation, int worker) {
+  const Roster& roster = situation.roster;
+  const Member& member = *situation.member();
+  const Endpoint store = roster.leader().endpoint(PortUse::torch_store);
+  const std::string& job = situation.topology.job_id;
+  StringMap env = {{"MASTER_ADDR", store.host},
+                   {"MASTER_PORT", cat(store.port)},
+                   {"ROLE_NAME", "default"},
+                   {"TORCHELASTIC_RUN_ID", job.empty() ? "muster" : job},
+                   {"TORCHELASTIC_RESTART_COUNT", cat(roster.round.attempt)},
+                   {"TORCHELASTIC_MAX_RESTARTS", cat(situation.max_restarts)},
+                   {"TORCHELASTIC_USE_AGENT_STORE", "False"}};
+  const auto set = [&](int value, std::initializer_list<const char*> names) {
+    for (const char* name : names) env[name] = cat(value);
+  };
+  set(member.first_rank + worker, {"MUSTER_RANK", "RANK", "ROLE_RANK"});
+  set(roster.world_size(), {"MUSTER_WORLD_SIZE", "WORLD_SIZE", "ROLE_WORLD_SIZE"});
+  set(member.first_local_rank + worker, {"MUSTER_LOCAL_RANK", "LOCAL_RANK"});
+  set(situation.local_size(), {"MUSTER_LOCAL_SIZE", "LOCAL_WORLD_SIZE", "LOCAL_SIZE"});
+  set(member.node, {"MUSTER_NODE_RANK", "GROUP_RANK", "NODE_RANK", "CROSS_RANK"});
+  set(roster.node_count(), {"MUSTER_NODE_COUNT", "GROUP_WORLD_SIZE", "CROSS_SIZE"});
+  return env;
+}
+
+}  // namespace
+
+Environment base_environment(const Situation& situation) {
+  Environment env = situation.inherited;
+  std::erase_if(env, [](const auto& variable) { return is_stale(variable.first); });
+  env["MUSTER_ROLE"] = role_name(situation.topology.replica.role);
+  env["MUSTER_ATTEMPT"] = cat(situation.roster.round.attempt);
+  const Folders& dirs = situation.topology.dirs;
+  if (!dirs.model.empty()) env["MUSTER_MODEL_DIR"] = dirs.model;
+  if (!dirs.checkpoint.empty()) env["MUSTER_CHECKPOINT_DIR"] = dirs.checkpoint;
+  if (!dirs.logs.empty()) env["MUSTER_LOG_DIR"] = dirs.logs;
+
+  env.try_emplace("OMP_NUM_THREADS", cat(std::max(1, situation.cpus / situation.local_size())));
+  env.try_emplace("PYTHONUNBUFFERED", "1");  // Its output is a pipe, and a killed process takes its buffer with it.
+  env.try_emplace("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
+  choose_interface(situation.interface, env);
+  bypass_proxy(situation.roster, env);
+  return env;
+}
+
+Plan plain_plan(const Situation& situation) {
+  const Replica replica = situation.topology.replica;
+  const Launch common{.name = replica.name(), .argv = situation.command, .env = base_environment(situation)};
+  Plan plan;
+  for (int worker = 0; worker < (replica.is_trainer() ? situation.member()->workers : 1); ++worker) {
+    Launch& launch = plan.launches.emplace_back(common);
+    if (replica.is_trainer()) {
+      launch.rank = situation.member()->first_rank + worker;
+      launch.name = cat("rank ", launch.rank);
+      for (const auto& [name, value] : rank_variables(situation, worker)) launch.env[name] = value;
+      if (situation.inherited.contains("OMPI_COMM_WORLD_RANK")) set_open_mpi_ranks(launch);
+    }
+    if (situation.inherited.contains("TF_CONFIG")) set_tf_config(situation, launch);
+  }
+  return plan;
+}
+
+}  // namespace muster::frameworks

@@ -1,0 +1,89 @@
+#include "io/network.hpp"
+
+#include <ifaddrs.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <array>
+#include <memory>
+
+#include "muster/endpoint.hpp"
+
+namespace muster {
+namespace {
+
+std::string numeric_host(const sockaddr* address) {
+  std::array<char, NI_MAXHOST> text{};
+  if (address == nullptr ||
+      ::getnameinfo(address, sizeof(sockaddr_storage), text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) != 0) {
+    return "";
+  }
+  constexpr std::string_view mapped_v4 = "::ffff:";
+  const std::string host = text.data();
+  return host.starts_with(mapped_v4) && contains(host, ".") ? host.substr(mapped_v4.size()) : host;
+}
+
+Fd unix_socket(const std::string& path, int (*attach)(int, const sockaddr*, socklen_t)) {
+  sockaddr_un address{};
+  address.sun_family = AF_UNIX;
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
+  Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!socket || attach(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+    throw input_error("cannot open the socket ", path, ": ", errno_text());
+  }
+  return socket;
+}
+
+}  // namespace
+
+std::string local_address(const Fd& socket) {
+  sockaddr_storage address{};
+  socklen_t size = sizeof address;
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  return ::getsockname(socket.get(), generic, &size) == 0 ? numeric_host(generic) : "";
+}
+
+std::string interface_with(const std::string& address) {
+  if (is_loopback(address)) return "lo";
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) return "";
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, ::freeifaddrs);
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    if (numeric_host(entry->ifa_addr) == address) return entry->ifa_name;
+  }
+  return "";
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+PortReservation::PortReservation(int count) {
+  // Bound to the wildcard, as frameworks will bind them, but never listening.
+  while (std::ssize(ports_) < count) {
+    sockaddr_in address{};
+    address.sin_family = AF_INET;
+    socklen_t size = sizeof address;
+    auto* generic = reinterpret_cast<sockaddr*>(&address);
+    Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    if (!socket || ::bind(socket.get(), generic, size) != 0 || ::getsockname(socket.get(), generic, &size) != 0) {
+      throw input_error("cannot find ", count, " free ports: ", errno_text());
+    }
+    ports_.push_back(ntohs(address.sin_port));
+    sockets_.push_back(std::move(socket));
+  }
+}
+
+Fd listen_unix(const std::string& path) {
+  Fd socket = unix_socket(path, ::bind);
+  if (::listen(socket.get(), SOMAXCONN) != 0) throw input_error("cannot listen on ", path, ": ", errno_text());
+  return socket;
+}
+
+Fd connect_unix(const std::string& path) { return unix_socket(path, ::connect); }
+
+}  // namespace muster

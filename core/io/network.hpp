@@ -1,0 +1,34 @@
+// What this machine's network looks like. Nothing here sends a packet.
+#pragma once
+
+#include <vector>
+
+#include "base/fd.hpp"
+
+namespace muster {
+
+/// The numeric address of this end of a TCP connection.
+std::string local_address(const Fd& socket);
+
+/// The name of the interface that has `address`, or "".
+std::string interface_with(const std::string& address);
+
+std::string host_name();
+
+/// Distinct free ports, kept from every other program until this is destroyed.
+class PortReservation {
+ public:
+  PortReservation() = default;
+  explicit PortReservation(int count);
+  [[nodiscard]] const std::vector<int>& ports() const { return ports_; }
+
+ private:
+  std::vector<Fd> sockets_;
+  std::vector<int> ports_;
+};
+
+/// A Unix socket that listens at `path`, and one that is connected to it.
+Fd listen_unix(const std::string& path);
+Fd connect_unix(const std::string& path);
+
+}  // namespace muster

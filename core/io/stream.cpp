@@ -1,0 +1,85 @@
+#include "io/stream.hpp"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include <array>
+
+#include "muster/error.hpp"
+
+namespace muster {
+
+struct Stream::State : std::enable_shared_from_this<State> {
+  State(EventLoop& event_loop, Fd connected, Consumer on_data, Closed on_closed)
+      : loop(event_loop), socket(std::move(connected)), consumer(std::move(on_data)), closed(std::move(on_closed)) {}
+
+  void receive() {
+    const auto keep_alive = shared_from_this();
+    std::array<char, 65536> chunk;  // NOLINT(cppcoreguidelines-pro-type-member-init): filled by recv
+    const ssize_t count = ::recv(socket.get(), chunk.data(), chunk.size(), MSG_DONTWAIT);
+    if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
+    if (count <= 0) return fail(count == 0 ? "the connection closed" : errno_text());
+    received.append(chunk.data(), static_cast<std::size_t>(count));
+
+    std::string_view rest = received;
+    try {
+      for (std::size_t before = 0; socket && !rest.empty() && rest.size() != before;) {
+        before = rest.size();
+        consumer(rest);
+      }
+    } catch (const Error& error) {
+      return fail(error.what());
+    }
+    received.erase(0, received.size() - rest.size());
+  }
+
+  void flush() {
+    const ssize_t count = ::send(socket.get(), unsent.data(), unsent.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    const bool broken = count < 0 && errno != EAGAIN && errno != EINTR;  // The reading side will report it.
+    unsent.erase(0, broken ? unsent.size() : static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+    if (unsent.empty()) {
+      writable.reset();
+    } else if (!writable) {
+      write_side = Fd(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));
+      writable = loop.on_writable(write_side.get(), [this] { flush(); });
+    }
+  }
+
+  void fail(const std::string& reason) {
+    if (!socket) return;
+    close();
+    closed(reason);
+  }
+
+  void close() {
+    readable.reset();
+    writable.reset();
+    write_side.close();
+    socket.close();
+  }
+
+  EventLoop& loop;
+  Fd socket;
+  Fd write_side;  // A duplicate, since a descriptor can have only one watch.
+  Consumer consumer;
+  Closed closed;
+  std::string received;
+  std::string unsent;
+  Subscription readable;
+  Subscription writable;
+};
+
+Stream::Stream(EventLoop& loop, Fd socket, Consumer consumer, Closed closed)
+    : state_(std::make_shared<State>(loop, std::move(socket), std::move(consumer), std::move(closed))) {
+  state_->readable = loop.on_readable(state_->socket.get(), [state = state_.get()] { state->receive(); });
+}
+
+Stream::~Stream() { state_->close(); }
+
+void Stream::send(std::string_view bytes) {
+  if (!state_->socket) return;
+  state_->unsent += bytes;
+  if (!state_->writable) state_->flush();
+}
+
+}  // namespace muster

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+
+#include "base/fd.hpp"
+#include "io/event_loop.hpp"
+
+namespace muster {
+
+/// A connected socket that never blocks. It may be destroyed from within its own callbacks.
+class Stream {
+ public:
+  /// Takes at most one message off the front of `received`. It is called again for as long as it takes something.
+  /// Throwing an Error closes the stream, with that as the reason.
+  using Consumer = std::function<void(std::string_view& received)>;
+  using Closed = std::function<void(const std::string& reason)>;
+
+  Stream(EventLoop& loop, Fd socket, Consumer consumer, Closed closed);
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream();
+
+  /// Sends what it can now and the rest later. A failure shows as the stream's closing.
+  void send(std::string_view bytes);
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace muster

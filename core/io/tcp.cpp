@@ -1,0 +1,123 @@
+#include "io/tcp.hpp"
+
+#include <fcntl.h>
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/ip/v6_only.hpp>
+
+namespace muster {
+namespace {
+
+namespace asio = boost::asio;
+using asio::ip::tcp;
+using ErrorCode = boost::system::error_code;
+
+// Workers must not inherit it, and small messages must not wait.
+Fd adopt(int fd) {
+  const int on = 1;
+  ::fcntl(fd, F_SETFD, FD_CLOEXEC);
+  ::setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  return Fd(fd);
+}
+
+ErrorCode open_listener(tcp::acceptor& acceptor, const tcp::endpoint& local) {
+  ErrorCode error;
+  acceptor.close(error);
+  if (acceptor.open(local.protocol(), error)) return error;
+  if (local.address().is_v6()) acceptor.set_option(asio::ip::v6_only(false), error);
+  acceptor.set_option(tcp::acceptor::reuse_address(true), error);
+  if (!acceptor.bind(local, error)) acceptor.listen(tcp::acceptor::max_listen_connections, error);
+  return error;
+}
+
+class Dial : public std::enable_shared_from_this<Dial> {
+ public:
+  Dial(EventLoop& loop, Dialled dialled)
+      : resolver_(loop.context()), socket_(loop.context()), dialled_(std::move(dialled)) {}
+
+  void start(EventLoop& loop, const Endpoint& target, Duration timeout) {
+    deadline_ = loop.after(timeout, [this, timeout] { finish({}, "no answer within " + duration_text(timeout)); });
+    ErrorCode is_name;
+    const auto address = asio::ip::make_address(target.host == "localhost" ? "127.0.0.1" : target.host, is_name);
+    if (!is_name) return connect({tcp::endpoint(address, static_cast<std::uint16_t>(target.port))});
+    resolver_.async_resolve(
+        target.host, cat(target.port), tcp::resolver::numeric_service,
+        [weak = weak_from_this()](const ErrorCode& error, const tcp::resolver::results_type& found) {
+          const auto self = weak.lock();
+          if (self && error) self->finish({}, "the name does not resolve: " + error.message());
+          if (self && !error) self->connect({found.begin(), found.end()});
+        });
+  }
+
+ private:
+  // Not asio::async_connect: between candidates that touches the socket, which cancelling has destroyed.
+  void connect_to_next(const ErrorCode& last_error) {
+    if (candidates_.empty()) return finish({}, last_error.message());
+    ErrorCode ignored;
+    socket_.close(ignored);
+    socket_.async_connect(candidates_.front(), [weak = weak_from_this()](const ErrorCode& error) {
+      if (const auto self = weak.lock()) self->connected(error);
+    });
+    candidates_.erase(candidates_.begin());
+  }
+
+  void connect(std::vector<tcp::endpoint> candidates) {
+    candidates_ = std::move(candidates);
+    connect_to_next(asio::error::host_not_found);
+  }
+
+  void connected(ErrorCode error) {
+    // Dialling a closed local port can pick that same port as the source, and so connect to itself.
+    if (!error && socket_.local_endpoint(error) == socket_.remote_endpoint(error))
+      error = asio::error::connection_refused;
+    if (error) return connect_to_next(error);
+    finish(adopt(socket_.release()), "");
+  }
+
+  void finish(Fd socket, const std::string& reason) {
+    deadline_.reset();
+    if (const Dialled dialled = std::exchange(dialled_, nullptr)) dialled(std::move(socket), reason);
+  }
+
+  tcp::resolver resolver_;
+  tcp::socket socket_;
+  std::vector<tcp::endpoint> candidates_;
+  Dialled dialled_;
+  Subscription deadline_;
+};
+
+}  // namespace
+
+Fd listen_tcp(EventLoop& loop, const Endpoint& advertised) {
+  const auto port = static_cast<std::uint16_t>(advertised.port);
+  tcp::acceptor acceptor(loop.context());
+  ErrorCode error;
+  if (is_loopback(advertised.host)) {
+    const auto address = asio::ip::make_address(advertised.host == "localhost" ? "127.0.0.1" : advertised.host, error);
+    if (!error) error = open_listener(acceptor, {address, port});
+  } else {
+    error = open_listener(acceptor, {tcp::v6(), port});
+    if (error && error != asio::error::address_in_use) error = open_listener(acceptor, {tcp::v4(), port});
+  }
+  if (error == asio::error::address_in_use) {
+    throw input_error("port ", port, " is already in use on this machine, so the replicas cannot meet on it; end the ",
+                      "program that holds it, or give every replica another with --port");
+  }
+  if (error) throw input_error("cannot listen on ", advertised.text(), ": ", error.message());
+  return adopt(acceptor.release());
+}
+
+Subscription accept_all(EventLoop& loop, const Fd& listener, std::function<void(Fd)> accepted) {
+  return loop.on_readable(listener.get(), [fd = listener.get(), accepted = std::move(accepted)] {
+    if (const int socket = ::accept4(fd, nullptr, nullptr, SOCK_CLOEXEC); socket >= 0) accepted(adopt(socket));
+  });
+}
+
+Subscription dial(EventLoop& loop, const Endpoint& target, Duration timeout, Dialled dialled) {
+  const auto attempt = std::make_shared<Dial>(loop, std::move(dialled));
+  attempt->start(loop, target, timeout);
+  return attempt;
+}
+
+}  // namespace muster

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "base/files.hpp"
+#include "io/stream.hpp"
+#include "mpi_host/host_context.hpp"
+#include "topology/channel.hpp"
+
+namespace muster {
+
+/// The replica's end of its workers' channels.
+class ChannelServer {
+ public:
+  struct Services {
+    Strings description;
+    AllGather all_gather;
+    Callback host_mpi;  // all of this replica's workers want it; the answer is mpi_ready()
+  };
+
+  /// `member` is null for a replica whose workers have no ranks.
+  ChannelServer(EventLoop& loop, fs::path path, const Roster& roster, const Member* member, Services services);
+  ChannelServer(const ChannelServer&) = delete;
+  ChannelServer& operator=(const ChannelServer&) = delete;
+  ~ChannelServer();
+
+  [[nodiscard]] const fs::path& path() const { return path_; }
+  void mpi_ready(const std::function<StringMap(int rank)>& variables);
+
+ private:
+  struct Waiting {
+    int client;
+    std::string bytes;
+  };
+  using ByRank = std::map<int, Waiting>;
+
+  void serve(int client, channel::Request request);
+  void gather(ByRank waiting);
+  void reply(int client, const Strings& answer);
+
+  EventLoop& loop_;
+  fs::path path_;
+  const Roster& roster_;
+  const Member* member_;
+  Services services_;
+  Fd listener_;
+  Subscription accepting_;
+  std::map<int, std::unique_ptr<Stream>> clients_;
+  int last_client_ = 0;
+  ByRank gathering_;
+  ByRank wanting_mpi_;
+  int gathers_ = 0;
+};
+
+}  // namespace muster

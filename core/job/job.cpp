@@ -1,0 +1,176 @@
+#include "job/job.hpp"
+
+#include <csignal>
+
+#include "base/format.hpp"
+#include "io/network.hpp"
+#include "job/crew.hpp"
+#include "rendezvous/handshake.hpp"
+#include "rendezvous/transport.hpp"
+#include "report/failure_report.hpp"
+
+namespace muster {
+namespace {
+
+constexpr Duration tick_interval = 50ms;
+constexpr Duration longest_tick = 500ms;  // A longer gap was a suspension, and must not count as the peers' silence.
+constexpr Duration double_press = 300ms;
+
+class Job final : Participant::Host {
+ public:
+  Job(const JobSetup& setup, Supervisor& supervisor)
+      : setup_(setup),
+        supervisor_(supervisor),
+        log_(setup.env, Log::format_for(setup.topology.habits, supervisor.on_terminal()),
+             [&supervisor](std::string line) { supervisor.output().write(STDERR_FILENO, std::move(line)); }) {}
+
+  int run() {
+    try {
+      join();
+      loop().run();
+    } catch (const Error& error) {
+      break_down(error.status(), error.what());
+    } catch (const std::exception& error) {
+      break_down(exit_status::failure, error.what());
+    }
+    return status_;
+  }
+
+ private:
+  EventLoop& loop() { return supervisor_.loop(); }
+
+  void join() {
+    const Topology& topology = setup_.topology;
+    for (const std::string& note : topology.notes) log_.info(note);
+    scratch_.emplace(value_of(setup_.env, "TMPDIR"));
+    const std::string& token = value_of(setup_.env, handshake::token_variable);
+    const Endpoint leader = topology.leader.value_or(Endpoint{});
+    if (topology.replica.is_leader()) {
+      const bool alone = topology.counts == Counts{};
+      transport_ = make_leader_transport(loop(), alone ? std::nullopt : topology.leader, token, setup_.hello.terms,
+                                         setup_.policy);
+    } else {
+      transport_ = make_follower_transport(loop(), leader, token);
+    }
+    participant_ = std::make_unique<Participant>(*transport_, static_cast<Participant::Host&>(*this), setup_.hello,
+                                                 setup_.policy, cat("the leader (trainer 0 at ", leader.text(), ')'));
+    supervisor_.on_signal([this](int signal) { signalled(signal); });
+    ticker_ = loop().every(tick_interval, [this] { tick(); });
+    transport_->serve(*participant_);
+  }
+
+  // This replica cannot go on. The others, if there are any, will find it lost.
+  void break_down(int status, const std::string& reason) {
+    supervisor_.on_signal(nullptr);
+    ticker_.reset();
+    crew_.reset();
+    status_ = status;
+    report_failure(Outcome::of(Outcome::Kind::setup, status, reason), setup_.topology, log_);
+    supervisor_.output().flush_now();
+  }
+
+  void tick() {
+    const auto clock = std::chrono::time_point_cast<Duration>(Clock::now());
+    now_ += std::min(clock - std::exchange(last_tick_, clock), longest_tick);
+    if (crew_ && setup_.policy.hang_timeout > 0s) {
+      const std::uint64_t activity = crew_->activity();
+      if (std::exchange(activity_, activity) != activity) participant_->active();
+    }
+    transport_->tick(now_);
+    participant_->tick(now_);
+  }
+
+  void signalled(int signal) {
+    if (signal == SIGUSR1 || signal == SIGUSR2) {
+      if (crew_) crew_->forward(signal);
+      return;
+    }
+    if (signal == SIGINT && interrupted_ && now_ - *interrupted_ > double_press && crew_) return crew_->kill();
+    if (signal == SIGINT && !interrupted_) interrupted_ = now_;
+    const Topology& topology = setup_.topology;
+    Outcome outcome =
+        Outcome::of(Outcome::Kind::signal, exit_status::after_signal(signal),
+                    cat(topology.replica.name(), " on ", setup_.hello.host, " received ", signal_name(signal)));
+    outcome.signal = signal;
+    outcome.replica = topology.replica.name();
+    outcome.host = setup_.hello.host;
+    outcome.node = topology.node ? topology.node->index : -1;
+    participant_->signalled(outcome);
+  }
+
+  std::vector<int> reserve_ports(int count) override { return (ports_ = PortReservation(count)).ports(); }
+
+  void start(std::shared_ptr<const Roster> roster) override {
+    if (setup_.topology.replica.is_leader()) announce(*roster);
+    ports_ = {};
+    const auto all_gather = [this](const std::string& key, std::vector<int> parties, std::string bytes, auto done) {
+      gathers_[key] = std::move(done);
+      participant_->contribute(key, std::move(parties), std::move(bytes));
+    };
+    const auto result = [this](const Outcome& outcome) { participant_->result(outcome); };
+    crew_.emplace(Crew::Surroundings{setup_, supervisor_, log_, scratch_->path(), all_gather, result},
+                  std::move(roster));
+  }
+
+  void announce(const Roster& roster) const {
+    const auto stages = std::ssize(setup_.options.stages);
+    if (roster.world_size() == 1 && stages == 1 && roster.round.attempt == 0) return;
+    log_.info(cat("starting ", count_of(roster.world_size(), "worker"), " on ", count_of(roster.node_count(), "node"),
+                  " (", setup_.topology.platform,
+                  stages > 1 ? cat(", stage ", roster.round.stage + 1, " of ", stages) : "",
+                  roster.round.attempt > 0 ? cat(", attempt ", roster.round.attempt) : "", ')'));
+  }
+
+  void gathered(const std::string& key, const Strings& parts) override {
+    if (const auto waiting = gathers_.extract(key)) waiting.mapped()(parts);
+  }
+
+  void stop(const Outcome& cause) override {
+    if (cause.kind != Outcome::Kind::signal) gathers_.clear();
+    crew_->stop(cause, [this] {
+      gathers_.clear();
+      crew_.reset();
+      participant_->stopped();
+    });
+  }
+
+  void report(const Outcome& outcome) override {
+    if (outcome.failed()) report_failure(outcome, setup_.topology, log_);
+    reported_ = true;
+    supervisor_.output().flush([this] { participant_->reported(); });
+  }
+
+  void exit(const Outcome& outcome) override {
+    status_ = outcome.status;
+    loop().stop();
+  }
+
+  void notice(const std::string& text) override {
+    if (!reported_) log_.info(text);  // The report stays last.
+  }
+
+  const JobSetup& setup_;
+  Supervisor& supervisor_;
+  Log log_;
+  std::optional<ScratchFolder> scratch_;
+  std::unique_ptr<Transport> transport_;
+  std::unique_ptr<Participant> participant_;
+  PortReservation ports_;
+  std::map<std::string, std::function<void(const Strings&)>> gathers_;
+  std::optional<Crew> crew_;
+  Subscription ticker_;
+  std::chrono::time_point<Clock, Duration> last_tick_ = std::chrono::time_point_cast<Duration>(Clock::now());
+  Time now_{};
+  std::optional<Time> interrupted_;
+  std::uint64_t activity_ = 0;
+  bool reported_ = false;
+  int status_ = exit_status::failure;
+};
+
+}  // namespace
+
+int run_job(const JobSetup& setup) {
+  return supervise(setup.env, [&](Supervisor& supervisor) { return Job(setup, supervisor).run(); });
+}
+
+}  // namespace muster

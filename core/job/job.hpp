@@ -1,0 +1,42 @@
+// One replica's life: join the others, run each round's workers, end with the job's one outcome.
+#pragma once
+
+#include "frameworks/plan.hpp"
+#include "rendezvous/messages.hpp"
+
+namespace muster {
+
+struct JobOptions {
+  std::vector<Strings> stages;  // the commands, in order
+  const Framework* framework = nullptr;
+  int procs_per_node = 0;  // 0: not given
+  bool uses_gpus = true;
+  int max_restarts = 0;
+  Duration join_timeout = Policy{}.join_timeout;
+  Duration peer_timeout = Policy{}.peer_timeout;
+  Duration hang_timeout{};
+  std::optional<Duration> grace;  // else the platform's, less a margin
+};
+
+/// Everything that a replica knows before it meets the others.
+struct JobSetup {
+  JobSetup(Topology described, JobOptions chosen, Environment inherited);
+
+  [[nodiscard]] Situation situation(const Roster& roster, const std::string& address) const;
+
+  Topology topology;
+  JobOptions options;
+  Environment env;
+  int cpus;
+  int gpus;
+  Policy policy;
+  message::Hello hello;
+};
+
+/// Returns the status to exit with. It takes over the process as its init: see supervise.
+int run_job(const JobSetup& setup);
+
+/// What this replica would start, with placeholders for what only the rendezvous can tell. Contacts nobody.
+std::string describe_plan(const JobSetup& setup);
+
+}  // namespace muster

@@ -1,0 +1,99 @@
+#include "mpi_host/mpi_world.hpp"
+
+#include "topology/channel.hpp"
+
+namespace muster {
+namespace {
+
+bool has_fast_fabric() {
+  std::error_code absent;
+  return !fs::is_empty("/sys/class/infiniband", absent) && !absent;
+}
+
+}  // namespace
+
+MpiWorld::MpiWorld(EventLoop& loop, const Roster& roster, const Member& member, const fs::path& scratch,
+                   AllGather all_gather, Reports reports)
+    : reports_(std::move(reports)),
+      // The port makes the name differ between jobs on one machine: MPI libraries name shared memory after it.
+      context_{loop,
+               roster,
+               member,
+               cat("muster-", roster.leader().ports.front(), '-', roster.round.attempt, '-', roster.round.stage),
+               std::move(all_gather),
+               [this](int rank) {
+                 connected_.insert(rank);
+                 check_deserters();
+               },
+               [this](int rank) { finalized_.insert(rank); },
+               [this](int rank, int status) {
+                 constexpr int status_range = 256;
+                 const int code = (status % status_range + status_range) % status_range;
+                 reports_.failed(rank, code == 0 ? exit_status::failure : code,
+                                 cat("called MPI_Abort with code ", status));
+               }} {
+  std::vector<Strings> published;
+  if (member.first_local_rank == 0) {
+    shared_memory_.emplace("/dev/shm");
+    for (auto [rank, variables] : pmix_.emplace(context_, scratch).variables()) {
+      // Emulated nodes share /dev/shm, and Open MPI 5 leaves its segments behind.
+      variables["OMPI_MCA_btl_vader_backing_directory"] = shared_memory_->path();
+      published.push_back(channel::flatten(variables));
+    }
+  }
+  std::vector<int> neighbours;
+  for (const Member& trainer : roster.trainers) {
+    if (trainer.node == member.node) neighbours.push_back(trainer.replica.index);
+  }
+  context_.all_gather(cat("mpi-variables/", member.node), neighbours, wire::encode(published),
+                      [this](const Strings& parts) {
+                        for (const Strings& flat : wire::decode<std::vector<Strings>>(parts.front()))
+                          variables_.push_back(channel::unflatten(flat));
+                        reports_.ready();
+                      });
+}
+
+StringMap MpiWorld::variables(int rank, const Environment& env, int cpus) const {
+  const Roster& roster = context_.roster;
+  const int node = context_.member.node;
+  StringMap variables = variables_.at(rank - roster.first_rank_on(node));
+  if (roster.on_loopback() || !has_fast_fabric()) {
+    // Probing for fabrics that are absent doubles the start-up time. Open MPI 5 knows `vader` as an alias.
+    if (!env.contains("OMPI_MCA_pml") && !env.contains("OMPI_MCA_btl")) {
+      variables.insert({{"OMPI_MCA_pml", "ob1"}, {"OMPI_MCA_btl", "self,vader,tcp"}});
+    }
+  }
+  const bool may_share_cores = roster.node_sizes[node] > cpus || (roster.on_loopback() && roster.node_count() > 1);
+  if (may_share_cores) variables["OMPI_MCA_mpi_yield_when_idle"] = "1";
+  std::erase_if(variables, [&](const auto& variable) {
+    return variable.first.starts_with("OMPI_") && env.contains(variable.first);
+  });
+  variables["OMPI_MCA_schizo"] = "^orte";  // Without it, each rank of Open MPI 4 silently becomes a world of one.
+  return variables;
+}
+
+Fd MpiWorld::connect_pmi1(int rank, Environment& env) {
+  Fd socket = pmi1_.connect(rank);
+  env["PMI_FD"] = cat(socket.get());
+  env["PMI_RANK"] = cat(rank);
+  env["PMI_SIZE"] = cat(context_.roster.world_size());
+  return socket;
+}
+
+void MpiWorld::succeeded(int rank) {
+  exited_.insert(rank);
+  check_deserters();
+}
+
+// The other ranks would wait for it for ever.
+void MpiWorld::check_deserters() {
+  if (connected_.empty() || context_.roster.world_size() == 1) return;
+  for (const int rank : exited_) {
+    if (!finalized_.contains(rank)) {
+      return reports_.failed(rank, exit_status::failure,
+                             cat("exited without calling ", connected_.contains(rank) ? "MPI_Finalize" : "MPI_Init"));
+    }
+  }
+}
+
+}  // namespace muster

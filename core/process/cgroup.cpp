@@ -1,0 +1,75 @@
+#include "process/cgroup.hpp"
+
+#include <algorithm>
+
+#include "muster/text.hpp"
+
+namespace muster {
+namespace {
+
+Strings words_of(const fs::path& file) { return split(read_file(file).value_or(""), " \n"); }
+
+// A missing file, "max" and -1 all mean no limit.
+std::optional<std::int64_t> limit_at(const Strings& words, std::size_t index) {
+  const auto value = index < words.size() ? parse_integer(words[index]) : std::nullopt;
+  return value > 0 ? value : std::nullopt;
+}
+
+}  // namespace
+
+// Innermost first. In a container the inner ones may not exist, as the mount's root is then the group itself.
+std::vector<fs::path> Cgroup::folders(std::string_view controller) const {
+  std::vector<fs::path> found;
+  for (const std::string& line : split(read_file(root_ / "proc/self/cgroup").value_or(""), "\n")) {
+    const auto first = line.find(':');
+    const auto second = line.find(':', first + 1);
+    if (second == std::string::npos) continue;
+    const Strings controllers = split(line.substr(first + 1, second - first - 1), ",");
+    if (!controllers.empty() && std::ranges::count(controllers, controller) == 0) continue;
+    const fs::path mount = root_ / "sys/fs/cgroup" / (controllers.empty() ? "" : controller);
+    for (fs::path group = fs::path(line.substr(second + 1)).relative_path(); !group.empty();
+         group = group.parent_path()) {
+      found.push_back(mount / group);
+    }
+    found.push_back(mount);
+  }
+  return found;
+}
+
+std::optional<double> Cgroup::cpu_quota() const {
+  std::optional<double> tightest;
+  for (const fs::path& folder : folders("cpu")) {
+    const Strings v2 = words_of(folder / "cpu.max");
+    const auto quota = limit_at(v2.empty() ? words_of(folder / "cpu.cfs_quota_us") : v2, 0);
+    if (!quota) continue;
+    const auto period = v2.empty() ? limit_at(words_of(folder / "cpu.cfs_period_us"), 0) : limit_at(v2, 1);
+    const double cores = static_cast<double>(*quota) / static_cast<double>(period.value_or(100000));
+    tightest = std::min(tightest.value_or(cores), cores);
+  }
+  return tightest;
+}
+
+std::optional<std::int64_t> Cgroup::memory_limit() const {
+  constexpr std::int64_t unlimited_in_v1 = std::int64_t{1} << 62U;
+  std::optional<std::int64_t> tightest;
+  for (const fs::path& folder : folders("memory")) {
+    for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
+      const auto limit = limit_at(words_of(folder / file), 0);
+      if (limit && *limit < tightest.value_or(unlimited_in_v1)) tightest = limit;
+    }
+  }
+  return tightest;
+}
+
+std::int64_t Cgroup::oom_kills() const {
+  for (const fs::path& folder : folders("memory")) {
+    for (const char* file : {"memory.events", "memory.oom_control"}) {
+      const Strings words = words_of(folder / file);
+      const auto key = std::ranges::find(words, "oom_kill");
+      if (key != words.end()) return limit_at(words, key - words.begin() + 1).value_or(0);
+    }
+  }
+  return 0;
+}
+
+}  // namespace muster

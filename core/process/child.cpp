@@ -1,0 +1,96 @@
+#include "process/child.hpp"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+
+#include <array>
+#include <csignal>
+
+namespace muster {
+
+Child::Child(Supervisor& supervisor, const Command& command, std::string label, std::function<void(Exit)> exited)
+    : supervisor_(supervisor), label_(std::move(label)) {
+  Command told = command;
+  told.env.erase(terminal_variable);
+  if (supervisor.on_terminal()) told.env[terminal_variable] = "1";
+  Spawned spawned = spawn(told);
+  pid_ = spawned.pid;
+  const LineLabeller lines(label_, supervisor.on_terminal());
+  pipes_.push_back({std::move(spawned.out), STDOUT_FILENO, lines, {}});
+  pipes_.push_back({std::move(spawned.err), STDERR_FILENO, lines, {}});
+  for (Pipe& pipe : pipes_) {
+    ::fcntl(pipe.fd.get(), F_SETFL, O_NONBLOCK);
+    watch(pipe);
+  }
+  supervisor.on_exit_of(pid_, [this, exited = std::move(exited)](Exit exit) {
+    running_ = false;
+    std::ignore = group_alive();
+    for (Pipe& pipe : pipes_) drain(pipe);  // Its last words belong in the report.
+    exited(exit);
+  });
+}
+
+Child::~Child() {
+  if (running_) supervisor_.forget(pid_);
+  for (Pipe& pipe : pipes_) {
+    drain(pipe);
+    pass_on(pipe, pipe.lines.finish());
+    if (pipe.mid_line && pipe.destination == STDERR_FILENO) pass_on(pipe, "\n");  // Our own messages follow there.
+  }
+}
+
+bool Child::group_alive() {
+  group_gone_ = group_gone_ || (!running_ && ::kill(-pid_, 0) != 0);
+  return !group_gone_;
+}
+
+void Child::signal_group(int signal) {
+  if (group_alive()) ::kill(-pid_, signal);
+}
+
+void Child::watch(Pipe& pipe) {
+  pipe.watch = supervisor_.loop().on_readable(pipe.fd.get(), [this, &pipe] {
+    read_some(pipe);
+    if (!pipe.fd || !supervisor_.output().congested()) return;
+    // Stop reading, so that the pipe fills and the child waits for the reader.
+    pipe.watch = supervisor_.loop().every(100ms, [this] { ++activity_; });
+    supervisor_.output().when_drained([this, &pipe, paused = std::weak_ptr(pipe.watch)] {
+      if (!paused.expired()) watch(pipe);
+    });
+  });
+}
+
+std::size_t Child::read_some(Pipe& pipe) {
+  std::array<char, 65536> chunk;  // NOLINT(cppcoreguidelines-pro-type-member-init): filled by read
+  const ssize_t count = ::read(pipe.fd.get(), chunk.data(), chunk.size());
+  if (count < 0) return 0;
+  if (count == 0) {
+    pass_on(pipe, pipe.lines.finish());
+    pipe.watch.reset();
+    pipe.fd.close();
+    return 0;
+  }
+  const std::string_view bytes(chunk.data(), static_cast<std::size_t>(count));
+  ++activity_;
+  pipe.mid_line = label_.empty() && !bytes.ends_with('\n');
+  pass_on(pipe, label_.empty() ? std::string(bytes) : pipe.lines.feed(bytes));
+  return bytes.size();
+}
+
+// Reads what is there now, and the end of the pipe if that follows. A grandchild may go on writing for ever.
+void Child::drain(Pipe& pipe) {
+  int waiting = 0;
+  if (!pipe.fd || ::ioctl(pipe.fd.get(), FIONREAD, &waiting) != 0) return;
+  for (std::size_t total = 0; total <= static_cast<std::size_t>(waiting);) {
+    const std::size_t count = read_some(pipe);
+    if (count == 0) return;
+    total += count;
+  }
+}
+
+void Child::pass_on(const Pipe& pipe, std::string bytes) {
+  tail_.append(bytes);
+  supervisor_.output().write(pipe.destination, std::move(bytes));
+}
+
+}  // namespace muster

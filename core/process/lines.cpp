@@ -1,0 +1,88 @@
+#include "process/lines.hpp"
+
+#include <algorithm>
+
+#include "muster/text.hpp"
+
+namespace muster {
+namespace {
+
+// The whole report has to fit the 3,000 characters that Azure ML shows.
+constexpr std::size_t tail_lines = 10;
+constexpr std::size_t tail_line_length = 240;
+constexpr std::size_t tail_bytes = 8192;
+
+std::string printable(std::string_view line) {
+  std::string text;
+  for (std::size_t at = 0; at < line.size(); ++at) {
+    if (line.substr(at, 2) == "\x1b[") {
+      at = std::min(line.find_first_not_of("0123456789;?", at + 2), line.size());  // A colour or a cursor movement.
+    } else {
+      text += static_cast<unsigned char>(line[at]) < ' ' && line[at] != '\t' ? '?' : line[at];
+    }
+  }
+  if (text.size() <= tail_line_length) return text;
+  // Between words, so that no secret is cut into a part that the redactor would not know.
+  const auto blank = text.rfind(' ', tail_line_length);
+  return text.substr(0, blank == std::string::npos ? 0 : blank) + " ...";
+}
+
+}  // namespace
+
+std::string LineLabeller::feed(std::string_view bytes) {
+  std::string out;
+  out.reserve(bytes.size() + bytes.size() / 4);
+  const bool has_returns = bytes.find('\r') != std::string_view::npos;  // Looking for one byte is far faster.
+  while (!bytes.empty()) {
+    const auto end = has_returns ? bytes.find_first_of("\r\n") : bytes.find('\n');
+    if (end == std::string_view::npos) break;
+    const bool empty = end == 0 && partial_.empty();
+    const std::size_t ending = bytes.substr(end, 2) == "\r\n" ? 2 : 1;
+    if (bytes[end + ending - 1] == '\r') {
+      if (!empty) end_line(out, bytes.substr(0, end), for_terminal_ ? "\r" : "\n");
+      after_return_ = after_return_ || !empty;
+    } else {
+      if (!empty || !after_return_) end_line(out, bytes.substr(0, end), bytes.substr(end, ending));
+      if (empty && after_return_ && for_terminal_) out += '\n';
+      after_return_ = false;
+    }
+    bytes.remove_prefix(end + ending);
+  }
+  partial_ += bytes;
+  if (partial_.size() > longest_line) end_line(out, "", "\n");
+  return out;
+}
+
+std::string LineLabeller::finish() {
+  std::string out;
+  if (!partial_.empty()) end_line(out, "", "\n");
+  return out;
+}
+
+void LineLabeller::end_line(std::string& out, std::string_view last_part, std::string_view ending) {
+  out.append(label_).append(partial_).append(last_part).append(ending);
+  partial_.clear();
+}
+
+void OutputTail::append(std::string_view bytes) {
+  bytes_ += bytes.substr(bytes.size() - std::min(bytes.size(), 2 * tail_bytes));
+  if (bytes_.size() < 2 * tail_bytes) return;
+  const auto blank = bytes_.find_first_of(" \n", bytes_.size() - tail_bytes);
+  bytes_.erase(0, blank == std::string::npos ? bytes_.size() - tail_bytes : blank);
+}
+
+std::vector<std::string> OutputTail::lines(std::string_view label) const {
+  Strings lines;
+  std::string_view rest = bytes_;
+  while (!rest.empty() && lines.size() < tail_lines) {
+    const auto end_of_previous = rest.find_last_of("\r\n");
+    std::string_view line = rest.substr(end_of_previous + 1);
+    rest = rest.substr(0, end_of_previous == std::string_view::npos ? 0 : end_of_previous);
+    if (line.starts_with(label)) line.remove_prefix(label.size());
+    if (!trim(line).empty()) lines.push_back(printable(line));
+  }
+  std::ranges::reverse(lines);
+  return lines;
+}
+
+}  // namespace muster

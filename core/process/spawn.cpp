@@ -1,0 +1,142 @@
+#include "process/spawn.hpp"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+
+#include "base/files.hpp"
+
+namespace muster {
+namespace {
+
+std::optional<rlimit> original_file_limit;
+
+struct Pipe {
+  Pipe() {
+    std::array<int, 2> ends{};
+    if (::pipe2(ends.data(), O_CLOEXEC) != 0)
+      throw Error(exit_status::cannot_run, "cannot create a pipe: " + errno_text());
+    read = Fd(ends[0]);
+    write = Fd(ends[1]);
+  }
+  Fd read;
+  Fd write;
+};
+
+std::string find_program(const Command& command) {
+  const std::string& name = command.argv.at(0);
+  if (contains(name, "/")) return name;
+  const std::string& path = value_of(command.env, "PATH");
+  std::string not_executable;
+  for (const std::string& folder : split(path.empty() ? "/usr/local/bin:/usr/bin:/bin" : path, ":")) {
+    std::string candidate = cat(folder, '/', name);
+    std::error_code ignored;
+    if (!fs::is_regular_file(candidate, ignored)) continue;
+    if (::access(candidate.c_str(), X_OK) == 0) return candidate;
+    if (not_executable.empty()) not_executable = candidate;
+  }
+  if (!not_executable.empty()) return not_executable;
+  throw Error(exit_status::not_found, cat("cannot run ", excerpt(name), ": no such program on PATH"));
+}
+
+Error exec_error(const std::string& program, int error) {
+  std::string reason = errno_text(error);
+  std::error_code ignored;
+  const bool missing = error == ENOENT && !fs::exists(program, ignored);
+  if (error == ENOENT && !missing) reason = "its interpreter is missing; check the #! line, and for Windows line ends";
+  if (error == ENOEXEC) reason = "it is neither a program for this processor nor a script with a #! line";
+  return {missing ? exit_status::not_found : exit_status::cannot_run, cat("cannot run ", program, ": ", reason)};
+}
+
+std::vector<char*> pointers_to(Strings& strings) {
+  std::vector<char*> pointers;
+  for (std::string& text : strings) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// Runs between fork and exec, so it must not allocate.
+void prepare_child(const Command& command, pid_t parent, const Pipe& out, const Pipe& err) {
+  ::setsid();
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (::getppid() != parent) ::_exit(exit_status::cannot_run);
+  if (!command.reads_stdin) ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  ::dup2(out.write.get(), STDOUT_FILENO);
+  ::dup2(err.write.get(), STDERR_FILENO);
+  if (command.inherited_fd >= 0) ::fcntl(command.inherited_fd, F_SETFD, 0);
+  if (original_file_limit) ::setrlimit(RLIMIT_NOFILE, &*original_file_limit);
+  if (!command.cpus.empty()) {
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    for (const int cpu : command.cpus) CPU_SET(cpu, &cpus);
+    ::sched_setaffinity(0, sizeof cpus, &cpus);
+  }
+  for (int signal = 1; signal < NSIG; ++signal) std::ignore = std::signal(signal, SIG_DFL);
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
+}
+
+}  // namespace
+
+Spawned spawn(const Command& command) {
+  const std::string program = find_program(command);
+  Strings args = command.argv;
+  Strings variables;
+  for (const auto& [name, value] : command.env) variables.push_back(cat(name, '=', value));
+  const auto argv = pointers_to(args);
+  const auto envp = pointers_to(variables);
+
+  Pipe out;
+  Pipe err;
+  Pipe exec_failure;
+  const pid_t parent = ::getpid();
+  const pid_t pid = ::fork();
+  if (pid < 0) throw exec_error(program, errno);
+  if (pid == 0) {
+    prepare_child(command, parent, out, err);
+    ::execve(program.c_str(), argv.data(), envp.data());
+    const int error = errno;
+    std::ignore = ::write(exec_failure.write.get(), &error, sizeof error);
+    ::_exit(exit_status::cannot_run);
+  }
+  exec_failure.write.close();
+  if (int error = 0; ::read(exec_failure.read.get(), &error, sizeof error) > 0) {
+    ::waitpid(pid, nullptr, 0);
+    throw exec_error(program, error);
+  }
+  return {pid, std::move(out.read), std::move(err.read)};
+}
+
+Exit Exit::from_wait_status(int wait_status) {
+  return WIFSIGNALED(wait_status) ? Exit{0, WTERMSIG(wait_status)} : Exit{WEXITSTATUS(wait_status), 0};
+}
+
+std::string Exit::text() const {
+  return signal == 0 ? cat("exited with status ", code) : "was killed by " + signal_name(signal);
+}
+
+std::string signal_name(int signal) {
+  static const std::map<int, const char*> names = {
+      {SIGHUP, "SIGHUP"},   {SIGINT, "SIGINT"},   {SIGQUIT, "SIGQUIT"}, {SIGILL, "SIGILL"},
+      {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},   {SIGKILL, "SIGKILL"},
+      {SIGUSR1, "SIGUSR1"}, {SIGSEGV, "SIGSEGV"}, {SIGUSR2, "SIGUSR2"}, {SIGPIPE, "SIGPIPE"},
+      {SIGALRM, "SIGALRM"}, {SIGTERM, "SIGTERM"}, {SIGXCPU, "SIGXCPU"}, {SIGXFSZ, "SIGXFSZ"}};
+  const auto found = names.find(signal);
+  return found == names.end() ? cat("signal ", signal) : found->second;
+}
+
+void raise_open_file_limit() {
+  rlimit limit{};
+  if (original_file_limit || ::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  original_file_limit = limit;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace muster

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/environment.hpp"
+#include "base/fd.hpp"
+
+namespace muster {
+
+struct Command {
+  Strings argv;
+  Environment env;
+  bool reads_stdin = false;
+  std::vector<int> cpus;  // empty: the parent's
+  int inherited_fd = -1;  // stays open in the child, under the same number
+};
+
+struct Spawned {
+  pid_t pid = 0;  // also its session and process group
+  Fd out;
+  Fd err;
+};
+
+/// Starts a command in a session of its own, with default signal handling. It is killed if the calling thread ends.
+/// Throws with status 127 if there is no such program, and 126 if it cannot run.
+Spawned spawn(const Command& command);
+
+/// How a process ended.
+struct Exit {
+  int code = 0;
+  int signal = 0;
+
+  static Exit from_wait_status(int wait_status);
+  [[nodiscard]] int status() const { return signal == 0 ? code : exit_status::after_signal(signal); }
+  /// "exited with status 3" or "was killed by SIGKILL".
+  [[nodiscard]] std::string text() const;
+};
+
+std::string signal_name(int signal);
+
+/// Lifts this process's limit on open files, which a leader of many replicas needs. Children get the old one back.
+void raise_open_file_limit();
+
+}  // namespace muster

@@ -1,0 +1,64 @@
+#include "process/supervisor.hpp"
+
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "process/init.hpp"
+#include "process/process_tree.hpp"
+
+namespace muster {
+namespace {
+
+// Leaves the loop when the init has been killed. No handler for errors catches it, but destructors clean up.
+struct Killed {};
+
+}  // namespace
+
+bool writes_to_terminal(int fd, const Environment& env) {
+  if (value_of(env, "TERM") == "dumb") return false;
+  return ::isatty(fd) == 1 || value_of(env, terminal_variable) == "1";
+}
+
+Supervisor::Supervisor(const Environment& env)
+    : on_terminal_(writes_to_terminal(STDOUT_FILENO, env) && writes_to_terminal(STDERR_FILENO, env)) {
+  raise_open_file_limit();
+  const sigset_t signals = supervised_signals();
+  signals_ = Fd(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (!signals_) throw failure("cannot read signals: ", errno_text());
+  signal_watch_ = loop_.on_readable(signals_.get(), [this] { read_signal(); });
+}
+
+void Supervisor::read_signal() {
+  signalfd_siginfo info{};
+  if (::read(signals_.get(), &info, sizeof info) != sizeof info) return;
+  const int signal = static_cast<int>(info.ssi_signo);
+  if (signal == SIGCHLD) return reap();
+  if (signal == init_died_signal) {
+    // Without a word to the other replicas: to them this one was killed, and its workers did not fail.
+    kill_descendants();
+    throw Killed();
+  }
+  if (signal != SIGTSTP && signal_handler_) signal_handler_(signal);
+}
+
+void Supervisor::reap() {
+  int status = 0;
+  const pid_t pid = ::waitpid(-1, &status, WNOHANG);
+  if (pid <= 0) return;
+  loop_.post([this] { reap(); });  // One SIGCHLD may stand for several.
+  if (const auto handler = exit_handlers_.extract(pid)) handler.mapped()(Exit::from_wait_status(status));
+}
+
+int supervise(const Environment& env, const std::function<int(Supervisor&)>& work) {
+  return run_under_init([&] {
+    // Never destroyed: that would wait for a name look-up that may be stuck.
+    static auto* const supervisor = new Supervisor(env);
+    try {
+      return work(*supervisor);
+    } catch (const Killed&) {
+      return exit_status::after_signal(SIGKILL);
+    }
+  });
+}
+
+}  // namespace muster

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+
+#include "process/output.hpp"
+#include "process/spawn.hpp"
+
+namespace muster {
+
+/// Tells a process whose output passes through Muster that a terminal is at the far end.
+constexpr const char* terminal_variable = "MUSTER_TERMINAL";
+
+bool writes_to_terminal(int fd, const Environment& env);
+
+/// The inner half of run_under_init: owns the loop, the output and the signals, and reaps every child.
+class Supervisor {
+ public:
+  explicit Supervisor(const Environment& env);
+
+  EventLoop& loop() { return loop_; }
+  Output& output() { return output_; }
+  [[nodiscard]] bool on_terminal() const { return on_terminal_; }
+
+  /// Receives SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1 and SIGUSR2.
+  void on_signal(std::function<void(int)> handler) { signal_handler_ = std::move(handler); }
+  void on_exit_of(pid_t pid, std::function<void(Exit)> handler) { exit_handlers_[pid] = std::move(handler); }
+  void forget(pid_t pid) { exit_handlers_.erase(pid); }
+
+ private:
+  void read_signal();
+  void reap();
+
+  EventLoop loop_;
+  Output output_{loop_};
+  bool on_terminal_;
+  Fd signals_;
+  Subscription signal_watch_;
+  std::function<void(int)> signal_handler_;
+  std::map<pid_t, std::function<void(Exit)>> exit_handlers_;
+};
+
+/// Runs `work` in a supervisor under an init (see run_under_init), and returns its exit status.
+int supervise(const Environment& env, const std::function<int(Supervisor&)>& work);
+
+}  // namespace muster

@@ -1,0 +1,79 @@
+#pragma once
+
+#include "rendezvous/gathers.hpp"
+#include "rendezvous/seating.hpp"
+
+namespace muster {
+
+/// The leader's side of the protocol, as a state machine without I/O. It alone decides how a job goes on or ends.
+///
+///   gathering --all idle--> running --stage done, restart, lost replica--> gathering
+///                           running --outcome--> ending --all done--> releasing --all gone--> over
+///
+/// The leader's own replica takes part through a link like any other's.
+class Coordinator {
+ public:
+  /// Neither function may call back into the coordinator.
+  class Links {
+   public:
+    virtual ~Links() = default;
+    virtual void send(LinkId link, const Message& message) = 0;
+    virtual void close(LinkId link) = 0;
+  };
+
+  Coordinator(Links& links, const Terms& terms, const Policy& policy);
+
+  void received(LinkId link, const Message& message);
+  void closed(LinkId link, const std::string& reason);
+  void tick(Time now);
+
+ private:
+  enum class Phase : std::uint8_t { gathering, running, ending, releasing, over };
+
+  void admit(LinkId link, const message::Hello& hello);
+  void refuse(LinkId link, const std::string& reason);
+  void lose(Replica replica, const std::string& reason);
+  void check_seats();
+
+  void handle(Seat& seat, const message::Idle& idle);
+  void handle(Seat& seat, const message::Result& result);
+  void handle(Seat& seat, const message::Leaving& leaving);
+  void handle(Seat& seat, const message::Contribute& contribution);
+  void handle(Seat& seat, const message::Active& active);
+  void handle(Seat& seat, const message::Done& done);
+  void handle(Seat& seat, const message::Ping& ping);
+  void handle(Seat& seat, const message::Pong& pong);
+  void handle(Seat& /*seat*/, const auto& /*not_for_the_leader*/) {}
+
+  void start();
+  void finish(Seat& seat);
+  void suspect(const Outcome& outcome);
+  void conclude(const Outcome& outcome);
+  void gather_again(const Outcome& cause, Round next);
+  void end(const Outcome& outcome);
+  void release();
+  void advance();
+  void broadcast(const Message& message);
+  [[nodiscard]] bool in_round(Round round) const { return phase_ == Phase::running && round == round_; }
+
+  Links& links_;
+  Policy policy_;
+  Seating seating_;
+  Gathers gathers_;
+  Phase phase_ = Phase::gathering;
+  Round round_;  // the one that runs, or that is being gathered for
+  int restarts_ = 0;
+  std::shared_ptr<const Roster> roster_;  // null until the first start
+  int unfinished_ = 0;
+  std::optional<Outcome> verdict_;  // while running: how the round ends at deadline_, unless something better comes
+  Outcome outcome_;                 // once ending
+
+  Time now_{};
+  Time deadline_;  // of the phase
+  Duration patience_;
+  Time next_notice_;
+  Time next_ping_{};
+  Time last_activity_{};
+};
+
+}  // namespace muster

@@ -1,0 +1,117 @@
+#include "io/network.hpp"
+#include "io/stream.hpp"
+#include "io/tcp.hpp"
+#include "rendezvous/coordinator.hpp"
+#include "rendezvous/handshake.hpp"
+#include "rendezvous/transport.hpp"
+
+namespace muster {
+namespace {
+
+constexpr LinkId own_link = 1;
+constexpr Duration greeting_timeout = 10s;
+constexpr std::size_t spare_strangers = 256;
+constexpr std::size_t largest_hello = 65536;
+
+class LeaderTransport final : public Transport, Coordinator::Links {
+ public:
+  LeaderTransport(EventLoop& loop, const std::optional<Endpoint>& advertised, std::string token, const Terms& terms,
+                  const Policy& policy)
+      : loop_(loop),
+        token_(std::move(token)),
+        most_strangers_(spare_strangers + terms.trainers + terms.servers),
+        coordinator_(*this, terms, policy) {
+    if (!advertised) return;
+    listener_ = listen_tcp(loop, *advertised);
+    accepting_ = accept_all(loop, listener_, [this](Fd socket) { greet(std::move(socket)); });
+  }
+
+  void serve(Participant& participant) override {
+    participant_ = &participant;
+    participant.connected("127.0.0.1", "127.0.0.1");
+  }
+
+  void tick(Time now) override {
+    now_ = now;
+    while (!strangers_.empty() && now - strangers_.begin()->second > greeting_timeout) close(strangers_.begin()->first);
+    coordinator_.tick(now);
+  }
+
+  void send(const Message& message) override {
+    loop_.post([this, message] { coordinator_.received(own_link, message); });
+  }
+  void redial() override {}
+
+ private:
+  struct Connection {
+    std::unique_ptr<Stream> stream;
+    handshake::Challenge challenge;
+    bool trusted = false;
+  };
+
+  void send(LinkId link, const Message& message) override {
+    if (link == own_link) {
+      loop_.post([this, message] { participant_->received(message); });
+    } else if (const auto found = connections_.find(link); found != connections_.end()) {
+      found->second.stream->send(wire::frame(message));
+    }
+  }
+
+  void close(LinkId link) override {
+    connections_.erase(link);
+    strangers_.erase(link);
+  }
+
+  void greet(Fd socket) {
+    // Idle connections must not use up the descriptors. A real replica that is dropped here dials again.
+    if (strangers_.size() >= most_strangers_) close(strangers_.begin()->first);
+    const LinkId link = ++last_link_;
+    strangers_[link] = now_;
+    Connection& connection = connections_[link];
+    connection.challenge = handshake::challenge(local_address(socket));
+    connection.stream = std::make_unique<Stream>(
+        loop_, std::move(socket), [this, link](std::string_view& received) { consume(link, received); },
+        [this, link](const std::string& reason) {
+          close(link);
+          coordinator_.closed(link, reason);
+        });
+    connection.stream->send(wire::frame(connection.challenge));
+  }
+
+  void consume(LinkId link, std::string_view& received) {
+    Connection& connection = connections_.at(link);
+    const std::size_t trusted_limit = strangers_.contains(link) ? largest_hello : largest_message;
+    const auto bytes = wire::unframe(received, connection.trusted ? trusted_limit : handshake::largest_message);
+    if (!bytes) return;
+    if (connection.trusted) {
+      const auto message = wire::decode<Message>(*bytes);
+      if (std::holds_alternative<message::Hello>(message)) strangers_.erase(link);
+      return coordinator_.received(link, message);
+    }
+    const auto verdict = handshake::judge(token_, connection.challenge, wire::decode<handshake::Response>(*bytes));
+    connection.trusted = verdict.accepted;
+    connection.stream->send(wire::frame(verdict));
+    if (!verdict.accepted) close(link);
+  }
+
+  EventLoop& loop_;
+  std::string token_;
+  std::size_t most_strangers_;
+  Coordinator coordinator_;
+  Participant* participant_ = nullptr;
+  Fd listener_;
+  Subscription accepting_;
+  std::map<LinkId, Connection> connections_;
+  std::map<LinkId, Time> strangers_;  // those that have not said hello, and since when; oldest first
+  LinkId last_link_ = own_link;
+  Time now_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> make_leader_transport(EventLoop& loop, const std::optional<Endpoint>& advertised,
+                                                 const std::string& token, const Terms& terms, const Policy& policy) {
+  return std::make_unique<LeaderTransport>(loop, advertised, token, terms, policy);
+}
+
+}  // namespace muster

@@ -1,0 +1,155 @@
+// What replicas tell each other once the handshake is done. No message carries a command or a variable.
+#pragma once
+
+#include "base/time.hpp"
+#include "base/wire.hpp"
+#include "topology/outcome.hpp"
+#include "topology/roster.hpp"
+
+namespace muster {
+
+/// What all replicas of a job must agree on.
+struct Terms {
+  std::string job_id;
+  std::string trial;
+  int trainers = 1;
+  int servers = 0;  // the parameter servers to wait for
+  int stages = 1;
+  std::string framework;
+
+  bool operator==(const Terms&) const = default;
+  static auto fields(auto& self) {
+    return std::tie(self.job_id, self.trial, self.trainers, self.servers, self.stages, self.framework);
+  }
+};
+
+struct Policy {
+  Duration join_timeout = 20min;
+  Duration peer_timeout = 30s;
+  Duration hang_timeout = 0s;  // 0 is off
+  Duration grace = 30s;
+  int max_restarts = 0;
+  bool replicas_return = false;
+  bool leader_decides = false;  // a stage is over when the leader's workers are done
+
+  [[nodiscard]] Duration heartbeat() const { return std::min<Duration>(1s, peer_timeout / 5); }
+};
+
+/// A point on a clock that stands still while this process is suspended.
+using Time = Duration;
+
+namespace message {
+
+// From a replica to the leader.
+
+struct Hello {
+  Terms terms;
+  Member member;
+  std::string host;
+  std::string leader_address;     // the leader's end of this connection
+  std::uint64_t incarnation = 0;  // random for each process
+  int next_attempt = 0;           // the last one seen, plus one
+  int restarts = 0;
+  Duration patience{};  // what is left of its --join-timeout
+
+  static auto fields(auto& self) {
+    return std::tie(self.terms, self.member, self.host, self.leader_address, self.incarnation, self.next_attempt,
+                    self.restarts, self.patience);
+  }
+};
+
+/// It has no workers running, and holds these ports for the next round.
+struct Idle {
+  std::vector<int> ports;
+  static auto fields(auto& self) { return std::tie(self.ports); }
+};
+
+/// Its workers have all succeeded, or one has failed.
+struct Result {
+  Round round;
+  Outcome outcome;
+  static auto fields(auto& self) { return std::tie(self.round, self.outcome); }
+};
+
+/// It was signalled, and is stopping its workers.
+struct Leaving {
+  Outcome outcome;
+  static auto fields(auto& self) { return std::tie(self.outcome); }
+};
+
+/// Its share of an all-gather among the trainers in `parties`, or all of them if that is empty.
+struct Contribute {
+  Round round;
+  std::string key;
+  std::vector<int> parties;
+  std::string bytes;
+  static auto fields(auto& self) { return std::tie(self.round, self.key, self.parties, self.bytes); }
+};
+
+/// Its workers have shown output or metrics.
+struct Active {};
+
+/// It has stopped its workers and flushed its report.
+struct Done {};
+
+// From the leader.
+
+struct Welcome {};
+
+struct Refused {
+  std::string reason;
+  static auto fields(auto& self) { return std::tie(self.reason); }
+};
+
+struct Notice {
+  std::string text;
+  static auto fields(auto& self) { return std::tie(self.text); }
+};
+
+struct Start {
+  std::shared_ptr<const Roster> roster;
+  static auto fields(auto& self) { return std::tie(self.roster); }
+};
+
+struct Gathered {
+  Round round;
+  std::string key;
+  std::shared_ptr<const Strings> parts;  // by trainer index
+  static auto fields(auto& self) { return std::tie(self.round, self.key, self.parts); }
+};
+
+/// The round is over and another will follow: stop the workers, then say Idle.
+struct Stop {
+  Outcome cause;
+  static auto fields(auto& self) { return std::tie(self.cause); }
+};
+
+/// The job is over: stop the workers, report, then say Done.
+struct End {
+  Outcome outcome;
+  static auto fields(auto& self) { return std::tie(self.outcome); }
+};
+
+/// It may exit.
+struct Release {};
+
+// Either way.
+
+struct Ping {
+  std::uint64_t token = 0;
+  static auto fields(auto& self) { return std::tie(self.token); }
+};
+
+struct Pong {
+  std::uint64_t token = 0;
+  static auto fields(auto& self) { return std::tie(self.token); }
+};
+
+using Any = std::variant<Hello, Idle, Result, Leaving, Contribute, Active, Done, Welcome, Refused, Notice, Start,
+                         Gathered, Stop, End, Release, Ping, Pong>;
+
+}  // namespace message
+
+using Message = message::Any;
+
+}  // namespace muster

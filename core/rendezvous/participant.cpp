@@ -1,0 +1,183 @@
+#include "rendezvous/participant.hpp"
+
+namespace muster {
+namespace {
+
+using Kind = Outcome::Kind;
+
+constexpr Duration first_notice = 2s;
+constexpr Duration notice_interval = 30s;
+
+Outcome about_leader(Kind kind, std::string summary) {
+  Outcome outcome = Outcome::of(kind, exit_status::unavailable, std::move(summary));
+  outcome.replica = Replica{}.name();
+  outcome.node = 0;
+  return outcome;
+}
+
+}  // namespace
+
+Participant::Participant(Link& link, Host& host, message::Hello hello, const Policy& policy, std::string leader_name)
+    : link_(link),
+      host_(host),
+      hello_(std::move(hello)),
+      policy_(policy),
+      leader_name_(std::move(leader_name)),
+      next_notice_(first_notice),
+      join_deadline_(policy.join_timeout) {}
+
+void Participant::connected(const std::string& own_address, const std::string& leader_address) {
+  if (outcome_) return;
+  connected_ = true;
+  heard_ = now_;
+  hello_.member.address = own_address;
+  hello_.leader_address = leader_address;
+  hello_.patience = join_deadline_ - now_;
+  link_.send(hello_);
+}
+
+void Participant::disconnected(const std::string& reason) {
+  const bool was_seated = std::exchange(seated_, false);
+  connected_ = false;
+  last_obstacle_ = reason;
+  const Outcome lost = about_leader(Kind::lost, cat(leader_name_, " was lost: ", reason));
+  if (outcome_ || signal_) return give_up(outcome_ ? *outcome_ : *signal_);
+  if (was_seated && round_ && !policy_.replicas_return) return give_up(lost);
+  if (was_seated && round_) {
+    join_deadline_ = now_ + policy_.join_timeout;
+    next_notice_ = now_ + first_notice;
+    stop_work(lost);
+  }
+  link_.redial();
+}
+
+void Participant::received(const Message& message) {
+  if (!connected_) return;
+  heard_ = now_;
+  std::visit([this](const auto& content) { handle(content); }, message);
+  advance();
+}
+
+void Participant::tick(Time now) {
+  now_ = now;
+  if (connected_ && !released_ && !is_leader() && now - heard_ > policy_.peer_timeout) {
+    disconnected(cat("no heartbeat for ", duration_text(policy_.peer_timeout), " (--peer-timeout)"));
+  }
+  if (!seated_) return wait_for_leader();
+  if (std::exchange(active_, false)) link_.send(message::Active{});
+  if (now >= next_ping_) {
+    next_ping_ = now + policy_.heartbeat();
+    link_.send(message::Ping{});
+  }
+}
+
+void Participant::wait_for_leader() {
+  if (outcome_) return;
+  if (now_ >= join_deadline_) {
+    give_up(
+        about_leader(Kind::missing, cat(leader_name_, round_ ? " did not come back" : " never answered", " within ",
+                                        duration_text(policy_.join_timeout), " (--join-timeout): ", last_obstacle_)));
+  } else if (now_ >= next_notice_) {
+    next_notice_ = now_ + notice_interval;
+    host_.notice(cat("waiting for ", leader_name_, " (", last_obstacle_, "); ",
+                     duration_text((join_deadline_ - now_) / 1s * 1s), " left"));
+  }
+}
+
+void Participant::give_up(const Outcome& outcome) {
+  if (!outcome_) outcome_ = outcome;
+  released_ = true;
+  stop_work(outcome);
+  advance();
+}
+
+void Participant::result(const Outcome& outcome) {
+  if (seated_ && round_ && work_ == Work::running) link_.send(message::Result{*round_, outcome});
+}
+
+void Participant::contribute(const std::string& key, std::vector<int> parties, std::string bytes) {
+  if (seated_ && round_) link_.send(message::Contribute{*round_, key, std::move(parties), std::move(bytes)});
+}
+
+void Participant::signalled(const Outcome& outcome) {
+  if (signal_ || outcome_) return;
+  signal_ = outcome;
+  if (!seated_) return give_up(outcome);
+  link_.send(message::Leaving{outcome});
+  stop_work(outcome);
+}
+
+void Participant::stopped() {
+  work_ = Work::none;
+  advance();
+}
+
+void Participant::reported() {
+  report_ = Report::flushed;
+  if (seated_) link_.send(message::Done{});
+  advance();
+}
+
+void Participant::handle(const message::Welcome& /*welcome*/) {
+  seated_ = true;
+  owes_idle_ = true;
+}
+
+void Participant::handle(const message::Refused& refused) {
+  give_up(
+      Outcome::of(Kind::setup, exit_status::bad_input, cat(leader_name_, " refused this replica: ", refused.reason)));
+}
+
+void Participant::handle(const message::Start& start) {
+  const Round round = start.roster->round;
+  if (work_ != Work::none || signal_ || outcome_) return;
+  round_ = round;
+  hello_.next_attempt = round.attempt + 1;
+  hello_.restarts = start.roster->restarts;
+  work_ = Work::running;
+  host_.start(start.roster);
+}
+
+void Participant::handle(const message::Gathered& gathered) {
+  if (work_ != Work::none && gathered.round == round_) host_.gathered(gathered.key, *gathered.parts);
+}
+
+void Participant::handle(const message::Stop& stop) {
+  // One that has said Idle and was not started still holds its ports, but the leader has forgotten them.
+  owes_idle_ = true;
+  if (stop.cause.failed() && !signal_) host_.notice(stop.cause.summary + "; stopping this attempt to start another");
+  stop_work(stop.cause);
+}
+
+void Participant::handle(const message::End& end) {
+  if (!outcome_) outcome_ = signal_ && !end.outcome.failed() ? *signal_ : end.outcome;
+  stop_work(end.outcome);
+}
+
+void Participant::handle(const message::Release& /*release*/) {
+  if (!outcome_) outcome_ = signal_;
+  released_ = outcome_.has_value();
+}
+
+void Participant::stop_work(const Outcome& cause) {
+  if (work_ != Work::running) return;
+  work_ = Work::stopping;
+  host_.stop(cause);
+}
+
+void Participant::advance() {
+  if (work_ != Work::none) return;
+  if (!outcome_) {
+    if (seated_ && !signal_ && std::exchange(owes_idle_, false)) {
+      link_.send(message::Idle{host_.reserve_ports(hello_.member.ports_needed())});
+    }
+  } else if (report_ == Report::none) {
+    report_ = Report::flushing;
+    host_.report(*outcome_);
+  } else if (report_ == Report::flushed && released_) {
+    report_ = Report::exited;
+    host_.exit(*outcome_);
+  }
+}
+
+}  // namespace muster

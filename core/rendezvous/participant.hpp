@@ -1,0 +1,97 @@
+#pragma once
+
+#include "rendezvous/messages.hpp"
+
+namespace muster {
+
+/// The side of the protocol that every replica runs, the leader's too, as a state machine without I/O.
+class Participant {
+ public:
+  /// The way to the leader. The transport keeps dialling while there is none.
+  class Link {
+   public:
+    virtual ~Link() = default;
+    virtual void send(const Message& message) = 0;
+    virtual void redial() = 0;
+  };
+
+  /// The replica's work. Its functions may call result() and contribute() at once, and the rest only later.
+  class Host {
+   public:
+    virtual ~Host() = default;
+    virtual std::vector<int> reserve_ports(int count) = 0;
+    virtual void start(std::shared_ptr<const Roster> roster) = 0;
+    virtual void gathered(const std::string& key, const Strings& parts) = 0;
+    /// Stops the workers, then calls stopped().
+    virtual void stop(const Outcome& cause) = 0;
+    /// Reports the job's outcome and flushes, then calls reported().
+    virtual void report(const Outcome& outcome) = 0;
+    virtual void exit(const Outcome& outcome) = 0;
+    virtual void notice(const std::string& text) = 0;
+  };
+
+  Participant(Link& link, Host& host, message::Hello hello, const Policy& policy, std::string leader_name);
+
+  // From the transport.
+  void connected(const std::string& own_address, const std::string& leader_address);
+  void unreachable(const std::string& reason) { last_obstacle_ = reason; }
+  void disconnected(const std::string& reason);
+  void received(const Message& message);
+  void tick(Time now);
+  /// Ends this replica alone, for a reason that it cannot tell the others.
+  void give_up(const Outcome& outcome);
+
+  // From the host.
+  void result(const Outcome& outcome);
+  void contribute(const std::string& key, std::vector<int> parties, std::string bytes);
+  void active() { active_ = true; }
+  void signalled(const Outcome& outcome);
+  void stopped();
+  void reported();
+
+ private:
+  enum class Work : std::uint8_t { none, running, stopping };
+  enum class Report : std::uint8_t { none, flushing, flushed, exited };
+
+  void handle(const message::Welcome& welcome);
+  void handle(const message::Refused& refused);
+  void handle(const message::Notice& notice) { host_.notice(notice.text); }
+  void handle(const message::Start& start);
+  void handle(const message::Gathered& gathered);
+  void handle(const message::Stop& stop);
+  void handle(const message::End& end);
+  void handle(const message::Release& release);
+  void handle(const message::Ping& ping) { link_.send(message::Pong{ping.token}); }
+  void handle(const auto& /*nothing_to_do*/) {}
+
+  void wait_for_leader();
+  void stop_work(const Outcome& cause);
+  void advance();
+  [[nodiscard]] bool is_leader() const { return hello_.member.replica.is_leader(); }
+
+  Link& link_;
+  Host& host_;
+  message::Hello hello_;
+  Policy policy_;
+  std::string leader_name_;
+
+  bool connected_ = false;
+  bool seated_ = false;
+  bool owes_idle_ = false;
+  bool released_ = false;
+  bool active_ = false;
+  Work work_ = Work::none;
+  Report report_ = Report::none;
+  std::optional<Round> round_;
+  std::optional<Outcome> signal_;
+  std::optional<Outcome> outcome_;
+  std::string last_obstacle_ = "no answer";
+
+  Time now_{};
+  Time heard_{};
+  Time next_ping_{};
+  Time next_notice_;
+  Time join_deadline_;
+};
+
+}  // namespace muster

@@ -1,0 +1,27 @@
+// Runs the two state machines over TCP.
+#pragma once
+
+#include "io/event_loop.hpp"
+#include "rendezvous/participant.hpp"
+
+namespace muster {
+
+/// The limit on a message after the handshake. It bounds all the parts of an all-gather together.
+constexpr std::size_t largest_message = std::size_t{256} << 20U;
+
+class Transport : public Participant::Link {
+ public:
+  /// Begins to connect `participant`, which must outlive this.
+  virtual void serve(Participant& participant) = 0;
+  virtual void tick(Time now) = 0;
+};
+
+/// The leader's: it runs the coordinator, and with an `advertised` endpoint listens for the other replicas.
+/// Throws an input error if the port is taken.
+std::unique_ptr<Transport> make_leader_transport(EventLoop& loop, const std::optional<Endpoint>& advertised,
+                                                 const std::string& token, const Terms& terms, const Policy& policy);
+
+/// Every other replica's: it dials until a handshake completes.
+std::unique_ptr<Transport> make_follower_transport(EventLoop& loop, const Endpoint& leader, const std::string& token);
+
+}  // namespace muster

@@ -1,0 +1,144 @@
+#include "train/checkpoints.hpp"
+
+#include <zlib.h>
+
+#include <set>
+
+#include "base/parse_json.hpp"
+#include "base/random.hpp"
+#include "train/safetensors.hpp"
+
+namespace muster::train {
+namespace {
+
+constexpr int format_version = 1;
+constexpr std::string_view prefix = "muster-step-";
+constexpr const char* manifest_extension = ".json";
+constexpr const char* data_extension = ".safetensors";
+
+std::string checksum(std::string_view bytes) {
+  return cat(crc32_z(0, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size()));
+}
+
+// Padded, so that names sort by step. Random, so that no file is ever written twice.
+std::string new_name(std::int64_t step) {
+  constexpr std::size_t digits = 15;
+  const std::string number = cat(step);
+  return cat(prefix, std::string(digits - number.size(), '0'), number, '-', random_number() >> 32U);
+}
+
+Json read_manifest(const fs::path& path) {
+  const auto text = read_file(path);
+  if (!text) throw input_error("it has no manifest");
+  Json manifest = parse_json(*text);
+  if (!manifest.has("format_version")) throw input_error("its manifest has no format_version");
+  return manifest;
+}
+
+TrainingState read_state(const fs::path& path, const Json& manifest, std::size_t parameters) {
+  const std::int64_t size = parse_integer(manifest["bytes"].text()).value_or(0);
+  const std::string bytes = read_file(path, size).value_or("");
+  if (std::ssize(bytes) != size || checksum(bytes) != manifest["crc32"].text())
+    throw input_error("its data does not match its manifest");
+  auto tensors = decode_safetensors(bytes);
+  TrainingState state{parse_integer(manifest["step"].text()).value_or(-1), std::move(tensors["parameters"]),
+                      std::move(tensors["adamw.mean"]), std::move(tensors["adamw.variance"])};
+  if (state.step < 0 || state.parameters.size() != parameters || state.mean.size() != parameters ||
+      state.variance.size() != parameters) {
+    throw input_error("it is not of this model");
+  }
+  return state;
+}
+
+}  // namespace
+
+// Newest first, complete or not.
+Strings Checkpoints::names() const {
+  std::set<std::string, std::greater<>> found;
+  std::error_code absent;
+  for (const auto& entry : fs::directory_iterator(folder_, absent)) {
+    if (const std::string stem = entry.path().stem(); stem.starts_with(prefix)) found.insert(stem);
+  }
+  return {found.begin(), found.end()};
+}
+
+void Checkpoints::refuse_if_foreign(const Json& manifest) const {
+  Strings differences;
+  if (manifest["format_version"].text() != cat(format_version)) {
+    differences.push_back(cat("its format version is ", excerpt(manifest["format_version"].text()),
+                              ", and this Muster reads ", format_version));
+  }
+  for (const auto& [name, value] : settings_) {
+    const std::string& saved = manifest["settings"][name].text();
+    if (saved != value)
+      differences.push_back(name == "data" ? "its data differs"
+                                           : cat("its ", name, " is ", excerpt(saved), ", not ", excerpt(value)));
+  }
+  if (differences.empty()) return;
+  throw input_error(folder_.string(), " holds a checkpoint of another run: ", join(differences, "; "),
+                    ". Use its settings to resume it, or remove it, or choose another --checkpoint-dir");
+}
+
+std::optional<TrainingState> Checkpoints::load(std::size_t parameters,
+                                               const std::function<void(const std::string&)>& skipped) {
+  std::optional<TrainingState> newest;
+  for (const std::string& name : names()) {
+    const auto unless_damaged = [&](const auto& read) {
+      try {
+        read();
+      } catch (const Error& error) {
+        if (!newest) skipped(cat("skipping the incomplete checkpoint ", name, ": ", error.what()));
+      }
+    };
+    Json manifest;
+    unless_damaged([&] { manifest = read_manifest(folder_ / (name + manifest_extension)); });
+    if (manifest.is_null()) continue;
+    refuse_if_foreign(manifest);  // The older ones too: a save would prune them.
+    if (newest) continue;
+    unless_damaged([&] { newest = read_state(folder_ / (name + data_extension), manifest, parameters); });
+    if (newest) last_good_ = name;
+  }
+  return newest;
+}
+
+void Checkpoints::save(const TrainingState& state) {
+  const std::vector<std::size_t> shape = {state.parameters.size()};
+  const std::string bytes = encode_safetensors({{"parameters", shape, state.parameters},
+                                                {"adamw.mean", shape, state.mean},
+                                                {"adamw.variance", shape, state.variance}},
+                                               {});
+  Json settings;
+  for (const auto& [name, value] : settings_) settings.set(name, value);
+  const Json manifest = Json::object({{"format_version", format_version},
+                                      {"step", state.step},
+                                      {"bytes", bytes.size()},
+                                      {"crc32", checksum(bytes)},
+                                      {"settings", settings}});
+
+  const std::string name = new_name(state.step);
+  try {
+    make_folder(folder_);
+    write_file(folder_ / (name + data_extension), bytes);
+    write_file(folder_ / (name + manifest_extension), manifest.dump(2) + '\n');
+  } catch (const Error& error) {
+    remove(name);
+    throw failure("cannot save a checkpoint: ", error.what(), last_good_.empty() ? "" : "; the previous one is kept");
+  }
+  for (const std::string& other : names()) {
+    if (other != name && other != last_good_) remove(other);
+  }
+  last_good_ = name;
+}
+
+// The manifest first, so that none is ever left without its data.
+void Checkpoints::remove(const std::string& name) const {
+  std::error_code ignored;
+  for (const char* extension : {manifest_extension, data_extension}) fs::remove(folder_ / (name + extension), ignored);
+}
+
+void Checkpoints::clear() const {
+  for (const std::string& name : names()) remove(name);
+  ::rmdir(folder_.c_str());
+}
+
+}  // namespace muster::train

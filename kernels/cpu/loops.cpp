@@ -1,0 +1,81 @@
+#include "cpu/loops.hpp"
+
+#include <algorithm>
+
+#include "arithmetic.hpp"
+
+#ifdef __x86_64__
+#define MUSTER_VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define MUSTER_VECTORISED
+#endif
+
+namespace muster::backend::cpu {
+
+MUSTER_VECTORISED void add_bias(float* y, const float* bias, int rows, int width, bool relu) {
+  const float floor = relu ? 0.0F : -INFINITY;
+  for (int row = 0; row < rows; ++row, y += width) {
+#pragma omp simd
+    for (int at = 0; at < width; ++at) {
+      const float value = y[at] + bias[at];
+      y[at] = value < floor ? floor : value;  // In this order NaN survives, and shows in the loss.
+    }
+  }
+}
+
+MUSTER_VECTORISED void sum_columns(const float* matrix, float* sums, int rows, int width) {
+  std::fill_n(sums, width, 0.0F);
+  for (int row = 0; row < rows; ++row, matrix += width) {
+#pragma omp simd
+    for (int at = 0; at < width; ++at) sums[at] += matrix[at];
+  }
+}
+
+MUSTER_VECTORISED void mask_by_relu(float* gradient, const float* activation, std::size_t count) {
+#pragma omp simd
+  for (std::size_t at = 0; at < count; ++at) {
+    const float value = gradient[at];
+    gradient[at] = activation[at] > 0 ? value : 0.0F;
+  }
+}
+
+MUSTER_VECTORISED LossTotals cross_entropy(float* logits, const float* labels, int rows, int classes, float scale) {
+  LossTotals totals{};
+  for (int row = 0; row < rows; ++row, logits += classes) {
+    const int label = static_cast<int>(labels[row]);
+    const float label_logit = logits[label];
+    float largest = -INFINITY;
+#pragma omp simd reduction(max : largest)
+    for (int at = 0; at < classes; ++at) largest = logits[at] > largest ? logits[at] : largest;
+    // Of equal logits the first is the prediction.
+    if (label_logit == largest && std::find(logits, logits + label, largest) == logits + label) ++totals.correct;
+
+    float sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int at = 0; at < classes; ++at) {
+      logits[at] = exp_of_negative(logits[at] - largest);
+      sum += logits[at];
+    }
+    totals.loss += cross_entropy_of(label_logit, largest, sum);
+#pragma omp simd
+    for (int at = 0; at < classes; ++at) logits[at] = logit_gradient(logits[at], sum, at == label, scale);
+  }
+  return totals;
+}
+
+MUSTER_VECTORISED void adamw(AdamStep step, float* parameters, const float* gradients, float* mean, float* variance,
+                             std::size_t count) {
+#pragma omp simd
+  for (std::size_t at = 0; at < count; ++at) adamw_update(step, gradients[at], parameters[at], mean[at], variance[at]);
+}
+
+const char* instruction_set() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512f")) return "AVX-512";
+  return __builtin_cpu_supports("avx2") ? "AVX2" : "SSE2";
+#else
+  return "baseline vectors";
+#endif
+}
+
+}  // namespace muster::backend::cpu

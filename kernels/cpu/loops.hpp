@@ -1,0 +1,17 @@
+// The CPU's element-wise kernels. Each is compiled for several instruction sets, and the loader picks one.
+#pragma once
+
+#include "backend.hpp"
+
+namespace muster::backend::cpu {
+
+void add_bias(float* y, const float* bias, int rows, int width, bool relu);
+void sum_columns(const float* matrix, float* sums, int rows, int width);
+void mask_by_relu(float* gradient, const float* activation, std::size_t count);
+LossTotals cross_entropy(float* logits, const float* labels, int rows, int classes, float scale);
+void adamw(AdamStep step, float* parameters, const float* gradients, float* mean, float* variance, std::size_t count);
+
+/// The instruction set that these run with here.
+const char* instruction_set();
+
+}  // namespace muster::backend::cpu

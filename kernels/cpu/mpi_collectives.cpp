@@ -1,0 +1,83 @@
+#include "cpu/mpi_collectives.hpp"
+
+#include <malloc.h>
+#include <mpi.h>
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <utility>
+
+#include "muster/error.hpp"
+
+namespace muster::backend::cpu {
+namespace {
+
+void check(int result, const char* call) {
+  if (result == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(result, text.data(), &length);
+  throw failure(call, " failed: ", text.data());
+}
+
+int as_count(std::size_t count) {
+  if (count > std::numeric_limits<int>::max()) throw failure("MPI cannot send ", count, " values at once");
+  return static_cast<int>(count);
+}
+
+// Open MPI allocates its scratch space in every collective. By default glibc would map and fault it in each time.
+void keep_freed_memory() {
+  constexpr int largest_threshold = 32 << 20;
+  // NOLINTBEGIN(concurrency-mt-unsafe): MPI's threads have not started
+  ::mallopt(M_MMAP_THRESHOLD, largest_threshold);
+  ::mallopt(M_TRIM_THRESHOLD, 4 * largest_threshold);
+  // NOLINTEND(concurrency-mt-unsafe)
+}
+
+}  // namespace
+
+void MpiCollectives::connect(const MeetingId* /*id*/) {
+  keep_freed_memory();
+  int initialised = 0;
+  int provided = 0;
+  check(MPI_Initialized(&initialised), "MPI_Initialized");
+  if (initialised == 0) check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "MPI_Init");
+  started_mpi_ = initialised == 0;
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  int rank = 0;
+  int size = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  if (rank != rank_ || size != size_)
+    throw failure("MPI made this rank ", rank, " of ", size, ", but it is ", rank_, " of ", size_);
+}
+
+void MpiCollectives::disconnect() {
+  if (std::exchange(started_mpi_, false)) check(MPI_Finalize(), "MPI_Finalize");
+}
+
+void MpiCollectives::all_reduce(float* data, std::size_t count) const {
+  if (size_ > 1)
+    check(MPI_Allreduce(MPI_IN_PLACE, data, as_count(count), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD), "MPI_Allreduce");
+}
+
+void MpiCollectives::reduce_scatter(const float* data, float* out, std::size_t shard) const {
+  if (size_ == 1) {
+    std::copy_n(data, shard, out);
+    return;
+  }
+  const std::vector<int> counts(size_, as_count(shard));
+  check(MPI_Reduce_scatter(data, out, counts.data(), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD), "MPI_Reduce_scatter");
+}
+
+void MpiCollectives::all_gather(float* data, std::size_t shard) const {
+  if (size_ > 1)
+    check(MPI_Allgather(MPI_IN_PLACE, 0, MPI_FLOAT, data, as_count(shard), MPI_FLOAT, MPI_COMM_WORLD), "MPI_Allgather");
+}
+
+void MpiCollectives::broadcast(float* data, std::size_t count) const {
+  if (size_ > 1) check(MPI_Bcast(data, as_count(count), MPI_FLOAT, 0, MPI_COMM_WORLD), "MPI_Bcast");
+}
+
+}  // namespace muster::backend::cpu

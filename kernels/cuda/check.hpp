@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "muster/error.hpp"
+
+namespace muster::backend::cuda {
+
+inline void check(cudaError_t result, const char* what) {
+  if (result != cudaSuccess)
+    throw failure(what, " failed: ", cudaGetErrorString(result), " (CUDA error ", static_cast<int>(result), ')');
+}
+
+}  // namespace muster::backend::cuda

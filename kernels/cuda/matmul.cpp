@@ -1,0 +1,99 @@
+// cuBLASLt is column-major, and a row-major matrix is its own transpose there. So c = a b is computed as c' = b' a':
+// our b is its first operand.
+#include "cuda/matmul.hpp"
+
+#include "cuda/check.hpp"
+
+namespace muster::backend::cuda {
+namespace {
+
+constexpr std::size_t workspace_bytes = std::size_t{32} << 20U;
+constexpr std::uintptr_t best_alignment = 256;
+
+void check_blas(cublasStatus_t status, const char* what) {
+  if (status != CUBLAS_STATUS_SUCCESS) throw failure(what, " failed: ", cublasLtGetStatusString(status));
+}
+
+void set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t attribute, const auto& value) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): the bias attribute is a pointer
+  check_blas(cublasLtMatmulDescSetAttribute(operation, attribute, &value, sizeof value),
+             "cublasLtMatmulDescSetAttribute");
+}
+
+void set(cublasLtMatmulPreference_t preference, cublasLtMatmulPreferenceAttributes_t attribute, const auto& value) {
+  check_blas(cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof value),
+             "cublasLtMatmulPreferenceSetAttribute");
+}
+
+std::uint32_t common_alignment(std::initializer_list<const void*> pointers) {
+  std::uintptr_t bits = best_alignment;
+  for (const void* pointer : pointers) bits |= reinterpret_cast<std::uintptr_t>(pointer);
+  return static_cast<std::uint32_t>(bits & (~bits + 1));
+}
+
+}  // namespace
+
+Matmul::Matmul(cudaStream_t stream) : stream_(stream) {
+  cublasLtHandle_t handle = nullptr;
+  check_blas(cublasLtCreate(&handle), "cublasLtCreate");
+  handle_.reset(handle);
+  void* workspace = nullptr;
+  check(cudaMalloc(&workspace, workspace_bytes), "allocating cuBLASLt's workspace");
+  workspace_.reset(workspace);
+}
+
+Matmul::Owned<cublasLtMatrixLayout_t> Matmul::row_major(int rows, int columns) {
+  cublasLtMatrixLayout_t layout = nullptr;
+  // NOLINTNEXTLINE(readability-suspicious-call-argument): transposed on purpose
+  check_blas(cublasLtMatrixLayoutCreate(&layout, CUDA_R_32F, columns, rows, columns), "cublasLtMatrixLayoutCreate");
+  return {layout, cublasLtMatrixLayoutDestroy};
+}
+
+Matmul::Plan Matmul::make_plan(const Shape& shape, std::uint32_t alignment, const float* bias) const {
+  cublasLtMatmulDesc_t operation = nullptr;
+  check_blas(cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F), "cublasLtMatmulDescCreate");
+  Plan plan{{operation, cublasLtMatmulDescDestroy},
+            shape.a_transposed ? row_major(shape.k, shape.m) : row_major(shape.m, shape.k),
+            shape.b_transposed ? row_major(shape.n, shape.k) : row_major(shape.k, shape.n),
+            row_major(shape.m, shape.n),
+            {}};
+  set(operation, CUBLASLT_MATMUL_DESC_TRANSA, shape.b_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+  set(operation, CUBLASLT_MATMUL_DESC_TRANSB, shape.a_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+  set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, shape.epilogue);
+  if (bias != nullptr) set(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+
+  cublasLtMatmulPreference_t preference = nullptr;
+  check_blas(cublasLtMatmulPreferenceCreate(&preference), "cublasLtMatmulPreferenceCreate");
+  const Owned<cublasLtMatmulPreference_t> owned(preference, cublasLtMatmulPreferenceDestroy);
+  set(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace_bytes});
+  for (const auto operand : {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+                             CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
+    set(preference, operand, alignment);
+  }
+  cublasLtMatmulHeuristicResult_t best{};
+  int found = 0;
+  check_blas(cublasLtMatmulAlgoGetHeuristic(handle_.get(), operation, plan.b.get(), plan.a.get(), plan.c.get(),
+                                            plan.c.get(), preference, 1, &best, &found),
+             "cublasLtMatmulAlgoGetHeuristic");
+  if (found == 0)
+    throw failure("cuBLASLt has no algorithm for ", shape.m, " x ", shape.k, " by ", shape.k, " x ", shape.n);
+  plan.algorithm = best.algo;
+  return plan;
+}
+
+void Matmul::multiply(const Shape& shape, const float* a, const float* b, float* c, const float* bias) {
+  if (shape.m == 0) return;
+  if (shape.k == 0) return check(cudaMemsetAsync(c, 0, sizeof(float) * shape.m * shape.n, stream_), "cudaMemsetAsync");
+  const std::pair key(shape, common_alignment({a, b, c, bias}));
+  auto known = plans_.find(key);
+  if (known == plans_.end()) known = plans_.emplace(key, make_plan(shape, key.second, bias)).first;
+  const Plan& plan = known->second;
+  if (bias != nullptr) set(plan.operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+  const float one = 1;
+  const float zero = 0;
+  check_blas(cublasLtMatmul(handle_.get(), plan.operation.get(), &one, b, plan.b.get(), a, plan.a.get(), &zero, c,
+                            plan.c.get(), c, plan.c.get(), &plan.algorithm, workspace_.get(), workspace_bytes, stream_),
+             "cublasLtMatmul");
+}
+
+}  // namespace muster::backend::cuda

@@ -1,0 +1,10 @@
+add_library(muster_google OBJECT google/google.cpp)
+target_include_directories(muster_google PUBLIC google)
+target_link_libraries(muster_google PUBLIC muster_headers)
+
+muster_add_plugin(azureml azureml/azureml.cpp azureml/arguments.cpp azureml/cluster.cpp azureml/emulation.cpp)
+muster_add_plugin(local local/local.cpp)
+muster_add_plugin(vertex vertex/vertex.cpp)
+muster_add_plugin(aiplatform aiplatform/aiplatform.cpp)
+target_link_libraries(muster_plugin_vertex PRIVATE muster_google)
+target_link_libraries(muster_plugin_aiplatform PRIVATE muster_google)

@@ -1,0 +1,101 @@
+#include "google.hpp"
+
+namespace muster::google {
+namespace {
+
+Json parse_or_null(const kit::Host& host, const std::string& text) {
+  try {
+    return host.parse("", text);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+bool primary_host_contains(const Json& config, std::string_view part) {
+  return std::ranges::any_of(Strings{"chief", "master"}, [&](const std::string& key) {
+    const auto& hosts = config["cluster"][key].items();
+    return !hosts.empty() && contains(hosts.front().text(), part);
+  });
+}
+
+}  // namespace
+
+bool uses_pools(const Json& config) {
+  return std::ranges::any_of(config["cluster"].items(),
+                             [](const Json& pool) { return pool.key().starts_with("workerpool"); });
+}
+
+Json job_description(const kit::Host& host) {
+  if (Json job = parse_or_null(host, host.env("CLOUD_ML_JOB")); job.is_object()) return job;
+  for (const char* variable : {"CLUSTER_SPEC", "TF_CONFIG"}) {
+    Json job = parse_or_null(host, host.env(variable))["job"];
+    if (job.kind() == Json::Kind::string) job = parse_or_null(host, job.text());
+    if (job.is_object()) return job;
+  }
+  return {};
+}
+
+Service identify(const kit::Host& host) {
+  const Json spec = parse_or_null(host, host.env("CLUSTER_SPEC"));
+  const Json tf_config = parse_or_null(host, host.env("TF_CONFIG"));
+  const Json job = job_description(host);
+  const auto primary_is = [&](std::string_view part) {
+    return primary_host_contains(spec, part) || primary_host_contains(tf_config, part);
+  };
+
+  if (uses_pools(spec) || primary_is("workerpool") || job.has("job_args") || job.has("workerPoolSpecs") ||
+      job.has("worker_pool_specs") || host.has("AIP_USE_CUSTOM_CONTAINER")) {
+    return Service::vertex;
+  }
+  if (job.has("region") || job.has("scale_tier") || job.has("job_dir") || job.has("run_on_raw_vm") ||
+      primary_is("cmle-training-master")) {
+    return Service::ai_platform;
+  }
+  if (job.has("job_name") && job.has("args")) return Service::gcloud_local;
+  // Google's for sure, with none of the marks above. Only AI Platform is known to say `master`.
+  if (!host.has("CLOUD_ML_JOB_ID") && !tf_config["task"].has("cloud")) return Service::none;
+  if (tf_config["cluster"].has("master") || spec["cluster"].has("master")) return Service::ai_platform;
+  if (spec.is_object()) return Service::vertex;
+  return tf_config.is_object() ? Service::ai_platform : Service::none;
+}
+
+Topology describe(const kit::Host& host, const std::string& variable) {
+  const Json config = host.object(variable);
+  if (variable == "CLUSTER_SPEC" && config.is_object() && config["cluster"].items().empty()) {
+    throw input_error("CLUSTER_SPEC has no cluster; expected {\"cluster\": {...}, \"task\": {...}}");
+  }
+  if (config.is_null() && host.integer("WORLD_SIZE", 1, max_replicas).value_or(1) > 1) {
+    throw input_error("WORLD_SIZE is ", host.env("WORLD_SIZE"), ", but neither CLUSTER_SPEC nor TF_CONFIG is set");
+  }
+  if (uses_pools(config) && config["cluster"][pool_names.primary].items().empty()) {
+    throw input_error(variable, ": cluster has no workerpool0; expected one primary replica there");
+  }
+  Topology topology =
+      kit::read_cluster(variable, config, uses_pools(config) ? pool_names : kit::TaskNames{}).topology();
+  topology.job_id = host.env("CLOUD_ML_JOB_ID");
+  if (topology.trial.empty()) topology.trial = host.env("CLOUD_ML_TRIAL_ID");
+
+  Habits& habits = topology.habits;
+  habits.ends_with_leader = true;
+  habits.replicas_return = true;
+  habits.json_logs = true;
+  habits.failure_file = host.env("TERMINATION_LOG");
+  if (habits.failure_file.empty() && host.file("/dev/termination-log")) habits.failure_file = "/dev/termination-log";
+  return topology;
+}
+
+void check_shape(const kit::JobShape& shape) {
+  if (!shape.distribution.empty()) throw usage_error("this platform has no distributions; leave out --distribution");
+  if (shape.replicas_per_node > 1) {
+    throw usage_error(
+        "this platform starts one replica per node; for several workers there, use "
+        "`muster run --procs-per-node` in place of --replicas-per-node");
+  }
+}
+
+StringMap torch_variables(const kit::JobShape& shape, Replica replica) {
+  if (shape.nodes + shape.ps == 1 || replica.role == Role::evaluator) return {};
+  return kit::write_torch_ranks(shape.endpoint_of({}), shape.machine_of(replica), shape.nodes + shape.ps);
+}
+
+}  // namespace muster::google

@@ -1,0 +1,122 @@
+// No platform: a laptop, a plain mpirun, variables set by hand, or --nodes, --node-rank and --leader.
+#include "muster/plugin.hpp"
+
+namespace muster {
+namespace {
+
+constexpr int default_port = 29500;
+
+bool has_cluster_options(const kit::Host& host) { return !host.request("options/nodes").empty(); }
+
+// The host adds --leader, as it does on every platform.
+Topology from_options(const kit::Host& host) {
+  Topology topology;
+  topology.counts.trainer = integer_in("--nodes", host.request("options/nodes"), 1, max_replicas);
+  topology.replica.index = integer_in("--node-rank", host.request("options/node-rank"), 0, topology.counts.trainer - 1);
+  return topology;
+}
+
+// mpirun names no port. One derived from its job keeps two runs apart, below the range that the kernel hands out.
+int port_for_mpi_job(const std::string& job) {
+  std::uint32_t hash = 0;
+  for (const char letter : job) hash = hash * 31U + static_cast<unsigned char>(letter);
+  return job.empty() ? default_port : 20000 + static_cast<int>(hash % 9000U);
+}
+
+Topology from_ranks(const kit::Host& host, const kit::Ranks& ranks, bool under_mpirun) {
+  Topology topology = ranks.topology();
+  topology.habits.replicas_setting = under_mpirun ? "mpirun's processes per node" : "the launcher's processes per node";
+  if (under_mpirun) topology.job_id = host.env(host.has("PMIX_NAMESPACE") ? "PMIX_NAMESPACE" : "PMI_KVSNAME");
+  const int port = kit::read_master_port(host, port_for_mpi_job(topology.job_id));
+  if (host.has("MASTER_ADDR")) {
+    topology.leader = {parse_endpoint("MASTER_ADDR", host.env("MASTER_ADDR"), port)};
+  } else if (under_mpirun && ranks.node.count == 1) {
+    topology.leader = {"127.0.0.1", port};
+  } else if (ranks.size > 1 && host.request("options/leader").empty()) {
+    throw input_error(
+        ranks.source, " is ", ranks.size,
+        ", but nothing says where rank 0 is; set MASTER_ADDR and MASTER_PORT, or pass --leader HOST:PORT");
+  }
+  return topology;
+}
+
+// Running such a job as several jobs of one would waste the cluster and look like success.
+void refuse_unknown_clusters(const kit::Host& host) {
+  for (const char* size : {"SLURM_STEP_NUM_TASKS", "PET_NNODES", "AWS_BATCH_JOB_NUM_NODES", "JAX_NUM_PROCESSES",
+                           "SM_HOST_COUNT", "AZUREML_NODE_COUNT", "MV2_COMM_WORLD_SIZE"}) {
+    if (host.has(size) && trim(host.env(size)) != "1") {
+      throw input_error(size, " is ", excerpt(host.env(size)),
+                        ", so this looks like one replica of several, but no plugin ",
+                        "knows the platform; pass --nodes, --node-rank and --leader, or --nodes 1 to run alone");
+    }
+  }
+}
+
+Topology from_environment(const kit::Host& host) {
+  // torchrun may itself run under mpirun, and the innermost launcher counts.
+  if (!host.has("TORCHELASTIC_RUN_ID")) {
+    if (const auto ranks = kit::read_mpi_ranks(host)) return from_ranks(host, *ranks, true);
+  }
+  // A cluster comes before RANK, which knows no roles.
+  for (const char* variable : {"TF_CONFIG", "CLUSTER_SPEC"}) {
+    const kit::Cluster cluster = kit::read_cluster(variable, host.object(variable));
+    if (!cluster.trainers.empty() && !host.has("TORCHELASTIC_RUN_ID")) return cluster.topology();
+  }
+  if (const auto ranks = kit::read_torch_ranks(host)) return from_ranks(host, *ranks, false);
+  refuse_unknown_clusters(host);
+  return {};
+}
+
+StringMap emulated_variables(const kit::JobShape& shape, Replica replica, const std::string& distribution) {
+  if (distribution == "tensorflow") return {{"TF_CONFIG", kit::write_cluster(shape, replica).dump()}};
+  StringMap env = kit::write_torch_ranks(shape.endpoint_of({}), replica.index, shape.trainers());
+  if (distribution == "mpi") {
+    env.erase("RANK");
+    env.erase("WORLD_SIZE");
+    env.merge(kit::write_mpi_ranks(shape, replica.index));
+  } else if (shape.replicas_per_node > 1) {
+    env["LOCAL_RANK"] = cat(replica.index % shape.replicas_per_node);
+    env["LOCAL_WORLD_SIZE"] = cat(shape.replicas_per_node);
+  }
+  return env;
+}
+
+struct Local {
+  static constexpr const char* name = "local";
+  static constexpr const char* summary = "A laptop, mpirun, RANK or TF_CONFIG set by hand, or --nodes";
+
+  static int score(const kit::Host& host) {
+    return has_cluster_options(host) ? MUSTER_SCORE_EXPLICIT : MUSTER_SCORE_FALLBACK;
+  }
+
+  static Topology describe(const kit::Host& host) {
+    return has_cluster_options(host) ? from_options(host) : from_environment(host);
+  }
+
+  static std::vector<kit::EmulatedReplica> emulate(const kit::JobShape& shape) {
+    const bool has_roles = shape.ps + shape.evaluators > 0;
+    std::string distribution = shape.distribution;
+    if (distribution.empty()) distribution = has_roles ? "tensorflow" : "pytorch";
+    if (distribution != "mpi" && distribution != "pytorch" && distribution != "tensorflow") {
+      throw usage_error("--distribution is ", excerpt(distribution), "; expected mpi, pytorch or tensorflow");
+    }
+    if (has_roles && distribution != "tensorflow")
+      throw usage_error("--ps and --evaluators need --distribution tensorflow");
+    if (shape.replicas_per_node > 1 && distribution == "tensorflow") {
+      throw usage_error("--replicas-per-node needs --distribution mpi or pytorch, and no --ps or --evaluators");
+    }
+    std::vector<kit::EmulatedReplica> replicas;
+    for (const Replica replica : shape.replicas()) {
+      replicas.push_back({cat(role_name(replica.role), '-', replica.index),
+                          shape.machine_of(replica),
+                          emulated_variables(shape, replica, distribution),
+                          {}});
+    }
+    return replicas;
+  }
+};
+
+}  // namespace
+}  // namespace muster
+
+MUSTER_PLUGIN(muster::Local)

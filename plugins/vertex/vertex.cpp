@@ -1,0 +1,68 @@
+// Vertex AI custom training.
+#include "google.hpp"
+
+namespace muster {
+namespace {
+
+// The service sends the job as a string that holds JSON.
+constexpr const char* emulated_job = R"({"python_module":"","package_uris":[],"job_args":[]})";
+
+Json cluster_spec(const kit::JobShape& shape, Replica replica) {
+  const bool alone = shape.replicas().size() == 1;  // Then the only pool is called `chief`.
+  Json spec = kit::write_cluster(shape, replica, alone ? kit::TaskNames{} : google::pool_names);
+  if (shape.evaluators > 0) {
+    Json pools = spec["cluster"];
+    pools.set(google::pool_names.evaluator, Json::array(shape.addresses_of(Role::evaluator)));
+    spec.set("cluster", pools);
+  }
+  spec.set("job", emulated_job);
+  return spec;
+}
+
+struct Vertex {
+  static constexpr const char* name = "vertex";
+  static constexpr const char* summary = "Vertex AI custom training and tuning jobs";
+
+  static int score(const kit::Host& host) {
+    return google::identify(host) == google::Service::vertex ? MUSTER_SCORE_MATCH : MUSTER_SCORE_DECLINE;
+  }
+
+  static Topology describe(const kit::Host& host) {
+    Topology topology = google::describe(host, host.has("CLUSTER_SPEC") ? "CLUSTER_SPEC" : "TF_CONFIG");
+    topology.habits.mounts = {{"gs://", "/gcs/"}};
+    topology.dirs = {host.env("AIP_MODEL_DIR"), host.env("AIP_CHECKPOINT_DIR"), host.env("AIP_TENSORBOARD_LOG_DIR")};
+    for (const char* split : {"training", "validation", "test"}) {
+      const std::string variable = cat("AIP_", upper(split), "_DATA_URI");
+      if (host.has(variable)) topology.inputs[split] = host.env(variable);
+    }
+    return topology;
+  }
+
+  static std::vector<kit::EmulatedReplica> emulate(const kit::JobShape& shape) {
+    google::check_shape(shape);
+    std::vector<kit::EmulatedReplica> replicas;
+    for (const Replica replica : shape.replicas()) {
+      StringMap env = google::torch_variables(shape, replica);
+      env.insert({{"CLUSTER_SPEC", cluster_spec(shape, replica).dump()},
+                  {"CLOUD_ML_JOB", emulated_job},
+                  {"CLOUD_ML_JOB_ID", shape.job_id},
+                  {"CLOUD_ML_PROJECT_ID", "100000000001"},
+                  {"CLOUD_ML_REGION", "us-central1"},
+                  {"AIP_USE_CUSTOM_CONTAINER", "true"}});
+      if (shape.replicas().size() > 1) env["TF_CONFIG"] = kit::write_cluster(shape, replica).dump();
+      if (!shape.storage.empty()) {
+        env.insert({{"AIP_MODEL_DIR", shape.storage + "/model/"},
+                    {"AIP_CHECKPOINT_DIR", shape.storage + "/checkpoints/"},
+                    {"AIP_TENSORBOARD_LOG_DIR", shape.storage + "/logs/"}});
+      }
+      const Json task = kit::write_task(replica, google::pool_names);
+      replicas.push_back({cat(task["type"].text(), '-', task["index"].text()), shape.machine_of(replica), env, {}});
+    }
+    return replicas;
+  }
+};
+
+}  // namespace
+}  // namespace muster
+
+MUSTER_PLUGIN(muster::Vertex)
