@@ -26,7 +26,10 @@ function(muster_add_module target file entry)
   # Hidden visibility alone would still let the standard library's instantiations out.
   set(exports ${CMAKE_CURRENT_BINARY_DIR}/${target}.map)
   file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: ${entry}; local: *; };\n")
-  target_link_options(${target} PRIVATE LINKER:-z,defs LINKER:--version-script=${exports})
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports})
+  if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize")  # clang leaves the sanitizers' symbols to the program.
+    target_link_options(${target} PRIVATE LINKER:-z,defs)
+  endif()
   target_link_libraries(${target} PRIVATE muster_headers)
   add_dependencies(product ${target})
   cmake_path(GET file PARENT_PATH folder)

@@ -11,7 +11,6 @@
 namespace muster {
 namespace {
 
-// NOLINTBEGIN(readability-identifier-naming): RapidJSON names these.
 class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> {
  public:
   using Size = rapidjson::SizeType;
@@ -57,7 +56,6 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   std::vector<std::set<std::string>> keys_;  // of each open container
   std::string refusal_;
 };
-// NOLINTEND(readability-identifier-naming)
 
 }  // namespace
 

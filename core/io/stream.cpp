@@ -15,7 +15,7 @@ struct Stream::State : std::enable_shared_from_this<State> {
 
   void receive() {
     const auto keep_alive = shared_from_this();
-    std::array<char, 65536> chunk;  // NOLINT(cppcoreguidelines-pro-type-member-init): filled by recv
+    std::array<char, 65536> chunk;
     const ssize_t count = ::recv(socket.get(), chunk.data(), chunk.size(), MSG_DONTWAIT);
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
     if (count <= 0) return fail(count == 0 ? "the connection closed" : errno_text());

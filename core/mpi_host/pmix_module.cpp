@@ -83,7 +83,7 @@ class InfoList {
     char* generated = nullptr;
     check(generate(input.c_str(), &generated), key);
     add(key, generated, PMIX_REGEX);
-    std::free(generated);  // NOLINT(cppcoreguidelines-no-malloc): libpmix allocated it
+    std::free(generated);
   }
 
   pmix_info_t* data() { return infos_.data(); }

@@ -61,7 +61,7 @@ void Child::watch(Pipe& pipe) {
 }
 
 std::size_t Child::read_some(Pipe& pipe) {
-  std::array<char, 65536> chunk;  // NOLINT(cppcoreguidelines-pro-type-member-init): filled by read
+  std::array<char, 65536> chunk;
   const ssize_t count = ::read(pipe.fd.get(), chunk.data(), chunk.size());
   if (count < 0) return 0;
   if (count == 0) {

@@ -9,7 +9,7 @@
 #ifndef MUSTER_PLUGIN_H
 #define MUSTER_PLUGIN_H
 
-/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this header is C. */
+/* NOLINTBEGIN(modernize-*): this header is C. */
 #include <stddef.h>
 #include <stdint.h>
 
@@ -72,6 +72,6 @@ MUSTER_EXPORT const muster_plugin* muster_plugin_v1(void);
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*, readability-identifier-naming) */
+/* NOLINTEND(modernize-*) */
 
 #endif

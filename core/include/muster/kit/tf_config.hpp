@@ -78,6 +78,12 @@ inline Cluster read_cluster(std::string_view source, const Json& config, const T
   for (const char* key : {"cluster", "task"}) {
     if (config.has(key) && !config[key].is_object()) throw input_error(source, ": ", key, " is not an object");
   }
+  for (const Json& entry : config.items()) {
+    // A misspelt `cluster` must not turn the job into one of one.
+    if (!config.has("cluster") && entry.is_object() && entry.key() != "task" && entry.key() != "job") {
+      throw input_error(source, " has ", excerpt(entry.key()), "; expected the key cluster");
+    }
+  }
   Cluster cluster;
   const Json& task = config["task"];
   const std::string& type = task["type"].text();

@@ -1,0 +1,66 @@
+"""Timing, memory and interleaving for the benchmarks."""
+
+import os
+import socket
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+DEADLINE = 600
+
+# Loopback only, and nothing inherited that a launcher would act on.
+ENV = {"PATH": "/usr/bin:/bin", "HOME": os.environ.get("HOME", "/"), "GLOO_SOCKET_IFNAME": "lo"}
+
+
+def free_port() -> int:
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return int(listener.getsockname()[1])
+
+
+def output_of(command: list[str]) -> str:
+    return subprocess.run(command, env=ENV, check=True, capture_output=True, text=True, timeout=DEADLINE).stdout
+
+
+def seconds_of(command: list[str]) -> float:
+    start = time.perf_counter()
+    output_of(command)
+    return time.perf_counter() - start
+
+
+def interleave(rounds: int, contestants: Mapping[str, Callable[[], float]]) -> dict[str, list[float]]:
+    """Takes turns, so that a busy moment of the machine hits all alike."""
+    samples: dict[str, list[float]] = {name: [] for name in contestants}
+    for _ in range(rounds):
+        for name, measure in contestants.items():
+            samples[name].append(measure())
+    return samples
+
+
+def median_ratio(numerators: list[float], denominators: list[float]) -> float:
+    return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))
+
+
+def family(pid: int) -> list[int]:
+    pids = [pid]
+    for parent in pids:
+        for children in Path(f"/proc/{parent}/task").glob("*/children"):
+            pids += map(int, children.read_text().split())
+    return pids
+
+
+def launcher_pss_mb(launcher: list[str], workers: int) -> float:
+    """The summed PSS of the launcher's own processes while its workers run."""
+    command = [*launcher, "/bin/sh", "-c", "echo up; exec sleep 600"]
+    with subprocess.Popen(command, env=ENV, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        assert process.stdout is not None
+        for _ in range(workers):
+            process.stdout.readline()
+        kilobytes = 0
+        for pid in family(process.pid):
+            if Path(f"/proc/{pid}/comm").read_text().strip() not in ("sh", "sleep"):
+                kilobytes += int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
+        process.terminate()
+    return kilobytes * 1024 / 1e6

@@ -1,0 +1,11 @@
+# gcloud ai custom-jobs create --region REGION --display-name jax --config vertex.yaml
+workerPoolSpecs:
+  - replicaCount: 1
+    machineSpec: &machine
+      machineType: n1-standard-4
+    containerSpec: &container
+      imageUri: YOUR_IMAGE # with muster, JAX and train.py
+      command: [muster, run, --framework, jax, --, python, train.py]
+  - replicaCount: 1
+    machineSpec: *machine
+    containerSpec: *container

@@ -1,0 +1,171 @@
+"""Real frameworks on every platform. Each job runs in a network namespace that has only loopback."""
+
+import json
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+from harness import CACHE, MUSTER, ROOT, Process, emulation, family, free_port, live_processes, results, run, succeeded
+
+PROGRAMS = Path(__file__).with_name("programs")
+PLATFORMS = ["vertex", "aiplatform", "azureml", "local"]
+OFFLINE = ["unshare", "-rn", "sh", "-c", 'ip link set lo up; exec "$@"', "sh"]
+# A dead proxy on loopback, which nothing between the replicas may use.
+ENV = {
+    "NO_GCE_CHECK": "true",
+    "TF_CPP_MIN_LOG_LEVEL": "2",
+    "http_proxy": "http://127.0.0.1:9",
+    "grpc_proxy": "http://127.0.0.1:9",
+}
+
+
+def python(environment):
+    return CACHE / environment / "bin/python"
+
+
+def job(platform, framework, *words):
+    return run([*OFFLINE, *emulation(platform, "run", "--framework", framework, *words)], ENV)
+
+
+def assert_result(done, **want):
+    [result] = results(succeeded(done))
+    assert {key: result[key] for key in ("ok", *want)} == {"ok": True, **want}
+    assert live_processes() == []
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+@pytest.mark.parametrize(
+    ("framework", "environment", "program", "shape", "workers", "want"),
+    [
+        pytest.param("torch", "torch", "torch_allreduce", "", 2, {"world_size": 4}, id="torch"),
+        pytest.param("tensorflow", "frameworks", "tf_multiworker", "", 1, {"world_size": 2}, id="tf-multi-worker"),
+        pytest.param(
+            "tensorflow", "frameworks", "tf_parameter_server", "--ps 1", 1, {"world_size": 3, "ps": 1}, id="tf-ps"
+        ),
+        pytest.param("horovod", "horovod", "horovod_torch", "", 2, {"world_size": 4, "local_size": 2}, id="horovod"),
+        pytest.param(
+            "mpi", "frameworks", "mpi_allreduce", "", 2, {"world_size": 4, "local_sizes": [2, 2]}, id="openmpi5"
+        ),
+        pytest.param("mpi", "horovod", "mpi_allreduce", "", 2, {"world_size": 4, "local_sizes": [2, 2]}, id="mpich"),
+        pytest.param("jax", "frameworks", "jax_psum", "", 1, {"world_size": 2}, id="jax"),
+        pytest.param("dask", "frameworks", "dask_driver", "", 1, {"world_size": 2, "own_cluster": False}, id="dask"),
+    ],
+)
+def test_matrix(platform, framework, environment, program, shape, workers, want):
+    done = job(
+        f"{platform} {shape}", framework, "--procs-per-node", workers, python(environment), PROGRAMS / f"{program}.py"
+    )
+    assert_result(done, **want)
+
+
+@pytest.mark.parametrize("program", [PROGRAMS / "horovod_torch.py", ROOT / "examples/horovod/train_tensorflow.py"])
+def test_horovod_on_azures_mpi(program):
+    done = job("azureml --distribution mpi --replicas-per-node 2", "horovod", python("horovod"), program)
+    assert_result(done, world_size=4, local_size=2)
+
+
+def test_tensorflow_on_azures_own_distribution_has_no_chief():
+    assert_result(
+        job("azureml --distribution tensorflow", "tensorflow", python("frameworks"), PROGRAMS / "tf_multiworker.py"),
+        world_size=2,
+    )
+
+
+@pytest.mark.parametrize("environment", ["frameworks", "horovod"], ids=["openmpi5", "mpich"])
+def test_mpi_abort_ends_the_job(environment):
+    script = "from mpi4py import MPI; w = MPI.COMM_WORLD; w.rank == 1 and w.Abort(7); w.barrier()"
+    assert job("vertex", "mpi", python(environment), "-c", script).returncode == 7
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "from lightning.fabric import Fabric; f = Fabric(accelerator='cpu', devices=2, num_nodes=2); f.launch();"
+        "rank, size, local = f.global_rank, f.world_size, f.local_rank",
+        "from accelerate import PartialState; s = PartialState(cpu=True);"
+        "rank, size, local = s.process_index, s.num_processes, s.local_process_index",
+        "import deepspeed.comm as c; c.init_distributed('gloo', auto_mpi_discovery=False);"
+        "rank, size, local = c.get_rank(), c.get_world_size(), c.get_local_rank()",
+    ],
+    ids=["lightning", "accelerate", "deepspeed"],
+)
+def test_libraries_on_pytorch_find_their_variables(script):
+    report = "; import torch; t = torch.ones(1); torch.distributed.all_reduce(t); print(f'place {rank} {size} {local} {t.item():.0f}')"
+    output = succeeded(
+        job("azureml --distribution mpi", "torch", "--procs-per-node", 2, python("libraries"), "-c", script + report)
+    )
+    assert sorted(re.findall(r"place (.*)", output)) == ["0 4 0 4", "1 4 1 4", "2 4 0 4", "3 4 1 4"]
+
+
+def test_master_is_refused_without_muster():
+    """The matrix has the same program on the same platform with Muster."""
+    words = [
+        MUSTER,
+        "emulate",
+        "--platform",
+        "aiplatform",
+        "--nodes",
+        2,
+        python("frameworks"),
+        PROGRAMS / "tf_multiworker.py",
+    ]
+    done = run([*OFFLINE, *words], ENV)
+    assert done.returncode == 1
+    assert re.search(r"Disallowed task type|Unrecognized task_type", done.stderr)
+    assert "master" in done.stderr
+
+
+def test_a_second_round_finds_its_port_taken_without_muster_and_runs_as_a_stage():
+    program = f"{python('frameworks')} {PROGRAMS / 'tf_parameter_server.py'}"
+    pools = {role: [f"127.0.0.1:{free_port()}"] for role in ("chief", "worker", "ps")}
+    config = json.dumps({"cluster": pools, "task": {"type": "ps", "index": 0}})
+    port = pools["ps"][0].split(":")[1]
+    two_rounds = (
+        f"{program} & until ss -ltn | grep -q :{port}; do sleep 0.1; done; {program}; status=$?; kill $!; exit $status"
+    )
+    done = run([*OFFLINE, "sh", "-c", two_rounds], {**ENV, "TF_CONFIG": config})
+    assert (done.returncode, "Could not start gRPC server" in done.stderr) == (1, True)
+
+    output = succeeded(job("aiplatform --ps 1", "tensorflow", "--stage", program, "--stage", program))
+    assert [(result["ok"], result["world_size"]) for result in results(output)] == [(True, 3)] * 2
+
+
+def test_dask_without_muster_quietly_uses_one_node():
+    words = [MUSTER, "emulate", "--platform", "vertex", "--nodes", 2, python("frameworks"), PROGRAMS / "dask_driver.py"]
+    assert results(run([*OFFLINE, *words], ENV).stdout)[0]["own_cluster"]
+
+
+def test_dask_ends_with_the_drivers_status():
+    done = job("vertex", "dask", python("frameworks"), "-c", "from distributed import Client; Client(); exit(5)")
+    assert (done.returncode, live_processes()) == (5, [])
+
+
+def test_a_killed_dask_scheduler_is_the_cause():
+    driver = [python("frameworks"), "-c", "import time; print('driving'); time.sleep(600)"]
+    process = Process([*OFFLINE, *emulation("vertex", "run", "--framework", "dask", *driver)], ENV).wait_for("driving")
+    [scheduler] = [pid for pid in family(process.pid) if b"\0scheduler\0" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+    os.kill(scheduler, signal.SIGKILL)
+    assert process.wait() == 137
+    assert re.search("the job failed .* dask scheduler on node 0", process.output)
+
+
+@pytest.mark.parametrize(
+    ("folder", "environment"),
+    [
+        ("torch", "torch"),
+        ("tensorflow", "frameworks"),
+        ("jax", "frameworks"),
+        ("mpi", "frameworks"),
+        ("horovod", "horovod"),
+        ("dask", "frameworks"),
+    ],
+)
+def test_the_examples_run_as_their_job_files_say(folder, environment):
+    example = ROOT / "examples" / folder
+    text = next(example.glob("*.yaml")).read_text()
+    command = re.sub(r"[\[\],]", "", re.search(r"^ *command: (.*)", text, re.MULTILINE)[1]).split()
+    env = {**ENV, "PATH": f"{python(environment).parent}:/usr/bin:/bin:/usr/sbin"}
+    done = run([*OFFLINE, *emulation(next(example.glob("*.yaml")).stem, *command[1:])], env, cwd=example)
+    assert_result(done, world_size=2)

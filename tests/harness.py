@@ -1,0 +1,186 @@
+"""Starts the real `muster`, and waits for what it prints."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / os.environ.get("MUSTER_BUILD", "build")
+MUSTER = str(BUILD / "bin" / "muster")
+CACHE = Path(os.environ.get("MUSTER_CACHE", Path.home() / ".cache" / "muster"))
+TORCH_PYTHON = str(CACHE / "torch" / "bin" / "python")
+MPI_WORLD = str(BUILD / "tests" / "mpi_world")
+FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "oob_tcp_if_include", "lo"]
+DEADLINE = int(os.environ.get("MUSTER_TEST_DEADLINE", "180"))
+
+# A worker that says so when it runs, and then waits to be stopped.
+IDLE = ["sh", "-c", "echo up $MUSTER_ATTEMPT; exec sleep 600"]
+
+started = []
+
+
+def environment(extra=None):
+    """A container's bare environment. TMPDIR is each test's own, and so marks the test's processes."""
+    kept = {name: os.environ[name] for name in ("TMPDIR", "HOME", "LSAN_OPTIONS") if name in os.environ}
+    return {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", **kept, **(extra or {})}
+
+
+def run(command, env=None, **options):
+    options = {"capture_output": True, "text": True, "timeout": DEADLINE, **options}
+    if "input" not in options:
+        options["stdin"] = subprocess.DEVNULL
+    return subprocess.run([str(word) for word in command], env=environment(env), **options)
+
+
+def muster(*words, env=None, **options):
+    return run([MUSTER, *words], env, **options)
+
+
+def emulation(platform, *command, nodes=2):
+    """The words of `muster emulate`. `platform` may be followed by further options."""
+    return [MUSTER, "emulate", "--nodes", str(nodes), "--platform", *platform.split(), "--", "muster", *command]
+
+
+def emulate(platform, *command, nodes=2, env=None, **options):
+    return run(emulation(platform, *command, nodes=nodes), env, **options)
+
+
+def succeeded(done):
+    assert done.returncode == 0, f"status {done.returncode}\n{done.stdout[-3000:]}\n{done.stderr[-6000:]}"
+    return done.stdout
+
+
+def results(output):
+    return [json.loads(text) for text in re.findall(r"RESULT (\{.*\})$", output, re.MULTILINE)]
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + DEADLINE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.005)
+    return value
+
+
+def live_processes():
+    """The processes that this test started, however they have detached themselves."""
+    mark = f"TMPDIR={os.environ['TMPDIR']}\0".encode()
+    found = []
+    for entry in Path("/proc").glob("[0-9]*/environ"):
+        try:
+            if mark in entry.read_bytes():
+                found.append(int(entry.parent.name))
+        except OSError:
+            continue
+    return found
+
+
+def family(pid):
+    pids = [pid]
+    for parent in pids:
+        for children in Path(f"/proc/{parent}/task").glob("*/children"):
+            pids += map(int, children.read_text().split())
+    return pids
+
+
+class Process:
+    """A running command, with stdout and stderr merged."""
+
+    def __init__(self, command, env=None, **options):
+        self.popen = subprocess.Popen(
+            [str(word) for word in command],
+            env=environment(env),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            **options,
+        )
+        self.pid = self.popen.pid
+        self.output = ""
+        self._closed = False
+        self._changed = threading.Condition()
+        threading.Thread(target=self._read, daemon=True).start()
+        started.append(self.popen)
+
+    def _read(self):
+        with self.popen.stdout as pipe:
+            for line in pipe:
+                with self._changed:
+                    self.output += line.decode(errors="replace")
+                    self._changed.notify_all()
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    def wait_for(self, pattern, count=1):
+        with self._changed:
+            self._changed.wait_for(lambda: self._closed or len(re.findall(pattern, self.output)) >= count, DEADLINE)
+        assert len(re.findall(pattern, self.output)) >= count, f"no {pattern!r} in:\n{self.output}"
+        return self
+
+    def wait(self):
+        """Its status, once it has exited and nothing holds its output open."""
+        with self._changed:
+            assert self._changed.wait_for(lambda: self._closed, DEADLINE), f"still running:\n{self.output}"
+        return self.popen.wait(DEADLINE)
+
+    def signal(self, number):
+        self.popen.send_signal(number)
+
+    def freeze(self):
+        for pid in family(self.pid):
+            os.kill(pid, signal.SIGSTOP)
+
+    def report(self):
+        return self.output[self.output.rindex("muster: error: ") :]
+
+
+class Cluster:
+    """Replicas started one by one: by --nodes, or with `vertex` in that platform's environment."""
+
+    def __init__(self, nodes, *words, vertex=False, env=None):
+        self.nodes, self.words, self.vertex, self.env = nodes, words, vertex, env or {}
+        self.port = free_port()
+
+    def start(self, index, env=None, **options):
+        leader = f"127.0.0.1:{self.port}"
+        if self.vertex:
+            pools = {"workerpool0": [leader], "workerpool1": ["127.0.0.1:1"] * (self.nodes - 1)}
+            task = {"type": f"workerpool{min(index, 1)}", "index": max(index - 1, 0)}
+            place = {"CLUSTER_SPEC": json.dumps({"cluster": pools, "task": task})}
+        else:
+            place = {
+                "MUSTER_OPT_NODES": str(self.nodes),
+                "MUSTER_OPT_NODE_RANK": str(index),
+                "MUSTER_OPT_LEADER": leader,
+            }
+        return Process([MUSTER, *self.words], {**place, **self.env, **(env or {})}, **options)
+
+    def start_all(self):
+        return [self.start(index) for index in range(self.nodes)]
+
+    def connect(self):
+        def attempt():
+            try:
+                return socket.create_connection(("127.0.0.1", self.port), timeout=DEADLINE)
+            except ConnectionRefusedError:
+                return None
+
+        return wait_until(attempt, "the leader's port")
+
+
+def statuses(replicas):
+    return [replica.wait() for replica in replicas]

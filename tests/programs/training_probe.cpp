@@ -1,0 +1,59 @@
+// Runs the trainer's own steps as a worker, and has rank 0 print what no user sees: the first step's summed gradient,
+// the rows of each step, and the loss after 20 steps.   training_probe DATA BATCH_SIZE
+#include <iostream>
+
+#include "base/wire.hpp"
+#include "muster/json.hpp"
+#include "train/learner.hpp"
+
+namespace muster::train {
+namespace {
+
+constexpr int steps = 20;
+
+Json rows_of_step(Worker& worker, const Lanes& lanes, int step) {
+  const auto order = lanes.order(step / lanes.steps_per_epoch());
+  const int within = step % lanes.steps_per_epoch();
+  std::vector<std::int32_t> own(lanes.own_rows_in(within));
+  for (std::size_t at = 0; at < own.size(); ++at)
+    own[at] = lanes.own_rows()[order[at + std::size_t{1} * within * lanes.own_lanes()]];
+  Json rows = Json::array();
+  for (const std::string& part : worker.all_gather(wire::encode(own))) {
+    for (const std::int32_t row : wire::decode<std::vector<std::int32_t>>(part)) rows.push(row);
+  }
+  return rows;
+}
+
+void probe(const std::string& data, int batch_size) {
+  Worker worker;
+  Device device = worker.open_device(DeviceChoice::automatic);
+  Dataset dataset = load_idx_dataset(data, {worker.rank(), worker.world_size(), batch_size, 1});
+  const std::vector<int> widths = {dataset.features, 32, 16, dataset.classes};
+  Learner learner(worker, device, std::move(dataset), widths);
+  learner.network().load(initial_state(widths, 1));
+
+  learner.backpropagate();
+  const std::vector<float> gradient = learner.network().summed_gradient();
+  Json rows = Json::array();
+  for (int step = 0; step < steps; ++step) {
+    rows.push(rows_of_step(worker, learner.lanes(), step));
+    learner.backpropagate();
+    learner.network().update({});
+  }
+  const Json result = Json::object({{"gradient", Json::array(std::vector<double>(gradient.begin(), gradient.end()))},
+                                    {"rows", rows},
+                                    {"loss", learner.evaluate().loss}});
+  if (worker.rank() == 0) std::cout << "RESULT " << result.dump() << '\n';
+}
+
+}  // namespace
+}  // namespace muster::train
+
+int main(int argc, char** argv) try {
+  if (argc != 3) throw muster::usage_error("usage: training_probe DATA BATCH_SIZE");
+  muster::train::probe(argv[1], muster::integer_in("BATCH_SIZE", argv[2], 1, 1 << 20));
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

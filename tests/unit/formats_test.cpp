@@ -1,0 +1,150 @@
+// The small languages that Muster reads: JSON, quoting, addresses, options, and its own wire format.
+#include "base/parse_json.hpp"
+#include "base/secrets.hpp"
+#include "base/words.hpp"
+#include "cli/options.hpp"
+#include "generators.hpp"
+#include "mpi_host/pmi1_server.hpp"
+#include "platform/packed_args.hpp"
+#include "rendezvous/handshake.hpp"
+#include "rendezvous/messages.hpp"
+#include "support.hpp"
+
+namespace muster {
+namespace {
+
+using testing::HasSubstr;
+
+Json any_json(int depth) {
+  const int kind = any_between(0, depth == 0 ? 3 : 5);
+  if (kind == 0) return {};
+  if (kind == 1) return any_between(0, 1) == 1;
+  if (kind == 2) return any_between(-1000, 1000) / 8.0;
+  if (kind == 3) return any_text_of("a \"\\/\n\t\x01{}") + "é😀";
+  Json json = kind == 4 ? Json::array() : Json::object();
+  for (int at = any_between(0, 3); at > 0; --at) json.push(any_json(depth - 1), kind == 4 ? "" : cat("key\"", at));
+  return json;
+}
+
+RC_GTEST_PROP(Json, ParsesWhatItWrites, ()) {
+  const Json json = any_json(3);
+  RC_ASSERT(parse_json(json.dump(any_between(0, 2))).dump() == json.dump());
+}
+
+RC_GTEST_PROP(Json, WritesAnyBytesAsOneValidLine, (const std::string& bytes)) {
+  RC_PRE(!contains(bytes, std::string(1, '\0')));
+  const std::string text = Json(bytes).dump();
+  RC_ASSERT(!contains(text, "\n"));
+  RC_ASSERT(Json(parse_json(text).text()).dump().size() <= text.size());
+}
+
+RC_GTEST_PROP(Json, DamagedTextIsRefusedOrStable, ()) {
+  const std::string text = damaged(Json::object({{"a", any_json(3)}}).dump());
+  std::string once;
+  if (error_of([&] { once = parse_json(text).dump(); }).empty()) RC_ASSERT(error_of([&] { parse_json(once); }).empty());
+}
+
+TEST(Json, RefusesWhatIsPastItsLimitsOrAmbiguous) {
+  EXPECT_THAT(error_of([] { parse_json(std::string(100000, '[')); }), HasSubstr("nested more than 64"));
+  EXPECT_THAT(error_of([] { parse_json(std::string(max_json_bytes + 1, ' ')); }), HasSubstr("the limit is"));
+  EXPECT_THAT(error_of([] { parse_json(R"({"a":1,"a":2})"); }), HasSubstr("'a' appears twice"));
+  EXPECT_THAT(error_of([] { parse_json(R"({"a":[1,)"); }), HasSubstr("cut short"));
+  EXPECT_THAT(error_of([] { parse_json("{} {}"); }), HasSubstr("at byte 3"));
+  EXPECT_EQ(Json("\xff\xed\xa0\x80").dump(), R"("\ufffd\ufffd\ufffd\ufffd")");
+}
+
+RC_GTEST_PROP(Words, SplittingUndoesQuoting, ()) {
+  Strings words(any_between(0, 4));
+  for (std::string& word : words) word = any_text_of("a '\"\\$*;|\n");
+  RC_ASSERT(split_words(quote_words(words)) == words);
+}
+
+TEST(Words, FollowPosixQuotingAndExpandNothing) {
+  EXPECT_EQ(split_words(R"(a "b \"c\" \n" 'd\' e\ f $HOME '' *)"),
+            (Strings{"a", R"(b "c" \n)", "d\\", "e f", "$HOME", "", "*"}));
+  EXPECT_THAT(error_of([] { split_words("a 'b"); }), HasSubstr("never closed"));
+  EXPECT_THAT(error_of([] { split_words("a && b"); }), HasSubstr("sh -c"));
+}
+
+TEST(Endpoints, AreReadInEveryForm) {
+  EXPECT_EQ(parse_endpoint("X", " a.invalid:80 "), (Endpoint{"a.invalid", 80}));
+  EXPECT_EQ(parse_endpoint("X", "[2001:db8::4]:80").text(), "[2001:db8::4]:80");
+  EXPECT_EQ(parse_endpoint("X", "2001:db8::4", 5), (Endpoint{"2001:db8::4", 5}));
+  for (const char* bad : {"", "a", ":80", "a:0", "a:65536", "a:b", "a b:80", "[::1:80", "tcp://a:80"}) {
+    EXPECT_THAT(error_of([&] { parse_endpoint("X", bad); }), HasSubstr("X is")) << bad;
+  }
+  EXPECT_FALSE(is_loopback("127.example.invalid"));
+}
+
+TEST(PackedArgs, ExpandInPlace) {
+  // ["--layers",[128,[64]],"a b",1e-05,true,{"k":[1]}]
+  EXPECT_EQ(unpack_args({"x", "muster-args:WyItLWxheWVycyIsWzEyOCxbNjRdXSwiYSBiIiwxZS0wNSx0cnVlLHsiayI6WzFdfV0=", "y"}),
+            (Strings{"x", "--layers", "128", "64", "a b", "1e-05", "true", R"({"k":[1]})", "y"}));
+  EXPECT_THAT(error_of([] { unpack_args({"muster-args:!!"}); }), HasSubstr("not base64url"));
+  EXPECT_THAT(error_of([] { unpack_args({"muster-args:e30"}); }), HasSubstr("JSON array"));
+}
+
+TEST(Secrets, AreKnownByNameAndByForm) {
+  const Redactor redact({{"HF_TOKEN", "hf_abcdef"}, {"MAX_TOKENS", "100000"}, {"AWS_SECRET_ACCESS_KEY", "wJalrXUtn"}});
+  EXPECT_EQ(redact("hf_abcdef 100000 wJalrXUtn"), "<redacted> 100000 <redacted>");
+  EXPECT_EQ(redact("https://u:pw@h.invalid/c?sv=1&sig=abc%3D&x=1"),
+            "https://u:<redacted>@h.invalid/c?sv=1&sig=<redacted>&x=1");
+}
+
+TEST(Options, AreReadAsPlatformsSpellThem) {
+  const cli::Options options = {{"batch-size", "N", ""}, {"raw-args", "", ""}, {"grace", "TIME", "", true}};
+  const cli::Arguments arguments(options,
+                                 {"--batch-size=1", "--batch_size", "128.0", "--raw_args", "False", "--", "--grace"},
+                                 {{"MUSTER_OPT_GRACE", "1.5m"}});
+  EXPECT_EQ(arguments.integer("batch-size", 0, 1, 1000), 128);
+  EXPECT_FALSE(arguments.flag("raw-args"));
+  EXPECT_EQ(arguments.duration("grace", {}), 90s);
+  EXPECT_EQ(arguments.rest(), Strings{"--grace"});
+  EXPECT_THAT(error_of([&] { cli::Arguments(options, {"--batch", "1"}, {}); }), HasSubstr("did you mean --batch-size"));
+  for (const char* bad : {"", "s", "-1", "5 days", "nan", "1e99"}) {
+    EXPECT_THAT(error_of([&] { cli::read_duration("--grace", bad); }), HasSubstr("expected a duration")) << bad;
+  }
+}
+
+Message any_message() {
+  if (any_between(0, 1) == 0)
+    return message::Contribute{{any_between(0, 9), 1}, any_text_of("ab/"), {1, 2}, *rc::gen::arbitrary<std::string>()};
+  Roster roster;
+  roster.trainers.resize(any_between(0, 3), {.address = any_text_of("127."), .ports = {1, 2, 3}});
+  return message::Start{std::make_shared<const Roster>(roster)};
+}
+
+RC_GTEST_PROP(Wire, FramesSurviveAnySplit, ()) {
+  const Message message = any_message();
+  const std::string frame = wire::frame(message);
+  std::string_view part = std::string_view(frame).substr(0, any_between(0, static_cast<int>(frame.size()) - 1));
+  RC_ASSERT(!wire::unframe(part, frame.size()).has_value());
+  std::string_view whole = frame;
+  RC_ASSERT(wire::frame(wire::decode<Message>(wire::unframe(whole, frame.size()).value_or(""))) == frame);
+  RC_ASSERT(whole.empty());
+}
+
+RC_GTEST_PROP(Wire, DamagedMessagesAreRefusedOrWhole, ()) {
+  const std::string bytes = damaged(wire::encode(any_message()));
+  std::size_t size = bytes.size();
+  error_of([&] { size = wire::encode(wire::decode<Message>(bytes)).size(); });
+  RC_ASSERT(size == bytes.size());
+}
+
+TEST(Handshake, NeedsTheSameTokenAndNeverCarriesIt) {
+  const std::string token = "correct horse";
+  const auto challenge = handshake::challenge("127.0.0.1");
+  const auto response = handshake::respond(token, challenge);
+  const auto verdict = handshake::judge(token, challenge, response);
+  EXPECT_TRUE(handshake::trusts(token, challenge, response, verdict));
+  EXPECT_FALSE(handshake::judge("", challenge, response).accepted);
+  EXPECT_FALSE(handshake::judge(token, handshake::challenge("127.0.0.1"), response).accepted) << "a replay";
+  EXPECT_FALSE(handshake::trusts(token, challenge, response, {true, response.proof})) << "a reflection";
+  EXPECT_FALSE(contains(wire::encode(challenge) + wire::encode(response) + wire::encode(verdict), token));
+  EXPECT_THAT(handshake::version_mismatch(wire::encode(std::string("muster/2"))), HasSubstr("one version of Muster"));
+}
+
+TEST(Pmi1, MapsUnevenNodes) { EXPECT_EQ(Pmi1Server::process_mapping({2, 2, 1}), "(vector,(0,2,2),(2,1,1))"); }
+
+}  // namespace
+}  // namespace muster

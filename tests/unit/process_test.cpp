@@ -1,0 +1,91 @@
+#include "diagnose/worker_failure.hpp"
+#include "generators.hpp"
+#include "process/lines.hpp"
+#include "process/resources.hpp"
+#include "support.hpp"
+
+namespace muster {
+namespace {
+
+RC_GTEST_PROP(Lines, AreWholeHoweverTheyArrive, ()) {
+  const std::string text = any_text_of(std::string("ab\n\0\xff", 5));
+  LineLabeller labeller("> ", false);
+  std::string got;
+  for (std::size_t at = 0, size = 0; at < text.size(); at += size)
+    got += labeller.feed(text.substr(at, size = any_between(1, 5)));
+  got += labeller.finish();
+
+  std::string want;
+  for (const char letter : text) want += cat(want.empty() || want.back() == '\n' ? "> " : "", letter);
+  RC_ASSERT(got == (want.empty() || want.back() == '\n' ? want : want + '\n'));
+}
+
+TEST(Lines, ProgressBarsRedrawOnlyOnATerminal) {
+  EXPECT_EQ(LineLabeller("> ", true).feed("\r10%\r20%\rdone\n"), "> 10%\r> 20%\r> done\n");
+  LineLabeller log("> ", false);
+  EXPECT_EQ(log.feed("\r10%\r20%\r"), "> 10%\n> 20%\n");
+  EXPECT_EQ(log.feed("\nwindows\r\n\n"), "> windows\r\n> \n");
+}
+
+TEST(Lines, TheTailIsShortAndPrintable) {
+  OutputTail tail;
+  for (int line = 0; line < 5000; ++line) tail.append(cat("> line ", line, '\n'));
+  tail.append("> \x1b[31mred\x1b[0m\x07\n> " + std::string(1000, 'x') + "\n");
+  const Strings lines = tail.lines("> ");
+  ASSERT_EQ(lines.size(), 10U);
+  EXPECT_EQ(lines[7], "line 4999");
+  EXPECT_EQ(lines[8], "red?");
+  EXPECT_LT(lines[9].size(), 250U);
+}
+
+class FakeRoot : public testing::Test {
+ protected:
+  void put(const fs::path& file, const std::string& text) {
+    make_folder((root() / file).parent_path());
+    write_file(root() / file, text);
+  }
+  [[nodiscard]] const fs::path& root() const { return folder_.path(); }
+
+ private:
+  ScratchFolder folder_{"/tmp"};
+};
+
+TEST_F(FakeRoot, TheTightestQuotaOfVersion2Counts) {
+  put("proc/self/cgroup", "0::/pod/app\n");
+  put("sys/fs/cgroup/pod/app/cpu.max", "max 100000\n");
+  EXPECT_EQ(Cgroup(root()).cpu_quota(), std::nullopt);
+  put("sys/fs/cgroup/pod/cpu.max", "150000 100000\n");
+  put("sys/fs/cgroup/cpu.max", "800000 100000\n");
+  EXPECT_EQ(Cgroup(root()).cpu_quota(), 1.5);
+  EXPECT_EQ(usable_cpus(Cgroup(root())), 1);
+}
+
+TEST_F(FakeRoot, AContainerOfVersion1SeesItsGroupAtTheRoot) {
+  put("proc/self/cgroup", "4:cpu,cpuacct:/docker/abc\n3:cpuset:/\n");
+  put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "100000\n");
+  put("sys/fs/cgroup/cpu/cpu.cfs_period_us", "50000\n");
+  EXPECT_EQ(Cgroup(root()).cpu_quota(), 2.0);
+}
+
+TEST_F(FakeRoot, OutOfMemoryNeedsANewKillInTheCgroup) {
+  put("proc/self/cgroup", "0::/\n");
+  put("sys/fs/cgroup/memory.max", "1073741824\n");
+  put("sys/fs/cgroup/memory.events", "oom 1\noom_kill 1\n");
+  const MemoryWatch watch{Cgroup(root())};
+  EXPECT_EQ(watch.explain({.signal = 9}), "");
+  put("sys/fs/cgroup/memory.events", "oom 2\noom_kill 2\n");
+  EXPECT_THAT(watch.explain({.signal = 9}), testing::HasSubstr("1024 MiB"));
+  EXPECT_EQ(watch.explain({.code = 1}), "");
+}
+
+TEST_F(FakeRoot, GpusAreCountedAsCudaWould) {
+  for (const char* device : {"nvidia2", "nvidia5", "nvidiactl", "nvidia-uvm"}) put(device, "");
+  const auto visible = [&](const char* list) { return visible_gpus({{"CUDA_VISIBLE_DEVICES", list}}, root()); };
+  EXPECT_EQ(visible_gpus({}, root()), (Strings{"0", "1"}));
+  EXPECT_EQ(visible("1,7,0"), Strings{"1"});
+  EXPECT_EQ(visible("GPU-8932f937"), Strings{"GPU-8932f937"});
+  for (const char* none : {"", "-1", "NoDevFiles"}) EXPECT_EQ(visible(none), Strings{});
+}
+
+}  // namespace
+}  // namespace muster

@@ -1,0 +1,129 @@
+#include <gtest/gtest.h>
+
+#include <random>
+#include <set>
+
+#include "rendezvous/coordinator.hpp"
+#include "simulation.hpp"
+
+namespace muster {
+namespace {
+
+using simulation::Life;
+using simulation::Scenario;
+
+Scenario scenario_of(std::uint64_t seed) {
+  std::mt19937_64 random(seed);
+  const auto below = [&](unsigned count) { return static_cast<int>(random() % count); };
+  return {.seed = seed,
+          .trainers = 1 + below(5),
+          .stages = 1 + below(3),
+          .faults = below(4),
+          .failure_percent = below(3) * 10,
+          .policy = {.join_timeout = 10s,
+                     .peer_timeout = 3s,
+                     .grace = 1s,
+                     .max_restarts = below(3),
+                     .replicas_return = below(2) == 0}};
+}
+
+// Checks one schedule, and returns the status of its survivors: those that ran workers and came to no harm.
+std::optional<int> survivors_status(const Scenario& scenario) {
+  std::set<int> statuses;
+  for (const Life& life : simulation::run(scenario)) {
+    EXPECT_TRUE(std::ranges::adjacent_find(life.rounds, std::greater_equal{}) == life.rounds.end())
+        << "a round repeats";
+    EXPECT_TRUE(life.harmed || life.outcome) << "trainer " << life.replica << " never ends";
+    if (life.harmed || !life.outcome || life.rounds.empty()) continue;
+    statuses.insert(life.outcome->status);
+    EXPECT_TRUE(life.outcome->failed() || life.rounds.back().stage == scenario.stages - 1)
+        << "success before the last stage";
+  }
+  EXPECT_LE(statuses.size(), 1U);
+  return statuses.empty() ? std::nullopt : std::optional(*statuses.begin());
+}
+
+TEST(Protocol, AlwaysEndsAndSurvivorsAgree) {
+  std::map<int, int> seen;
+  for (std::uint64_t seed = 0; seed < 10000 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(cat("seed ", seed));
+    const Scenario scenario = scenario_of(seed);
+    const auto status = survivors_status(scenario);
+    EXPECT_TRUE(status == 0 || scenario.faults > 0 || scenario.failure_percent > 0);
+    ++seen[status.value_or(-1)];
+  }
+  for (const int status : {0, 2, exit_status::unavailable, 143})
+    EXPECT_GT(seen[status], 100) << "too few end with " << status;
+}
+
+TEST(Protocol, TrafficPerReplicaGrowsAtMostLinearly) {
+  const auto bytes_of_trainer_1 = [](int trainers) {
+    std::size_t bytes = 0;
+    for (const Life& life : simulation::run({.trainers = trainers, .policy = {.grace = 1s}})) {
+      EXPECT_EQ(life.outcome, Outcome{});
+      if (life.replica == 1) bytes = life.bytes;
+    }
+    return bytes;
+  };
+  const std::size_t small = bytes_of_trainer_1(256);
+  const std::size_t large = bytes_of_trainer_1(4096);
+  std::cout << "bytes for each replica: " << small << " of 256, " << large << " of 4096\n";
+  EXPECT_LE(large, 16 * small);
+}
+
+class Leader : public testing::Test, public Coordinator::Links {
+ protected:
+  void send(LinkId link, const Message& message) override { last_[link] = message; }
+  void close(LinkId /*link*/) override {}
+
+  void join(LinkId link, int index, const std::string& job = "job") {
+    const Member member{.replica = {Role::trainer, index}, .node = index};
+    tell(link, message::Hello{
+                   .terms = {.job_id = job, .trainers = 2}, .member = member, .incarnation = link, .patience = 1h});
+    tell(link, message::Idle{std::vector<int>(member.ports_needed(), 1024)});
+  }
+  void tell(LinkId link, const Message& message) { coordinator_.received(link, message); }
+  void wait(Duration time) { coordinator_.tick(time); }
+  template <class T>
+  bool got(LinkId link) {
+    return std::holds_alternative<T>(last_[link]);
+  }
+
+ private:
+  Coordinator coordinator_{*this, {.job_id = "job", .trainers = 2}, {.max_restarts = 1, .replicas_return = true}};
+  std::map<LinkId, Message> last_;
+};
+
+TEST_F(Leader, RefusesAnotherJob) {
+  join(1, 0);
+  join(2, 1, "other");
+  EXPECT_TRUE(got<message::Refused>(2));
+  join(3, 1);
+  EXPECT_TRUE(got<message::Start>(3));
+}
+
+TEST_F(Leader, IgnoresAnOlderAttempt) {
+  join(1, 0);
+  join(2, 1);
+  const Message failure = message::Result{{0, 0}, Outcome::of(Outcome::Kind::worker, 3, "")};
+  tell(2, failure);
+  ASSERT_TRUE(got<message::Stop>(1));
+  for (const LinkId link : {1, 2}) tell(link, message::Idle{{1, 2, 3, 4}});
+  tell(2, failure);
+  EXPECT_TRUE(got<message::Start>(1));
+}
+
+TEST_F(Leader, ReplacesAReplicaOnlyIfItFailsAPing) {
+  join(1, 0);
+  join(2, 1);
+  join(3, 1);
+  tell(2, message::Pong{3});
+  EXPECT_TRUE(got<message::Refused>(3));
+  join(4, 1);
+  wait(6s);
+  EXPECT_TRUE(got<message::Welcome>(4));
+  EXPECT_TRUE(got<message::Stop>(1));
+}
+
+}  // namespace
+}  // namespace muster

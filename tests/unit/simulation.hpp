@@ -1,0 +1,29 @@
+// Runs the real Coordinator and Participants against a simulated clock, network and workers.
+#pragma once
+
+#include "rendezvous/messages.hpp"
+
+namespace muster::simulation {
+
+struct Scenario {
+  std::uint64_t seed = 0;
+  int trainers = 2;
+  int stages = 1;
+  int faults = 0;           // each a kill, signal or freeze of a random replica at a random time
+  int failure_percent = 0;  // of each replica's workers, in each round
+  Policy policy;
+};
+
+/// One process. A replica that comes back has another.
+struct Life {
+  int replica = 0;
+  bool harmed = false;  // killed, frozen or signalled
+  std::vector<Round> rounds;
+  std::optional<Outcome> outcome;
+  std::size_t bytes = 0;  // sent and received
+};
+
+/// Stops when every process has exited, been killed or been frozen, or else after a simulated hour.
+std::vector<Life> run(const Scenario& scenario);
+
+}  // namespace muster::simulation

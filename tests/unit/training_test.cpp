@@ -1,0 +1,121 @@
+#include "generators.hpp"
+#include "support.hpp"
+#include "train/checkpoints.hpp"
+#include "train/idx.hpp"
+#include "train/lanes.hpp"
+
+namespace muster::train {
+namespace {
+
+using testing::HasSubstr;
+
+std::vector<std::vector<int>> rows_by_step(int rows, int batch_size, int world_size, int epoch) {
+  std::vector<std::vector<int>> steps;
+  for (int rank = 0; rank < world_size; ++rank) {
+    const Lanes lanes(rows, batch_size, 7, rank, world_size);
+    const auto order = lanes.order(epoch);
+    steps.resize(lanes.steps_per_epoch());
+    for (int step = 0; step < lanes.steps_per_epoch(); ++step) {
+      for (int at = 0; at < lanes.own_rows_in(step); ++at)
+        steps[step].push_back(lanes.own_rows().at(order.at(step * lanes.own_lanes() + at)));
+    }
+  }
+  return steps;
+}
+
+RC_GTEST_PROP(Lanes, UseEveryRowOnceAndIgnoreTheWorldSize, ()) {
+  const int rows = any_between(1, 300);
+  const int batch_size = any_between(1, 40);
+  const int epoch = any_between(0, 3);
+  const auto alone = rows_by_step(rows, batch_size, 1, epoch);
+  RC_ASSERT(rows_by_step(rows, batch_size, any_between(2, 7), epoch) == alone);
+  std::vector<int> uses(rows);
+  for (const auto& step : alone) {
+    for (const int row : step) ++uses.at(row);
+  }
+  RC_ASSERT(std::ranges::count(uses, 1) == rows);
+}
+
+TEST(Lanes, ShuffleAnewEachEpoch) { EXPECT_NE(rows_by_step(100, 10, 1, 0), rows_by_step(100, 10, 1, 1)); }
+
+std::vector<float> read_idx(const std::string& bytes) {
+  const ScratchFolder folder("/dev/shm");
+  write_file(folder.path() / "file", bytes);
+  IdxReader reader(folder.path() / "file");
+  std::vector<float> values(std::size_t{1} * reader.rows() * reader.width());
+  for (std::size_t at = 0; at < values.size(); at += reader.width()) reader.read_row(&values[at]);
+  return values;
+}
+
+TEST(Idx, ReadsBigEndianNumbers) {
+  using namespace std::string_literals;
+  EXPECT_EQ(read_idx("\0\0\x0B\x01\0\0\0\x02\x01\x02\xff\xfe"s), (std::vector<float>{258, -2}));
+  EXPECT_EQ(read_idx("\0\0\x0D\x01\0\0\0\x01\x3f\xc0\0\0"s), std::vector<float>{1.5});
+  EXPECT_THAT(error_of([] { read_idx("\0\0\x0D\x01\0\0\0\x01\x7f\xc0\0\0"s); }), HasSubstr("NaN"));
+}
+
+RC_GTEST_PROP(Idx, DamagedFilesAreRefusedOrReadWhole, ()) {
+  const std::string bytes = damaged(std::string("\0\0\x08\x02\0\0\0\x03\0\0\0\x04", 12) + std::string(12, 'x'));
+  std::vector<float> values;
+  const std::string error = error_of([&] { values = read_idx(bytes); });
+  RC_ASSERT((error.empty() ? values.size() + 12 == bytes.size() : contains(error, "/file")));
+}
+
+class CheckpointFolder : public testing::Test {
+ protected:
+  [[nodiscard]] Checkpoints open(const std::string& seed = "1") const { return {folder_.path(), {{"--seed", seed}}}; }
+
+  void save_steps(int last) {
+    Checkpoints checkpoints = open();
+    for (int step = 1; step <= last; ++step)
+      checkpoints.save({step, {1.0F * static_cast<float>(step), 2}, {3, 4}, {5, 6}});
+  }
+  [[nodiscard]] std::int64_t newest_step() const {
+    const auto state = open().load(2, [](const std::string& /*note*/) {});
+    EXPECT_TRUE(!state || (state->parameters == std::vector{static_cast<float>(state->step), 2.0F}));
+    return state ? state->step : 0;
+  }
+  [[nodiscard]] std::vector<fs::path> files() const {
+    std::vector<fs::path> paths(fs::directory_iterator(folder_.path()), {});
+    std::ranges::sort(paths);
+    return paths;
+  }
+
+ private:
+  ScratchFolder folder_{"/dev/shm"};
+};
+
+TEST_F(CheckpointFolder, KeepsTheNewestTwo) {
+  save_steps(12);
+  EXPECT_EQ(newest_step(), 12);
+  EXPECT_EQ(files().size(), 4U);
+}
+
+RC_GTEST_FIXTURE_PROP(CheckpointFolder, FallsBackWhenTheNewestDataIsDamaged, ()) {
+  save_steps(2);
+  const std::string whole = read_file(files().back()).value_or("");
+  const std::string broken = damaged(whole);
+  RC_PRE(broken != whole);
+  write_file(files().back(), broken);
+  RC_ASSERT(newest_step() == 1);
+}
+
+TEST_F(CheckpointFolder, NeedsAWholeManifest) {
+  save_steps(2);
+  const fs::path manifest = files().at(2);
+  fs::resize_file(manifest, fs::file_size(manifest) / 2);
+  EXPECT_EQ(newest_step(), 1);
+  fs::remove(manifest);
+  EXPECT_EQ(newest_step(), 1);
+}
+
+TEST_F(CheckpointFolder, RefusesOtherSettingsAndFormats) {
+  save_steps(1);
+  EXPECT_THAT(error_of([&] { std::ignore = open("2").load(2, nullptr); }), HasSubstr("its --seed is '1', not '2'"));
+  write_file(files().front(), R"({"format_version": 2})");
+  EXPECT_THAT(error_of([&] { std::ignore = newest_step(); }), HasSubstr("format version is '2'"));
+  EXPECT_EQ(files().size(), 2U);
+}
+
+}  // namespace
+}  // namespace muster::train

@@ -1,0 +1,67 @@
+# shellcheck shell=bash disable=SC2034
+# What ./dev installs: Debian's packages, and pinned tools and frameworks in a cache outside the checkout.
+
+cache=${MUSTER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/muster}
+export MUSTER_CACHE=$cache
+python_tools=$cache/tools/bin
+
+build_packages=(
+  g++ cmake ninja-build ccache pkg-config
+  libboost1.81-dev libboost-program-options1.81-dev rapidjson-dev libspdlog-dev libsodium-dev zlib1g-dev
+  libpmix-dev libopenmpi-dev openmpi-bin libdnnl-dev libgtest-dev libgmock-dev librapidcheck-dev
+)
+
+need_packages() {
+  local missing=() package as_root=()
+  if ! command -v dpkg-query >/dev/null; then
+    echo "dev: this is not Debian; make sure that you have the like of: $*" >&2
+    return
+  fi
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "dev: installing ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# A folder in the cache is current if it holds a copy of the list that it was made from.
+is_current() {
+  cmp -s "$1" "$2/made-from.txt"
+}
+
+need_python_tools() {
+  local list=tools/environments/tools.txt folder=$cache/tools
+  is_current $list "$folder" && return
+  need_packages python3-venv
+  python3 -m venv --clear "$folder"
+  "$folder/bin/pip" install --quiet --requirement $list
+  cp $list "$folder/made-from.txt"
+}
+
+# Without micromamba, the tests' PyTorch comes from PyPI. That build is larger, as it brings CUDA along.
+install_torch_by_pip() {
+  need_packages python3-venv
+  python3 -m venv "$1"
+  "$1/bin/pip" install --quiet torch==2.13.0 numpy safetensors==0.8.0
+}
+
+need_environment() {
+  local list=tools/environments/$1.txt folder=$cache/$1
+  is_current "$list" "$folder" && return
+  echo "dev: installing the $1 environment into $folder" >&2
+  rm -rf "$folder"
+  if command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --prefix "$folder" --channel conda-forge --file "$list"
+    # conda-forge builds DeepSpeed for CUDA only.
+    [[ $1 != libraries ]] || DS_ACCELERATOR=cpu "$folder/bin/pip" install --quiet deepspeed==0.17.6
+  elif [[ $1 == torch ]]; then
+    install_torch_by_pip "$folder"
+  else
+    echo "dev: the frameworks come from conda-forge; install micromamba first" >&2
+    return 1
+  fi
+  cp "$list" "$folder/made-from.txt"
+}
