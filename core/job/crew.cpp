@@ -12,6 +12,7 @@ using Kind = Outcome::Kind;
 
 // After a failure there is nothing to save, and TensorFlow and JAX ignore SIGTERM.
 constexpr Duration grace_after_failure = 3s;
+constexpr Duration grace_for_leftovers = 1s;
 constexpr Duration stop_poll_interval = 10ms;
 
 Strings description_for_workers(const JobSetup& setup) {
@@ -119,8 +120,14 @@ fs::path Crew::metrics_file(const Launch& launch) const {
   return around_.scratch / cat("metrics-", join(split(launch.name, " "), "-"), ".jsonl");
 }
 
-void Crew::exited(const Process& process, Exit exit) {
-  if (stopped_) return check_stopped();
+void Crew::exited(Process& process, Exit exit) {
+  if (stopped_) {
+    // It chose to exit, so it is no shell that was cut down above a child that is still saving.
+    if (exit.signal == 0)
+      process.sweep =
+          around_.supervisor.loop().after(grace_for_leftovers, [&process] { process.child->signal_group(SIGKILL); });
+    return check_stopped();
+  }
   const bool is_service = process.launch.kind == Launch::Kind::service;
   if (exit.status() != 0 || is_service) {
     Outcome outcome =
@@ -194,6 +201,7 @@ void Crew::kill() {
   stop_deadline_.reset();
   forward(SIGKILL);
   kill_descendants();
+  for (Process& process : processes_) process.sweep.reset();
   around_.supervisor.loop().post(stopped_);
 }
 

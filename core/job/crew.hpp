@@ -40,6 +40,7 @@ class Crew {
   struct Process {
     Launch launch;
     std::optional<Child> child;
+    Subscription sweep;  // kills what it left behind
   };
 
   void guarded(const Callback& step);
@@ -48,7 +49,7 @@ class Crew {
   void start_services();
   void start_workers();
   void start(Process& process);
-  void exited(const Process& process, Exit exit);
+  void exited(Process& process, Exit exit);
   void blame(const Process* process, int rank, Outcome outcome);
   void conclude(const Outcome& outcome);
   void check_stopped();

@@ -130,11 +130,11 @@ void Coordinator::lose(Replica replica, const std::string& reason) {
   if (phase_ >= Phase::ending) {
     if (!seat.finished) --unfinished_;
   } else if (!seating_.awaits(replica) || !roster_) {
-    broadcast(Notice{lost.summary});
+    if (!seat.leaving) broadcast(Notice{lost.summary});
   } else if (!policy_.replicas_return) {
     end(lost);
-  } else if (phase_ == Phase::running || round_.stage > 0) {
-    gather_again(lost, {round_.attempt + 1, 0});
+  } else {
+    end_attempt(lost);
   }
   if (seat.rival) admit(seat.rival->link, seat.rival->hello);
 }
@@ -159,7 +159,7 @@ void Coordinator::handle(Seat& seat, const Idle& idle) {
   const auto is_port = [](int port) { return port > 0 && port <= max_port; };
   if (std::ssize(idle.ports) != seat.hello.member.ports_needed() || !std::ranges::all_of(idle.ports, is_port)) return;
   seat.hello.member.ports = idle.ports;
-  if (phase_ == Phase::gathering) seating_.set_idle(seat, true);
+  if (phase_ == Phase::gathering) seating_.set_idle(seat, !seat.leaving);
   if (phase_ == Phase::running && !seating_.awaits(seat.replica())) links_.send(seat.link, Start{roster_});
 }
 
@@ -173,26 +173,27 @@ void Coordinator::handle(Seat& seat, const Result& result) {
 
 void Coordinator::handle(Seat& seat, const Leaving& leaving) {
   if (phase_ >= Phase::ending) return;
-  const Replica replica = seat.replica();
-  const bool matters = seating_.awaits(replica) && (roster_ || replica.is_leader());
+  const bool matters = seating_.awaits(seat.replica()) && (roster_ || seat.replica().is_leader());
   if (matters && !policy_.replicas_return) return end(leaving.outcome);
-  const Seat left = seating_.vacate(replica);
-  if (matters && roster_ && (phase_ == Phase::running || round_.stage > 0))
-    gather_again(leaving.outcome, {round_.attempt + 1, 0});
-  links_.send(left.link, Release{});
-  if (replica.is_leader()) phase_ = Phase::over;  // The others wait for its successor.
-  if (left.rival) admit(left.rival->link, left.rival->hello);
+  // It keeps its seat until it has gone: its workers may need an all-gather in order to save.
+  seat.leaving = true;
+  seating_.set_idle(seat, false);
+  if (matters) end_attempt(leaving.outcome);
+  links_.send(seat.link, Release{});
 }
 
+// Also while the round is being stopped. MPI_Finalize, for one, needs an all-gather.
 void Coordinator::handle(Seat& seat, const Contribute& contribution) {
-  if (!in_round(contribution.round) || !seat.replica().is_trainer()) return;
+  if (!roster_ || contribution.round != roster_->round || !seat.replica().is_trainer()) return;
   const auto parts = gathers_.add(seat.replica().index, contribution);
   if (!parts) return;
   Strings ordered;
   for (const auto& [trainer, bytes] : *parts) ordered.push_back(bytes);
-  const Message gathered = Gathered{round_, contribution.key, std::make_shared<const Strings>(std::move(ordered))};
-  for (const auto& [trainer, bytes] : *parts)
-    links_.send(seating_.find(Replica{Role::trainer, trainer})->link, gathered);
+  const Message gathered =
+      Gathered{contribution.round, contribution.key, std::make_shared<const Strings>(std::move(ordered))};
+  for (const auto& [trainer, bytes] : *parts) {
+    if (const Seat* party = seating_.find(Replica{Role::trainer, trainer})) links_.send(party->link, gathered);
+  }
 }
 
 void Coordinator::handle(Seat& /*seat*/, const Active& /*active*/) { last_activity_ = now_; }
@@ -204,7 +205,7 @@ void Coordinator::handle(Seat& seat, const Done& /*done*/) {
 void Coordinator::handle(Seat& seat, const Ping& ping) { links_.send(seat.link, Pong{ping.token}); }
 
 void Coordinator::handle(Seat& seat, const Pong& pong) {
-  if (!seat.rival || seat.rival->link != pong.token) return;
+  if (!seat.rival || seat.rival->link != pong.token || seat.leaving) return;
   seat.rival.reset();
   refuse(pong.token, cat("there already is a ", seat.name(), ", and it is alive"));
 }
@@ -258,6 +259,11 @@ void Coordinator::conclude(const Outcome& outcome) {
   } else {
     end(outcome);
   }
+}
+
+// Without using up a restart. Between two attempts there is none to end.
+void Coordinator::end_attempt(const Outcome& cause) {
+  if (phase_ == Phase::running || round_.stage > 0) gather_again(cause, {round_.attempt + 1, 0});
 }
 
 void Coordinator::gather_again(const Outcome& cause, Round next) {

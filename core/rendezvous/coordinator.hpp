@@ -49,6 +49,7 @@ class Coordinator {
   void finish(Seat& seat);
   void suspect(const Outcome& outcome);
   void conclude(const Outcome& outcome);
+  void end_attempt(const Outcome& cause);
   void gather_again(const Outcome& cause, Round next);
   void end(const Outcome& outcome);
   void release();

@@ -19,6 +19,7 @@ struct Seat {
   message::Hello hello;
   Time heard{};
   bool idle = false;
+  bool leaving = false;
   bool finished = false;  // with this round, or once the job is ending, with the job
   std::optional<Rival> rival;
 

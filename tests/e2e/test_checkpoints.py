@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from harness import MUSTER, Cluster, Process, muster, run, statuses, succeeded
 
-OPTIONS = ["--hidden", "64,32", "--epochs", 400, "--batch-size", 100, "--device", "cpu"]
+OPTIONS = ["--hidden", "64,32", "--epochs", 400, "--batch-size", 100, "--device", "cpu", "--grace", "1h"]
 
 
 def model(folder):
@@ -93,3 +93,11 @@ def test_a_full_disk_fails_the_job_and_keeps_the_last_checkpoint(small_data):
     assert done.returncode == 1
     assert "No space left on device" in done.stderr.splitlines()[-1]
     assert "resuming from step 1 " in succeeded(muster(*words, "--checkpoint-dir", "kept/c"))
+
+
+def test_sigterm_on_one_node_saves_and_ends_all_without_sigkill(small_data):
+    replicas = Cluster(2, "train", "--data", small_data, *OPTIONS).start_all()
+    replicas[0].wait_for("epoch 3/")
+    replicas[1].signal(signal.SIGTERM)
+    assert statuses(replicas) == [143, 143]
+    assert "stopped at step" in replicas[0].output

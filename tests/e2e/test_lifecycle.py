@@ -128,7 +128,7 @@ def test_nothing_outlives_the_job_or_holds_its_output(status):
 
 @pytest.mark.parametrize("signalled", [[0], [1], [0, 1]])
 def test_sigterm_reaches_every_worker_once(signalled):
-    replicas = all_up(Cluster(2, "run", "--", *TRAPS))
+    replicas = all_up(Cluster(2, "run", "--grace", "1h", "--", *TRAPS))
     for index in signalled:
         replicas[index].signal(signal.SIGTERM)
     assert statuses(replicas) == [143, 143]

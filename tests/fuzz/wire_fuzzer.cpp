@@ -13,11 +13,13 @@ class NoLinks final : public Coordinator::Links {
 void fuzz(std::string_view bytes) {
   constexpr int trainers = 3;
   NoLinks links;
-  Coordinator coordinator(links, {.trainers = trainers, .stages = 2}, {.max_restarts = 1, .replicas_return = bytes.size() % 2 == 0});
+  Coordinator coordinator(links, {.trainers = trainers, .stages = 2},
+                          {.max_restarts = 1, .replicas_return = bytes.size() % 2 == 0});
   // A fuzzer would rarely find a valid greeting, so the job starts out running.
   for (int index = 0; index < trainers; ++index) {
     const Member member{.replica = {Role::trainer, index}, .node = index};
-    coordinator.received(index, message::Hello{.terms = {.trainers = trainers, .stages = 2}, .member = member, .patience = 1h});
+    coordinator.received(
+        index, message::Hello{.terms = {.trainers = trainers, .stages = 2}, .member = member, .patience = 1h});
     coordinator.received(index, message::Idle{std::vector<int>(member.ports_needed(), 1024)});
   }
   for (Time now{}; bytes.size() >= 2;) {
