@@ -2,6 +2,7 @@
 
 #include <array>
 #include <csignal>
+#include <ranges>
 
 namespace muster {
 
@@ -10,10 +11,13 @@ bool looks_like_victim(const Strings& last_lines) {
   static constexpr std::array symptoms = {"CONNECTION RESET",      "CONNECTIONRESET",  "CLOSED BY PEER",
                                           "CLOSED BY REMOTE PEER", "BROKEN PIPE",      "BROKENPIPE",
                                           "REMOTE PROCESS EXITED", "SOCKET CLOSED",    "HOROVOD HAS BEEN SHUT DOWN",
-                                          "CONNECTION CLOSED",     "UNAVAILABLEERROR", "FAILED TO RECV",
-                                          "CONNECTION REFUSED"};
-  const std::string text = upper(join(last_lines, "\n"));
-  return std::ranges::any_of(symptoms, [&](const char* symptom) { return contains(text, symptom); });
+                                          "CONNECTION CLOSED",     "UNAVAILABLEERROR", "FAILED TO RECV"};
+  for (const std::string& written : last_lines | std::views::reverse) {
+    const std::string line = upper(written);
+    if (std::ranges::any_of(symptoms, [&](const char* symptom) { return contains(line, symptom); })) return true;
+    if (contains(line, "ERROR: ")) return false;  // Its last error is another, whatever came before.
+  }
+  return false;
 }
 
 std::string MemoryWatch::explain(Exit exit) const {

@@ -48,7 +48,15 @@ void set_tf_config(const Situation& situation, Launch& launch) {
 
 Plan tensorflow_plan(const Situation& situation) {
   Plan plan = plain_plan(situation);
-  for (Launch& launch : plan.launches) set_tf_config(situation, launch);
+  // TensorFlow sizes its pools by the affinity mask alone, and on one core ParameterServerStrategy deadlocks: its
+  // operations wait for each other in the only thread.
+  constexpr int fewest_inter_op_threads = 4;
+  for (Launch& launch : plan.launches) {
+    set_tf_config(situation, launch);
+    const auto threads = static_cast<int>(parse_integer(launch.env.at("OMP_NUM_THREADS")).value_or(situation.cpus));
+    launch.env.try_emplace("TF_NUM_INTRAOP_THREADS", cat(threads));
+    launch.env.try_emplace("TF_NUM_INTEROP_THREADS", cat(std::max(threads, fewest_inter_op_threads)));
+  }
   return plan;
 }
 

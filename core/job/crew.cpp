@@ -111,10 +111,14 @@ void Crew::start(Process& process) {
     pmi_socket = mpi_->connect_pmi1(launch.rank, command.env);
     command.inherited_fd = pmi_socket.get();
   }
-  const bool alone = processes_.size() == 1 && around_.setup.topology.counts == Counts{};
-  process.child.emplace(around_.supervisor, command, alone ? "" : cat('[', launch.name, "] "),
+  process.child.emplace(around_.supervisor, command, alone() ? "" : cat('[', launch.name, "] "),
                         [this, &process](Exit exit) { exited(process, exit); });
 }
+
+bool Crew::alone() const { return processes_.size() == 1 && around_.setup.topology.counts == Counts{}; }
+
+// Redacted here, since the other replicas may not know this one's secrets.
+Strings Crew::last_lines(const Process& process) const { return process.child->last_lines(around_.log.redact()); }
 
 fs::path Crew::metrics_file(const Launch& launch) const {
   return around_.scratch / cat("metrics-", join(split(launch.name, " "), "-"), ".jsonl");
@@ -136,7 +140,7 @@ void Crew::exited(Process& process, Exit exit) {
     outcome.signal = exit.signal;
     // Dask's workers exit with 0 when their scheduler is killed.
     outcome.follow_on =
-        exit.status() == 0 || (exit.signal != SIGKILL && looks_like_victim(process.child->last_lines()));
+        exit.status() == 0 || (!alone() && exit.signal != SIGKILL && looks_like_victim(last_lines(process)));
     return blame(&process, process.launch.rank, outcome);
   }
   if (mpi_) mpi_->succeeded(process.launch.rank);
@@ -157,9 +161,7 @@ void Crew::blame(const Process* process, int rank, Outcome outcome) {
   std::string who = rank >= 0 ? cat("rank ", rank) : outcome.replica;
   if (process != nullptr) {
     who = process->launch.name;
-    // Redacted here, since the other replicas may not know this one's secrets.
-    for (const std::string& line : process->child->last_lines())
-      outcome.last_lines.push_back(around_.log.redact()(line));
+    outcome.last_lines = last_lines(*process);
   }
   const std::string where = member_ == nullptr ? outcome.host : cat("node ", outcome.node, " (", outcome.host, ')');
   outcome.summary = cat(who, " on ", where, ' ', outcome.summary);
@@ -229,7 +231,7 @@ void Crew::log_process_states() const {
     for (const ProcessInfo& info : process_tree(process.child->pid())) {
       if (states.size() < most_shown) states.push_back(info.text());
     }
-    const Strings lines = process.child->last_lines();
+    const Strings lines = last_lines(process);
     around_.log.warn(
         cat(process.launch.name, ": ", join(states, "; "), lines.empty() ? "" : "; its last line: " + lines.back()));
   }

@@ -54,6 +54,8 @@ class Crew {
   void conclude(const Outcome& outcome);
   void check_stopped();
   void log_process_states() const;
+  [[nodiscard]] bool alone() const;
+  [[nodiscard]] Strings last_lines(const Process& process) const;
   [[nodiscard]] fs::path metrics_file(const Launch& launch) const;
 
   Surroundings around_;

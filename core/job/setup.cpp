@@ -22,6 +22,10 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
       env(std::move(inherited)),
       cpus(cpus_after_widening(env)),
       gpus(options.uses_gpus ? static_cast<int>(visible_gpus(env).size()) : 0) {
+  // A worker may change its working folder.
+  for (std::string* folder : {&topology.dirs.model, &topology.dirs.checkpoint, &topology.dirs.logs}) {
+    if (!folder->empty() && !contains(*folder, "://")) *folder = fs::absolute(*folder);
+  }
   const Framework& framework = *options.framework;
   const int servers = framework.uses_servers ? topology.counts.ps : 0;
   policy = {.join_timeout = options.join_timeout,

@@ -22,7 +22,7 @@ class Child {
 
   /// Grows while it writes, or would if the reader kept up.
   [[nodiscard]] std::uint64_t activity() const { return activity_; }
-  [[nodiscard]] Strings last_lines() const { return tail_.lines(label_); }
+  [[nodiscard]] Strings last_lines(const Redactor& redact) const { return tail_.lines(label_, redact); }
 
  private:
   struct Pipe {

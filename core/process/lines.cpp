@@ -21,10 +21,7 @@ std::string printable(std::string_view line) {
       text += static_cast<unsigned char>(line[at]) < ' ' && line[at] != '\t' ? '?' : line[at];
     }
   }
-  if (text.size() <= tail_line_length) return text;
-  // Between words, so that no secret is cut into a part that the redactor would not know.
-  const auto blank = text.rfind(' ', tail_line_length);
-  return text.substr(0, blank == std::string::npos ? 0 : blank) + " ...";
+  return text.size() <= tail_line_length ? text : text.substr(0, tail_line_length) + "...";
 }
 
 }  // namespace
@@ -67,11 +64,13 @@ void LineLabeller::end_line(std::string& out, std::string_view last_part, std::s
 void OutputTail::append(std::string_view bytes) {
   bytes_ += bytes.substr(bytes.size() - std::min(bytes.size(), 2 * tail_bytes));
   if (bytes_.size() < 2 * tail_bytes) return;
-  const auto blank = bytes_.find_first_of(" \n", bytes_.size() - tail_bytes);
-  bytes_.erase(0, blank == std::string::npos ? bytes_.size() - tail_bytes : blank);
+  // At a blank if one is near, so that no secret is cut into a part that the redactor would not know.
+  const std::size_t cut = bytes_.size() - tail_bytes;
+  const auto blank = bytes_.find_first_of(" \n", cut);
+  bytes_.erase(0, blank < cut + tail_bytes / 2 ? blank : cut);
 }
 
-std::vector<std::string> OutputTail::lines(std::string_view label) const {
+Strings OutputTail::lines(std::string_view label, const Redactor& redact) const {
   Strings lines;
   std::string_view rest = bytes_;
   while (!rest.empty() && lines.size() < tail_lines) {
@@ -79,7 +78,7 @@ std::vector<std::string> OutputTail::lines(std::string_view label) const {
     std::string_view line = rest.substr(end_of_previous + 1);
     rest = rest.substr(0, end_of_previous == std::string_view::npos ? 0 : end_of_previous);
     if (line.starts_with(label)) line.remove_prefix(label.size());
-    if (!trim(line).empty()) lines.push_back(printable(line));
+    if (!trim(line).empty()) lines.push_back(printable(redact(std::string(line))));
   }
   std::ranges::reverse(lines);
   return lines;

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <string>
-#include <vector>
+#include "base/secrets.hpp"
 
 namespace muster {
 
@@ -32,8 +31,8 @@ class LineLabeller {
 class OutputTail {
  public:
   void append(std::string_view bytes);
-  /// The last few non-blank lines, without `label`, shortened and made printable.
-  [[nodiscard]] std::vector<std::string> lines(std::string_view label) const;
+  /// The last few non-blank lines, without `label`, redacted, shortened and made printable.
+  [[nodiscard]] Strings lines(std::string_view label, const Redactor& redact) const;
 
  private:
   std::string bytes_;

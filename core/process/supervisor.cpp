@@ -33,11 +33,7 @@ void Supervisor::read_signal() {
   if (::read(signals_.get(), &info, sizeof info) != sizeof info) return;
   const int signal = static_cast<int>(info.ssi_signo);
   if (signal == SIGCHLD) return reap();
-  if (signal == init_died_signal) {
-    // Without a word to the other replicas: to them this one was killed, and its workers did not fail.
-    kill_descendants();
-    throw Killed();
-  }
+  if (signal == init_died_signal) throw Killed();
   if (signal != SIGTSTP && signal_handler_) signal_handler_(signal);
 }
 
@@ -56,6 +52,8 @@ int supervise(const Environment& env, const std::function<int(Supervisor&)>& wor
     try {
       return work(*supervisor);
     } catch (const Killed&) {
+      // Only now, with our connections closed: the other replicas must hear of the loss before its victims fail.
+      kill_descendants();
       return exit_status::after_signal(SIGKILL);
     }
   });

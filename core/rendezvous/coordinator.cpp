@@ -205,6 +205,8 @@ void Coordinator::handle(Seat& seat, const Done& /*done*/) {
 void Coordinator::handle(Seat& seat, const Ping& ping) { links_.send(seat.link, Pong{ping.token}); }
 
 void Coordinator::handle(Seat& seat, const Pong& pong) {
+  if (pong.token == roll_call_ && phase_ == Phase::running && verdict_ && --unanswered_ == 0)
+    return conclude(Outcome(*verdict_));
   if (!seat.rival || seat.rival->link != pong.token || seat.leaving) return;
   seat.rival.reset();
   refuse(pong.token, cat("there already is a ", seat.name(), ", and it is alive"));
@@ -236,18 +238,34 @@ void Coordinator::finish(Seat& seat) {
   if (!seating_.awaits(seat.replica()) || std::exchange(seat.finished, true)) return;
   if (seat.replica().is_trainer()) gathers_.retire(seat.replica().index);
   if (--unfinished_ == 0) return conclude({});
-  if (policy_.leader_decides && seat.replica().is_leader() && !verdict_) {
+  if (seat.replica().role == Role::ps && !verdict_) {
+    // Unless the leader is about to finish too.
+    Outcome early = about(seat, Kind::worker, exit_status::failure, "exited with status 0 before the work was done");
+    early.follow_on = true;
+    suspect(early);
+  } else if (policy_.leader_decides && seat.replica().is_leader() && (!verdict_ || verdict_->follow_on)) {
     verdict_ = Outcome{};
     deadline_ = now_ + wait_for_servers;
   }
 }
 
 void Coordinator::suspect(const Outcome& outcome) {
-  if (verdict_ && !verdict_->failed()) return conclude({});  // A server that fails once its work is done harms nothing.
-  if (!outcome.follow_on) return conclude(outcome);
-  if (verdict_) return;
+  if (verdict_ && !verdict_->failed()) {
+    broadcast(Notice{outcome.summary + ", but the leader's work was done already"});
+    return conclude({});
+  }
+  if (verdict_ && (outcome.follow_on || !verdict_->follow_on)) return;
   verdict_ = outcome;
   deadline_ = now_ + wait_for_culprit;
+  if (outcome.follow_on) return;
+  // A roll call: if a replica has just been killed, that is the cause, whatever its peers' workers say.
+  unanswered_ = 0;
+  ++roll_call_;
+  for (const auto& [replica, seat] : seating_.all()) {
+    if (!seating_.awaits(replica)) continue;
+    links_.send(seat.link, Ping{roll_call_});
+    ++unanswered_;
+  }
 }
 
 void Coordinator::conclude(const Outcome& outcome) {
@@ -271,6 +289,7 @@ void Coordinator::gather_again(const Outcome& cause, Round next) {
   phase_ = Phase::gathering;
   round_ = next;
   verdict_.reset();
+  ++roll_call_;
   patience_ = policy_.join_timeout;
   // Only a signalled replica and its peers' workers may take the whole grace period to go.
   deadline_ = now_ + patience_ + (cause.kind == Kind::lost ? 0s : policy_.grace);

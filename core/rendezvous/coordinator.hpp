@@ -69,6 +69,9 @@ class Coordinator {
   std::optional<Outcome> verdict_;  // while running: how the round ends at deadline_, unless something better comes
   Outcome outcome_;                 // once ending
 
+  std::uint64_t roll_call_ = std::uint64_t{1} << 63U;  // a ping's token, clear of the link ids that rivals use
+  int unanswered_ = 0;
+
   Time now_{};
   Time deadline_;  // of the phase
   Duration patience_;

@@ -91,7 +91,11 @@ class LeaderTransport final : public Transport, Coordinator::Links {
     const auto verdict = handshake::judge(token_, connection.challenge, wire::decode<handshake::Response>(*bytes));
     connection.trusted = verdict.accepted;
     connection.stream->send(wire::frame(verdict));
-    if (!verdict.accepted) close(link);
+    if (verdict.accepted) return;
+    close(link);
+    // Once, so that a stranger cannot flood the log.
+    if (!std::exchange(told_of_token_, true))
+      send(own_link, message::Notice{cat("refused a replica: its ", handshake::token_variable, " differs")});
   }
 
   EventLoop& loop_;
@@ -104,6 +108,7 @@ class LeaderTransport final : public Transport, Coordinator::Links {
   std::map<LinkId, Connection> connections_;
   std::map<LinkId, Time> strangers_;  // those that have not said hello, and since when; oldest first
   LinkId last_link_ = own_link;
+  bool told_of_token_ = false;
   Time now_{};
 };
 

@@ -73,7 +73,9 @@ std::string Seating::missing() const {
        {std::pair{Role::trainer, terms_.trainers}, std::pair{Role::ps, terms_.servers}}) {
     for (Replica replica{role, 0}; replica.index < expected; ++replica.index) {
       const auto seat = seats_.find(replica);
-      if ((seat == seats_.end() || !seat->second.idle) && ++count <= most_named) names.push_back(replica.name());
+      const bool absent = seat == seats_.end();
+      if ((absent || !seat->second.idle) && ++count <= most_named)
+        names.push_back(replica.name() + (absent ? "" : " (stopping its workers)"));
     }
   }
   return cat(join(names, ", "), count > most_named ? cat(" and ", count - most_named, " more") : "");

@@ -17,6 +17,9 @@ class CudaBackend : public NcclStream {
     row_totals_.reset(memory);
   }
 
+  // Before the members free their memory, which would wait for a collective that may never end.
+  ~CudaBackend() { abandon(); }
+
   void allocate(std::size_t bytes, void** memory) {
     check(cudaMalloc(memory, std::max<std::size_t>(bytes, 1)),
           cat("allocating ", bytes >> 20U, " MiB on the GPU").c_str());

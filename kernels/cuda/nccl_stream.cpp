@@ -36,7 +36,7 @@ NcclStream::NcclStream(const Options& options) : options_(options), description_
 }
 
 NcclStream::~NcclStream() {
-  if (communicator_ != nullptr) ncclCommAbort(communicator_);
+  abandon();
   cudaStreamDestroy(stream_);
 }
 
@@ -113,8 +113,12 @@ void NcclStream::wait(const char* what, const std::function<bool(ncclResult_t st
   }
 }
 
-void NcclStream::abort(const std::string& reason) {
+void NcclStream::abandon() {
   if (communicator_ != nullptr) ncclCommAbort(std::exchange(communicator_, nullptr));
+}
+
+void NcclStream::abort(const std::string& reason) {
+  abandon();
   throw failure(reason);
 }
 

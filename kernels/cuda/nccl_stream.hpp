@@ -27,6 +27,8 @@ class NcclStream {
   static void make_id(MeetingId* id);
   void connect(const MeetingId* id);
   void disconnect();
+  /// Ends whatever the communicator is doing, without waiting for the other ranks.
+  void abandon();
 
   void all_reduce(float* data, std::size_t count);
   void reduce_scatter(const float* data, float* out, std::size_t shard);

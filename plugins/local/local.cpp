@@ -42,14 +42,20 @@ Topology from_ranks(const kit::Host& host, const kit::Ranks& ranks, bool under_m
 
 // Running such a job as several jobs of one would waste the cluster and look like success.
 void refuse_unknown_clusters(const kit::Host& host) {
+  const auto refuse_unless = [&](const char* name, bool harmless) {
+    if (!host.has(name) || harmless) return;
+    throw input_error(name, " is ", excerpt(host.env(name)),
+                      ", so this looks like one replica of several, but no plugin ",
+                      "knows the platform; pass --nodes, --node-rank and --leader, or --nodes 1 to run alone");
+  };
   for (const char* size : {"SLURM_STEP_NUM_TASKS", "PET_NNODES", "AWS_BATCH_JOB_NUM_NODES", "JAX_NUM_PROCESSES",
-                           "SM_HOST_COUNT", "AZUREML_NODE_COUNT", "MV2_COMM_WORLD_SIZE"}) {
-    if (host.has(size) && trim(host.env(size)) != "1") {
-      throw input_error(size, " is ", excerpt(host.env(size)),
-                        ", so this looks like one replica of several, but no plugin ",
-                        "knows the platform; pass --nodes, --node-rank and --leader, or --nodes 1 to run alone");
-    }
+                           "AZUREML_NODE_COUNT", "MV2_COMM_WORLD_SIZE"}) {
+    refuse_unless(size, trim(host.env(size)) == "1");
   }
+  // A batch script has these too, but runs once, as task 0 and outside any step.
+  refuse_unless("SLURM_NTASKS", host.env("SLURM_NTASKS") == "1" || !host.has("SLURM_STEP_NODELIST"));
+  refuse_unless("SLURM_PROCID", host.env("SLURM_PROCID") == "0");
+  refuse_unless("SM_HOSTS", !contains(host.env("SM_HOSTS"), ","));
 }
 
 Topology from_environment(const kit::Host& host) {

@@ -92,7 +92,11 @@ def test_mpi_abort_ends_the_job(environment):
     ids=["lightning", "accelerate", "deepspeed"],
 )
 def test_libraries_on_pytorch_find_their_variables(script):
-    report = "; import torch; t = torch.ones(1); torch.distributed.all_reduce(t); print(f'place {rank} {size} {local} {t.item():.0f}')"
+    report = """
+import torch
+torch.distributed.all_reduce(total := torch.ones(1))
+print(f"place {rank} {size} {local} {total.item():.0f}")
+torch.distributed.destroy_process_group()"""
     output = succeeded(
         job("azureml --distribution mpi", "torch", "--procs-per-node", 2, python("libraries"), "-c", script + report)
     )

@@ -1,5 +1,6 @@
 """How a job ends: failures, signals, lost replicas and restarts."""
 
+import contextlib
 import json
 import os
 import re
@@ -26,7 +27,8 @@ from harness import (
 TRAPS = [
     "sh",
     "-c",
-    "trap 'echo term; sleep 0.3; echo saved; exit 0' TERM; trap 'echo usr' USR1 USR2; echo up; while :; do sleep 600 & wait; done",
+    "trap 'echo term; sleep 0.3; echo saved; exit 0' TERM; trap 'echo usr' USR1 USR2;"
+    "echo up; while :; do sleep 600 & wait; done",
 ]
 
 
@@ -90,6 +92,17 @@ def test_a_killed_replica_takes_its_workers_along_and_is_named(victim, process):
     wait_until(lambda: not live_processes(), "the workers' end")
 
 
+@pytest.mark.parametrize("whole_container", [False, True])
+def test_a_killed_replica_is_the_cause_whatever_its_victim_says(whole_container):
+    os.mkfifo("wire")
+    script = "if [ $RANK = 1 ]; then exec 3>wire; echo up; exec sleep 600; fi; exec <wire; echo up; read x; exit 1"
+    replicas = all_up(Cluster(2, "run", "--", "sh", "-c", script))
+    for pid in family(replicas[1].pid)[: None if whole_container else 1]:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    assert replicas[0].wait() == 69
+
+
 @pytest.mark.parametrize("victim", [0, 1])
 def test_a_frozen_replica_is_noticed(victim):
     replicas = all_up(Cluster(2, "run", "--peer-timeout", "1s", "--", *IDLE))
@@ -137,7 +150,10 @@ def test_sigterm_reaches_every_worker_once(signalled):
 
 
 def test_a_worker_behind_a_shell_gets_more_grace_than_after_a_failure():
-    slow = "import signal,time; signal.signal(15, lambda *_: (time.sleep(4), print('saved'), exit())); print('up'); time.sleep(600)"
+    slow = """import signal, time
+signal.signal(15, lambda *_: (time.sleep(4), print('saved'), exit()))
+print('up')
+time.sleep(600)"""
     replica = Process([MUSTER, "run", "--", "sh", "-c", f'{sys.executable} -c "{slow}"; true']).wait_for("up")
     replica.signal(signal.SIGTERM)
     assert (replica.wait(), "saved" in replica.output) == (143, True)
@@ -158,7 +174,8 @@ def test_user_signals_stop_nothing():
 
 
 def test_as_pid_1_it_reaps_and_obeys_sigterm():
-    script = "orphan=$(sh -c 'true & echo $!'); while [ -e /proc/$orphan ]; do sleep 0.01; done; echo reaped; kill 1; sleep 600"
+    script = """orphan=$(sh -c 'true & echo $!'); while [ -e /proc/$orphan ]; do sleep 0.01; done
+echo reaped; kill 1; sleep 600"""
     done = run(["unshare", "-rpf", "--mount-proc", MUSTER, "run", "--", "sh", "-c", script])
     assert (done.returncode, done.stdout) == (143, "reaped\n")
 
@@ -191,7 +208,7 @@ def test_a_replica_that_the_platform_brings_back_rejoins(victim, number):
     assert all("up 1" in replica.output for replica in replicas)
 
 
-@pytest.mark.parametrize(("server", "status"), [("exec sleep 600", 0), ("exit 6", 6)])
+@pytest.mark.parametrize(("server", "status"), [("exec sleep 600", 0), ("exit 6", 6), ("exit 0", 1)])
 def test_a_parameter_server_is_stopped_but_must_not_die(server, status):
     script = f"[ $MUSTER_ROLE = ps ] && {server}; sleep {600 if status else 0}"
     done = emulate("vertex --ps 1", "run", "--framework", "tensorflow", "--", "sh", "-c", script)

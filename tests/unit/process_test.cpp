@@ -31,11 +31,16 @@ TEST(Lines, TheTailIsShortAndPrintable) {
   OutputTail tail;
   for (int line = 0; line < 5000; ++line) tail.append(cat("> line ", line, '\n'));
   tail.append("> \x1b[31mred\x1b[0m\x07\n> " + std::string(1000, 'x') + "\n");
-  const Strings lines = tail.lines("> ");
+  const Strings lines = tail.lines("> ", Redactor({}));
   ASSERT_EQ(lines.size(), 10U);
   EXPECT_EQ(lines[7], "line 4999");
   EXPECT_EQ(lines[8], "red?");
-  EXPECT_LT(lines[9].size(), 250U);
+  EXPECT_EQ(lines[9], std::string(240, 'x') + "...");
+}
+
+TEST(Victims, AreKnownByTheirLastError) {
+  EXPECT_TRUE(looks_like_victim({"RuntimeError: [gloo] Connection closed by peer", "Warning: not destroyed"}));
+  EXPECT_FALSE(looks_like_victim({"download: connection reset, retrying", "ValueError: bad column"}));
 }
 
 class FakeRoot : public testing::Test {

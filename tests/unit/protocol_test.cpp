@@ -107,6 +107,7 @@ TEST_F(Leader, IgnoresAnOlderAttempt) {
   join(2, 1);
   const Message failure = message::Result{{0, 0}, Outcome::of(Outcome::Kind::worker, 3, "")};
   tell(2, failure);
+  wait(3s);
   ASSERT_TRUE(got<message::Stop>(1));
   for (const LinkId link : {1, 2}) tell(link, message::Idle{{1, 2, 3, 4}});
   tell(2, failure);
