@@ -135,6 +135,11 @@ class Bench:
         for name, samples in seconds.items():
             yield Row(f"from a worker's death until {name}", 1000 * statistics.median(samples), "ms", at_most=250)
 
+    def gathering(self) -> Iterator[Row]:
+        command = [self.muster, "emulate", "--platform", "local", "--nodes", "256", "--", "muster", "run", "true"]
+        seconds = [seconds_of(command) for _ in range(self.rounds)]
+        yield Row("256 replicas start, gather, run and end", statistics.median(seconds), "s", at_most=3)
+
     def output(self) -> Iterator[Row]:
         lines, payload, log = 1_000_000, self.scratch / "payload", self.scratch / "log"
         payload.write_bytes((b"x" * 99 + b"\n") * lines)
@@ -162,7 +167,9 @@ class Bench:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (Bench.startup, Bench.training, Bench.failures, Bench.output)}
+    parts = {
+        part.__name__: part for part in (Bench.startup, Bench.training, Bench.failures, Bench.gathering, Bench.output)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--muster", type=Path, required=True)
     parser.add_argument("--torch", type=Path, required=True, help="an environment that has PyTorch")

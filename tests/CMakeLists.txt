@@ -17,6 +17,8 @@ target_link_libraries(mpi_world PRIVATE PkgConfig::OPENMPI)
 add_executable(training_probe programs/training_probe.cpp)
 target_link_libraries(training_probe PRIVATE muster_train)
 
+add_library(bucket_mount MODULE programs/bucket_mount.c)
+
 foreach(flaw NONE OTHER_ABI SHORT_TABLE MISSING_SYMBOL IMPOSSIBLE_JOB)
   add_library(plugin_${flaw} MODULE programs/test_plugin.c)
   target_compile_definitions(plugin_${flaw} PRIVATE FLAW_${flaw})

@@ -61,6 +61,12 @@ def results(output):
     return [json.loads(text) for text in re.findall(r"RESULT (\{.*\})$", output, re.MULTILINE)]
 
 
+def with_cgroup(files):
+    """The start of a command line that runs the rest with these files in place of its cgroup's."""
+    writes = "".join(f"echo '{text}' > /sys/fs/cgroup/{name}; " for name, text in files.items())
+    return ["unshare", "-rm", "sh", "-ec", f'mount -t tmpfs none /sys/fs/cgroup; {writes}exec "$@"', "sh"]
+
+
 def free_port():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))

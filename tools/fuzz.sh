@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 seconds=${1:-60}
 
-cmake --preset fuzz --log-level=NOTICE
+cmake --preset fuzz >/dev/null
 cmake --build build-fuzz --parallel "$(nproc)" --target wire_fuzzer environment_fuzzer \
   muster_plugin_{azureml,vertex,aiplatform,local}
 cd build-fuzz

@@ -4,6 +4,8 @@
 #include <csignal>
 #include <ranges>
 
+#include "base/format.hpp"
+
 namespace muster {
 
 bool looks_like_victim(const Strings& last_lines) {
@@ -18,6 +20,12 @@ bool looks_like_victim(const Strings& last_lines) {
     if (contains(line, "ERROR: ")) return false;  // Its last error is another, whatever came before.
   }
   return false;
+}
+
+std::string explain_gpu_choice(const Strings& last_lines, int local_rank, int gpus) {
+  if (!contains(join(last_lines, "\n"), "invalid device ordinal")) return "";
+  return cat(": its LOCAL_RANK is ", local_rank, " and its node has ", count_of(gpus, "GPU"),
+             "; a script must choose its GPU by LOCAL_RANK, not RANK");
 }
 
 std::string MemoryWatch::explain(Exit exit) const {

@@ -10,6 +10,9 @@ namespace muster {
 /// Whether these last lines are those of a process that died because a peer did.
 bool looks_like_victim(const Strings& last_lines);
 
+/// What to add to the report if the worker asked for a GPU that its node does not have, else "".
+std::string explain_gpu_choice(const Strings& last_lines, int local_rank, int gpus);
+
 /// Evidence of out-of-memory kills in this process's cgroup.
 class MemoryWatch {
  public:

@@ -11,7 +11,7 @@ namespace {
 constexpr std::array<Framework, 6> known = {{
     {.name = "torch", .plan = frameworks::plain_plan},
     {.name = "tensorflow", .plan = frameworks::tensorflow_plan, .worker_per_gpu = false, .uses_servers = true},
-    {.name = "jax", .plan = frameworks::jax_plan},
+    {.name = "jax", .plan = frameworks::jax_plan, .divides_gpus = true},
     {.name = "mpi", .plan = frameworks::mpi_plan, .uses_mpi = true},
     {.name = "horovod", .plan = frameworks::mpi_plan, .uses_mpi = true},
     {.name = "dask", .plan = frameworks::dask_plan, .worker_per_gpu = false, .has_driver = true},
@@ -22,7 +22,8 @@ void warn_of_gpu_use(const Framework& framework, const Situation& situation, Pla
   const std::string counts =
       cat("this node has ", count_of(workers, "worker"), " and ", count_of(situation.gpus, "visible GPU"));
   if (situation.gpus > 0 && workers > situation.gpus) plan.warnings.push_back(counts + ", so workers will share a GPU");
-  if (framework.worker_per_gpu && workers > 1 && workers < situation.gpus)
+  const bool all_used = framework.divides_gpus ? situation.gpus % workers == 0 : workers == 1;
+  if (framework.worker_per_gpu && workers < situation.gpus && !all_used)
     plan.warnings.push_back(counts + ", so some GPUs may stay idle");
 }
 

@@ -56,6 +56,7 @@ struct Framework {
   std::string_view name;
   Plan (*plan)(const Situation& situation);
   bool worker_per_gpu = true;  // else one for the node, unless --procs-per-node says otherwise
+  bool divides_gpus = false;   // a worker takes several GPUs if there are enough
   bool uses_servers = false;   // parameter servers are awaited and run the command
   bool has_driver = false;     // the leader's worker alone decides a stage
   bool uses_mpi = false;

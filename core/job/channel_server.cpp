@@ -40,9 +40,9 @@ void ChannelServer::serve(int client, channel::Request request) {
   services_.host_mpi();
 }
 
-void ChannelServer::gather(ByRank waiting) {
+void ChannelServer::gather(const ByRank& waiting) {
   Strings local;
-  for (auto& [rank, entry] : waiting) local.push_back(std::move(entry.bytes));
+  for (const auto& [rank, entry] : waiting) local.push_back(entry.bytes);
   services_.all_gather(cat("channel/", gathers_++), {}, wire::encode(local), [this, waiting](const Strings& parts) {
     Strings by_rank(roster_.world_size());
     for (const Member& member : roster_.trainers) {

@@ -33,7 +33,7 @@ class ChannelServer {
   using ByRank = std::map<int, Waiting>;
 
   void serve(int client, channel::Request request);
-  void gather(ByRank waiting);
+  void gather(const ByRank& waiting);
   void reply(int client, const Strings& answer);
 
   EventLoop& loop_;

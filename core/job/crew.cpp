@@ -138,6 +138,10 @@ void Crew::exited(Process& process, Exit exit) {
         Outcome::of(Kind::worker, exit.status() == 0 ? exit_status::failure : exit.status(),
                     cat(exit.text(), is_service ? " before the work was done" : "", memory_.explain(exit)));
     outcome.signal = exit.signal;
+    if (process.launch.rank >= 0) {
+      outcome.summary += explain_gpu_choice(
+          last_lines(process), process.launch.rank - roster_->first_rank_on(member_->node), around_.setup.gpus);
+    }
     // Dask's workers exit with 0 when their scheduler is killed.
     outcome.follow_on =
         exit.status() == 0 || (!alone() && exit.signal != SIGKILL && looks_like_victim(last_lines(process)));

@@ -20,4 +20,6 @@ for _ in range(50):
     train()
 
 if os.environ["RANK"] == "0":
-    print("RESULT", json.dumps({"world_size": strategy.num_replicas_in_sync, "ok": abs(float(slope) - 3) < 0.01}))
+    print(
+        "RESULT", json.dumps({"world_size": strategy.num_replicas_in_sync, "ok": abs(float(slope.numpy()) - 3) < 0.01})
+    )

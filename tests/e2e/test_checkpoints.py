@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import MUSTER, Cluster, Process, muster, run, statuses, succeeded
+from harness import BUILD, MUSTER, Cluster, Process, muster, run, statuses, succeeded
 
 OPTIONS = ["--hidden", "64,32", "--epochs", 400, "--batch-size", 100, "--device", "cpu", "--grace", "1h"]
 
@@ -101,3 +101,21 @@ def test_sigterm_on_one_node_saves_and_ends_all_without_sigkill(small_data):
     replicas[1].signal(signal.SIGTERM)
     assert statuses(replicas) == [143, 143]
     assert "stopped at step" in replicas[0].output
+
+
+def test_a_bucket_mount_that_cannot_rename_and_fails_at_close(small_data):
+    bucket = {"LD_PRELOAD": str(BUILD / "tests/libbucket_mount.so"), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    words = ["train", "--data", small_data, *OPTIONS]
+    done = muster(*words, "--checkpoint-every", 0, env={**bucket, "FAIL_AT_CLOSE": "muster-step"})
+    assert (done.returncode, "Input/output error" in done.stderr.splitlines()[-1]) == (1, True)
+    assert os.listdir("outputs/checkpoints") == []
+    succeeded(muster(*words, "--checkpoint-every", 0, env=bucket))
+    assert sorted(os.listdir("outputs")) == ["metrics.json", "model.safetensors"]
+
+
+def test_a_checkpoint_that_the_bucket_left_empty_is_skipped(small_data):
+    interrupt("--data", small_data, *OPTIONS, "--checkpoint-every", 0)
+    max(Path("outputs/checkpoints").glob("*.safetensors")).write_bytes(b"")
+    output = succeeded(muster("train", "--data", small_data, *OPTIONS))
+    assert "skipping the incomplete checkpoint" in output
+    assert "resuming from step" in output

@@ -22,6 +22,7 @@ from harness import (
     run,
     statuses,
     wait_until,
+    with_cgroup,
 )
 
 TRAPS = [
@@ -50,6 +51,13 @@ def test_a_killed_worker_is_not_called_out_of_memory_without_evidence():
     assert done.returncode == 137
     assert "was killed by SIGKILL" in done.stderr
     assert "memory" not in done.stderr
+
+
+def test_out_of_memory_is_named_on_the_cgroups_evidence():
+    cgroup = with_cgroup({"memory.max": 2**30, "memory.events": "oom_kill 0"})
+    done = run([*cgroup, MUSTER, "run", "sh", "-c", "echo oom_kill 1 > /sys/fs/cgroup/memory.events; kill -9 $$"])
+    assert done.returncode == 137
+    assert re.search("rank 0 on node 0 .* SIGKILL: out of memory.* 1024 MiB", done.stderr)
 
 
 def test_a_victim_that_dies_first_does_not_take_the_blame():

@@ -6,7 +6,7 @@ import re
 import sys
 
 import pytest
-from harness import MUSTER, Cluster, Process, emulate, emulation, muster, results, run, statuses, succeeded
+from harness import MUSTER, Cluster, Process, emulate, emulation, muster, results, run, statuses, succeeded, with_cgroup
 
 SHOW = [sys.executable, "-c", "import json,os,sys; print('RESULT', json.dumps({**os.environ, 'args': sys.argv[1:]}))"]
 
@@ -60,6 +60,20 @@ def test_sharing_a_gpu_is_not_silent():
 def test_jax_gets_all_its_gpus():
     done = muster("run", "--framework", "jax", "--procs-per-node", 2, *SHOW, env={"CUDA_VISIBLE_DEVICES": "0,1,2,3"})
     assert column(results(succeeded(done)), "JAX_LOCAL_DEVICE_IDS") == ["0,1", "2,3"]
+    assert "idle" not in done.stderr
+    done = muster("run", "--framework", "jax", "--procs-per-node", 2, "true", env={"CUDA_VISIBLE_DEVICES": "0,1,2"})
+    assert "GPUs may stay idle" in done.stderr
+
+
+def test_a_gpu_chosen_by_global_rank_is_explained():
+    script = "[ $RANK = 0 ] || { echo 'CUDA error: invalid device ordinal'; exit 1; }"
+    done = emulate("vertex", "run", "--", "sh", "-c", script, env={"CUDA_VISIBLE_DEVICES": "0,1"})
+    assert re.search("rank 1 .* its LOCAL_RANK is 0 and its node has 1 GPU", done.stderr)
+
+
+def test_eight_nodes_keep_the_platforms_order():
+    output = succeeded(emulate("azureml", "run", "--", "printenv", "RANK", nodes=8))
+    assert sorted(output.splitlines()) == [f"[process_{node}] [rank {node}] {node}" for node in range(8)]
 
 
 def test_the_users_settings_win_and_stale_ones_go():
@@ -81,6 +95,11 @@ def test_the_users_settings_win_and_stale_ones_go():
 
 def test_threads_follow_the_cores():
     assert succeeded(run(["taskset", "-c", "0", MUSTER, "run", "--", "printenv", "OMP_NUM_THREADS"])) == "1\n"
+
+
+def test_threads_follow_the_cpu_quota():
+    output = succeeded(run([*with_cgroup({"cpu.max": "100000 100000"}), MUSTER, "run", "printenv", "OMP_NUM_THREADS"]))
+    assert output == "1\n"
 
 
 def test_folders_come_from_the_platform(tmp_path):

@@ -44,8 +44,6 @@ def test_a_hundred_kills_lose_no_work(small_data):
 
 def test_256_replicas_gather():
     cluster = Cluster(256, "run", "--", "true")
-    start = time.monotonic()
     replicas = cluster.start_all()
     replicas[0].wait_for("starting 256 workers on 256 nodes")
-    print(f"\n256 replicas were started and had gathered after {time.monotonic() - start:.2f} s")
     assert statuses(replicas) == [0] * 256

@@ -144,8 +144,9 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
   }
 
   std::vector<int> reserve_ports(int count) override {
-    return std::vector<int>(count, 1024);
-  }  // NOLINT(modernize-return-braced-init-list)
+    std::vector<int> ports(count, 1024);
+    return ports;
+  }
 
   void start(std::shared_ptr<const Roster> roster) override {
     life_.rounds.push_back(roster->round);

@@ -1,0 +1,33 @@
+/* Preloaded, it makes files behave as on a bucket mount: nothing can be renamed, and closing a written file whose path
+ * holds $FAIL_AT_CLOSE reports that its upload failed. */
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#pragma GCC visibility push(default)
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, concurrency-mt-unsafe) */
+int rename(const char* from, const char* to) {
+  (void)from;
+  (void)to;
+  errno = ENOTSUP;
+  return -1;
+}
+
+int close(int fd) {
+  const char* doomed = getenv("FAIL_AT_CLOSE");
+  char link[32];
+  char path[4096] = {0};
+  (void)snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+  const int fails = doomed != NULL && (fcntl(fd, F_GETFL) & O_WRONLY) != 0 &&
+                    readlink(link, path, sizeof path - 1) > 0 && strstr(path, doomed) != NULL;
+  const long result = syscall(SYS_close, fd);
+  if (fails) errno = EIO;
+  return fails ? -1 : (int)result;
+}
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name, concurrency-mt-unsafe) */
