@@ -8,6 +8,9 @@ find_package(PkgConfig REQUIRED)
 find_package(spdlog REQUIRED)
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
 find_library(SODIUM_LIBRARY libsodium.a REQUIRED)
+find_path(YAML_INCLUDE_DIR yaml.h REQUIRED)
+find_library(YAML_LIBRARY libyaml.a REQUIRED)
+find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
 
 # These go into libraries that are loaded when first wanted.
 pkg_check_modules(PMIX REQUIRED IMPORTED_TARGET pmix)

@@ -12,13 +12,14 @@ muster_add_component(topology SOURCES document.cpp roster.cpp USES base)
 muster_add_component(io SOURCES event_loop.cpp network.cpp stream.cpp tcp.cpp USES base LINKS Boost::headers Threads::Threads)
 
 muster_add_component(process
-  SOURCES cgroup.cpp child.cpp init.cpp lines.cpp output.cpp process_tree.cpp resources.cpp spawn.cpp supervisor.cpp
+  SOURCES capture.cpp cgroup.cpp child.cpp init.cpp lines.cpp output.cpp process_tree.cpp resources.cpp spawn.cpp supervisor.cpp
   USES io)
 
 muster_add_component(platform SOURCES packed_args.cpp platforms.cpp plugin.cpp USES topology LINKS ${SODIUM_LIBRARY})
 
 muster_add_component(rendezvous
   SOURCES coordinator.cpp follower_transport.cpp gathers.cpp handshake.cpp leader_transport.cpp participant.cpp seating.cpp
+          versions.cpp
   USES topology io
   LINKS ${SODIUM_LIBRARY})
 
@@ -31,17 +32,25 @@ muster_add_module(muster_pmix_host pmix_host muster_pmix_v1 mpi_host/pmix_module
 target_include_directories(muster_pmix_host PRIVATE ${PROJECT_BINARY_DIR}/views/mpi_host)
 target_link_libraries(muster_pmix_host PRIVATE PkgConfig::PMIX)
 
-muster_add_component(diagnose SOURCES worker_failure.cpp USES topology process)
+muster_add_component(diagnose
+  SOURCES check_cuda.cpp check_horovod.cpp check_libraries.cpp check_machine.cpp checkup.cpp known_errors.cpp
+          python_install.cpp worker_failure.cpp
+  USES topology process)
 
-muster_add_component(report SOURCES failure_report.cpp log.cpp USES topology)
-# Its headers alone: the packaged targets would link the shared libfmt.
-target_include_directories(muster_report SYSTEM PRIVATE
+muster_add_component(report
+  SOURCES failure_report.cpp http.cpp hypertune_sink.cpp log.cpp metrics.cpp metrics_relay.cpp mlflow_sink.cpp
+          tensorboard_sink.cpp
+  USES topology io
+  LINKS Boost::headers)
+# Their headers alone: spdlog's targets would link the shared libfmt, and libcurl is loaded when first wanted.
+target_include_directories(muster_report SYSTEM PRIVATE ${CURL_INCLUDE_DIR}
   $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(muster_report PRIVATE FMT_HEADER_ONLY)
 
 muster_add_component(job
   SOURCES channel_server.cpp crew.cpp dry_run.cpp gate_keeper.cpp job.cpp setup.cpp
   USES process rendezvous frameworks mpi_host diagnose report)
+target_compile_definitions(muster_job PUBLIC MUSTER_VERSION="${PROJECT_VERSION}")
 
 muster_add_component(worker SOURCES backend_instance.cpp channel_client.cpp device.cpp worker.cpp USES topology process)
 target_link_libraries(muster_worker PUBLIC muster_kernel_headers)
@@ -51,13 +60,19 @@ muster_add_component(train
   USES worker
   LINKS ZLIB::ZLIB)
 
-muster_add_component(emulator SOURCES cluster.cpp emulation.cpp USES platform process report)
+muster_add_component(emulator
+  SOURCES cluster.cpp emulation.cpp isolation.cpp job_file.cpp namespaces.cpp rehearsal.cpp search.cpp
+          tracking_server.cpp yaml.cpp
+  USES platform process frameworks report
+  LINKS ${YAML_LIBRARY})
+target_include_directories(muster_emulator SYSTEM PRIVATE ${YAML_INCLUDE_DIR})
 
 muster_add_component(cli
-  SOURCES commands.cpp emulate.cpp inspect.cpp options.cpp plugins.cpp run.cpp shared_options.cpp train.cpp
+  SOURCES check.cpp commands.cpp doctor.cpp emulate.cpp inspect.cpp options.cpp plugins.cpp run.cpp
+          shared_options.cpp train.cpp
   USES job train emulator
   LINKS Boost::program_options)
-target_compile_definitions(muster_cli PRIVATE MUSTER_VERSION="${PROJECT_VERSION}")
+
 
 add_executable(muster cli/main.cpp)
 target_link_libraries(muster PRIVATE muster_cli)

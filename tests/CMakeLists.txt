@@ -3,10 +3,11 @@ find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
 add_executable(unit_tests
-  unit/formats_test.cpp unit/kernels_test.cpp unit/plugins_test.cpp unit/process_test.cpp unit/protocol_test.cpp
-  unit/simulation.cpp unit/training_test.cpp)
+  unit/formats_test.cpp unit/job_files_test.cpp unit/kernels_test.cpp unit/plugins_test.cpp unit/process_test.cpp
+  unit/protocol_test.cpp unit/simulation.cpp unit/training_test.cpp)
 target_link_libraries(unit_tests PRIVATE muster_cli GTest::gmock GTest::gtest_main rapidcheck)
 target_compile_options(unit_tests PRIVATE -O1)
+target_compile_definitions(unit_tests PRIVATE MUSTER_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 add_dependencies(unit_tests product)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES ENVIRONMENT RC_PARAMS=seed=1 TIMEOUT 600)
 

@@ -16,12 +16,18 @@ MUSTER = str(BUILD / "bin" / "muster")
 CACHE = Path(os.environ.get("MUSTER_CACHE", Path.home() / ".cache" / "muster"))
 TORCH_PYTHON = str(CACHE / "torch" / "bin" / "python")
 MPI_WORLD = str(BUILD / "tests" / "mpi_world")
+JOBS = ROOT / "tests" / "data" / "jobs"
 FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "oob_tcp_if_include", "lo"]
 DEADLINE = int(os.environ.get("MUSTER_TEST_DEADLINE", "180"))
 
 # A worker that says so when it runs, and then waits to be stopped.
 IDLE = ["sh", "-c", "echo up $MUSTER_ATTEMPT; exec sleep 600"]
+
+# One that prints its arguments and variables, for results().
+SHOW = ["python3", "-c", 'import json, os, sys; print("RESULT", json.dumps({**os.environ, "args": sys.argv[1:]}))']
+# The start of a command line that runs the rest in a network with loopback alone.
+OFFLINE = ["unshare", "-rn", "sh", "-c", 'ip link set lo up; exec "$@"', "sh"]
 
 started = []
 

@@ -8,6 +8,7 @@ python_tools=$cache/tools/bin
 build_packages=(
   g++ cmake ninja-build ccache pkg-config
   libboost1.81-dev libboost-program-options1.81-dev rapidjson-dev libspdlog-dev libsodium-dev zlib1g-dev
+  libyaml-dev libcurl4-openssl-dev
   libpmix-dev libopenmpi-dev openmpi-bin libdnnl-dev libgtest-dev libgmock-dev librapidcheck-dev
 )
 
@@ -32,13 +33,13 @@ is_current() {
   cmp -s "$1" "$2/made-from.txt"
 }
 
-need_python_tools() {
-  local list=tools/environments/tools.txt folder=$cache/tools
-  is_current $list "$folder" && return
+need_pip_environment() {
+  local list=tools/environments/$1.txt folder=$cache/$1
+  is_current "$list" "$folder" && return
   need_packages python3-venv
   python3 -m venv --clear "$folder"
-  "$folder/bin/pip" install --quiet --requirement $list
-  cp $list "$folder/made-from.txt"
+  "$folder/bin/pip" install --quiet --requirement "$list"
+  cp "$list" "$folder/made-from.txt"
 }
 
 # Without micromamba, the tests' PyTorch comes from PyPI. That build is larger, as it brings CUDA along.
@@ -57,6 +58,7 @@ need_environment() {
     micromamba create --quiet --yes --prefix "$folder" --channel conda-forge --file "$list"
     # conda-forge builds DeepSpeed for CUDA only.
     [[ $1 != libraries ]] || DS_ACCELERATOR=cpu "$folder/bin/pip" install --quiet deepspeed==0.17.6
+  [[ $1 != broken-horovod ]] || cp -r "$cache"/horovod/lib/python3.9/site-packages/horovod* "$folder/lib/python3.9/site-packages"
   elif [[ $1 == torch ]]; then
     install_torch_by_pip "$folder"
   else

@@ -37,4 +37,11 @@ Strings list_of(const StringMap& map, std::string_view key) {
   return items;
 }
 
+std::vector<StringMap> records_of(const StringMap& map, std::string_view key) {
+  std::vector<StringMap> records;
+  for (StringMap record; !(record = with_prefix(map, cat(key, '/', records.size(), '/'))).empty();)
+    records.push_back(record);
+  return records;
+}
+
 }  // namespace muster

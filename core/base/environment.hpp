@@ -18,4 +18,7 @@ StringMap with_prefix(const StringMap& map, std::string_view prefix);
 /// The values of `key/0`, `key/1` and so on.
 Strings list_of(const StringMap& map, std::string_view key);
 
+/// The entries under `key/0/`, `key/1/` and so on.
+std::vector<StringMap> records_of(const StringMap& map, std::string_view key);
+
 }  // namespace muster

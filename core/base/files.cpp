@@ -27,9 +27,11 @@ std::optional<std::string> read_file(const fs::path& path, std::size_t limit) {
   return std::nullopt;
 }
 
-void write_file(const fs::path& path, std::string_view bytes) {
+namespace {
+
+void write_in_mode(const fs::path& path, std::string_view bytes, int mode) {
   const auto cannot_write = [&] { return failure("cannot write ", path.string(), ": ", errno_text()); };
-  Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | mode | O_CLOEXEC, 0666));
   if (!file) throw cannot_write();
   while (!bytes.empty()) {
     const ssize_t count = ::write(file.get(), bytes.data(), bytes.size());
@@ -38,6 +40,28 @@ void write_file(const fs::path& path, std::string_view bytes) {
   }
   if (::fsync(file.get()) != 0 && errno != EINVAL && errno != ENOTSUP) throw cannot_write();
   if (::close(file.release()) != 0) throw cannot_write();
+}
+
+}  // namespace
+
+void write_file(const fs::path& path, std::string_view bytes) { write_in_mode(path, bytes, O_TRUNC); }
+
+void append_to_file(const fs::path& path, std::string_view bytes) { write_in_mode(path, bytes, O_APPEND); }
+
+void replace_file(const fs::path& path, std::string_view bytes) {
+  const fs::path draft = path.string() + ".part";
+  std::error_code not_renamed;
+  std::error_code ignored;
+  try {
+    write_file(draft, bytes);
+  } catch (const Error&) {
+    fs::remove(draft, ignored);
+    throw;
+  }
+  fs::rename(draft, path, not_renamed);
+  if (!not_renamed) return;
+  write_file(path, bytes);
+  fs::remove(draft, ignored);
 }
 
 void make_folder(const fs::path& path) {

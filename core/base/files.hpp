@@ -14,6 +14,9 @@ std::optional<std::string> read_file(const fs::path& path, std::size_t limit = s
 
 /// Writes a file in one sequential pass. Throws if any step fails, close included: bucket mounts report errors there.
 void write_file(const fs::path& path, std::string_view bytes);
+void append_to_file(const fs::path& path, std::string_view bytes);
+/// An earlier file of that name stays whole until the new one is, wherever renaming works.
+void replace_file(const fs::path& path, std::string_view bytes);
 
 /// Creates a folder and its parents. Throws an input error if that fails or the folder cannot be written to.
 void make_folder(const fs::path& path);

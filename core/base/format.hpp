@@ -6,6 +6,7 @@
 namespace muster {
 
 std::string fixed(double value, int decimals);
+std::string significant(double value, int digits);
 
 /// "1 worker", "2 workers".
 std::string count_of(std::int64_t count, std::string_view noun);

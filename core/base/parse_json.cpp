@@ -71,4 +71,12 @@ Json parse_json(std::string_view text) {
   throw input_error("at byte ", result.Offset(), ": ", rapidjson::GetParseError_En(result.Code()));
 }
 
+Json parse_json_or_null(std::string_view text) {
+  try {
+    return parse_json(text);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 }  // namespace muster

@@ -1,77 +1,107 @@
 #include "cli/commands.hpp"
 #include "cli/shared_options.hpp"
-#include "emulator/emulation.hpp"
+#include "emulator/namespaces.hpp"
+#include "emulator/rehearsal.hpp"
 #include "process/init.hpp"
 
 namespace muster::cli {
 namespace {
 
-Fault read_fault(const std::string& text, int machines) {
-  static const std::map<std::string, Fault::Kind> kinds = {{"kill", Fault::Kind::kill},
-                                                           {"preempt", Fault::Kind::preempt},
-                                                           {"freeze", Fault::Kind::freeze},
-                                                           {"late", Fault::Kind::late},
-                                                           {"absent", Fault::Kind::absent}};
+Fault read_fault(const std::string& text, bool isolated) {
+  using enum Fault::Kind;
+  static const std::map<std::string, Fault::Kind> kinds = {
+      {"kill", kill},     {"preempt", preempt},     {"freeze", freeze},    {"late", late},
+      {"absent", absent}, {"partition", partition}, {"late-dns", late_dns}};
   const auto colon = text.find(':');
   const auto at = text.find('@');
   const auto kind = kinds.find(text.substr(0, colon));
-  if (kind == kinds.end() || colon == std::string::npos ||
-      (at == std::string::npos && kind->second != Fault::Kind::absent)) {
-    throw usage_error(
-        "--fault is ", excerpt(text),
-        "; expected KIND:NODE@TIME, such as kill:1@5s, with a KIND of kill, preempt, freeze, late or absent");
+  if (kind == kinds.end() || colon == std::string::npos || (at == std::string::npos && kind->second != absent)) {
+    throw usage_error("--fault is ", excerpt(text),
+                      "; expected KIND:NODE@TIME, such as kill:1@5s, with a KIND of kill, ",
+                      "preempt, freeze, late, absent, partition or late-dns");
   }
-  return {kind->second, read_integer("the NODE of --fault", text.substr(colon + 1, at - colon - 1), 0, machines - 1),
+  if (!isolated && (kind->second == partition || kind->second == late_dns))
+    throw usage_error("--fault ", kind->first, " needs --isolate");
+  return {kind->second,
+          read_integer("the NODE of --fault", text.substr(colon + 1, at - colon - 1), 0, max_emulated_replicas - 1),
           at == std::string::npos ? 0s : read_duration("the TIME of --fault", text.substr(at + 1))};
 }
 
+std::string storage_folder(const Arguments& arguments, std::string_view fallback) {
+  const std::string folder = arguments.text("output", fallback);
+  return folder.empty() ? "" : Habits{}.locate(fs::absolute(folder).lexically_normal());
+}
+
 ClusterRequest read_request(const Arguments& arguments) {
-  if (!arguments.has("platform")) throw usage_error("--platform is missing; `muster plugins` lists the choices");
+  if (!arguments.has("platform"))
+    throw usage_error("expected --job FILE, or --platform NAME; `muster plugins` lists the names");
   return {.platform = arguments.text("platform"),
-          .nodes = arguments.integer("nodes", 1, 1, max_emulated_replicas),
-          .replicas_per_node = arguments.integer("replicas-per-node", 1, 1, max_emulated_replicas),
-          .ps = arguments.integer("ps", 0, 0, max_emulated_replicas),
-          .evaluators = arguments.integer("evaluators", 0, 0, max_emulated_replicas),
-          .distribution = arguments.text("distribution"),
-          .storage = arguments.text("output").empty()
-                         ? ""
-                         : fs::absolute(arguments.text("output")).lexically_normal().string(),
-          .command = arguments.rest().empty() ? Strings{"muster", "inspect"} : arguments.rest()};
+          .job = {.nodes = arguments.integer("nodes", 1, 1, max_emulated_replicas),
+                  .replicas_per_node = arguments.integer("replicas-per-node", 1, 1, max_emulated_replicas),
+                  .ps = arguments.integer("ps", 0, 0, max_emulated_replicas),
+                  .evaluators = arguments.integer("evaluators", 0, 0, max_emulated_replicas),
+                  .distribution = arguments.text("distribution"),
+                  .groups = {{.replicas = max_emulated_replicas,
+                              .command = arguments.rest().empty() ? Strings{"muster", "inspect"} : arguments.rest()}}},
+          .storage = storage_folder(arguments, ""),
+          .outputs_in_storage = true,
+          .isolated = arguments.flag("isolate")};
+}
+
+int rehearse_file(const Arguments& arguments, const Platforms& platforms, const std::vector<Fault>& faults,
+                  const Environment& env) {
+  for (const char* option : {"nodes", "ps", "evaluators", "distribution", "replicas-per-node"}) {
+    if (arguments.has(option)) throw usage_error("--", option, " cannot go with --job: the file gives the job's shape");
+  }
+  const RehearsalOptions options{{.storage = storage_folder(arguments, "storage"),
+                                  .entrypoint = arguments.rest(),
+                                  .isolated = arguments.flag("isolate")},
+                                 faults,
+                                 arguments.integer("max-trials", max_rehearsed_trials, 1, max_rehearsed_trials)};
+  const auto [status, ranking] =
+      rehearse(platforms, JobSource(platforms, arguments.text("job"), arguments.text("platform")), options, env);
+  print(ranking);
+  return status;
 }
 
 int emulate(const Invocation& invocation) {
   const Arguments arguments = invocation.parse();
-  const ClusterRequest request = read_request(arguments);
-  block_supervised_signals();
-
-  // The replicas need the plugin that emulates them.
-  Environment env = invocation.env;
-  const Strings folders = plugin_folders(arguments);
-  if (!folders.empty()) env["MUSTER_OPT_PLUGIN_DIR"] = join(folders, ":");
-  const Cluster cluster = build_cluster(Platforms(folders), request, env);
   std::vector<Fault> faults;
-  for (const std::string& text : arguments.all("fault")) faults.push_back(read_fault(text, cluster.machines));
-  if (!request.storage.empty()) make_folder(request.storage);
-  return run_emulation(cluster, faults, env);
+  for (const std::string& text : arguments.all("fault")) faults.push_back(read_fault(text, arguments.flag("isolate")));
+  block_supervised_signals();
+  if (arguments.flag("isolate")) enter_user_namespace();
+
+  // The replicas need the plugin that emulates them, wherever they work.
+  Environment env = invocation.env;
+  Strings folders = plugin_folders(arguments);
+  const Platforms platforms(folders);
+  for (std::string& folder : folders) folder = fs::absolute(folder);
+  if (!folders.empty()) env["MUSTER_OPT_PLUGIN_DIR"] = join(folders, ":");
+  if (arguments.has("job")) return rehearse_file(arguments, platforms, faults, env);
+  return run_emulation(build_cluster(platforms, read_request(arguments), env), faults, env);
 }
 
 }  // namespace
 
 Subcommand emulate_command() {
   const Options own = {
+      {"job", "FILE", "the file that you would submit; a COMMAND then stands in for the image's entrypoint"},
       {"platform", "NAME", "the platform to imitate (see `muster plugins`)"},
       {"nodes", "N", "the trainers' nodes (default 1)"},
       {"ps", "N", "parameter servers"},
       {"evaluators", "N", "evaluators"},
       {"distribution", "NAME", "mpi, pytorch or tensorflow, where the platform has the choice"},
       {"replicas-per-node", "N", "processes that the platform starts on each node (default 1)"},
-      {"output", "DIR", "a folder that stands in for the job's cloud storage"},
-      {"fault", "KIND:NODE@TIME", "kill, preempt, freeze, late or absent; repeatable"},
+      {"output", "DIR", "a folder that stands in for cloud storage (with --job, by default `storage`)"},
+      {"isolate", "", "give each node its own network, host name, /dev/shm and process tree"},
+      {"fault", "KIND:NODE@TIME", "kill, preempt, freeze, late, absent; isolated also partition, late-dns; repeatable"},
+      {"max-trials", "N", "run only the first trials of a tuning job"},
   };
   return {"emulate",
           "Run a platform's job on this machine, each replica in its platform's environment",
-          "--platform NAME --nodes N [options] [-- COMMAND [ARG...]]",
+          "(--platform NAME --nodes N | --job FILE) [options] [-- COMMAND [ARG...]]",
           {"muster emulate --platform vertex --nodes 2 -- muster run -- python train.py",
+           "muster emulate --job job.yaml --isolate",
            "muster emulate --platform azureml --distribution mpi --nodes 2 --replicas-per-node 2 -- muster inspect",
            "muster emulate --platform vertex --nodes 2 --fault preempt:1@10s -- muster run -- python train.py"},
           own + plugin_options(),

@@ -17,14 +17,6 @@ std::optional<bool> read_flag(const std::string& text) {
   return std::nullopt;
 }
 
-std::optional<double> read_number(std::string_view text) {
-  text = trim(text);
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc{} && end == text.data() + text.size() && std::isfinite(value) ? std::optional(value)
-                                                                                          : std::nullopt;
-}
-
 std::string replaced(std::string text, char from, char to) {
   std::ranges::replace(text, from, to);
   return text;
@@ -56,7 +48,7 @@ Error unknown_option(const Options& options, const std::string& word, const std:
 }
 
 // Takes one option off the front of `words`, and spells it as it was declared.
-std::pair<std::string, std::string> take_option(const Options& options, Strings& words, Arguments::Unknown unknown) {
+std::pair<std::string, std::string> take_option(const Options& options, Strings& words, Arguments::Words others) {
   const auto take = [&] {
     std::string word = std::move(words.front());
     words.erase(words.begin());
@@ -69,7 +61,7 @@ std::pair<std::string, std::string> take_option(const Options& options, Strings&
       spelt == "-h" ? "help" : replaced(spelt.substr(std::min<std::size_t>(2, spelt.size())), '_', '-');
   const auto option = std::ranges::find(options, name, &Option::name);
   if (option == options.end()) {
-    if (unknown == Arguments::Unknown::refuse) throw unknown_option(options, spelt, name);
+    if (others != Arguments::Words::ignored) throw unknown_option(options, spelt, name);
     return {};
   }
   if (equals != std::string::npos) return {name, word.substr(equals + 1)};
@@ -95,15 +87,16 @@ std::string describe_options(const Options& options) {
   return text.str();
 }
 
-Arguments::Arguments(const Options& options, const Strings& words, const Environment& env, Unknown unknown) {
+Arguments::Arguments(const Options& options, const Strings& words, const Environment& env, Words others) {
   for (Strings left = words; !left.empty();) {
     if (left.front() != "--" && left.front().starts_with('-')) {
-      if (auto [name, value] = take_option(options, left, unknown); !name.empty())
+      if (auto [name, value] = take_option(options, left, others); !name.empty())
         values_[name].push_back(std::move(value));
-    } else if (left.front() != "--" && unknown == Unknown::ignore) {
+    } else if (left.front() != "--" && others != Words::end_options) {
+      if (others == Words::among_options) rest_.push_back(left.front());
       left.erase(left.begin());
     } else {
-      rest_.assign(left.begin() + (left.front() == "--" ? 1 : 0), left.end());
+      rest_.insert(rest_.end(), left.begin() + (left.front() == "--" ? 1 : 0), left.end());
       break;
     }
   }
@@ -143,7 +136,7 @@ int Arguments::integer(std::string_view name, int fallback, int low, int high) c
 }
 
 double Arguments::positive_number(std::string_view name, double fallback) const {
-  const double value = has(name) ? read_number(text(name)).value_or(0) : fallback;
+  const double value = has(name) ? parse_number(text(name)).value_or(0) : fallback;
   if (value <= 0) throw usage_error(source(name), " is ", excerpt(text(name)), "; expected a number above 0");
   return value;
 }
@@ -156,7 +149,7 @@ Duration Arguments::duration(std::string_view name, Duration fallback, Duration 
 }
 
 int read_integer(std::string_view source, std::string_view text, int low, int high) {
-  const auto value = read_number(text);
+  const auto value = parse_number(text);
   if (!value || *value != std::floor(*value) || *value < low || *value > high) {
     throw usage_error(source, " is ", excerpt(text), "; expected a whole number from ", low, " to ", high);
   }
@@ -169,7 +162,7 @@ Duration read_duration(std::string_view source, std::string_view text) {
   const auto digits_end = text.find_last_of("0123456789.") + 1;
   const auto unit = units.find(trim(text.substr(digits_end)));
   const double milliseconds = unit == units.end() ? -1
-                                                  : read_number(text.substr(0, digits_end)).value_or(-1) *
+                                                  : parse_number(text.substr(0, digits_end)).value_or(-1) *
                                                         static_cast<double>(unit->second.count());
   if (milliseconds < 0 || milliseconds > static_cast<double>(longest.count())) {
     throw usage_error(source, " is ", excerpt(text),

@@ -23,10 +23,14 @@ std::string describe_options(const Options& options);
 /// Parsed options. Every reader throws a usage error that names the option and what was expected.
 class Arguments {
  public:
-  enum class Unknown : std::uint8_t { refuse, ignore };
+  /// What becomes of words that are no options. Whatever follows `--` always goes to rest().
+  enum class Words : std::uint8_t {
+    end_options,    // the first begins rest()
+    among_options,  // each goes to rest()
+    ignored,        // as are unknown options
+  };
 
-  /// The first word that is no option, or whatever follows `--`, begins rest().
-  Arguments(const Options& options, const Strings& words, const Environment& env, Unknown unknown = Unknown::refuse);
+  Arguments(const Options& options, const Strings& words, const Environment& env, Words others = Words::end_options);
 
   [[nodiscard]] const Strings& rest() const { return rest_; }
   [[nodiscard]] bool has(std::string_view name) const { return values_.contains(name); }

@@ -70,6 +70,7 @@ Options job_options() {
       {"peer-timeout", "TIME", "how long a replica may be silent before it counts as lost (default 30s)", true},
       {"hang-timeout", "TIME", "fail if no worker shows output or metrics for this long (default: off)", true},
       {"grace", "TIME", "how long workers get after SIGTERM (default: nine tenths of the platform's)", true},
+      {"log-dir", "DIR", "for event files and failure reports (default: the platform's log folder)", true},
       {"dry-run", "", "print each local worker's command and variables; start nothing", true},
   };
 }
@@ -83,6 +84,7 @@ JobOptions read_job_options(const Arguments& arguments) {
   options.join_timeout = arguments.duration("join-timeout", options.join_timeout, 100ms);
   options.peer_timeout = arguments.duration("peer-timeout", options.peer_timeout, 250ms);
   options.hang_timeout = arguments.duration("hang-timeout", options.hang_timeout);
+  options.log_dir = arguments.text("log-dir");
   if (arguments.has("grace")) options.grace = arguments.duration("grace", {});
   return options;
 }

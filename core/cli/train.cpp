@@ -46,13 +46,12 @@ train::Settings read_settings(const Arguments& arguments) {
 int launch_workers(const Invocation& invocation) {
   block_supervised_signals();
   // The options themselves may be in the platform's encoding, so only those that choose the plugin are read at first.
-  const Arguments before_decoding(platform_options(), invocation.words, invocation.env, Arguments::Unknown::ignore);
+  const Arguments before_decoding(platform_options(), invocation.words, invocation.env, Arguments::Words::ignored);
   Topology topology = describe_replica(before_decoding, invocation.env, invocation.words);
   const Arguments arguments(invocation.options, topology.args, invocation.env);
   const train::Settings settings = read_settings(arguments);
-  if (topology.replica.is_trainer()) resolve_paths(settings, topology);
-
   JobOptions options = read_job_options(arguments);
+  if (topology.replica.is_trainer()) options.results_dir = resolve_paths(settings, topology).output;
   options.uses_gpus = settings.device != DeviceChoice::cpu;
   options.stages = {{own_executable(), "train"}};
   options.stages[0].insert(options.stages[0].end(), topology.args.begin(), topology.args.end());

@@ -24,8 +24,7 @@ bool looks_like_victim(const Strings& last_lines) {
 
 std::string explain_gpu_choice(const Strings& last_lines, int local_rank, int gpus) {
   if (!contains(join(last_lines, "\n"), "invalid device ordinal")) return "";
-  return cat(": its LOCAL_RANK is ", local_rank, " and its node has ", count_of(gpus, "GPU"),
-             "; a script must choose its GPU by LOCAL_RANK, not RANK");
+  return cat(": its LOCAL_RANK is ", local_rank, " and its node has ", count_of(gpus, "GPU"));
 }
 
 std::string MemoryWatch::explain(Exit exit) const {

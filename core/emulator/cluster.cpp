@@ -12,21 +12,78 @@
 namespace muster {
 namespace {
 
-StringMap plugin_request(const ClusterRequest& request, const std::vector<int>& ports) {
-  constexpr std::uint64_t job_ids = 1'000'000'000'000;
+std::string machine_address(int machine, bool isolated) {
   constexpr int hosts_per_block = 250;
-  StringMap document = {{"nodes", cat(request.nodes)},
-                        {"replicas_per_node", cat(request.replicas_per_node)},
-                        {"ps", cat(request.ps)},
-                        {"evaluators", cat(request.evaluators)},
-                        {"distribution", request.distribution},
-                        {"storage", request.storage},
+  return cat(isolated ? "10.77." : "127.0.", machine / hosts_per_block, '.', machine % hosts_per_block + 1);
+}
+
+// The last port is the tracking server's.
+StringMap plugin_request(const ClusterRequest& request, const Cluster& cluster, const std::vector<int>& ports) {
+  constexpr std::uint64_t job_ids = 1'000'000'000'000;
+  const kit::JobFile& job = request.job;
+  StringMap document = {{"nodes", cat(job.nodes)},
+                        {"replicas_per_node", cat(job.replicas_per_node)},
+                        {"ps", cat(job.ps)},
+                        {"evaluators", cat(job.evaluators)},
+                        {"distribution", job.distribution},
+                        {"storage", request.outputs_in_storage ? request.storage : ""},
+                        {"scratch", cluster.scratch->path()},
+                        {"tracking_url", cluster.tracking_server ? "http://" + cluster.tracking_server->text() : ""},
+                        {"isolated", request.isolated ? "true" : ""},
+                        {"trial", request.trial},
                         {"job_id", cat(job_ids + random_number() % job_ids)}};
-  for (int machine = 0; machine < request.nodes + request.ps + request.evaluators; ++machine) {
-    document[cat("hosts/", machine)] = cat("127.0.", machine / hosts_per_block, '.', machine % hosts_per_block + 1);
-  }
-  for (std::size_t at = 0; at < ports.size(); ++at) document[cat("ports/", at)] = cat(ports[at]);
+  kit::put_list(document, "settings", channel::flatten(job.settings));
+  for (int machine = 0; machine < job.nodes + job.ps + job.evaluators; ++machine)
+    document[cat("hosts/", machine)] = machine_address(machine, request.isolated);
+  for (std::size_t at = 0; at + 1 < ports.size(); ++at) document[cat("ports/", at)] = cat(ports[at]);
   return document;
+}
+
+const kit::Group& group_of(const kit::JobFile& job, std::ptrdiff_t replica) {
+  for (const kit::Group& group : job.groups) {
+    if ((replica -= group.replicas) < 0) return group;
+  }
+  throw input_error("the plugin gave a replica no command");
+}
+
+void write_files(const StringMap& files, const fs::path& scratch) {
+  for (const auto& [name, text] : files) {
+    const fs::path path = (scratch / name).lexically_normal();
+    if (!path.native().starts_with(scratch.native() + '/'))
+      throw input_error("the plugin's file ", name, " is outside the scratch folder");
+    make_folder(path.parent_path());
+    write_file(path, text);
+  }
+}
+
+void add_machine(Cluster& cluster, int index, const StringMap& replica) {
+  while (std::ssize(cluster.machines) <= index) {
+    const auto next = static_cast<int>(cluster.machines.size());
+    cluster.machines.push_back({machine_address(next, cluster.isolated), cat("node-", next)});
+  }
+  Machine& machine = cluster.machines[index];
+  if (const std::string& name = value_of(replica, "host_name"); !name.empty()) machine.host_name = name;
+  machine.service_name = value_of(replica, "service_name");
+  machine.service_ports = list_of(replica, "service_ports");
+}
+
+void add_container(Cluster& cluster, const Plugin& plugin, const kit::JobFile& job, const StringMap& replica,
+                   const Environment& base) {
+  const kit::Group& group = group_of(job, std::ssize(cluster.containers));
+  Container& container = cluster.containers.emplace_back();
+  container.name = value_of(replica, "name");
+  container.machine = integer_in("machine", value_of(replica, "machine"), 0, max_emulated_replicas - 1);
+  container.is_init = value_of(replica, "is_init") == "true";
+  add_machine(cluster, container.machine, replica);
+  write_files(with_prefix(replica, "files/"), cluster.scratch->path());
+
+  Command& command = container.command = {.argv = group.command, .env = group.env, .folder = job.working_folder};
+  std::ranges::move(list_of(replica, "extra_args"), std::back_inserter(command.argv));
+  command.env.merge(with_prefix(replica, "env/"));
+  const Topology topology = read_topology(plugin.name(), plugin.describe(command.env, {}));
+  command.env.insert(base.begin(), base.end());
+  container.replica = topology.replica;
+  if (topology.replica.is_leader()) cluster.habits = topology.habits;
 }
 
 // What a container would not inherit from the user's shell goes, and `muster` is found as in an image.
@@ -47,7 +104,8 @@ std::vector<T> share_of(const std::vector<T>& all, std::size_t machine, std::siz
   return {all.begin() + machine * each, all.begin() + (machine + 1) * each};
 }
 
-void share_hardware(Cluster& cluster, int nodes, const Environment& env) {
+void share_hardware(Cluster& cluster, const kit::JobFile& job, const Environment& env) {
+  const int nodes = job.nodes;
   const std::vector<int> cpus = allowed_cpus();
   const std::vector<int> within_quota(cpus.begin(), cpus.begin() + usable_cpus());
   const Strings gpus = visible_gpus(env);
@@ -55,6 +113,10 @@ void share_hardware(Cluster& cluster, int nodes, const Environment& env) {
   if (!gpus.empty() && !enough_gpus) {
     cluster.notes.push_back(
         cat("there are ", nodes, " nodes but only ", count_of(std::ssize(gpus), "GPU"), ", so no node gets one"));
+  }
+  if (gpus.empty() && job.groups.front().gpus > 0) {
+    cluster.notes.push_back(cat("the job asks for ", count_of(job.groups.front().gpus, "GPU"),
+                                " on a node, but there is no GPU here, so `muster run` starts one worker on each"));
   }
   // Among the trainers' nodes. Parameter servers and evaluators mostly wait.
   for (Container& container : cluster.containers) {
@@ -68,39 +130,36 @@ void share_hardware(Cluster& cluster, int nodes, const Environment& env) {
 
 }  // namespace
 
-Cluster build_cluster(const Platforms& platforms, const ClusterRequest& request, const Environment& env) {
-  const int replicas = request.nodes * request.replicas_per_node + request.ps + request.evaluators;
+Cluster build_cluster(const Plugin& plugin, const ClusterRequest& request, const Environment& base) {
+  const kit::JobFile& job = request.job;
+  const int replicas = job.nodes * job.replicas_per_node + job.ps + job.evaluators;
   if (replicas > max_emulated_replicas)
     throw usage_error("that is ", replicas, " replicas; the emulator starts at most ", max_emulated_replicas);
-  const Plugin& plugin = platforms.named(request.platform);
   raise_open_file_limit();
+  const std::vector<int> ports = PortReservation(replicas + 1).ports();
+  Cluster cluster{.isolated = request.isolated, .scratch = std::make_shared<ScratchFolder>(value_of(base, "TMPDIR"))};
+  cluster.storage = request.storage.empty() ? cluster.scratch->path() / "storage" : fs::path(request.storage);
+  if (!request.trial.empty())
+    cluster.tracking_server = {request.isolated ? gateway_address : "127.0.0.1", ports.back()};
   StringMap answer;
   try {
-    answer = plugin.emulate(plugin_request(request, PortReservation(replicas).ports()));
+    answer = plugin.emulate(plugin_request(request, cluster, ports));
   } catch (const Error& error) {
     throw usage_error(plugin.name(), ": ", error.what());
   }
+  make_folder(cluster.storage);
 
-  Cluster cluster;
-  const Environment base = base_environment(platforms, env);
-  for (;;) {
-    const StringMap replica = with_prefix(answer, cat("replicas/", cluster.containers.size(), '/'));
-    if (replica.empty()) break;
-    Container& container = cluster.containers.emplace_back();
-    container.name = value_of(replica, "name");
-    container.machine = integer_in("machine", value_of(replica, "machine"), 0, replicas - 1);
-    container.command.argv = request.command;
-    for (const std::string& argument : list_of(replica, "extra_args")) container.command.argv.push_back(argument);
-    container.command.env = with_prefix(replica, "env/");
-    const Topology topology = read_topology(plugin.name(), plugin.describe(container.command.env, {}));
-    container.command.env.insert(base.begin(), base.end());
-    container.replica = topology.replica;
-    cluster.habits = topology.habits;
-    cluster.machines = std::max(cluster.machines, container.machine + 1);
-  }
+  for (const StringMap& replica : records_of(answer, "replicas")) add_container(cluster, plugin, job, replica, base);
   if (cluster.containers.empty()) throw input_error("the ", plugin.name(), " plugin emulated no replica");
-  share_hardware(cluster, request.nodes, env);
+  const MetricSinks& sinks = cluster.habits.metrics;
+  if (sinks.mlflow_url.empty()) cluster.tracking_server.reset();
+  cluster.reports = cluster.tracking_server ? cluster.scratch->path() / "tracked" : fs::path(sinks.hypertune_file);
+  share_hardware(cluster, job, base);
   return cluster;
+}
+
+Cluster build_cluster(const Platforms& platforms, const ClusterRequest& request, const Environment& env) {
+  return build_cluster(platforms.named(request.platform), request, base_environment(platforms, env));
 }
 
 }  // namespace muster

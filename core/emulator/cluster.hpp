@@ -1,6 +1,9 @@
 // From a job's shape to the commands that stand in for its containers.
 #pragma once
 
+#include <memory>
+
+#include "muster/kit/job_file.hpp"
 #include "platform/platforms.hpp"
 #include "process/spawn.hpp"
 
@@ -8,15 +11,16 @@ namespace muster {
 
 constexpr int max_emulated_replicas = 1024;
 
+/// Where isolated nodes reach the emulator. Like their own addresses, it exists only inside its namespaces.
+constexpr const char* gateway_address = "10.77.255.254";
+
 struct ClusterRequest {
   std::string platform;
-  int nodes = 1;
-  int replicas_per_node = 1;
-  int ps = 0;
-  int evaluators = 0;
-  std::string distribution;
+  kit::JobFile job;
   std::string storage;
-  Strings command;
+  bool outputs_in_storage = false;  // no job file names the output folders, so the plugin is to choose them
+  std::string trial;
+  bool isolated = false;
 };
 
 struct Container {
@@ -24,16 +28,32 @@ struct Container {
   int machine = 0;
   Replica replica;
   Command command;
+  bool is_init = false;  // the platform runs it as PID 1
+};
+
+/// All but the address matter only to isolated nodes.
+struct Machine {
+  std::string address;
+  std::string host_name;
+  std::string service_name;  // the name that the platform advertises, if it is not the host's
+  Strings service_ports;     // those that the name forwards
 };
 
 struct Cluster {
   std::vector<Container> containers;
-  int machines = 0;
+  std::vector<Machine> machines;
   Habits habits;
   Strings notes;
+  bool isolated = false;
+  std::shared_ptr<const ScratchFolder> scratch;
+  fs::path storage;
+  std::optional<Endpoint> tracking_server;  // where a trial expects MLflow
+  fs::path reports;                         // where a trial's metrics end up
 };
 
 /// Asks the platform's plugin for the environments, and shares this machine's cores and GPUs among the nodes.
+Cluster build_cluster(const Plugin& plugin, const ClusterRequest& request, const Environment& base);
+/// Likewise, with what a container would not inherit taken out of `env`.
 Cluster build_cluster(const Platforms& platforms, const ClusterRequest& request, const Environment& env);
 
 }  // namespace muster

@@ -3,6 +3,8 @@
 #include <csignal>
 #include <list>
 
+#include "emulator/isolation.hpp"
+#include "emulator/tracking_server.hpp"
 #include "process/child.hpp"
 #include "process/process_tree.hpp"
 #include "report/log.hpp"
@@ -16,7 +18,7 @@ constexpr Duration time_to_notice = 2s;  // A platform is never instant, and rep
 class Emulation {
  public:
   Emulation(const Cluster& cluster, const Environment& env, Supervisor& supervisor)
-      : habits_(cluster.habits), supervisor_(supervisor), log_(env, Log::Format::text, [&supervisor](std::string line) {
+      : cluster_(cluster), supervisor_(supervisor), log_(env, Log::Format::text, [&supervisor](std::string line) {
           supervisor.output().write(STDERR_FILENO, std::move(line));
         }) {
     for (const std::string& note : cluster.notes) log_.info(note);
@@ -24,6 +26,13 @@ class Emulation {
   }
 
   int run(const std::vector<Fault>& faults) {
+    try {
+      prepare(faults);
+    } catch (const Error& error) {
+      log_.error(error.what());
+      supervisor_.output().flush_now();
+      return error.status();
+    }
     supervisor_.on_signal([this](int signal) { signalled(signal); });
     for (const Fault& fault : faults) schedule(fault);
     for (Slot& slot : slots_) {
@@ -47,9 +56,40 @@ class Emulation {
     bool hit = false;  // by a kill or a preemption
   };
 
-  [[nodiscard]] Duration grace() const { return std::chrono::seconds(habits_.grace_seconds); }
+  [[nodiscard]] Duration grace() const { return std::chrono::seconds(cluster_.habits.grace_seconds); }
+
+  void prepare(const std::vector<Fault>& faults) {
+    std::set<int> unpublished;
+    for (const Fault& fault : faults) {
+      if (fault.machine >= std::ssize(cluster_.machines))
+        throw usage_error("the NODE of --fault is ", fault.machine, "; expected a whole number from 0 to ",
+                          cluster_.machines.size() - 1);
+      if (fault.kind == Fault::Kind::late_dns) unpublished.insert(fault.machine);
+    }
+    if (cluster_.isolated) isolation_.emplace(cluster_, unpublished);
+    if (cluster_.tracking_server)
+      tracking_server_.emplace(supervisor_.loop(), *cluster_.tracking_server, cluster_.reports);
+  }
+
+  void inflict_on_network(const Fault& fault) {
+    const bool cuts = fault.kind == Fault::Kind::partition;
+    log_.info(cat("fault: ", cuts ? "cutting off node " : "publishing the name of node ", fault.machine));
+    try {
+      cuts ? isolation_->cut_off(fault.machine) : isolation_->publish_name(fault.machine);
+    } catch (const Error& error) {
+      break_down(error);
+    }
+  }
+
+  void break_down(const Error& error) {
+    log_.error(error.what());
+    status_ = status_.value_or(error.status());
+    end_job();
+  }
 
   void schedule(const Fault& fault) {
+    if (fault.kind == Fault::Kind::partition || fault.kind == Fault::Kind::late_dns)
+      return fault_timers_.push_back(supervisor_.loop().after(fault.at, [this, fault] { inflict_on_network(fault); }));
     for (Slot& slot : slots_) {
       if (slot.container.machine != fault.machine) continue;
       if (fault.kind == Fault::Kind::absent) {
@@ -88,12 +128,10 @@ class Emulation {
     slot.hit = slot.frozen = false;
     if (over_ || slot.absent) return;
     try {
-      slot.child.emplace(supervisor_, slot.container.command, cat('[', slot.container.name, "] "),
-                         [this, &slot](Exit exit) { exited(slot, exit); });
+      slot.child.emplace(supervisor_, isolation_ ? isolation_->confine(slot.container) : slot.container.command,
+                         cat('[', slot.container.name, "] "), [this, &slot](Exit exit) { exited(slot, exit); });
     } catch (const Error& error) {
-      log_.error(error.what());
-      status_ = status_.value_or(error.status());
-      end_job();
+      break_down(error);
     }
   }
 
@@ -111,7 +149,7 @@ class Emulation {
   void exited(Slot& slot, Exit exit) {
     slot.timer.reset();
     const Replica replica = slot.container.replica;
-    if (slot.hit && habits_.replicas_return && !over_) {
+    if (slot.hit && cluster_.habits.replicas_return && !over_) {
       log_.info(cat("starting ", slot.container.name, " again, as the platform would"));
       start_after(slot, time_to_return);
       return;
@@ -120,10 +158,10 @@ class Emulation {
     if (exit.status() != 0 && decides && !slot.frozen && (!stopping_ || failed())) {
       // The survivors know more than the victim of a fault does.
       std::optional<int>& status = slot.hit ? status_of_faults_ : status_;
-      if (!status && !(stopping_ && exit.status() == exit_status::after_signal(SIGTERM))) status = exit.status();
+      if (!status && (!stopping_ || exit.status() != exit_status::after_signal(SIGTERM))) status = exit.status();
       end_job();
     }
-    if (replica.is_leader() && habits_.ends_with_leader) end_job();
+    if (replica.is_leader() && cluster_.habits.ends_with_leader) end_job();
     check_over();
   }
 
@@ -181,9 +219,11 @@ class Emulation {
     supervisor_.output().flush([this] { supervisor_.loop().stop(); });
   }
 
-  const Habits& habits_;
+  const Cluster& cluster_;
   Supervisor& supervisor_;
   Log log_;
+  std::optional<Isolation> isolation_;
+  std::optional<TrackingServer> tracking_server_;
   std::list<Slot> slots_;
   std::vector<Subscription> fault_timers_;
   Subscription shutdown_;

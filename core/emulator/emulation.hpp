@@ -7,11 +7,13 @@ namespace muster {
 
 struct Fault {
   enum class Kind : std::uint8_t {
-    kill,     // SIGKILL
-    preempt,  // SIGTERM, and SIGKILL after the platform's grace period
-    freeze,   // SIGSTOP, for good
-    late,     // the node starts only then
-    absent,   // it never starts
+    kill,       // SIGKILL
+    preempt,    // SIGTERM, and SIGKILL after the platform's grace period
+    freeze,     // SIGSTOP, for good
+    late,       // the node starts only then
+    absent,     // it never starts
+    partition,  // its packets are dropped, for good; isolated nodes only, as is the next
+    late_dns,   // its name resolves only then
   };
 
   Kind kind = Kind::kill;

@@ -5,14 +5,6 @@
 namespace muster::frameworks {
 namespace {
 
-Json inherited_config(const Environment& env) {
-  try {
-    return parse_json(value_of(env, "TF_CONFIG"));
-  } catch (const Error&) {
-    return {};  // If the platform relied on it, its plugin has refused it already.
-  }
-}
-
 // Scripts for a platform without a chief take worker 0 for it, and would then have two.
 // ParameterServerStrategy needs one all the same.
 bool wants_chief(const Json& inherited, const Roster& roster) {
@@ -25,7 +17,8 @@ bool wants_chief(const Json& inherited, const Roster& roster) {
 
 void set_tf_config(const Situation& situation, Launch& launch) {
   const Roster& roster = situation.roster;
-  Json config = inherited_config(situation.inherited);
+  // If the platform relied on a broken one, its plugin has refused it already.
+  Json config = parse_json_or_null(value_of(situation.inherited, "TF_CONFIG"));
   const kit::TaskNames names{.primary = wants_chief(config, roster) ? "chief" : ""};
 
   Strings trainers(roster.world_size());

@@ -108,6 +108,7 @@ StringMap rank_variables(const Situation& situation, int worker) {
 Environment base_environment(const Situation& situation) {
   Environment env = situation.inherited;
   std::erase_if(env, [](const auto& variable) { return is_stale(variable.first); });
+  env.insert(situation.topology.variables.begin(), situation.topology.variables.end());
   env["MUSTER_ROLE"] = role_name(situation.topology.replica.role);
   env["MUSTER_ATTEMPT"] = cat(situation.roster.round.attempt);
   const Folders& dirs = situation.topology.dirs;

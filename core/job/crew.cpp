@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "diagnose/known_errors.hpp"
 #include "muster/kit/document.hpp"
 #include "process/process_tree.hpp"
 
@@ -42,6 +43,9 @@ void Crew::prepare() {
   const JobSetup& setup = around_.setup;
   const Replica replica = setup.topology.replica;
   if (replica.is_trainer()) member_ = &roster_->trainers.at(replica.index);
+  for (const Finding& finding : setup.findings) {
+    if (finding.level == Finding::Level::fatal) throw input_error(finding.problem, "; ", finding.cure);
+  }
   const Member* own = setup.situation(*roster_, "").member();
   Plan plan = make_plan(*setup.options.framework, setup.situation(*roster_, own == nullptr ? "" : own->address));
   for (const std::string& warning : plan.warnings) around_.log.warn(warning);
@@ -121,6 +125,7 @@ bool Crew::alone() const { return processes_.size() == 1 && around_.setup.topolo
 Strings Crew::last_lines(const Process& process) const { return process.child->last_lines(around_.log.redact()); }
 
 fs::path Crew::metrics_file(const Launch& launch) const {
+  if (launch.kind == Launch::Kind::worker && launch.rank <= 0) return around_.scratch / first_metrics_file;
   return around_.scratch / cat("metrics-", join(split(launch.name, " "), "-"), ".jsonl");
 }
 
@@ -166,6 +171,14 @@ void Crew::blame(const Process* process, int rank, Outcome outcome) {
   if (process != nullptr) {
     who = process->launch.name;
     outcome.last_lines = last_lines(*process);
+  }
+  if (const KnownError* known = recognise_error(
+          cat(process != nullptr && process->child ? process->child->last_bytes() : "", outcome.summary))) {
+    outcome.cause = known->cause;
+    outcome.cure = known->cure;
+    // Further up, it may be an error that the program caught and logged.
+    outcome.permanent =
+        known->permanent && !outcome.last_lines.empty() && recognise_error(outcome.last_lines.back()) == known;
   }
   const std::string where = member_ == nullptr ? outcome.host : cat("node ", outcome.node, " (", outcome.host, ')');
   outcome.summary = cat(who, " on ", where, ' ', outcome.summary);

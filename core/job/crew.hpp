@@ -12,6 +12,9 @@
 
 namespace muster {
 
+/// In the scratch folder. On the leader, this is the file whose metrics are passed on.
+constexpr const char* first_metrics_file = "metrics.jsonl";
+
 /// One replica's processes for one round, and the servers that they talk to.
 class Crew {
  public:

@@ -35,12 +35,10 @@ void GateKeeper::ask() {
 }
 
 void GateKeeper::read_answer() {
-  try {
-    const Json body = parse_json(std::string_view(answer_).substr(std::min(answer_.find("\r\n\r\n"), answer_.size())));
-    count_ = parse_integer(body[gate_.key].text()).value_or(0);
-  } catch (const Error&) {
-    count_ = 0;  // A server that is starting may answer with an error page.
-  }
+  // A server that is starting may answer with an error page.
+  const Json body =
+      parse_json_or_null(std::string_view(answer_).substr(std::min(answer_.find("\r\n\r\n"), answer_.size())));
+  count_ = parse_integer(body[gate_.key].text()).value_or(0);
   if (count_ >= gate_.count) return finish("");
   pending_ = loop_.after(poll_interval, [this] { ask(); });
 }

@@ -8,6 +8,7 @@
 #include "rendezvous/handshake.hpp"
 #include "rendezvous/transport.hpp"
 #include "report/failure_report.hpp"
+#include "report/metrics_relay.hpp"
 
 namespace muster {
 namespace {
@@ -15,6 +16,7 @@ namespace {
 constexpr Duration tick_interval = 50ms;
 constexpr Duration longest_tick = 500ms;  // A longer gap was a suspension, and must not count as the peers' silence.
 constexpr Duration double_press = 300ms;
+constexpr Duration wait_for_metrics = 8s;  // Less than the leader waits for a replica's report.
 
 class Job final : Participant::Host {
  public:
@@ -42,10 +44,15 @@ class Job final : Participant::Host {
   void join() {
     const Topology& topology = setup_.topology;
     for (const std::string& note : topology.notes) log_.info(note);
+    for (const Finding& finding : setup_.findings) {
+      if (finding.level != Finding::Level::fatal) log_.warn(cat(finding.problem, "; ", finding.cure));
+    }
     scratch_.emplace(value_of(setup_.env, "TMPDIR"));
     const std::string& token = value_of(setup_.env, handshake::token_variable);
     const Endpoint leader = topology.leader.value_or(Endpoint{});
     if (topology.replica.is_leader()) {
+      metrics_.emplace(loop(), log_, scratch_->path() / first_metrics_file, topology, setup_.env,
+                       setup_.events_folder());
       const bool alone = topology.counts == Counts{};
       transport_ = make_leader_transport(loop(), alone ? std::nullopt : topology.leader, token, setup_.hello.terms,
                                          setup_.policy);
@@ -135,9 +142,12 @@ class Job final : Participant::Host {
   }
 
   void report(const Outcome& outcome) override {
-    if (outcome.failed()) report_failure(outcome, setup_.topology, log_);
-    reported_ = true;
-    supervisor_.output().flush([this] { participant_->reported(); });
+    const auto conclude = [this, outcome] {
+      if (outcome.failed()) report_failure(outcome, setup_.topology, log_);
+      reported_ = true;
+      supervisor_.output().flush([this] { participant_->reported(); });
+    };
+    metrics_ ? metrics_->finish(wait_for_metrics, conclude) : conclude();
   }
 
   void exit(const Outcome& outcome) override {
@@ -153,6 +163,7 @@ class Job final : Participant::Host {
   Supervisor& supervisor_;
   Log log_;
   std::optional<ScratchFolder> scratch_;
+  std::optional<MetricsRelay> metrics_;  // on the leader
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<Participant> participant_;
   PortReservation ports_;

@@ -1,6 +1,7 @@
 // One replica's life: join the others, run each round's workers, end with the job's one outcome.
 #pragma once
 
+#include "diagnose/checkup.hpp"
 #include "frameworks/plan.hpp"
 #include "rendezvous/messages.hpp"
 
@@ -16,6 +17,8 @@ struct JobOptions {
   Duration peer_timeout = Policy{}.peer_timeout;
   Duration hang_timeout{};
   std::optional<Duration> grace;  // else the platform's, less a margin
+  std::string log_dir;            // else the platform's
+  std::string results_dir;        // else the platform's model folder; without a log folder, event files go below it
 };
 
 /// Everything that a replica knows before it meets the others.
@@ -23,6 +26,8 @@ struct JobSetup {
   JobSetup(Topology described, JobOptions chosen, Environment inherited);
 
   [[nodiscard]] Situation situation(const Roster& roster, const std::string& address) const;
+  /// Where TensorBoard's event files go. Empty if that is a URI that is not mounted.
+  [[nodiscard]] fs::path events_folder() const;
 
   Topology topology;
   JobOptions options;
@@ -31,6 +36,7 @@ struct JobSetup {
   int gpus;
   Policy policy;
   message::Hello hello;
+  std::vector<Finding> findings;  // of the quick checks
 };
 
 /// Returns the status to exit with. It takes over the process as its init: see supervise.

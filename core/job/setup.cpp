@@ -14,6 +14,31 @@ int cpus_after_widening(const Environment& env) {
   return usable_cpus();
 }
 
+// Asking costs as much as starting Python, so a command that shows no sign of it is left alone.
+std::optional<PythonInstall> python_of(const Strings& command, const Environment& env) {
+  const fs::path program = command.front();
+  if (program.filename().native().starts_with("python")) return PythonInstall::first_of({program}, env);
+  const std::string line = join(command, " ") + ' ';
+  if (!contains(line, "python") && !contains(line, ".py ")) return std::nullopt;
+  return PythonInstall::first_of(
+      {program.filename() == "torchrun" ? program.parent_path() / "python" : "python", "python3"}, env);
+}
+
+void examine(JobSetup& setup) {
+  const Strings& command = setup.options.stages.front();
+  const int local_workers = setup.hello.member.workers * setup.topology.node.value_or(NodePlace{}).local_count;
+  // Only then is it certain which Python runs the job: a script may activate another.
+  const bool names_python = fs::path(command.front()).filename().native().starts_with("python");
+  Checkup checkup =
+      quick_checkup({setup.env, setup.topology, python_of(command, setup.env), setup.gpus,
+                     local_workers > 1 || setup.gpus > 1, names_python && setup.options.framework->name == "horovod"});
+  setup.findings = std::move(checkup.findings);
+  checkup.versions["muster"] = MUSTER_VERSION;
+  // NCCL refuses ranks of another version.
+  for (const auto& [name, version] : checkup.versions)
+    setup.hello.software.push_back({name, version, name == "nccl" && names_python && setup.gpus > 0});
+}
+
 }  // namespace
 
 JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
@@ -22,10 +47,12 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
       env(std::move(inherited)),
       cpus(cpus_after_widening(env)),
       gpus(options.uses_gpus ? static_cast<int>(visible_gpus(env).size()) : 0) {
+  if (!options.log_dir.empty()) topology.dirs.logs = topology.habits.locate(options.log_dir);
   // A worker may change its working folder.
   for (std::string* folder : {&topology.dirs.model, &topology.dirs.checkpoint, &topology.dirs.logs}) {
     if (!folder->empty() && !contains(*folder, "://")) *folder = fs::absolute(*folder);
   }
+  if (options.procs_per_node == 0) options.procs_per_node = topology.workers;
   const Framework& framework = *options.framework;
   const int servers = framework.uses_servers ? topology.counts.ps : 0;
   policy = {.join_timeout = options.join_timeout,
@@ -47,6 +74,13 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
   hello.member.gpus = gpus;
   hello.host = host_name();
   hello.incarnation = random_number();
+  examine(*this);
+}
+
+fs::path JobSetup::events_folder() const {
+  const std::string& results = options.results_dir.empty() ? topology.dirs.model : options.results_dir;
+  const fs::path folder = topology.dirs.logs.empty() ? fs::path(results) / "logs" : fs::path(topology.dirs.logs);
+  return contains(folder.native(), "://") ? "" : folder;
 }
 
 Situation JobSetup::situation(const Roster& roster, const std::string& address) const {

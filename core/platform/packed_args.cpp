@@ -22,17 +22,19 @@ std::string decode_base64url(std::string_view text) {
   return bytes;
 }
 
-void splice(const Json& list, Strings& args) {
+}  // namespace
+
+Strings flatten_args(const Json& list) {
+  Strings args;
   for (const Json& item : list.items()) {
     if (item.is_array()) {
-      splice(item, args);
+      std::ranges::move(flatten_args(item), std::back_inserter(args));
     } else {
       args.push_back(item.kind() == Json::Kind::string ? item.text() : item.dump());
     }
   }
+  return args;
 }
-
-}  // namespace
 
 Strings unpack_args(const Strings& args) {
   Strings unpacked;
@@ -44,7 +46,7 @@ Strings unpack_args(const Strings& args) {
     try {
       const Json list = parse_json(decode_base64url(std::string_view(arg).substr(marker.size())));
       if (!list.is_array()) throw usage_error("it holds something else");
-      splice(list, unpacked);
+      std::ranges::move(flatten_args(list), std::back_inserter(unpacked));
     } catch (const Error& error) {
       throw usage_error("expected the base64url of a JSON array after ", marker, " but ", error.what());
     }

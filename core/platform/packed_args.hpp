@@ -1,11 +1,14 @@
 #pragma once
 
-#include "muster/text.hpp"
+#include "muster/json.hpp"
 
 namespace muster {
 
-/// Replaces each `muster-args:<base64url of a JSON array>` by the array's items: nested lists spliced in, numbers as
-/// written, objects as compact JSON. One such word survives any SDK and any shell. Throws a usage error.
+/// A JSON array's items as words: nested lists spliced in, numbers as written, objects as compact JSON.
+Strings flatten_args(const Json& list);
+
+/// Replaces each `muster-args:<base64url of a JSON array>` by its flattened items. One such word survives any SDK and
+/// any shell. Throws a usage error.
 Strings unpack_args(const Strings& args);
 
 }  // namespace muster

@@ -98,7 +98,7 @@ Topology Platforms::describe(const Environment& env, const PlatformOptions& opti
     throw input_error("the ", plugin.name(), " plugin described an impossible job: ", error.what());
   }
   if (topology.leader && options.port != 0) topology.leader->port = options.port;
-  if (topology.args.empty() || options.raw_args) topology.args = args;
+  if (!topology.args_decoded || options.raw_args) topology.args = args;
   if (!options.raw_args) topology.args = unpack_args(topology.args);
   for (const auto& [path, reason] : broken_) topology.notes.push_back(cat(path.string(), " did not load: ", reason));
   return topology;

@@ -103,7 +103,7 @@ const muster_plugin* load_table(const fs::path& library) {
     throw input_error("it does not export muster_plugin_v1");
   }
   const muster_plugin* table = entry();
-  constexpr std::uint32_t first_size = MUSTER_SIZE_THROUGH(muster_plugin, emulate);
+  constexpr std::uint32_t first_size = MUSTER_SIZE_THROUGH(muster_plugin, read_job);
   if (table == nullptr) throw input_error("muster_plugin_v1 returned no table");
   if (table->struct_size < first_size) {
     throw input_error("its table's struct_size is ", table->struct_size, "; ABI version 1 needs at least ", first_size);
@@ -129,6 +129,11 @@ StringMap Plugin::describe(const Environment& env, const StringMap& request) con
 StringMap Plugin::emulate(const StringMap& request) const {
   if (!can_emulate()) throw input_error("the ", name(), " plugin cannot emulate its platform");
   return Call(table_->emulate, {}, request).take_answer(name());
+}
+
+StringMap Plugin::read_job(const StringMap& request) const {
+  if (!can_read_jobs()) throw usage_error("the ", name(), " plugin reads no job files");
+  return Call(table_->read_job, {}, request).take_answer(name());
 }
 
 std::set<std::string> Plugin::variables_read(const Environment& env) const {

@@ -18,10 +18,12 @@ class Plugin {
   [[nodiscard]] std::string summary() const { return table_->summary == nullptr ? "" : table_->summary; }
   [[nodiscard]] const fs::path& path() const { return path_; }
   [[nodiscard]] bool can_emulate() const { return table_->emulate != nullptr; }
+  [[nodiscard]] bool can_read_jobs() const { return table_->read_job != nullptr; }
 
   [[nodiscard]] int score(const Environment& env, const StringMap& request) const;
   [[nodiscard]] StringMap describe(const Environment& env, const StringMap& request) const;
   [[nodiscard]] StringMap emulate(const StringMap& request) const;
+  [[nodiscard]] StringMap read_job(const StringMap& request) const;
 
   /// The variables of `env` that it asks for by name to recognise and describe its platform.
   [[nodiscard]] std::set<std::string> variables_read(const Environment& env) const;

@@ -23,6 +23,7 @@ class Child {
   /// Grows while it writes, or would if the reader kept up.
   [[nodiscard]] std::uint64_t activity() const { return activity_; }
   [[nodiscard]] Strings last_lines(const Redactor& redact) const { return tail_.lines(label_, redact); }
+  [[nodiscard]] std::string_view last_bytes() const { return tail_.bytes(); }
 
  private:
   struct Pipe {

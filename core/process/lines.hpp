@@ -33,6 +33,8 @@ class OutputTail {
   void append(std::string_view bytes);
   /// The last few non-blank lines, without `label`, redacted, shortened and made printable.
   [[nodiscard]] Strings lines(std::string_view label, const Redactor& redact) const;
+  /// The last few KiB as they came.
+  [[nodiscard]] std::string_view bytes() const { return bytes_; }
 
  private:
   std::string bytes_;

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <csignal>
+#include <fstream>
 
 #include "base/files.hpp"
 
@@ -15,18 +16,6 @@ namespace muster {
 namespace {
 
 std::optional<rlimit> original_file_limit;
-
-struct Pipe {
-  Pipe() {
-    std::array<int, 2> ends{};
-    if (::pipe2(ends.data(), O_CLOEXEC) != 0)
-      throw Error(exit_status::cannot_run, "cannot create a pipe: " + errno_text());
-    read = Fd(ends[0]);
-    write = Fd(ends[1]);
-  }
-  Fd read;
-  Fd write;
-};
 
 std::string find_program(const Command& command) {
   const std::string& name = command.argv.at(0);
@@ -48,7 +37,10 @@ Error exec_error(const std::string& program, int error) {
   std::string reason = errno_text(error);
   std::error_code ignored;
   const bool missing = error == ENOENT && !fs::exists(program, ignored);
-  if (error == ENOENT && !missing) reason = "its interpreter is missing; check the #! line, and for Windows line ends";
+  std::string first_line;
+  std::getline(std::ifstream(error == ENOENT ? program : ""), first_line);
+  if (error == ENOENT && !missing)
+    reason = first_line.ends_with('\r') ? "it has Windows line ends" : "its interpreter is missing; check the #! line";
   if (error == ENOEXEC) reason = "it is neither a program for this processor nor a script with a #! line";
   return {missing ? exit_status::not_found : exit_status::cannot_run, cat("cannot run ", program, ": ", reason)};
 }
@@ -60,7 +52,18 @@ std::vector<char*> pointers_to(Strings& strings) {
   return pointers;
 }
 
-// Runs between fork and exec, so it must not allocate.
+void run_hook(const Command& command) {
+  try {
+    if (command.before_exec) command.before_exec();
+    if (!command.folder.empty()) fs::current_path(command.folder);
+  } catch (const std::exception& error) {
+    const std::string line = cat("muster: error: ", error.what(), '\n');
+    std::ignore = ::write(STDERR_FILENO, line.data(), line.size());
+    ::_exit(exit_status::cannot_run);
+  }
+}
+
+// Runs between fork and exec, where a lock that another thread held stays held. glibc makes only malloc safe there.
 void prepare_child(const Command& command, pid_t parent, const Pipe& out, const Pipe& err) {
   ::setsid();
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -77,12 +80,21 @@ void prepare_child(const Command& command, pid_t parent, const Pipe& out, const 
     ::sched_setaffinity(0, sizeof cpus, &cpus);
   }
   for (int signal = 1; signal < NSIG; ++signal) std::ignore = std::signal(signal, SIG_DFL);
+  run_hook(command);
   sigset_t none;
   ::sigemptyset(&none);
   ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
 }
 
 }  // namespace
+
+Pipe::Pipe() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0)
+    throw Error(exit_status::cannot_run, "cannot create a pipe: " + errno_text());
+  read = Fd(ends[0]);
+  write = Fd(ends[1]);
+}
 
 Spawned spawn(const Command& command) {
   const std::string program = find_program(command);

@@ -2,6 +2,8 @@
 
 #include <sys/types.h>
 
+#include <functional>
+
 #include "base/environment.hpp"
 #include "base/fd.hpp"
 
@@ -11,8 +13,16 @@ struct Command {
   Strings argv;
   Environment env;
   bool reads_stdin = false;
-  std::vector<int> cpus;  // empty: the parent's
-  int inherited_fd = -1;  // stays open in the child, under the same number
+  std::vector<int> cpus;              // empty: the parent's
+  int inherited_fd = -1;              // stays open in the child, under the same number
+  std::string folder;                 // "" for the parent's
+  std::function<void()> before_exec;  // runs in the child; what it throws goes to the child's stderr
+};
+
+struct Pipe {
+  Pipe();
+  Fd read;
+  Fd write;
 };
 
 struct Spawned {

@@ -1,5 +1,7 @@
 #include "rendezvous/coordinator.hpp"
 
+#include "rendezvous/versions.hpp"
+
 namespace muster {
 namespace {
 
@@ -219,6 +221,9 @@ void Coordinator::start() {
   } catch (const Error& error) {
     return end(Outcome::of(Kind::setup, error.status(), error.what()));
   }
+  const VersionDifferences differences = compare_versions(seating_);
+  if (!differences.fatal.empty()) return end(Outcome::of(Kind::setup, exit_status::bad_input, differences.fatal));
+  for (const std::string& text : roster_ ? Strings{} : differences.warnings) broadcast(Notice{"warning: " + text});
   roster.round = round_;
   roster.restarts = restarts_;
   roster_ = std::make_shared<const Roster>(std::move(roster));
@@ -271,7 +276,8 @@ void Coordinator::suspect(const Outcome& outcome) {
 void Coordinator::conclude(const Outcome& outcome) {
   if (!outcome.failed() && round_.stage + 1 < seating_.terms().stages) {
     gather_again(outcome, {round_.attempt, round_.stage + 1});
-  } else if (outcome.failed() && outcome.kind != Kind::setup && restarts_ < policy_.max_restarts) {
+  } else if (outcome.failed() && outcome.kind != Kind::setup && !outcome.permanent &&
+             restarts_ < policy_.max_restarts) {
     ++restarts_;
     gather_again(outcome, {round_.attempt + 1, 0});
   } else {

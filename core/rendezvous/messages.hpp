@@ -42,6 +42,13 @@ namespace message {
 
 // From a replica to the leader.
 
+struct Software {
+  std::string name;
+  std::string version;
+  bool must_match = false;
+  static auto fields(auto& self) { return std::tie(self.name, self.version, self.must_match); }
+};
+
 struct Hello {
   Terms terms;
   Member member;
@@ -51,10 +58,11 @@ struct Hello {
   int next_attempt = 0;           // the last one seen, plus one
   int restarts = 0;
   Duration patience{};  // what is left of its --join-timeout
+  std::vector<Software> software;
 
   static auto fields(auto& self) {
     return std::tie(self.terms, self.member, self.host, self.leader_address, self.incarnation, self.next_attempt,
-                    self.restarts, self.patience);
+                    self.restarts, self.patience, self.software);
   }
 };
 

@@ -25,7 +25,9 @@ Json to_json(const Outcome& outcome, const Redactor& redact) {
                        {"host", text(outcome.host)},
                        {"node", number(outcome.node, 0)},
                        {"rank", number(outcome.rank, 0)},
-                       {"last_lines", lines}});
+                       {"last_lines", lines},
+                       {"cause", text(outcome.cause)},
+                       {"cure", text(outcome.cure)}});
 }
 
 void try_writing(const Log& log, const std::function<void()>& write) {
@@ -42,6 +44,7 @@ std::string failure_text(const Outcome& outcome) {
   std::string text = outcome.summary;
   if (!outcome.last_lines.empty()) text += ". Its last lines:";
   for (const std::string& line : outcome.last_lines) text += "\n  | " + line;
+  if (!outcome.cause.empty()) text += cat("\n  cause: ", outcome.cause, "\n  cure: ", outcome.cure);
   return text;
 }
 

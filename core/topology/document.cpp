@@ -1,6 +1,7 @@
 #include "topology/document.hpp"
 
 #include "base/environment.hpp"
+#include "topology/roster.hpp"
 
 namespace muster {
 namespace {
@@ -39,6 +40,10 @@ Habits read_habits(const StringMap& document) {
   habits.json_logs = value_of(document, "habits/json_logs") == "true";
   habits.failure_file = value_of(document, "habits/failure_file");
   habits.replicas_setting = value_of(document, "habits/replicas_setting");
+  habits.shm_setting = value_of(document, "habits/shm_setting");
+  const StringMap sinks = with_prefix(document, "metrics/");
+  habits.metrics = {value_of(sinks, "hypertune_file"), value_of(sinks, "mlflow_url"), value_of(sinks, "mlflow_run"),
+                    value_of(sinks, "mlflow_token_variable"), value_of(sinks, "mlflow_refresh_url")};
   habits.mounts = with_prefix(document, "habits/mounts/");
   return habits;
 }
@@ -91,7 +96,10 @@ Topology read_topology(const std::string& platform, const StringMap& document) {
   topology.inputs = read_paths(document, "inputs/", topology.habits);
   topology.outputs = read_paths(document, "outputs/", topology.habits);
   topology.parameters = with_prefix(document, "parameters/");
+  topology.variables = with_prefix(document, "variables/");
+  topology.workers = integer(document, "workers", 0, 0, max_workers_per_replica);
   topology.args = list_of(document, "args");
+  topology.args_decoded = !topology.args.empty() || value_of(document, "args_decoded") == "true";
   topology.notes = list_of(document, "notes");
   return topology;
 }

@@ -20,6 +20,9 @@ struct Outcome {
   int rank = -1;
   Strings last_lines;
   bool follow_on = false;  // the worker seems to have died of another's death
+  std::string cause;       // where the error is a known one
+  std::string cure;
+  bool permanent = false;  // a restart would meet it again
 
   bool operator==(const Outcome&) const = default;
   [[nodiscard]] bool failed() const { return kind != Kind::success; }
@@ -33,7 +36,7 @@ struct Outcome {
   }
   static auto fields(auto& self) {
     return std::tie(self.kind, self.status, self.signal, self.summary, self.replica, self.host, self.node, self.rank,
-                    self.last_lines, self.follow_on);
+                    self.last_lines, self.follow_on, self.cause, self.cure, self.permanent);
   }
 };
 

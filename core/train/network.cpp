@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "train/seeded.hpp"
+#include "base/seeded.hpp"
 
 namespace muster::train {
 namespace {

@@ -22,23 +22,6 @@ bool all_finite(const std::vector<float>& values) {
   return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
-// An earlier file of that name stays whole until the new one is, wherever renaming works.
-void replace_file(const fs::path& path, std::string_view bytes) {
-  const fs::path draft = path.string() + ".part";
-  std::error_code not_renamed;
-  std::error_code ignored;
-  try {
-    write_file(draft, bytes);
-  } catch (const Error&) {
-    fs::remove(draft, ignored);
-    throw;
-  }
-  fs::rename(draft, path, not_renamed);
-  if (!not_renamed) return;
-  write_file(path, bytes);
-  fs::remove(draft, ignored);
-}
-
 class Trainer {
  public:
   Trainer(Worker& worker, Device& device, Progress& progress, const Settings& settings, Paths paths, Dataset dataset,

@@ -16,7 +16,7 @@ Error closed() { return {exit_status::unavailable, "the connection closed betwee
 
 ChannelClient::ChannelClient(const std::string& path) : socket_(connect_unix(path)) {}
 
-Strings ChannelClient::ask(const channel::Request& request, Duration timeout) {
+Strings ChannelClient::ask(const channel::Request& request, Duration timeout) const {
   const std::string frame = wire::frame(request);
   for (std::string_view rest = frame; !rest.empty();) {
     const ssize_t count = ::send(fd(), rest.data(), rest.size(), MSG_NOSIGNAL);

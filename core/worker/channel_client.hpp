@@ -11,7 +11,7 @@ class ChannelClient {
   explicit ChannelClient(const std::string& path);
 
   /// Blocks until the replica answers. Throws if that takes longer than `timeout`, or the channel closes.
-  Strings ask(const channel::Request& request, Duration timeout);
+  Strings ask(const channel::Request& request, Duration timeout) const;
 
   [[nodiscard]] int fd() const { return socket_.get(); }
 

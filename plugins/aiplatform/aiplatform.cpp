@@ -1,5 +1,6 @@
 // AI Platform Training, and `gcloud ai-platform local train`.
 #include "google.hpp"
+#include "job_file.hpp"
 
 namespace muster {
 namespace {
@@ -16,12 +17,17 @@ std::string job_dir(const kit::Host& host, const Json& job) {
   return folder;
 }
 
-Json emulated_job(const kit::JobShape& shape) {
-  Json job = Json::object({{"scale_tier", "CUSTOM"}, {"region", "us-central1"}, {"run_on_raw_vm", true}});
+std::string setting(const kit::JobShape& shape, const std::string& name, const std::string& fallback) {
+  return shape.settings.contains(name) ? shape.settings.at(name) : fallback;
+}
+
+Json emulated_job(const kit::JobShape& shape, const std::string& folder) {
+  Json job = Json::object(
+      {{"scale_tier", setting(shape, "scale_tier", "CUSTOM")}, {"region", "us-central1"}, {"run_on_raw_vm", true}});
   if (shape.nodes > 1) job.set("worker_count", cat(shape.nodes - 1));
   if (shape.ps > 0) job.set("parameter_server_count", cat(shape.ps));
   if (shape.evaluators > 0) job.set("evaluator_count", cat(shape.evaluators));
-  if (!shape.storage.empty()) job.set("job_dir", shape.storage);
+  if (!folder.empty()) job.set("job_dir", folder);
   return job;
 }
 
@@ -52,14 +58,17 @@ struct AiPlatform {
     return topology;
   }
 
-  static std::vector<kit::EmulatedReplica> emulate(const kit::JobShape& shape) {
-    google::check_shape(shape);
-    const kit::TaskNames names{.primary = "master"};  // What a custom container gets.
-    const Json job = emulated_job(shape);
-    const Strings extra_args = shape.storage.empty() ? Strings{} : Strings{"--job-dir", shape.storage};
+  static std::vector<kit::EmulatedReplica> emulate(const kit::JobShape& asked) {
+    google::check_shape(asked);
+    const kit::JobShape shape = google::with_real_names(asked, {.primary = "master"});
+    const kit::TaskNames names{.primary =
+                                   setting(shape, "primary", "master")};  // `master` is what a custom container gets.
+    const std::string folder = setting(shape, "job_dir", shape.storage);
+    const Json job = emulated_job(shape, folder);
+    const Strings extra_args = folder.empty() ? Strings{} : Strings{"--job-dir", folder};
     std::vector<kit::EmulatedReplica> replicas;
     for (const Replica replica : shape.replicas()) {
-      Json config = kit::write_cluster(shape, replica, names);
+      Json config = google::with_trial(kit::write_cluster(shape, replica, names), shape);
       const std::string label = cat(config["task"]["type"].text(), "-replica-", config["task"]["index"].text());
       StringMap env = google::torch_variables(shape, replica);
       env["CLUSTER_SPEC"] = config.dump();
@@ -67,9 +76,13 @@ struct AiPlatform {
       env.insert(
           {{"TF_CONFIG", config.dump()}, {"CLOUD_ML_JOB", job.dump()}, {"CLOUD_ML_JOB_ID", "job_" + shape.job_id}});
       replicas.push_back({label, shape.machine_of(replica), env, extra_args});
+      google::complete(replicas.back(), shape);
     }
     return replicas;
   }
+
+  static constexpr auto recognises = aiplatform::recognises;
+  static constexpr auto read_job = aiplatform::read_job;
 };
 
 }  // namespace

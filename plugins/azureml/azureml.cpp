@@ -1,5 +1,7 @@
 #include "azureml.hpp"
 
+#include "job_file.hpp"
+
 namespace muster::azureml {
 namespace {
 
@@ -41,6 +43,22 @@ void note_unexpanded_templates(const kit::Host& host, Topology& topology) {
   }
 }
 
+MetricSinks metric_sinks(const kit::Host& host) {
+  // Browsed and not asked for by name, so that an emulation keeps those that the user set for a server of their own.
+  StringMap mlflow = host.with_prefix("MLFLOW_");
+  std::string url = Habits{}.locate(mlflow["TRACKING_URI"].substr(0, mlflow["TRACKING_URI"].find('?')));
+  if (url.starts_with("azureml://")) url.replace(0, std::string_view("azureml").size(), "https");
+  if (!url.starts_with("http") || mlflow["RUN_ID"].empty()) return {};
+  MetricSinks sinks{
+      .mlflow_url = url, .mlflow_run = mlflow["RUN_ID"], .mlflow_token_variable = "MLFLOW_TRACKING_TOKEN"};
+  constexpr std::string_view service = "/mlflow/v1.0/";
+  if (const auto at = url.find(service); at != std::string::npos) {
+    sinks.mlflow_refresh_url = cat(url.replace(at, service.size(), "/history/v1.0/"), "/experimentids/",
+                                   mlflow["EXPERIMENT_ID"], "/runs/", sinks.mlflow_run, "/token");
+  }
+  return sinks;
+}
+
 struct AzureMl {
   static constexpr const char* name = "azureml";
   static constexpr const char* summary = "Azure Machine Learning: mpi, pytorch, tensorflow or no distribution";
@@ -64,12 +82,20 @@ struct AzureMl {
     topology.parameters.merge(host.with_prefix("AZUREML_PARAMETER_"));
     topology.dirs = folders(host, topology);
     topology.habits.replicas_setting = "distribution.process_count_per_instance";
+    topology.habits.shm_setting = "resources.shm_size";
+    topology.habits.metrics = metric_sinks(host);
     decode_arguments(host, topology);
     note_unexpanded_templates(host, topology);
     return topology;
   }
 
-  static std::vector<kit::EmulatedReplica> emulate(const kit::JobShape& shape) { return azureml::emulate(shape); }
+  static constexpr auto emulate = azureml::emulate;
+  static constexpr auto recognises = azureml::recognises;
+  static constexpr auto read_job = azureml::read_job;
+
+  static void check_arguments(const kit::Field& list) {
+    for (const kit::Field& item : list.items()) check_braces(item);
+  }
 };
 
 }  // namespace

@@ -31,6 +31,12 @@ StringMap node_variables(const kit::JobShape& shape, int node) {
                 {"AZ_BATCH_NODE_LIST", join(hosts, ";")},
                 {"AZ_BATCH_IS_CURRENT_NODE_MASTER", node == 0 ? "true" : "false"}});
   }
+  if (!shape.trial.empty()) {
+    env.insert({{"MLFLOW_TRACKING_URI", shape.tracking_url},
+                {"MLFLOW_RUN_ID", "trial"},
+                {"MLFLOW_EXPERIMENT_ID", "0"},
+                {"MLFLOW_TRACKING_TOKEN", ""}});
+  }
   if (!shape.storage.empty()) env["AZURE_ML_OUTPUT_model"] = shape.storage + "/model";
   return env;
 }
@@ -47,9 +53,20 @@ StringMap rank_variables(const kit::JobShape& shape, Replica replica, const std:
   } else if (distribution == "mpi") {
     env = kit::write_mpi_ranks(shape, replica.index);
     env["AZ_BATCHAI_MPI_MASTER_NODE"] = leader.host;
-    env["MASTER_PORT"] = cat(leader.port);  // Not Azure's, but two emulations cannot both have port 6105.
+    // Not Azure's, but two emulations on one network cannot both have port 6105.
+    if (!shape.isolated) env["MASTER_PORT"] = cat(leader.port);
   }
   return env;
+}
+
+// TensorFlow's tasks on a node count up from 2222, parameter servers first.
+std::vector<int> real_ports(const kit::JobShape& shape, const std::string& distribution) {
+  std::vector<int> ports(shape.ports.size(), 6105);
+  std::vector<int> next(shape.nodes, 2222);
+  if (distribution != "tensorflow") return ports;
+  for (int ps = 0; ps < shape.ps; ++ps) ports.at(shape.trainers() + ps) = next[ps % shape.nodes]++;
+  for (int worker = 0; worker < shape.trainers(); ++worker) ports.at(worker) = next[worker / shape.replicas_per_node]++;
+  return ports;
 }
 
 }  // namespace
@@ -58,6 +75,7 @@ std::vector<kit::EmulatedReplica> emulate(const kit::JobShape& shape) {
   const std::string distribution = choose_distribution(shape);
   // Parameter servers share the workers' nodes.
   kit::JobShape shared = shape;
+  if (shape.isolated) shared.ports = real_ports(shape, distribution);
   for (int ps = 0; ps < shape.ps; ++ps) shared.hosts.at(shape.nodes + ps) = shape.hosts.at(ps % shape.nodes);
 
   std::vector<kit::EmulatedReplica> replicas;
@@ -65,7 +83,9 @@ std::vector<kit::EmulatedReplica> emulate(const kit::JobShape& shape) {
     const int node = replica.is_trainer() ? shape.machine_of(replica) : replica.index % shape.nodes;
     StringMap env = node_variables(shape, node);
     env.merge(rank_variables(shared, replica, distribution));
-    replicas.push_back({cat(replica.is_trainer() ? "process_" : "ps_", replica.index), node, env, {}});
+    replicas.push_back({cat(replica.is_trainer() ? "process_" : "ps_", replica.index), node, env});
+    // A scale set names its machines by a prefix and six digits.
+    replicas.back().host_name = cat("aml", shape.job_id, cat(1'000'000 + node).substr(1));
   }
   return replicas;
 }

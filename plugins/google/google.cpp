@@ -62,7 +62,7 @@ Service identify(const kit::Host& host) {
 Topology describe(const kit::Host& host, const std::string& variable) {
   const Json config = host.object(variable);
   if (variable == "CLUSTER_SPEC" && config.is_object() && config["cluster"].items().empty()) {
-    throw input_error("CLUSTER_SPEC has no cluster; expected {\"cluster\": {...}, \"task\": {...}}");
+    throw input_error(R"(CLUSTER_SPEC has no cluster; expected {"cluster": {...}, "task": {...}})");
   }
   if (config.is_null() && host.integer("WORLD_SIZE", 1, max_replicas).value_or(1) > 1) {
     throw input_error("WORLD_SIZE is ", host.env("WORLD_SIZE"), ", but neither CLUSTER_SPEC nor TF_CONFIG is set");
@@ -79,6 +79,8 @@ Topology describe(const kit::Host& host, const std::string& variable) {
   habits.ends_with_leader = true;
   habits.replicas_return = true;
   habits.json_logs = true;
+  habits.metrics.hypertune_file =
+      host.has("CLOUD_ML_HP_METRIC_FILE") ? host.env("CLOUD_ML_HP_METRIC_FILE") : "/tmp/hypertune/output.metrics";
   habits.failure_file = host.env("TERMINATION_LOG");
   if (habits.failure_file.empty() && host.file("/dev/termination-log")) habits.failure_file = "/dev/termination-log";
   return topology;
@@ -91,6 +93,35 @@ void check_shape(const kit::JobShape& shape) {
         "this platform starts one replica per node; for several workers there, use "
         "`muster run --procs-per-node` in place of --replicas-per-node");
   }
+}
+
+kit::JobShape with_real_names(kit::JobShape shape, const kit::TaskNames& tasks) {
+  constexpr int port = 2222;
+  if (!shape.isolated) return shape;
+  for (const Replica replica : shape.replicas()) {
+    const Json task = kit::write_task(replica, tasks);
+    shape.hosts.at(shape.machine_of(replica)) =
+        cat("cmle-training-", task["type"].text(), '-', shape.job_id.substr(0, 10), '-', task["index"].text());
+  }
+  std::ranges::fill(shape.ports, port);
+  return shape;
+}
+
+void complete(kit::EmulatedReplica& replica, const kit::JobShape& shape) {
+  replica.env["CLOUD_ML_HP_METRIC_FILE"] = shape.scratch + "/hypertune/output.metrics";
+  if (!shape.trial.empty()) replica.env["CLOUD_ML_TRIAL_ID"] = shape.trial;
+  if (!shape.isolated) return;
+  replica.service_name = shape.hosts.at(replica.machine);
+  replica.service_ports = {"2222", "3333", "6000"};
+  replica.host_name = replica.service_name + "-x7k2p";
+  replica.is_init = true;
+}
+
+Json with_trial(Json config, const kit::JobShape& shape) {
+  Json task = config["task"];
+  if (!shape.trial.empty()) task.set("trial", shape.trial);
+  config.set("task", task);
+  return config;
 }
 
 StringMap torch_variables(const kit::JobShape& shape, Replica replica) {

@@ -24,6 +24,16 @@ Topology describe(const kit::Host& host, const std::string& variable);
 /// Refuses what neither service can start.
 void check_shape(const kit::JobShape& shape);
 
+/// `shape` with the service's own names and port, if its machines are isolated. `tasks` go into the names.
+kit::JobShape with_real_names(kit::JobShape shape, const kit::TaskNames& tasks);
+
+/// What both services give a replica beyond its cluster: a trial's variables, and its place behind a Kubernetes
+/// service.
+void complete(kit::EmulatedReplica& replica, const kit::JobShape& shape);
+
+/// `config` with the trial in its task.
+Json with_trial(Json config, const kit::JobShape& shape);
+
 /// RANK and its kin, which here count machines, parameter servers included.
 StringMap torch_variables(const kit::JobShape& shape, Replica replica);
 

@@ -1,5 +1,6 @@
 // Vertex AI custom training.
 #include "google.hpp"
+#include "job_file.hpp"
 
 namespace muster {
 namespace {
@@ -15,8 +16,9 @@ Json cluster_spec(const kit::JobShape& shape, Replica replica) {
     pools.set(google::pool_names.evaluator, Json::array(shape.addresses_of(Role::evaluator)));
     spec.set("cluster", pools);
   }
+  if (shape.isolated && !alone) spec.set("open_ports", Json::array(std::vector{3333}));
   spec.set("job", emulated_job);
-  return spec;
+  return google::with_trial(spec, shape);
 }
 
 struct Vertex {
@@ -38,8 +40,9 @@ struct Vertex {
     return topology;
   }
 
-  static std::vector<kit::EmulatedReplica> emulate(const kit::JobShape& shape) {
-    google::check_shape(shape);
+  static std::vector<kit::EmulatedReplica> emulate(const kit::JobShape& asked) {
+    google::check_shape(asked);
+    const kit::JobShape shape = google::with_real_names(asked, google::pool_names);
     std::vector<kit::EmulatedReplica> replicas;
     for (const Replica replica : shape.replicas()) {
       StringMap env = google::torch_variables(shape, replica);
@@ -49,17 +52,22 @@ struct Vertex {
                   {"CLOUD_ML_PROJECT_ID", "100000000001"},
                   {"CLOUD_ML_REGION", "us-central1"},
                   {"AIP_USE_CUSTOM_CONTAINER", "true"}});
-      if (shape.replicas().size() > 1) env["TF_CONFIG"] = kit::write_cluster(shape, replica).dump();
+      if (shape.replicas().size() > 1)
+        env["TF_CONFIG"] = google::with_trial(kit::write_cluster(shape, replica), shape).dump();
       if (!shape.storage.empty()) {
         env.insert({{"AIP_MODEL_DIR", shape.storage + "/model/"},
                     {"AIP_CHECKPOINT_DIR", shape.storage + "/checkpoints/"},
                     {"AIP_TENSORBOARD_LOG_DIR", shape.storage + "/logs/"}});
       }
       const Json task = kit::write_task(replica, google::pool_names);
-      replicas.push_back({cat(task["type"].text(), '-', task["index"].text()), shape.machine_of(replica), env, {}});
+      replicas.push_back({cat(task["type"].text(), '-', task["index"].text()), shape.machine_of(replica), env});
+      google::complete(replicas.back(), shape);
     }
     return replicas;
   }
+
+  static constexpr auto recognises = vertex::recognises;
+  static constexpr auto read_job = vertex::read_job;
 };
 
 }  // namespace

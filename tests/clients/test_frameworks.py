@@ -7,11 +7,24 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import CACHE, MUSTER, ROOT, Process, emulation, family, free_port, live_processes, results, run, succeeded
+from harness import (
+    CACHE,
+    JOBS,
+    MUSTER,
+    OFFLINE,
+    ROOT,
+    Process,
+    emulation,
+    family,
+    free_port,
+    live_processes,
+    results,
+    run,
+    succeeded,
+)
 
 PROGRAMS = Path(__file__).with_name("programs")
 PLATFORMS = ["vertex", "aiplatform", "azureml", "local"]
-OFFLINE = ["unshare", "-rn", "sh", "-c", 'ip link set lo up; exec "$@"', "sh"]
 # A dead proxy on loopback, which nothing between the replicas may use.
 ENV = {
     "NO_GCE_CHECK": "true",
@@ -103,22 +116,19 @@ torch.distributed.destroy_process_group()"""
     assert sorted(re.findall(r"place (.*)", output)) == ["0 4 0 4", "1 4 1 4", "2 4 0 4", "3 4 1 4"]
 
 
-def test_master_is_refused_without_muster():
-    """The matrix has the same program on the same platform with Muster."""
-    words = [
-        MUSTER,
-        "emulate",
-        "--platform",
-        "aiplatform",
-        "--nodes",
-        2,
-        python("frameworks"),
-        PROGRAMS / "tf_multiworker.py",
-    ]
-    done = run([*OFFLINE, *words], ENV)
+def test_master_is_refused_without_muster_and_works_with_it():
+    rehearse = [*OFFLINE, MUSTER, "emulate", "--job", JOBS / "aiplatform-master-and-four.yaml", "--", "muster", "run"]
+    program = [python("frameworks"), PROGRAMS / "tf_multiworker.py"]
+    done = run([*rehearse[:-2], *program], ENV)
     assert done.returncode == 1
-    assert re.search(r"Disallowed task type|Unrecognized task_type", done.stderr)
-    assert "master" in done.stderr
+    assert re.search(r"(Disallowed task type|Unrecognized task_type).*master", done.stderr)
+    assert_result(run([*rehearse, "--framework", "tensorflow", "--", *program], ENV), world_size=5)
+
+
+def test_a_real_master_error_is_explained():
+    """A script that takes its TF_CONFIG from the platform's other variable."""
+    script = f"TF_CONFIG=$CLUSTER_SPEC exec {python('frameworks')} {PROGRAMS / 'tf_multiworker.py'}"
+    assert "cause: the platform calls its primary" in job("aiplatform", "tensorflow", "sh", "-c", script).stderr
 
 
 def test_a_second_round_finds_its_port_taken_without_muster_and_runs_as_a_stage():
@@ -167,9 +177,7 @@ def test_a_killed_dask_scheduler_is_the_cause():
     ],
 )
 def test_the_examples_run_as_their_job_files_say(folder, environment):
-    example = ROOT / "examples" / folder
-    text = next(example.glob("*.yaml")).read_text()
-    command = re.sub(r"[\[\],]", "", re.search(r"^ *command: (.*)", text, re.MULTILINE)[1]).split()
+    file = next((ROOT / "examples" / folder).glob("*.yaml"))
     env = {**ENV, "PATH": f"{python(environment).parent}:/usr/bin:/bin:/usr/sbin"}
-    done = run([*OFFLINE, *emulation(next(example.glob("*.yaml")).stem, *command[1:])], env, cwd=example)
+    done = run([MUSTER, "emulate", "--job", file, "--isolate", "--output", Path.cwd()], env, cwd=file.parent)
     assert_result(done, world_size=2)

@@ -3,12 +3,22 @@
 import base64
 import json
 import re
-import sys
 
 import pytest
-from harness import MUSTER, Cluster, Process, emulate, emulation, muster, results, run, statuses, succeeded, with_cgroup
-
-SHOW = [sys.executable, "-c", "import json,os,sys; print('RESULT', json.dumps({**os.environ, 'args': sys.argv[1:]}))"]
+from harness import (
+    MUSTER,
+    SHOW,
+    Cluster,
+    Process,
+    emulate,
+    emulation,
+    muster,
+    results,
+    run,
+    statuses,
+    succeeded,
+    with_cgroup,
+)
 
 
 def column(workers, name):

@@ -21,11 +21,11 @@ int rename(const char* from, const char* to) {
 
 int close(int fd) {
   const char* doomed = getenv("FAIL_AT_CLOSE");
-  char link[32];
+  char entry[32];
   char path[4096] = {0};
-  (void)snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+  (void)snprintf(entry, sizeof entry, "/proc/self/fd/%d", fd);
   const int fails = doomed != NULL && (fcntl(fd, F_GETFL) & O_WRONLY) != 0 &&
-                    readlink(link, path, sizeof path - 1) > 0 && strstr(path, doomed) != NULL;
+                    readlink(entry, path, sizeof path - 1) > 0 && strstr(path, doomed) != NULL;
   const long result = syscall(SYS_close, fd);
   if (fails) errno = EIO;
   return fails ? -1 : (int)result;

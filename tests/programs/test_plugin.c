@@ -30,12 +30,13 @@ const muster_plugin* ENTRY(void) {
 #ifdef FLAW_SHORT_TABLE
       MUSTER_SIZE_THROUGH(muster_plugin, name),
 #else
-      MUSTER_SIZE_THROUGH(muster_plugin, emulate),
+      MUSTER_SIZE_THROUGH(muster_plugin, read_job),
 #endif
       "test",
       "For tests",
       score,
       describe,
+      NULL,
       NULL};
   return &plugin;
 }

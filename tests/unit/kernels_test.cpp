@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "base/library.hpp"
+#include "base/seeded.hpp"
 #include "process/resources.hpp"
 #include "train/network.hpp"
-#include "train/seeded.hpp"
 #include "worker/backend_instance.hpp"
 
 namespace muster {
@@ -92,7 +92,7 @@ class Kernels : public testing::TestWithParam<const char*> {
  private:
   std::unique_ptr<Device> device_;
   std::vector<Buffer<float>> buffers_;
-  train::Seeded random_{1};
+  Seeded random_{1};
 };
 
 TEST_P(Kernels, DenseLayers) {

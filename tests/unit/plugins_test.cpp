@@ -12,21 +12,21 @@ const Platforms& platforms() {
 
 ClusterRequest any_request() {
   ClusterRequest request{.platform = *rc::gen::element<std::string>("vertex", "aiplatform", "azureml", "local"),
-                         .nodes = any_between(1, 5),
-                         .command = {"true"}};
+                         .isolated = *rc::gen::arbitrary<bool>()};
+  kit::JobFile& job = request.job = {.nodes = any_between(1, 5), .groups = {{.replicas = 100, .command = {"true"}}}};
   if (request.platform == "azureml" || request.platform == "local")
-    request.distribution = *rc::gen::element<std::string>("mpi", "pytorch", "tensorflow");
-  const bool has_roles = request.distribution.empty() || request.distribution == "tensorflow";
-  if (has_roles) request.ps = any_between(0, 3);
-  if (has_roles && request.platform != "azureml") request.evaluators = any_between(0, 2);
-  if (!has_roles || request.platform == "azureml") request.replicas_per_node = any_between(1, 3);
+    job.distribution = *rc::gen::element<std::string>("mpi", "pytorch", "tensorflow");
+  const bool has_roles = job.distribution.empty() || job.distribution == "tensorflow";
+  if (has_roles) job.ps = any_between(0, 3);
+  if (has_roles && request.platform != "azureml") job.evaluators = any_between(0, 2);
+  if (!has_roles || request.platform == "azureml") job.replicas_per_node = any_between(1, 3);
   return request;
 }
 
 RC_GTEST_PROP(Plugins, DescribeWhatTheyEmulate, ()) {
   const ClusterRequest request = any_request();
-  const int per_node = request.replicas_per_node;
-  const Counts counts{request.nodes * per_node, request.ps, request.evaluators};
+  const int per_node = request.job.replicas_per_node;
+  const Counts counts{request.job.nodes * per_node, request.job.ps, request.job.evaluators};
   const Cluster cluster = build_cluster(platforms(), request, {});
   const Topology first = platforms().describe(cluster.containers.front().command.env, {}, {});
 
@@ -35,20 +35,21 @@ RC_GTEST_PROP(Plugins, DescribeWhatTheyEmulate, ()) {
   for (const Role role : {Role::trainer, Role::ps, Role::evaluator}) {
     for (int index = 0; index < counts.of(role); ++index, ++container) {
       const Topology topology = platforms().describe(container->command.env, {}, {});
-      const NodePlace place{index / per_node, request.nodes, index % per_node, per_node};
+      const NodePlace place{index / per_node, request.job.nodes, index % per_node, per_node};
       RC_ASSERT(topology.platform == request.platform);
       RC_ASSERT(topology.replica.name() == (Replica{role, index}.name()));
       RC_ASSERT(topology.counts.trainer == counts.trainer && topology.counts.ps == counts.ps);
       RC_ASSERT(topology.node == (role == Role::trainer ? std::optional(place) : std::nullopt));
       RC_ASSERT(topology.leader == first.leader && topology.job_id == first.job_id);
-      RC_ASSERT(cluster.containers.size() == 1 || is_loopback(topology.leader.value_or(Endpoint{}).host));
+      RC_ASSERT(cluster.containers.size() == 1 || request.isolated ||
+                is_loopback(topology.leader.value_or(Endpoint{}).host));
     }
   }
 }
 
 RC_GTEST_PROP(Plugins, RefuseDamagedClustersOrKeepTheirSize, ()) {
   ClusterRequest request = any_request();
-  request.nodes += 2;
+  request.job.nodes += 2;
   Environment env = build_cluster(platforms(), request, {}).containers.at(1).command.env;
   std::string& value = std::next(env.begin(), any_between(0, static_cast<int>(env.size()) - 1))->second;
   value = damaged(value);

@@ -64,6 +64,7 @@ typedef struct muster_plugin {
   int32_t (*score)(const muster_host* host);
   int32_t (*describe)(const muster_host* host); /* environment to topology; 0 on success */
   int32_t (*emulate)(const muster_host* host);  /* job shape to environments; 0 on success; may be NULL */
+  int32_t (*read_job)(const muster_host* host); /* job file to its shape and its problems; likewise */
 } muster_plugin;
 
 /* Returns a table that lives as long as the library. The ABI's major version is in the name. */

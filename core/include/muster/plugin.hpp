@@ -6,10 +6,14 @@
 //     static int score(const muster::kit::Host&);
 //     static muster::Topology describe(const muster::kit::Host&);
 //     static std::vector<muster::kit::EmulatedReplica> emulate(const muster::kit::JobShape&);  // optional
+//     static bool recognises(const muster::kit::Field& file);                                  // optional, as a pair
+//     static muster::kit::JobFile read_job(const muster::kit::Field& file, const muster::kit::Rehearsal&);
+//     static void check_arguments(const muster::kit::Field& list);                             // optional with those
 //   };
 //   MUSTER_PLUGIN(Mine)
 #pragma once
 
+#include "muster/kit/job_file.hpp"
 #include "muster/kit/ranks.hpp"
 #include "muster/kit/tf_config.hpp"
 
@@ -47,10 +51,34 @@ struct Entries {
     });
   }
 
+  static std::int32_t read_job(const muster_host* raw) noexcept {
+    return guarded(raw, 1, [](const Host& host) {
+      std::vector<Problem> problems;
+      const bool is_file = host.request("arguments").empty();
+      const Json json = host.parse("the job", host.request(is_file ? "job" : "arguments"));
+      const Field root(json, problems, is_file ? "" : "arguments");
+      if (is_file && (host.request("insist") == "true" || Platform::recognises(root))) {
+        host.answer({{"recognised", "true"}});
+        host.answer(to_document(Platform::read_job(root, read_rehearsal(host))));
+      }
+      if constexpr (requires { &Platform::check_arguments; }) {
+        if (!is_file) Platform::check_arguments(root);
+      }
+      host.answer(to_document(problems));
+      return 0;
+    });
+  }
+
   static constexpr muster_plugin table() {
-    muster_plugin plugin{
-        MUSTER_SIZE_THROUGH(muster_plugin, emulate), Platform::name, Platform::summary, score, describe, nullptr};
+    muster_plugin plugin{MUSTER_SIZE_THROUGH(muster_plugin, read_job),
+                         Platform::name,
+                         Platform::summary,
+                         score,
+                         describe,
+                         nullptr,
+                         nullptr};
     if constexpr (requires { &Platform::emulate; }) plugin.emulate = emulate;
+    if constexpr (requires { &Platform::read_job; }) plugin.read_job = read_job;
     return plugin;
   }
 };

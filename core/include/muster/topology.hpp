@@ -59,6 +59,15 @@ struct Folders {
   std::string logs;
 };
 
+/// Where a platform wants metrics. Empty where it has no such channel.
+struct MetricSinks {
+  std::string hypertune_file;
+  std::string mlflow_url;  // up to /api/2.0
+  std::string mlflow_run;
+  std::string mlflow_token_variable;  // names the variable that holds the bearer token
+  std::string mlflow_refresh_url;     // a GET of it with the token gives {"token": a newer one}
+};
+
 /// How a platform behaves. Core acts on these, never on a platform's name.
 struct Habits {
   int grace_seconds = 30;         // from the platform's SIGTERM to its SIGKILL
@@ -67,7 +76,9 @@ struct Habits {
   bool json_logs = false;         // the log collector reads one-line JSON with a severity
   std::string failure_file;       // its text is shown as the reason for a failure
   std::string replicas_setting;   // the setting that decides the replicas per node, for messages
-  StringMap mounts;               // URI prefix to folder, such as gs:// to /gcs/
+  std::string shm_setting;        // likewise, for the size of /dev/shm
+  MetricSinks metrics;
+  StringMap mounts;  // URI prefix to folder, such as gs:// to /gcs/
 
   /// The path of a URI that the platform mounts, or else `uri` itself. Either way without a trailing slash.
   [[nodiscard]] std::string locate(std::string uri) const {
@@ -91,8 +102,11 @@ struct Topology {
   StringMap inputs;
   StringMap outputs;
   StringMap parameters;
-  Strings args;   // with the platform's encoding undone
-  Strings notes;  // for the log: what was changed or looks wrong
+  StringMap variables;        // for the workers: what the platform's own launcher would have given them
+  int workers = 0;            // on this node, if the platform says how many
+  Strings args;               // with the platform's encoding undone
+  bool args_decoded = false;  // else a plugin that leaves `args` empty keeps those of the request
+  Strings notes;              // for the log: what was changed or looks wrong
   Habits habits;
 };
 

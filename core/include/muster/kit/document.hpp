@@ -25,6 +25,8 @@ inline StringMap to_document(const Topology& topology) {
       {"counts/ps", cat(topology.counts.ps)},
       {"counts/evaluator", cat(topology.counts.evaluator)},
       {"leader", topology.leader ? topology.leader->text() : ""},
+      {"workers", cat(topology.workers)},
+      {"args_decoded", flag(topology.args_decoded)},
       {"dirs/model", topology.dirs.model},
       {"dirs/checkpoint", topology.dirs.checkpoint},
       {"dirs/logs", topology.dirs.logs},
@@ -34,6 +36,12 @@ inline StringMap to_document(const Topology& topology) {
       {"habits/json_logs", flag(habits.json_logs)},
       {"habits/failure_file", habits.failure_file},
       {"habits/replicas_setting", habits.replicas_setting},
+      {"habits/shm_setting", habits.shm_setting},
+      {"metrics/hypertune_file", habits.metrics.hypertune_file},
+      {"metrics/mlflow_url", habits.metrics.mlflow_url},
+      {"metrics/mlflow_run", habits.metrics.mlflow_run},
+      {"metrics/mlflow_token_variable", habits.metrics.mlflow_token_variable},
+      {"metrics/mlflow_refresh_url", habits.metrics.mlflow_refresh_url},
   };
   if (const auto& node = topology.node) {
     put_map(document, "node",
@@ -46,6 +54,7 @@ inline StringMap to_document(const Topology& topology) {
   put_map(document, "inputs", topology.inputs);
   put_map(document, "outputs", topology.outputs);
   put_map(document, "parameters", topology.parameters);
+  put_map(document, "variables", topology.variables);
   put_list(document, "args", topology.args);
   put_list(document, "notes", topology.notes);
   return document;

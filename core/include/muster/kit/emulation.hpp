@@ -13,9 +13,14 @@ struct JobShape {
   int evaluators = 0;
   std::string distribution;  // "" for the platform's default
   std::string job_id;
-  std::string storage;     // a folder that stands in for cloud storage, or ""
-  Strings hosts;           // a loopback address for each machine: nodes + ps + evaluators
-  std::vector<int> ports;  // a free port for each replica
+  std::string trial;
+  std::string storage;       // a folder for the job's outputs, or ""
+  std::string scratch;       // a folder for the platform's own files
+  std::string tracking_url;  // of an MLflow server that a trial may report to
+  StringMap settings;        // from the job file
+  bool isolated = false;     // each machine has a network of its own, so any name and port will do
+  Strings hosts;             // an address for each machine: nodes + ps + evaluators
+  std::vector<int> ports;    // a free port for each replica
 
   [[nodiscard]] int trainers() const { return nodes * replicas_per_node; }
   [[nodiscard]] Counts counts() const { return {trainers(), ps, evaluators}; }
@@ -52,6 +57,13 @@ struct EmulatedReplica {
   int machine = 0;
   StringMap env;
   Strings extra_args;  // what the platform appends to the command
+  StringMap files;     // to write before it starts: by path, within the scratch folder
+
+  // Of an isolated machine.
+  std::string host_name;
+  std::string service_name;  // the name that the platform advertises, if it is not the host's
+  Strings service_ports;     // the only ones that it forwards
+  bool is_init = false;      // the command is PID 1
 };
 
 inline JobShape read_job_shape(const Host& host) {
@@ -64,6 +76,11 @@ inline JobShape read_job_shape(const Host& host) {
   shape.distribution = host.request("distribution");
   shape.job_id = host.request("job_id");
   shape.storage = host.request("storage");
+  shape.trial = host.request("trial");
+  shape.scratch = host.request("scratch");
+  shape.tracking_url = host.request("tracking_url");
+  shape.settings = host.request_map("settings");
+  shape.isolated = host.request("isolated") == "true";
   shape.hosts = host.request_list("hosts");
   for (const std::string& port : host.request_list("ports"))
     shape.ports.push_back(integer_in("ports", port, 1, max_port));
@@ -75,7 +92,14 @@ inline StringMap to_document(const std::vector<EmulatedReplica>& replicas) {
   for (std::size_t index = 0; index < replicas.size(); ++index) {
     const EmulatedReplica& replica = replicas[index];
     const std::string key = cat("replicas/", index);
-    put_map(document, key, {{"name", replica.name}, {"machine", cat(replica.machine)}});
+    put_map(document, key,
+            {{"name", replica.name},
+             {"machine", cat(replica.machine)},
+             {"host_name", replica.host_name},
+             {"service_name", replica.service_name},
+             {"is_init", replica.is_init ? "true" : "false"}});
+    put_list(document, key + "/service_ports", replica.service_ports);
+    put_map(document, key + "/files", replica.files);
     put_map(document, key + "/env", replica.env);
     put_list(document, key + "/extra_args", replica.extra_args);
   }

@@ -69,6 +69,14 @@ class Host {
     return items;
   }
 
+  /// A request cannot be browsed, so its maps are lists of names and values in turn.
+  [[nodiscard]] StringMap request_map(std::string_view key) const {
+    const Strings flat = request_list(key);
+    StringMap map;
+    for (std::size_t at = 0; at + 1 < flat.size(); at += 2) map[flat[at]] = flat[at + 1];
+    return map;
+  }
+
   void answer(const StringMap& document) const {
     for (const auto& [key, value] : document) host_->set(host_->self, key.c_str(), value.c_str());
   }

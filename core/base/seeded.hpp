@@ -4,13 +4,13 @@
 #include <initializer_list>
 #include <span>
 
-namespace muster::train {
+namespace muster {
 
 /// SplitMix64. Written out because the standard library's shuffles and distributions differ between its versions,
 /// and a seed must mean the same on every node and in every release.
 class Seeded {
  public:
-  enum Purpose : std::uint64_t { weights, dealing, shuffling };
+  enum Purpose : std::uint64_t { weights, dealing, shuffling, holding_out };
 
   /// Each list of keys gives an unrelated sequence.
   Seeded(std::initializer_list<std::uint64_t> keys) {
@@ -24,6 +24,8 @@ class Seeded {
     return mixed ^ (mixed >> 31U);
   }
 
+  /// Uniform in [0, 1).
+  double unit() { return static_cast<double>(next() >> 11U) * 0x1p-53; }
   /// Uniform in [-1, 1).
   float symmetric() { return static_cast<float>(next() >> 40U) * 0x1p-23F - 1; }
 
@@ -35,4 +37,4 @@ class Seeded {
   std::uint64_t state_ = 0;
 };
 
-}  // namespace muster::train
+}  // namespace muster

@@ -1,0 +1,45 @@
+#include "base/format.hpp"
+#include "base/secrets.hpp"
+#include "cli/commands.hpp"
+#include "cli/shared_options.hpp"
+#include "emulator/job_file.hpp"
+
+namespace muster::cli {
+namespace {
+
+int check(const Invocation& invocation) {
+  const Arguments arguments(invocation.options, invocation.words, invocation.env, Arguments::Words::among_options);
+  if (arguments.rest().size() != (arguments.has("args") ? 0 : 1) ||
+      (arguments.has("args") && !arguments.has("platform")))
+    throw usage_error("expected `muster check FILE`, or `muster check --platform NAME --args JSON`");
+  const Platforms platforms(plugin_folders(arguments));
+  Verdict verdict;
+  std::string subject = "the arguments";
+  if (arguments.has("args")) {
+    verdict = check_sdk_arguments(platforms.named(arguments.text("platform")), arguments.text("args"));
+  } else {
+    const JobSource source(platforms, arguments.rest().front(), arguments.text("platform"));
+    verdict = source.check();
+    subject = cat(arguments.rest().front(), " (", source.plugin().name(), ')');
+  }
+  print(Redactor(invocation.env)(cat(verdict.text, subject, ": ", count_of(verdict.errors, "error"), ", ",
+                                     count_of(verdict.warnings, "warning"), '\n')));
+  return verdict.errors == 0 ? 0 : exit_status::bad_input;
+}
+
+}  // namespace
+
+Subcommand check_command() {
+  const Options own = {
+      {"platform", "NAME", "the platform; for a file it is detected by default"},
+      {"args", "JSON", "check an argument list for the platform's SDK, in place of a file"},
+  };
+  return {"check",
+          "List a job's problems and their cures, before it is submitted",
+          "(FILE | --platform NAME --args JSON)",
+          {"muster check job.yaml", R"(muster check --platform azureml --args '["--layers", [128, 64]]')"},
+          own + plugin_options(),
+          check};
+}
+
+}  // namespace muster::cli

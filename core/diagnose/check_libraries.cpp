@@ -1,0 +1,100 @@
+// Whether the loader finds MPI, NCCL and CUDA for the libraries that need them. `ldd` runs none of their code.
+#include <set>
+
+#include "base/library.hpp"
+#include "diagnose/checkup.hpp"
+#include "process/capture.hpp"
+
+namespace muster {
+namespace {
+
+using Level = Finding::Level;
+
+struct Needs {
+  Strings missing;
+  std::string mpi;  // such as libmpi.so.40
+};
+
+Needs needs_of(const fs::path& library, Environment env) {
+  env["LC_ALL"] = "C";
+  Needs needs;
+  for (const std::string& line : split(capture({.argv = {"ldd", library}, .env = env}, 5s).output, "\n")) {
+    const std::string name = line.substr(0, line.find(' '));
+    if (line.ends_with("=> not found") && std::ranges::count(needs.missing, name) == 0) needs.missing.push_back(name);
+    if (needs.mpi.empty() && (name.starts_with("libmpi.so") || name.starts_with("libmpich.so"))) needs.mpi = name;
+  }
+  return needs;
+}
+
+// Importing the framework loads its own libraries first, and those of NVIDIA's wheels.
+Strings really_missing(const Needs& needs, const fs::path& site) {
+  Strings missing;
+  for (const std::string& name : needs.missing) {
+    const bool ours = name.starts_with("libmpi") || name.starts_with("libnccl") || name.starts_with("libcudart");
+    const bool in_wheel = std::ranges::any_of(entries_like(site / "nvidia", "*"),
+                                              [&](const fs::path& wheel) { return fs::exists(wheel / "lib" / name); });
+    if (ours && !in_wheel && !fs::exists(site / "torch/lib" / name)) missing.push_back(name);
+  }
+  return missing;
+}
+
+std::string cure_for(const std::string& library) {
+  if (library.starts_with("libmpi.so.40")) return "install Open MPI (on Debian and Ubuntu: libopenmpi3)";
+  if (library.starts_with("libmpi")) return "install the MPI that it was built with: .12 is MPICH or Intel MPI";
+  return cat("install ", library, ", or add its folder to LD_LIBRARY_PATH");
+}
+
+// One variant that loads is enough: mpi4py's wheels have one for each MPI, and Horovod one for each framework.
+std::string check_package(const Patient& patient, const std::string& name, const std::vector<fs::path>& variants,
+                          Level level, Checkup& checkup) {
+  Strings missing;
+  for (const fs::path& variant : variants) {
+    const Needs needs = needs_of(variant, patient.env);
+    missing = really_missing(needs, patient.python->package(name)->parent_path());
+    if (missing.empty()) return needs.mpi;
+  }
+  if (!missing.empty())
+    checkup.findings.push_back({level, "libraries",
+                                cat(name, " needs ", join(missing, " and "), ", which the loader does not find"),
+                                cure_for(missing.front())});
+  return "";
+}
+
+}  // namespace
+
+void check_python_libraries(const Patient& patient, Checkup& checkup) {
+  std::vector<fs::path> horovod;
+  for (const char* framework : {"torch", "tensorflow"}) {
+    const auto folder = patient.python->package("horovod");
+    if (folder) std::ranges::copy(entries_like(*folder / framework, "mpi_lib*.so"), std::back_inserter(horovod));
+  }
+  const auto mpi4py = patient.python->package("mpi4py");
+  const auto bindings = mpi4py ? entries_like(*mpi4py, "MPI.*.so") : std::vector<fs::path>{};
+  const std::string of_horovod = check_package(patient, "horovod", horovod, Level::error, checkup);
+  const std::string of_mpi4py = check_package(patient, "mpi4py", bindings, Level::error, checkup);
+  if (!of_horovod.empty() || !of_mpi4py.empty()) checkup.versions["mpi"] = of_horovod.empty() ? of_mpi4py : of_horovod;
+  if (bindings.size() == 1 && !of_horovod.empty() && !of_mpi4py.empty() && of_horovod != of_mpi4py) {
+    checkup.findings.push_back(
+        {Level::error, "libraries",
+         cat("Horovod uses ", of_horovod, " and mpi4py ", of_mpi4py, ": two MPIs in one process"),
+         "rebuild one against the other's MPI"});
+  }
+}
+
+void check_own_libraries(const Patient& patient, Checkup& checkup) {
+  const auto lacks = [&](const char* use, const char* file) {
+    const fs::path library = library_folder() / file;
+    const std::string missing =
+        fs::exists(library) ? join(needs_of(library, patient.env).missing, ", ") : cat("a Muster with ", file);
+    checkup.facts[use] = missing.empty() ? "ready" : "needs " + missing;
+    return missing;
+  };
+  lacks("train on cpu", "backends/cpu.so");
+  lacks("train on cuda", "backends/cuda.so");
+  const std::string missing = lacks("hosting mpi", "pmix_host.so");
+  if (!missing.empty() && checkup.versions.contains("mpi"))
+    checkup.findings.push_back({Level::error, "libraries", "Muster cannot host MPI without " + missing,
+                                "install libpmix (on Debian and Ubuntu: libpmix2)"});
+}
+
+}  // namespace muster

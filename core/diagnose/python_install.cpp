@@ -1,0 +1,86 @@
+#include "diagnose/python_install.hpp"
+
+#include <fnmatch.h>
+
+#include "process/capture.hpp"
+
+namespace muster {
+
+std::vector<fs::path> entries_like(const fs::path& folder, const std::string& pattern) {
+  std::vector<fs::path> found;
+  std::error_code absent;
+  for (const auto& entry : fs::directory_iterator(folder, absent)) {
+    if (::fnmatch(pattern.c_str(), entry.path().filename().c_str(), 0) == 0) found.push_back(entry.path());
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+PythonInstall PythonInstall::of(const std::string& interpreter, const Environment& env) {
+  constexpr std::string_view marker = "muster-python";  // A sitecustomize may print things too.
+  const std::string script =
+      cat("import sys; print('\\n'.join(['", marker, "', '%d.%d' % sys.version_info[:2]] + sys.path))");
+  const Captured done = capture({.argv = {interpreter, "-c", script}, .env = env}, 5s);
+  const Strings lines = split(done.output.substr(std::min(done.output.rfind(marker), done.output.size())), "\n");
+  if (lines.size() < 2)
+    throw input_error(interpreter, " does not answer as a Python does: ", excerpt(trim(done.errors)));
+  return {lines[1], {lines.begin() + 2, lines.end()}};
+}
+
+std::optional<PythonInstall> PythonInstall::first_of(const Strings& interpreters, const Environment& env) {
+  for (const std::string& interpreter : interpreters) {
+    try {
+      return of(interpreter, env);
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<fs::path> PythonInstall::package(const std::string& name) const {
+  for (const fs::path& folder : folders_) {
+    if (std::error_code absent; fs::exists(folder / name / "__init__.py", absent)) return folder / name;
+  }
+  return std::nullopt;
+}
+
+std::string PythonInstall::distribution_version(const char* pattern) const {
+  for (const fs::path& folder : folders_) {
+    const auto found = entries_like(folder, cat(pattern, "-[0-9]*-info"));
+    if (!found.empty()) return split(found.front().stem().native(), "-").at(1);
+  }
+  return "";
+}
+
+// From a line such as `cuda: Optional[str] = '12.8'`, or an entry such as ('cuda_version', '12.5.1').
+std::string PythonInstall::constant(const std::string& package_name, const char* file, std::string_view name) const {
+  const auto folder = package(package_name);
+  const std::string text = '\n' + (folder ? read_file(*folder / file).value_or("") : "");
+  for (const std::string& start :
+       {cat('\n', name, " ="), cat('\n', name, ':'), cat("('", name, "',"), cat('\'', name, "':")}) {
+    const auto at = text.find(start);
+    if (at == std::string::npos) continue;
+    const auto open = text.find_first_of("'\"\n", at + start.size());
+    if (open == std::string::npos || text[open] == '\n') return "";
+    return text.substr(open + 1, text.find_first_of("'\"\n", open + 1) - open - 1);
+  }
+  return "";
+}
+
+// The distribution's own version lacks the +cu128 that Horovod records.
+std::string PythonInstall::torch_version() const { return constant("torch", "version.py", "__version__"); }
+std::string PythonInstall::torch_cuda() const { return constant("torch", "version.py", "cuda"); }
+
+std::string PythonInstall::tensorflow_version() const {
+  for (const char* name : {"tensorflow", "tensorflow_[cg]pu", "tensorflow_aarch64", "tf_nightly*"}) {
+    if (std::string version = package("tensorflow") ? distribution_version(name) : ""; !version.empty()) return version;
+  }
+  return "";
+}
+
+std::string PythonInstall::tensorflow_cuda() const {
+  return constant("tensorflow", "python/platform/build_info.py", "cuda_version");
+}
+
+}  // namespace muster

@@ -1,0 +1,58 @@
+#include "emulator/tracking_server.hpp"
+
+#include <fstream>
+
+#include "base/parse_json.hpp"
+#include "io/tcp.hpp"
+
+namespace muster {
+namespace {
+
+// MLflow's client ignores keys that it does not expect, so one answer serves every call.
+constexpr std::string_view answer =
+    R"({"run":{"info":{"run_id":"trial","run_uuid":"trial","experiment_id":"0","status":"RUNNING","start_time":1,)"
+    R"("lifecycle_stage":"active"}},"run_info":{"run_id":"trial","run_uuid":"trial","experiment_id":"0",)"
+    R"("status":"RUNNING","start_time":1,"lifecycle_stage":"active"}})";
+
+std::size_t content_length(std::string_view head) {
+  constexpr std::string_view name = "CONTENT-LENGTH:";
+  for (const std::string& line : split(upper(std::string(head)), "\n")) {
+    if (line.starts_with(name)) return integer_in("Content-Length", line.substr(name.size()), 0, max_json_bytes);
+  }
+  return 0;
+}
+
+}  // namespace
+
+TrackingServer::TrackingServer(EventLoop& loop, const Endpoint& address, fs::path record)
+    : record_(std::move(record)), listener_(listen_tcp(loop, address)) {
+  accepting_ = accept_all(loop, listener_, [this, &loop](Fd socket) {
+    const int client = ++last_client_;
+    clients_[client] = std::make_unique<Stream>(
+        loop, std::move(socket), [this, client](std::string_view& received) { serve(client, received); },
+        [this, client](const std::string& /*reason*/) { clients_.erase(client); });
+  });
+}
+
+void TrackingServer::serve(int client, std::string_view& received) {
+  constexpr std::string_view end_of_head = "\r\n\r\n";
+  const auto head_size = received.find(end_of_head);
+  if (head_size == std::string_view::npos && received.size() > max_json_bytes)
+    throw input_error("a request is too long");
+  if (head_size == std::string_view::npos) return;
+  const std::string_view head = received.substr(0, head_size);
+  const std::string_view rest = received.substr(head_size + end_of_head.size());
+  const std::size_t size = content_length(head);
+  if (rest.size() < size) return;
+
+  const Json body = parse_json_or_null(rest.substr(0, size));
+  std::ofstream record(record_, std::ios::app);
+  for (const Json& metric : contains(head, "/runs/log-metric ") ? std::vector{body} : body["metrics"].items())
+    record << Json::object({{metric["key"].text(), metric["value"]}}).dump() << '\n';
+  record.close();
+  clients_.at(client)->send(
+      cat("HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: ", answer.size(), end_of_head, answer));
+  received = rest.substr(size);
+}
+
+}  // namespace muster

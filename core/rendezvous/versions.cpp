@@ -1,0 +1,21 @@
+#include "rendezvous/versions.hpp"
+
+namespace muster {
+
+VersionDifferences compare_versions(Seating& seating) {
+  VersionDifferences differences;
+  const Seat* leader = seating.find(Replica{});
+  for (const message::Software& own : leader->hello.software) {
+    for (const auto& [replica, seat] : seating.all()) {
+      const auto other = std::ranges::find(seat.hello.software, own.name, &message::Software::name);
+      if (!seating.awaits(replica) || other == seat.hello.software.end() || other->version == own.version) continue;
+      const std::string text = cat(seat.name(), " has ", own.name, ' ', other->version, ", but ", leader->name(),
+                                   " has ", own.version, "; use one image on every node");
+      (own.must_match && other->must_match ? differences.fatal : differences.warnings.emplace_back()) = text;
+      break;
+    }
+  }
+  return differences;
+}
+
+}  // namespace muster

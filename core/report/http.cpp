@@ -1,0 +1,72 @@
+#include "report/http.hpp"
+
+#include <curl/curl.h>
+#include <dlfcn.h>
+
+#include <array>
+#include <memory>
+
+#include "muster/error.hpp"
+
+namespace muster {
+namespace {
+
+void* load_curl() {
+  for (const char* name : {"libcurl.so.4", "libcurl-gnutls.so.4"}) {
+    if (void* library = ::dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
+  }
+  throw failure("libcurl.so.4 is missing; install it (on Debian and Ubuntu: libcurl4)");
+}
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is declared here
+#define MUSTER_CURL_FUNCTION(name) \
+  decltype(&curl_##name) name = reinterpret_cast<decltype(&curl_##name)>(::dlsym(library, "curl_" #name))
+
+struct Curl {
+  void* library = load_curl();
+  MUSTER_CURL_FUNCTION(easy_init);
+  MUSTER_CURL_FUNCTION(easy_setopt);
+  MUSTER_CURL_FUNCTION(easy_perform);
+  MUSTER_CURL_FUNCTION(easy_getinfo);
+  MUSTER_CURL_FUNCTION(easy_strerror);
+  MUSTER_CURL_FUNCTION(easy_cleanup);
+  MUSTER_CURL_FUNCTION(slist_append);
+  MUSTER_CURL_FUNCTION(slist_free_all);
+};
+
+std::size_t keep(char* bytes, std::size_t /*one*/, std::size_t count, void* body) {
+  constexpr std::size_t most_kept = 65536;
+  auto& text = *static_cast<std::string*>(body);
+  if (text.size() < most_kept) text.append(bytes, count);
+  return count;
+}
+
+}  // namespace
+
+HttpAnswer http_request(const std::string& url, const std::string& bearer_token, const std::string& json) {
+  static const Curl curl;
+  const std::unique_ptr<CURL, void (*)(CURL*)> request(curl.easy_init(), curl.easy_cleanup);
+  const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
+      curl.slist_append(nullptr, "Content-Type: application/json"), curl.slist_free_all);
+  if (!request || !headers) throw failure("libcurl cannot start a request");
+  curl.slist_append(headers.get(), "Expect:");
+  if (!bearer_token.empty())
+    curl.slist_append(headers.get(), cat("Authorization: Bearer ", trim(bearer_token)).c_str());
+
+  HttpAnswer answer;
+  const auto set = [&](CURLoption option, auto value) { curl.easy_setopt(request.get(), option, value); };
+  set(CURLOPT_URL, url.c_str());
+  set(CURLOPT_HTTPHEADER, headers.get());
+  set(CURLOPT_NOSIGNAL, 1L);
+  set(CURLOPT_TIMEOUT, 30L);
+  set(CURLOPT_WRITEFUNCTION, keep);
+  set(CURLOPT_WRITEDATA, &answer.body);
+  if (!json.empty()) set(CURLOPT_POSTFIELDS, json.c_str());
+  if (url.starts_with("http://127.") || url.starts_with("http://localhost:")) set(CURLOPT_NOPROXY, "*");
+  if (const CURLcode result = curl.easy_perform(request.get()); result != CURLE_OK)
+    throw failure(curl.easy_strerror(result));
+  curl.easy_getinfo(request.get(), CURLINFO_RESPONSE_CODE, &answer.status);
+  return answer;
+}
+
+}  // namespace muster

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "base/environment.hpp"
+#include "report/metrics.hpp"
+
+namespace muster {
+
+/// The file that Google's tuning service reads, as the cloudml-hypertune package writes it.
+std::unique_ptr<MetricSink> make_hypertune_sink(fs::path file, std::string trial);
+
+/// An event file in `folder`.
+std::unique_ptr<MetricSink> make_tensorboard_sink(fs::path folder, const std::string& host);
+
+/// MLflow's REST API, within Azure ML's limits. It loads libcurl when it first has something to send.
+std::unique_ptr<MetricSink> make_mlflow_sink(const MetricSinks& settings, const Environment& env, Warn warn);
+
+}  // namespace muster

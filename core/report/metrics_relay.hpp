@@ -1,0 +1,34 @@
+#pragma once
+
+#include "io/event_loop.hpp"
+#include "report/log.hpp"
+#include "report/metrics.hpp"
+
+namespace muster {
+
+/// Carries the lines of a metrics file to the platform's sinks. Each sink reads the file on a thread of its own, so
+/// the file is the queue: a slow sink costs no memory and holds nobody up.
+class MetricsRelay {
+ public:
+  MetricsRelay(EventLoop& loop, const Log& log, fs::path file, const Topology& topology, const Environment& env,
+               const fs::path& events_folder);
+  MetricsRelay(const MetricsRelay&) = delete;
+  MetricsRelay& operator=(const MetricsRelay&) = delete;
+  ~MetricsRelay();
+
+  /// Calls back when all has been delivered, or after `patience` with a warning.
+  void finish(Duration patience, Callback done);
+
+ private:
+  struct Shared;
+  void start_if_written();
+  void report_warnings();
+
+  EventLoop& loop_;
+  const Log& log_;
+  std::shared_ptr<Shared> shared_;
+  std::map<std::string, std::unique_ptr<MetricSink>> unstarted_;  // by their names in messages
+  Subscription poll_;
+};
+
+}  // namespace muster

@@ -1,0 +1,143 @@
+"""From MUSTER_METRICS to the platforms' sinks. tests/clients has the real readers."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from harness import DEADLINE, MUSTER, Process, emulate, free_port, muster, succeeded, wait_until
+
+WORKSPACE = "/subscriptions/s/resourceGroups/g/providers/Microsoft.MachineLearningServices/workspaces/w"
+
+
+def reporting(lines, *options):
+    Path("lines").write_text("\n".join(line if isinstance(line, str) else json.dumps(line) for line in lines))
+    return ["run", *options, "--", "sh", "-c", "cat lines >> $MUSTER_METRICS"]
+
+
+def hypertune_entries(file="report"):
+    return [json.loads(line) for line in Path(file).read_text().splitlines()]
+
+
+GOOGLE = {"AIP_USE_CUSTOM_CONTAINER": "true", "CLOUD_ML_HP_METRIC_FILE": "report", "CLOUD_ML_TRIAL_ID": "3"}
+
+
+def test_the_hypertune_file_keeps_the_objective():
+    lines = [{"step": 40, "accuracy": 0.25}, *({"step": step, "loss": step} for step in range(300))]
+    succeeded(muster(*reporting(lines, "--procs-per-node", "2"), env=GOOGLE))
+    first, *rest = hypertune_entries()
+    assert first == {
+        "accuracy": "0.25",
+        "checkpoint_path": "",
+        "global_step": "40",
+        "timestamp": first["timestamp"],
+        "trial": "3",
+    }
+    assert Path("report").read_text().startswith(json.dumps(first, sort_keys=True) + "\n")
+    assert [entry["loss"] for entry in rest] == [str(step) for step in range(201, 300)]
+
+
+def test_bad_lines_are_skipped_with_a_warning():
+    done = muster(
+        *reporting(["loss=3", "x" * 200_000, {"loss": [1], "a": float("nan")}, {"step": 2.0, "loss": "0.5"}]),
+        env=GOOGLE,
+    )
+    assert done.returncode == 0
+    assert done.stderr.count("skipping a line") == done.stderr.count("skipping 'loss'") == 1
+    assert [(entry.get("a"), entry.get("loss"), entry["global_step"]) for entry in hypertune_entries()] == [
+        ("nan", None, "0"),
+        (None, "0.5", "2"),
+    ]
+
+
+def test_metrics_flow_while_the_job_runs():
+    job = Process([MUSTER, "run", "sh", "-c", """echo '{"loss": 1}' >> $MUSTER_METRICS; read line; exit 3"""], GOOGLE)
+    wait_until(Path("report").exists, "the hypertune file")
+    job.popen.stdin.close()
+    assert job.wait() == 3
+
+
+@pytest.mark.parametrize(
+    ("platform", "options", "folder"),
+    [
+        ("vertex --output b", [], "b/logs"),
+        ("aiplatform --output b", [], "b/logs"),
+        ("azureml", [], "logs"),
+        ("local", [], "logs"),
+        ("local", ["--log-dir", "x"], "x"),
+    ],
+)
+def test_event_files_go_to_the_log_folder(platform, options, folder):
+    succeeded(emulate(platform, *reporting([{"step": 1, "my_loss": 2}], *options)))
+    [file] = Path(folder).glob("events.out.tfevents.*")
+    assert file.read_bytes().count(b"my_loss") == 1
+
+
+def test_an_unwritable_sink_does_not_fail_the_job():
+    done = muster(*reporting([{"loss": 1}]), env={**GOOGLE, "CLOUD_ML_HP_METRIC_FILE": "/dev/null/report"})
+    assert (done.returncode, "did not reach the hypertune file" in done.stderr) == (0, True)
+
+
+class Workspace(BaseHTTPRequestHandler):
+    """Azure's MLflow endpoint on a bad day: the token has expired, and every third call fails."""
+
+    def answer(self, status, body=b"{}"):
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def do_GET(self):
+        assert self.path == f"/history/v1.0{WORKSPACE}/experimentids/e/runs/r/token"
+        assert self.headers["Authorization"] == "Bearer stale-token"
+        self.answer(200, b'{"token": "fresh-token"}')
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        assert (self.path, body["run_id"]) == (f"/mlflow/v1.0{WORKSPACE}/api/2.0/mlflow/runs/log-batch", "r")
+        self.server.awake.wait(DEADLINE)
+        self.server.calls += 1
+        if self.headers["Authorization"] != "Bearer fresh-token":
+            return self.answer(401)
+        if self.server.calls % 3 == 0:
+            return self.answer([429, 503][self.server.calls % 2])
+        self.server.batches.append(body["metrics"])
+        self.answer(200)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def workspace():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Workspace) as server:
+        server.calls, server.batches, server.awake = 0, [], threading.Event()
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.awake.set()
+        server.shutdown()
+
+
+def azure(port):
+    uri = f"http://127.0.0.1:{port}/mlflow/v1.0{WORKSPACE}?x=1"
+    tracking = {"TRACKING_URI": uri, "RUN_ID": "r", "EXPERIMENT_ID": "e", "TRACKING_TOKEN": "stale-token"}
+    return {"AZUREML_RUN_ID": "r", **{f"MLFLOW_{name}": value for name, value in tracking.items()}}
+
+
+def test_mlflow_gets_every_value_once_within_its_limits(workspace):
+    workspace.awake.set()
+    lines = [*({"step": step, "loss": step} for step in range(900)), {f"m@{n}": n for n in range(60)}]
+    done = muster(*reporting(lines), env=azure(workspace.server_port))
+    rows = [row for batch in workspace.batches for row in batch]
+    assert [(row["step"], row["value"]) for row in rows if row["key"] == "loss"] == [(n, n) for n in range(900)]
+    assert {row["key"] for row in rows} == {"loss", *(f"m_{n}" for n in range(49))}
+    assert max(map(len, workspace.batches)) == 200
+    assert (done.returncode, "50 names" in done.stderr, "-token" in done.stderr) == (0, True, False)
+
+
+@pytest.mark.parametrize("trouble", ["silent", "down"])
+def test_mlflow_cannot_hold_the_job_or_fail_it(workspace, trouble):
+    done = muster(*reporting([{"loss": 1}]), env=azure(workspace.server_port if trouble == "silent" else free_port()))
+    assert (done.returncode, "the last metrics did not reach MLflow" in done.stderr) == (0, True)
+    assert list(Path("logs").glob("events.*"))
