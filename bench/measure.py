@@ -6,12 +6,49 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 DEADLINE = 600
 
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "oob_tcp_if_include", "lo", "-np", "2"]
+
 # Loopback only, and nothing inherited that a launcher would act on.
-ENV = {"PATH": "/usr/bin:/bin", "HOME": os.environ.get("HOME", "/"), "GLOO_SOCKET_IFNAME": "lo"}
+KEPT = {name: os.environ[name] for name in ("HOME", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES") if name in os.environ}
+ENV = {"PATH": "/usr/bin:/bin", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", **KEPT}
+
+
+@dataclass
+class Row:
+    name: str
+    value: float
+    unit: str = ""
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @property
+    def missed(self) -> bool:
+        too_low = self.at_least is not None and not self.value >= self.at_least
+        return too_low or (self.at_most is not None and not self.value <= self.at_most)
+
+    def __str__(self) -> str:
+        target = "" if self.at_least is None else f"at least {self.at_least:g}"
+        target += "" if self.at_most is None else f"at most {self.at_most:g}"
+        return f"{self.name:<60}{self.value:>10.5g} {self.unit:<10}{target}{'  MISSED' if self.missed else ''}"
+
+
+@dataclass
+class Bench:
+    muster: str
+    python: str
+    peers_python: str
+    data: str
+    scratch: Path
+    rounds: int
+
+    def torchrun(self, ranks: int) -> list[str]:
+        place = ["--master-addr", "127.0.0.1", "--master-port", str(free_port())]
+        return [self.python, "-m", "torch.distributed.run", "--nproc-per-node", str(ranks), *place]
 
 
 def free_port() -> int:

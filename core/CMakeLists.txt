@@ -55,10 +55,17 @@ target_compile_definitions(muster_job PUBLIC MUSTER_VERSION="${PROJECT_VERSION}"
 muster_add_component(worker SOURCES backend_instance.cpp channel_client.cpp device.cpp worker.cpp USES topology process)
 target_link_libraries(muster_worker PUBLIC muster_kernel_headers)
 
+muster_add_component(tables
+  SOURCES array_reader.cpp byte_source.cpp cells.cpp csv_reader.cpp dialect.cpp idx.cpp npy.cpp reader.cpp records.cpp
+          text_source.cpp
+  USES base
+  LINKS Boost::headers ZLIB::ZLIB)
+
 muster_add_component(train
-  SOURCES checkpoints.cpp dataset.cpp idx.cpp lanes.cpp learner.cpp network.cpp progress.cpp safetensors.cpp settings.cpp trainer.cpp
-  USES worker
-  LINKS ZLIB::ZLIB)
+  SOURCES checkpoints.cpp column_fit.cpp dataset.cpp encoding.cpp idx_dataset.cpp label_fit.cpp lanes.cpp learner.cpp
+          model.cpp network.cpp predictor.cpp progress.cpp safetensors.cpp settings.cpp table_dataset.cpp trainer.cpp
+  USES worker tables
+  LINKS Boost::headers ZLIB::ZLIB)
 
 muster_add_component(emulator
   SOURCES cluster.cpp emulation.cpp isolation.cpp job_file.cpp namespaces.cpp rehearsal.cpp search.cpp
@@ -68,8 +75,8 @@ muster_add_component(emulator
 target_include_directories(muster_emulator SYSTEM PRIVATE ${YAML_INCLUDE_DIR})
 
 muster_add_component(cli
-  SOURCES check.cpp commands.cpp doctor.cpp emulate.cpp inspect.cpp options.cpp plugins.cpp run.cpp
-          shared_options.cpp train.cpp
+  SOURCES bench.cpp check.cpp commands.cpp data_options.cpp doctor.cpp emulate.cpp inspect.cpp options.cpp plugins.cpp
+          predict.cpp run.cpp shared_options.cpp train.cpp
   USES job train emulator
   LINKS Boost::program_options)
 

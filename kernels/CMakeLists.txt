@@ -8,8 +8,10 @@ target_compile_definitions(muster_backend_cpu PRIVATE OMPI_SKIP_MPICXX)
 target_compile_options(muster_backend_cpu PRIVATE -O3 -fno-math-errno -fno-trapping-math)
 
 if(MUSTER_HAS_CUDA)
-  muster_add_module(muster_backend_cuda backends/cuda muster_backend_v1
-    cuda/cuda_backend.cpp cuda/kernels.cu cuda/matmul.cpp cuda/nccl_stream.cpp)
-  target_include_directories(muster_backend_cuda SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
-  target_link_libraries(muster_backend_cuda PRIVATE muster_kernel_headers CUDA::cudart_static CUDA::cublasLt ${NCCL_LIBRARY})
+  add_library(muster_cuda_host OBJECT cuda/cuda_backend.cpp cuda/matmul.cpp cuda/nccl_stream.cpp cuda/streams.cpp)
+  target_include_directories(muster_cuda_host SYSTEM PUBLIC ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+  target_link_libraries(muster_cuda_host PUBLIC muster_headers muster_kernel_headers)
+
+  muster_add_module(muster_backend_cuda backends/cuda muster_backend_v1 cuda/kernels.cu)
+  target_link_libraries(muster_backend_cuda PRIVATE muster_cuda_host CUDA::cudart_static CUDA::cublasLt ${NCCL_LIBRARY})
 endif()

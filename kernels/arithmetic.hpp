@@ -1,4 +1,4 @@
-// The arithmetic of the loss and the optimizer, written once for the CPU and the GPU.
+// The arithmetic of the batches, the losses and the optimizers, written once for the CPU and the GPU.
 #pragma once
 
 #include <cmath>
@@ -42,11 +42,53 @@ MUSTER_KERNEL_MATH float logit_gradient(float exponential, float sum, bool is_la
   return (exponential / sum - (is_label ? 1.0F : 0.0F)) * scale;
 }
 
-MUSTER_KERNEL_MATH void adamw_update(const AdamStep& step, float gradient, float& parameter, float& mean,
-                                     float& variance) {
-  mean = step.beta1 * mean + (1 - step.beta1) * gradient;
-  variance = step.beta2 * variance + (1 - step.beta2) * gradient * gradient;
-  parameter = parameter * step.decay - step.step_size * mean / (sqrtf(variance) * step.variance_unbias + step.epsilon);
+/// Returns the loss, and replaces the output by `scale` times its gradient.
+MUSTER_KERNEL_MATH float squared_error_step(float& output, float label, float scale) {
+  const float error = output - label;
+  output = 2 * error * scale;
+  return error * error;
+}
+
+MUSTER_KERNEL_MATH Rates rates_in(const Update& update) {
+  return update.schedule == nullptr ? update.rates : update.schedule[*update.cursor];
+}
+
+MUSTER_KERNEL_MATH void adamw_update(const Rule& rule, const Rates& rates, float gradient, float& parameter,
+                                     float& mean, float& variance) {
+  mean = rule.beta1 * mean + (1 - rule.beta1) * gradient;
+  variance = rule.beta2 * variance + (1 - rule.beta2) * gradient * gradient;
+  parameter =
+      parameter * rates.decay - rates.step_size * mean / (sqrtf(variance) * rates.variance_unbias + rule.epsilon);
+}
+
+MUSTER_KERNEL_MATH void sgd_update(const Rule& rule, const Rates& rates, float gradient, float& parameter,
+                                   float& velocity) {
+  velocity = rule.beta1 * velocity + (gradient + rule.penalty * parameter);
+  parameter -= rates.step_size * velocity;
+}
+
+MUSTER_KERNEL_MATH const float* stored_row(const Batch& batch, int row) {
+  const std::size_t index =
+      batch.order == nullptr ? row : batch.order[std::size_t{1} * *batch.cursor * batch.stride + row];
+  return batch.table + index * batch.stored_width;
+}
+
+MUSTER_KERNEL_MATH float input_of(const float* stored, Feature feature) {
+  const float value = stored[feature.source];
+  if (feature.category < 0) return value;
+  return value == static_cast<float>(feature.category) ? 1.0F : 0.0F;
+}
+
+inline std::size_t value_bytes(Precision precision) { return precision == Precision::bf16 ? 2 : sizeof(float); }
+
+/// The update of one rank's part of an exchange.
+inline Update own_part(Update shard, const float* gradients, int rank) {
+  const std::size_t offset = shard.count * rank;
+  shard.parameters += offset;
+  shard.gradients = gradients + offset;
+  if (shard.rounded != nullptr)
+    shard.rounded = static_cast<char*>(shard.rounded) + offset * value_bytes(Precision::bf16);
+  return shard;
 }
 
 }  // namespace muster::backend

@@ -1,10 +1,8 @@
-// The C boundary between Muster and a kernel backend. muster/device.hpp describes the operations.
+// The C boundary between Muster and a kernel backend. Its structs also go to GPUs, so they hold plain values only.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-
-#include "muster/kernel_args.hpp"
 
 namespace muster::backend {
 
@@ -18,14 +16,72 @@ struct Options {
   std::int64_t timeout_ms;  // of every wait for other ranks or for the device
 };
 
-/// One step of AdamW, with all that is the same for every parameter worked out.
-struct AdamStep {
+/// Of the layers' values, which the table passes as void*. They have 16 bits in bf16, and are floats otherwise.
+/// Gradients of parameters, and all that the optimizer keeps, are always floats.
+enum class Precision : std::int32_t { fp32, tf32, bf16 };
+
+/// All matrices are row-major: x is rows x inputs, w is outputs x inputs, y is rows x outputs.
+struct DenseShape {
+  int rows;
+  int inputs;
+  int outputs;
+};
+
+/// An input is a stored row's value at `source`, or if `category` is not negative, whether the value is that.
+struct Feature {
+  std::int32_t source;
+  std::int32_t category;
+};
+
+/// Rows to take from a table, each with its label last.
+struct Batch {
+  const float* table;
+  int stored_width;
+  const std::int32_t* order;  // they are order[*cursor * stride] and on; without an order, the table's first
+  const std::int32_t* cursor;
+  int stride;
+  int rows;
+  const Feature* features;  // null if the inputs are the stored values
+  int width;                // of the inputs
+  void* inputs;
+  float* labels;
+};
+
+enum class Loss : std::int32_t { cross_entropy, squared_error };
+
+/// Running sums over rows.
+struct LossTotals {
+  double loss;
+  double correct;
+};
+
+/// AdamW, or SGD with `beta1` as its momentum.
+struct Rule {
+  bool is_sgd;
   float beta1;
   float beta2;
   float epsilon;
-  float decay;            // 1 - learning rate * weight decay
-  float step_size;        // learning rate / (1 - beta1^step)
+  float penalty;  // SGD's weight decay, which is added to the gradient
+};
+
+/// What changes from step to step.
+struct Rates {
+  float step_size;        // the learning rate; for AdamW over 1 - beta1^step
+  float decay;            // 1 - learning rate * AdamW's weight decay
   float variance_unbias;  // 1 / sqrt(1 - beta2^step)
+};
+
+struct Update {
+  Rule rule;
+  Rates rates;
+  const Rates* schedule;  // if it is not null, schedule[*cursor] stands in for the rates
+  const std::int32_t* cursor;
+  float* parameters;
+  const float* gradients;
+  float* mean;
+  float* variance;  // SGD leaves it alone
+  void* rounded;    // if it is not null, it gets the new parameters in bf16
+  std::size_t count;
 };
 
 /// What rank 0 makes and every rank needs in order to connect. NCCL's id has this size.
@@ -47,22 +103,39 @@ struct Table {
   Failure (*connect)(void* self, const MeetingId* id);
 
   Failure (*allocate)(void* self, std::size_t bytes, void** memory);
+  /// For a Batch's table. One that is too large for a GPU stays on the host, and each batch is read over the bus.
+  Failure (*allocate_table)(void* self, std::size_t bytes, void** memory);
   Failure (*release)(void* self, void* memory);
   Failure (*upload)(void* self, void* to, const void* from, std::size_t bytes);
   Failure (*download)(void* self, void* to, const void* from, std::size_t bytes);
 
-  Failure (*gather_rows)(void* self, float* out, const float* table, const std::int32_t* rows, int count, int width);
-  Failure (*dense_forward)(void* self, DenseShape shape, const float* x, const float* w, const float* bias, float* y,
+  Failure (*use_precision)(void* self, Precision precision);
+  /// Floats to the precision's values.
+  Failure (*round)(void* self, const float* from, void* to, std::size_t count);
+  Failure (*load_batch)(void* self, Batch batch);
+  /// y = x w' + bias, and then ReLU if asked.
+  Failure (*dense_forward)(void* self, DenseShape shape, const void* x, const void* w, const void* bias, void* y,
                            bool relu);
-  Failure (*dense_backward)(void* self, DenseShape shape, const float* x, const float* w, const float* dy, float* dw,
-                            float* dbias, float* dx);
-  Failure (*cross_entropy)(void* self, float* logits, const float* labels, int rows, int classes, float scale,
-                           LossTotals* totals);
-  Failure (*adamw)(void* self, AdamStep step, float* parameters, const float* gradients, float* mean, float* variance,
-                   std::size_t count);
+  /// Overwrites dw and dbias. Unless dx is null it gets the gradient before the ReLU that produced x.
+  Failure (*dense_backward)(void* self, DenseShape shape, const void* x, const void* w, const void* dy, float* dw,
+                            float* dbias, void* dx);
+  /// Adds to `totals`, and replaces the outputs by `scale` times the loss's gradient.
+  Failure (*loss)(void* self, Loss loss, void* outputs, const float* labels, int rows, int width, float scale,
+                  LossTotals* totals);
+  Failure (*update)(void* self, Update update);
+
+  /// A step on a bucket of `shard.count` parameters for each rank: sums this rank's part of the `gradients`, updates
+  /// that part, and gathers all parts (of `rounded`, if there is one). The moments are of this rank's part alone.
+  /// It may run beside the operations that follow, up to finish_step, which also adds one to the cursor.
+  Failure (*exchange)(void* self, Update shard, float* gradients);
+  Failure (*finish_step)(void* self, std::int32_t* cursor);
+
+  /// If it sets `recording`, operations are not run but recorded, up to end_recording. None may allocate or wait.
+  Failure (*begin_recording)(void* self, bool* recording);
+  Failure (*end_recording)(void* self);
+  Failure (*replay)(void* self, int times);
 
   Failure (*all_reduce)(void* self, float* data, std::size_t count);
-  Failure (*reduce_scatter)(void* self, const float* data, float* out, std::size_t shard);
   Failure (*all_gather)(void* self, float* data, std::size_t shard);
   Failure (*broadcast)(void* self, float* data, std::size_t count);
 };

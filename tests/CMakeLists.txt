@@ -2,14 +2,33 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-add_executable(unit_tests
-  unit/formats_test.cpp unit/job_files_test.cpp unit/kernels_test.cpp unit/plugins_test.cpp unit/process_test.cpp
-  unit/protocol_test.cpp unit/simulation.cpp unit/training_test.cpp)
-target_link_libraries(unit_tests PRIVATE muster_cli GTest::gmock GTest::gtest_main rapidcheck)
-target_compile_options(unit_tests PRIVATE -O1)
-target_compile_definitions(unit_tests PRIVATE MUSTER_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-add_dependencies(unit_tests product)
-gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES ENVIRONMENT RC_PARAMS=seed=1 TIMEOUT 600)
+function(muster_add_unit_tests name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE muster_cli GTest::gmock GTest::gtest_main rapidcheck)
+  target_compile_options(${name} PRIVATE -O1)
+  target_compile_definitions(${name} PRIVATE MUSTER_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+  add_dependencies(${name} product)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES ENVIRONMENT RC_PARAMS=seed=1 TIMEOUT 600)
+endfunction()
+
+muster_add_unit_tests(unit_tests
+  unit/formats_test.cpp unit/job_files_test.cpp unit/plugins_test.cpp unit/process_test.cpp unit/protocol_test.cpp
+  unit/simulation.cpp unit/tables_test.cpp unit/training_test.cpp)
+# By themselves, since they also travel in the GPU bundle.
+muster_add_unit_tests(kernel_tests unit/kernels_test.cpp)
+
+# The CUDA backend's own code, with no GPU behind it.
+if(MUSTER_HAS_CUDA)
+  add_library(cuda_stand_in MODULE stand_in/cublas_lt.cpp stand_in/grid.cpp stand_in/runtime.cpp)
+  target_link_libraries(cuda_stand_in PRIVATE muster_cuda_host)
+  target_link_options(cuda_stand_in PRIVATE LINKER:-z,defs LINKER:-Bsymbolic)
+  set_target_properties(cuda_stand_in PROPERTIES PREFIX "" OUTPUT_NAME cuda LIBRARY_OUTPUT_DIRECTORY stand_in)
+  add_dependencies(kernel_tests cuda_stand_in)
+endif()
+
+# The benchmark builds these for its own machine. Here they are only compiled, so that they are linted and cannot rot.
+add_library(bench_programs OBJECT ../bench/mpi_allreduce.c ../bench/peak.c)
+target_link_libraries(bench_programs PRIVATE PkgConfig::OPENMPI)
 
 # Programs and plugins for the tests in e2e/.
 add_executable(mpi_world programs/mpi_world.c)

@@ -59,8 +59,8 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
 
 }  // namespace
 
-Json parse_json(std::string_view text) {
-  if (text.size() > max_json_bytes) throw input_error("it has ", text.size(), " bytes; the limit is ", max_json_bytes);
+Json parse_json(std::string_view text, std::size_t limit) {
+  if (text.size() > limit) throw input_error("it has ", text.size(), " bytes; the limit is ", limit);
   Handler handler;
   rapidjson::MemoryStream stream(text.data(), text.size());
   constexpr unsigned flags = rapidjson::kParseIterativeFlag | rapidjson::kParseNumbersAsStringsFlag;

@@ -10,8 +10,8 @@ namespace muster::cli {
 namespace {
 
 std::vector<Subcommand> subcommands() {
-  return {run_command(),    train_command(),   emulate_command(), check_command(),
-          doctor_command(), inspect_command(), plugins_command()};
+  return {run_command(),    train_command(), predict_command(), emulate_command(), check_command(),
+          doctor_command(), bench_command(), inspect_command(), plugins_command()};
 }
 
 std::string overview() {

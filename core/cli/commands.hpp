@@ -25,6 +25,8 @@ Subcommand run_command();
 Subcommand train_command();
 Subcommand inspect_command();
 Subcommand emulate_command();
+Subcommand predict_command();
+Subcommand bench_command();
 Subcommand check_command();
 Subcommand doctor_command();
 Subcommand plugins_command();

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <sstream>
 
+#include "base/format.hpp"
+
 namespace muster::cli {
 namespace {
 
@@ -135,10 +137,12 @@ int Arguments::integer(std::string_view name, int fallback, int low, int high) c
   return has(name) ? read_integer(source(name), text(name), low, high) : fallback;
 }
 
-double Arguments::positive_number(std::string_view name, double fallback) const {
-  const double value = has(name) ? parse_number(text(name)).value_or(0) : fallback;
-  if (value <= 0) throw usage_error(source(name), " is ", excerpt(text(name)), "; expected a number above 0");
-  return value;
+double Arguments::number(std::string_view name, double fallback, double low, double high) const {
+  const auto value = has(name) ? parse_number(text(name)) : fallback;
+  if (!value || *value < low || *value > high)
+    throw usage_error(source(name), " is ", excerpt(text(name)), "; expected a number from ", significant(low, 6),
+                      " to ", significant(high, 6));
+  return *value;
 }
 
 Duration Arguments::duration(std::string_view name, Duration fallback, Duration shortest) const {

@@ -39,7 +39,7 @@ class Arguments {
   [[nodiscard]] std::string one_of(std::string_view name, const Strings& choices) const;  // the first is the default
   [[nodiscard]] bool flag(std::string_view name) const;
   [[nodiscard]] int integer(std::string_view name, int fallback, int low, int high) const;
-  [[nodiscard]] double positive_number(std::string_view name, double fallback) const;
+  [[nodiscard]] double number(std::string_view name, double fallback, double low, double high) const;
   [[nodiscard]] Duration duration(std::string_view name, Duration fallback, Duration shortest = 0s) const;
 
  private:

@@ -1,6 +1,7 @@
 #include "cli/shared_options.hpp"
 
-#include "cli/commands.hpp"
+#include "base/library.hpp"
+#include "process/init.hpp"
 
 namespace muster::cli {
 namespace {
@@ -93,6 +94,23 @@ int launch(const Arguments& arguments, const JobSetup& setup) {
   if (!arguments.flag("dry-run")) return run_job(setup);
   print(describe_plan(setup));
   return 0;
+}
+
+int launch_self(const std::string& command, const Invocation& invocation,
+                void (*prepare)(const Arguments&, const Topology&, JobOptions&)) {
+  block_supervised_signals();
+  // The options themselves may be in the platform's encoding, so only those that choose the plugin are read at first.
+  const Arguments before_decoding(platform_options(), invocation.words, invocation.env, Arguments::Words::ignored);
+  Topology topology = describe_replica(before_decoding, invocation.env, invocation.words);
+  const Arguments arguments(invocation.options, topology.args, invocation.env);
+  if (!arguments.rest().empty())
+    throw usage_error("unexpected argument ", excerpt(arguments.rest().front()), "; `muster ", command,
+                      "` takes only options");
+  JobOptions options = read_job_options(arguments);
+  prepare(arguments, topology, options);
+  options.stages = {{own_executable(), command}};
+  options.stages[0].insert(options.stages[0].end(), topology.args.begin(), topology.args.end());
+  return launch(arguments, JobSetup(std::move(topology), std::move(options), invocation.env));
 }
 
 }  // namespace muster::cli

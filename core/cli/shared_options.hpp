@@ -1,7 +1,7 @@
 // The options that several commands take, and their readers.
 #pragma once
 
-#include "cli/options.hpp"
+#include "cli/commands.hpp"
 #include "job/job.hpp"
 #include "platform/platforms.hpp"
 
@@ -20,5 +20,9 @@ Options job_options();
 JobOptions read_job_options(const Arguments& arguments);
 /// Runs the job, or with --dry-run prints its plan. Returns the status to exit with.
 int launch(const Arguments& arguments, const JobSetup& setup);
+
+/// Runs a job whose workers are this same command. `prepare` checks the decoded options, and may adjust the job's.
+int launch_self(const std::string& command, const Invocation& invocation,
+                void (*prepare)(const Arguments&, const Topology&, JobOptions&));
 
 }  // namespace muster::cli

@@ -1,9 +1,8 @@
 #include <limits>
 
-#include "base/library.hpp"
 #include "cli/commands.hpp"
+#include "cli/data_options.hpp"
 #include "cli/shared_options.hpp"
-#include "process/init.hpp"
 #include "train/trainer.hpp"
 
 namespace muster::cli {
@@ -23,43 +22,67 @@ std::vector<int> read_widths(const std::string& text) {
   return widths;
 }
 
+train::DataOptions read_data_options(const Arguments& arguments) {
+  constexpr int most_categories = 65536;
+  const Strings tasks = {"auto", "classification", "regression"};
+  train::DataOptions options{
+      .data = arguments.text("data"), .validation = arguments.text("validation"), .label = arguments.text("label")};
+  options.holdout = arguments.number("holdout", options.holdout, 1e-6, 0.5);
+  options.task = static_cast<train::Task>(std::ranges::find(tasks, arguments.one_of("task", tasks)) - tasks.begin());
+  options.drop = column_names(arguments, "drop");
+  options.categorical = column_names(arguments, "categorical");
+  options.max_categories = arguments.integer("max-categories", options.max_categories, 1, most_categories);
+  options.reading = read_reading_options(arguments);
+  return options;
+}
+
+train::Schedule read_schedule(const Arguments& arguments) {
+  const auto read = [&](const char* option, float& value, double low, double high) {
+    value = static_cast<float>(arguments.number(option, value, low, high));
+  };
+  train::Schedule schedule{.warmup_steps = arguments.integer("warmup-steps", 0, 0, largest),
+                           .cosine = arguments.one_of("schedule", {"constant", "cosine"}) == "cosine"};
+  if (arguments.one_of("optimizer", {"adamw", "sgd"}) == "sgd") {
+    read("momentum", schedule.optimizer.emplace<Sgd>().momentum, 0, 0.9999);
+  } else if (arguments.has("momentum")) {
+    throw usage_error("--momentum needs --optimizer sgd");
+  }
+  std::visit(
+      [&](auto& optimizer) {
+        read("learning-rate", optimizer.learning_rate, 1e-30, 1e30);
+        read("weight-decay", optimizer.weight_decay, 0, 1000);
+      },
+      schedule.optimizer);
+  return schedule;
+}
+
 train::Settings read_settings(const Arguments& arguments) {
-  if (!arguments.rest().empty())
-    throw usage_error("unexpected argument ", excerpt(arguments.rest().front()), "; `muster train` takes only options");
-  train::Settings settings;
-  settings.data = arguments.text("data");
-  if (settings.data.empty()) throw usage_error("--data is missing; expected a folder of IDX files");
-  settings.output = arguments.text("output", arguments.text("job-dir"));
-  settings.checkpoint_dir = arguments.text("checkpoint-dir");
+  const Strings precisions = {"fp32", "tf32", "bf16"};
+  train::Settings settings{read_data_options(arguments), arguments.text("output", arguments.text("job-dir")),
+                           arguments.text("checkpoint-dir")};
   if (arguments.has("hidden")) settings.hidden = read_widths(arguments.text("hidden"));
   settings.epochs = arguments.integer("epochs", settings.epochs, 1, 1'000'000);
   settings.batch_size = arguments.integer("batch-size", settings.batch_size, 1, 1 << 24);
-  settings.learning_rate = arguments.positive_number("learning-rate", settings.learning_rate);
+  settings.schedule = read_schedule(arguments);
+  settings.patience = arguments.integer("patience", settings.patience, 0, largest);
   settings.seed = arguments.integer("seed", settings.seed, 0, largest);
+  settings.device = read_device(arguments);
+  settings.precision = static_cast<backend::Precision>(
+      std::ranges::find(precisions, arguments.one_of("precision", precisions)) - precisions.begin());
   settings.checkpoint_every = arguments.duration("checkpoint-every", settings.checkpoint_every);
-  const std::string device = arguments.one_of("device", {"auto", "cpu", "cuda"});
-  if (device != "auto") settings.device = device == "cpu" ? DeviceChoice::cpu : DeviceChoice::cuda;
   return settings;
 }
 
-// The replica starts this same command as its workers.
-int launch_workers(const Invocation& invocation) {
-  block_supervised_signals();
-  // The options themselves may be in the platform's encoding, so only those that choose the plugin are read at first.
-  const Arguments before_decoding(platform_options(), invocation.words, invocation.env, Arguments::Words::ignored);
-  Topology topology = describe_replica(before_decoding, invocation.env, invocation.words);
-  const Arguments arguments(invocation.options, topology.args, invocation.env);
-  const train::Settings settings = read_settings(arguments);
-  JobOptions options = read_job_options(arguments);
-  if (topology.replica.is_trainer()) options.results_dir = resolve_paths(settings, topology).output;
-  options.uses_gpus = settings.device != DeviceChoice::cpu;
-  options.stages = {{own_executable(), "train"}};
-  options.stages[0].insert(options.stages[0].end(), topology.args.begin(), topology.args.end());
-  return launch(arguments, JobSetup(std::move(topology), std::move(options), invocation.env));
-}
-
 int run(const Invocation& invocation) {
-  if (!Worker::available()) return launch_workers(invocation);
+  if (!Worker::available()) {
+    return launch_self("train", invocation,
+                       [](const Arguments& arguments, const Topology& topology, JobOptions& options) {
+                         const train::Settings settings = read_settings(arguments);
+                         if (topology.replica.is_trainer())
+                           options.results_dir = with_real_paths(settings, topology).output;
+                         options.uses_gpus = settings.device != DeviceChoice::cpu;
+                       });
+  }
   const train::Settings settings = read_settings(invocation.parse());
   Worker worker;
   return train::train(worker, settings);
@@ -69,13 +92,28 @@ int run(const Invocation& invocation) {
 
 Subcommand train_command() {
   const Options own = {
-      {"data", "PATH", "a folder of IDX files named as MNIST's are, gzipped or not"},
+      {"data", "PATH",
+       "CSV, TSV, .npy or IDX, gzipped or not: a file, a folder, a wildcard, or a platform input's name"},
+      {"label", "NAME", "the column to predict (default: `label` or `target`; without names, the last)"},
+      {"task", "NAME", "auto (default), classification or regression"},
+      {"drop", "NAME,...", "columns to leave out"},
+      {"categorical", "NAME,...", "columns whose numbers are categories"},
+      {"max-categories", "N", "the commonest are kept, and the rest share one (default 100)"},
+      {"validation", "PATH", "held-out data; without it,"},
+      {"holdout", "SHARE", "this share of --data (default 0.1)"},
       {"hidden", "N,N,...", "the hidden layers' widths (default 512,256)"},
       {"epochs", "N", "passes over the data (default 3)"},
+      {"patience", "N", "stop after N epochs without a lower held-out loss, and keep the best"},
       {"batch-size", "N", "rows in a step, over all ranks (default 256)"},
-      {"learning-rate", "X", "AdamW's (default 0.001)"},
+      {"optimizer", "NAME", "adamw (default) or sgd"},
+      {"learning-rate", "X", "default 0.001, and 0.01 for sgd"},
+      {"weight-decay", "X", "default 0.01, and 0 for sgd"},
+      {"momentum", "X", "of sgd (default 0.9)"},
+      {"warmup-steps", "N", "over which the learning rate rises (default 0)"},
+      {"schedule", "NAME", "after that, constant (default) or cosine"},
       {"seed", "N", "of the weights and the shuffling (default 0)"},
-      {"device", "NAME", "auto (default), cpu or cuda"},
+      device_option(),
+      {"precision", "NAME", "fp32 (default), or on a GPU tf32 or bf16"},
       {"output", "DIR", "for the model and metrics (default: the platform's model folder, else outputs)"},
       {"job-dir", "DIR", "AI Platform's name for --output"},
       {"checkpoint-dir", "DIR", "default: the platform's checkpoint folder, else checkpoints in --output"},
@@ -84,8 +122,9 @@ Subcommand train_command() {
   return {"train",
           "Train a dense network on all the job's nodes",
           "--data PATH [options]",
-          {"muster train --data /usr/share/datasets/fashion-mnist --hidden 512,256 --epochs 3 --output out"},
-          own + job_options() + platform_options(),
+          {"muster train --data sales.csv --label churned --drop id --epochs 50 --patience 3 --output out",
+           "muster train --data /usr/share/datasets/fashion-mnist --hidden 512,256 --epochs 3 --output out"},
+          own + reading_options() + job_options() + platform_options(),
           run};
 }
 

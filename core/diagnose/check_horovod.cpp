@@ -19,7 +19,11 @@ struct Extension {
 void compare_versions(const Extension& extension, const std::string& built_for, Checkup& checkup) {
   auto before = version_numbers(built_for);
   auto now = version_numbers(extension.installed);
-  if (built_for.empty() || built_for == extension.installed) return;
+  // What follows a + counts, but a .post is only a repackaging.
+  const auto flavour = [](const std::string& version) {
+    return version.substr(std::min(version.find('+'), version.size()));
+  };
+  if (built_for.empty() || (before == now && flavour(built_for) == flavour(extension.installed))) return;
   before.resize(2);
   now.resize(2);
   checkup.findings.push_back(

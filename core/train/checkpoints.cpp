@@ -35,19 +35,21 @@ Json read_manifest(const fs::path& path) {
   return manifest;
 }
 
-TrainingState read_state(const fs::path& path, const Json& manifest, std::size_t parameters) {
+Checkpoint read_state(const fs::path& path, const Json& manifest, std::size_t parameters) {
   const std::int64_t size = parse_integer(manifest["bytes"].text()).value_or(0);
   const std::string bytes = read_file(path, size).value_or("");
   if (std::ssize(bytes) != size || checksum(bytes) != manifest["crc32"].text())
     throw input_error("its data does not match its manifest");
-  auto tensors = decode_safetensors(bytes);
+  auto tensors = decode_safetensors(bytes).tensors;
   TrainingState state{parse_integer(manifest["step"].text()).value_or(-1), std::move(tensors["parameters"]),
-                      std::move(tensors["adamw.mean"]), std::move(tensors["adamw.variance"])};
+                      std::move(tensors["mean"]), std::move(tensors["variance"])};
+  BestEpoch best{static_cast<int>(parse_integer(manifest["best_epoch"].text()).value_or(0)),
+                 parse_number(manifest["best_loss"].text()).value_or(0), std::move(tensors["best"])};
   if (state.step < 0 || state.parameters.size() != parameters || state.mean.size() != parameters ||
-      state.variance.size() != parameters) {
+      state.variance.size() != parameters || best.parameters.size() != (best.epoch == 0 ? 0 : parameters)) {
     throw input_error("it is not of this model");
   }
-  return state;
+  return {std::move(state), std::move(best)};
 }
 
 }  // namespace
@@ -79,9 +81,9 @@ void Checkpoints::refuse_if_foreign(const Json& manifest) const {
                     ". Use its settings to resume it, or remove it, or choose another --checkpoint-dir");
 }
 
-std::optional<TrainingState> Checkpoints::load(std::size_t parameters,
-                                               const std::function<void(const std::string&)>& skipped) {
-  std::optional<TrainingState> newest;
+std::optional<Checkpoint> Checkpoints::load(std::size_t parameters,
+                                            const std::function<void(const std::string&)>& skipped) {
+  std::optional<Checkpoint> newest;
   for (const std::string& name : names()) {
     const auto unless_damaged = [&](const auto& read) {
       try {
@@ -101,16 +103,20 @@ std::optional<TrainingState> Checkpoints::load(std::size_t parameters,
   return newest;
 }
 
-void Checkpoints::save(const TrainingState& state) {
+void Checkpoints::save(const Checkpoint& checkpoint) {
+  const auto& [state, best] = checkpoint;
   const std::vector<std::size_t> shape = {state.parameters.size()};
   const std::string bytes = encode_safetensors({{"parameters", shape, state.parameters},
-                                                {"adamw.mean", shape, state.mean},
-                                                {"adamw.variance", shape, state.variance}},
+                                                {"mean", shape, state.mean},
+                                                {"variance", shape, state.variance},
+                                                {"best", {best.parameters.size()}, best.parameters}},
                                                {});
   Json settings;
   for (const auto& [name, value] : settings_) settings.set(name, value);
   const Json manifest = Json::object({{"format_version", format_version},
                                       {"step", state.step},
+                                      {"best_epoch", best.epoch},
+                                      {"best_loss", best.loss},
                                       {"bytes", bytes.size()},
                                       {"crc32", checksum(bytes)},
                                       {"settings", settings}});

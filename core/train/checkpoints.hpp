@@ -9,6 +9,18 @@
 
 namespace muster::train {
 
+/// For early stopping.
+struct BestEpoch {
+  int epoch = 0;  // 0 before the first
+  double loss = 0;
+  std::vector<float> parameters;
+};
+
+struct Checkpoint {
+  TrainingState state;
+  BestEpoch best;
+};
+
 /// A folder of checkpoints that is safe on a bucket mount, where renames are not atomic and errors come at close.
 /// Each is a data file under a new name, and a manifest with its size and checksum that is written last.
 class Checkpoints {
@@ -20,11 +32,11 @@ class Checkpoints {
 
   /// The newest complete one. `skipped` hears of each newer one that is damaged.
   /// Throws an input error if the folder holds a checkpoint of other settings, or of a newer format.
-  [[nodiscard]] std::optional<TrainingState> load(std::size_t parameters,
-                                                  const std::function<void(const std::string&)>& skipped);
+  [[nodiscard]] std::optional<Checkpoint> load(std::size_t parameters,
+                                               const std::function<void(const std::string&)>& skipped);
 
   /// Then removes all others but the one before. If it throws, the earlier ones are as they were.
-  void save(const TrainingState& state);
+  void save(const Checkpoint& checkpoint);
 
   /// Removes the checkpoints, and the folder if nothing else is in it.
   void clear() const;

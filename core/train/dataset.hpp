@@ -1,26 +1,45 @@
 #pragma once
 
-#include "base/files.hpp"
+#include <span>
+
+#include "tables/reader.hpp"
+#include "train/encoding.hpp"
 #include "train/lanes.hpp"
 
 namespace muster::train {
 
+/// Rows of one width, in chunks: growing never copies them, and they can be let go of bit by bit.
 struct Rows {
-  std::vector<float> features;  // row-major
-  std::vector<float> labels;    // class numbers
+  std::size_t width = 0;
+  std::size_t count = 0;
+  std::vector<std::vector<float>> chunks;
+
+  std::span<float> add();
 };
 
 /// One rank's share of a data set.
 struct Dataset {
-  int features = 0;
-  int classes = 0;
-  float scale = 1;  // what the stored values were multiplied by
+  Encoding encoding;
   Lanes lanes;
-  Rows training;  // in the order of lanes.own_rows()
+  Rows training;  // in the order in which the lanes dealt them
   Rows held_out;
   int held_out_rows = 0;    // on all ranks together
-  bool split_off = false;   // there were no test files, so every tenth row is held out
   std::string fingerprint;  // of the whole data set
+  Strings notes;            // what was detected and decided
+};
+
+enum class Task : std::uint8_t { automatic, classification, regression };
+
+struct DataOptions {
+  fs::path data;
+  fs::path validation;   // if it is empty,
+  double holdout = 0.1;  // this share of the data is held out
+  std::string label;
+  Task task = Task::automatic;
+  Strings drop;
+  Strings categorical;
+  int max_categories = 100;
+  tables::ReadOptions reading;
 };
 
 struct Share {
@@ -30,7 +49,34 @@ struct Share {
   std::uint64_t seed = 0;
 };
 
-/// Reads IDX files named as MNIST's are. `data` is their folder, or the training images. Throws an input error.
-Dataset load_idx_dataset(const fs::path& data, const Share& share);
+/// Every rank reads all the files, once, so all arrive at the same encoding and the same errors without talking.
+/// Throws an input error.
+Dataset load_dataset(const DataOptions& options, const Share& share);
+
+/// Decides, row by row, which are held out and which rank keeps them.
+class Dealer {
+ public:
+  Dealer(Dataset& dataset, const Share& share, double holdout);
+
+  struct Placement {
+    bool held_out;
+    std::span<float> values;  // empty if another rank keeps it
+  };
+  Placement place(bool from_validation);
+
+ private:
+  bool splits_off();
+
+  Dataset& dataset_;
+  Share share_;
+  double holdout_;
+  std::int64_t row_ = 0;
+  std::int64_t strata_ = 0;
+  std::int64_t chosen_ = -1;
+};
+
+// The two kinds of data. Each fills in a data set that has only its lanes.
+void read_idx_files(const DataOptions& options, const Share& share, Dataset& dataset);
+void read_tables(const DataOptions& options, const Share& share, Dataset& dataset);
 
 }  // namespace muster::train

@@ -1,77 +1,137 @@
 #include "train/learner.hpp"
 
-#include <numeric>
+#include <malloc.h>
 
 #include "base/wire.hpp"
+#include "worker/backend_instance.hpp"
 
 namespace muster::train {
 namespace {
+
+using backend::Table;
 
 constexpr int evaluation_rows = 256;
 
 }  // namespace
 
-Learner::Learner(Worker& worker, Device& device, Dataset dataset, const std::vector<int>& widths)
+Learner::Learner(Worker& worker, Device& device, Dataset& dataset, const Architecture& architecture,
+                 const Schedule& schedule)
     : worker_(worker),
       device_(device),
-      lanes_(std::move(dataset.lanes)),
-      features_(dataset.features),
-      held_out_rows_(dataset.held_out_rows),
-      most_rows_(std::max(lanes_.own_lanes(), evaluation_rows)),
-      network_(device, widths, most_rows_, worker.rank(), worker.world_size()),
+      dataset_(dataset),
+      schedule_(schedule),
+      most_rows_(std::max(dataset.lanes.own_rows_in(0), evaluation_rows)),
+      network_(device, architecture, most_rows_, worker.rank(), worker.world_size()),
+      features_(device.copy_of(dataset.encoding.features())),
+      cursor_(device.allocate<std::int32_t>(1)),
+      order_(device.allocate<std::int32_t>(dataset.lanes.own_rows())),
+      rates_(device.allocate<backend::Rates>(dataset.lanes.steps_per_epoch())),
+      training_totals_(device.allocate<backend::LossTotals>(1)),
+      held_out_totals_(device.allocate<backend::LossTotals>(1)),
       training_(move_to_device(dataset.training)),
-      held_out_(move_to_device(dataset.held_out)),
-      order_(device.allocate<std::int32_t>(lanes_.own_rows().size())),
-      training_totals_(device.allocate<LossTotals>(1)),
-      held_out_totals_(device.allocate<LossTotals>(1)) {
-  std::vector<std::int32_t> in_order(held_out_.labels.size());
-  std::iota(in_order.begin(), in_order.end(), 0);
-  held_out_order_ = device.copy_of(in_order);
+      held_out_(move_to_device(dataset.held_out)) {}
+
+// A chunk at a time, so that the rows are never in memory twice.
+Buffer<float> Learner::move_to_device(Rows& rows) {
+  const std::size_t count = rows.count * rows.width;
+  Buffer<float> table(device_.backend().allocate(&Table::allocate_table, count * sizeof(float)), count);
+  float* next = table.data();
+  for (std::vector<float>& chunk : rows.chunks) {
+    device_.upload(next, chunk);
+    next += chunk.size();
+    chunk = std::vector<float>();
+    ::malloc_trim(0);  // Or glibc would keep it.
+  }
+  return table;
 }
 
-Learner::DeviceRows Learner::move_to_device(Rows& rows) {
-  const Rows moved = std::move(rows);
-  return {device_.copy_of(moved.features), device_.copy_of(moved.labels)};
+void Learner::resume(const TrainingState& state) {
+  step_ = state.step;
+  prepared_epoch_ = -1;
+  network_.load(state);
 }
 
-void Learner::load_batch(const DeviceRows& from, const std::int32_t* positions, int count) {
-  device_.gather_rows(network_.inputs(), from.features.data(), positions, count, features_);
-  device_.gather_rows(network_.labels(), from.labels.data(), positions, count, 1);
+// Returns the step within the epoch.
+int Learner::prepare_epoch() {
+  const int steps = dataset_.lanes.steps_per_epoch();
+  const std::int64_t epoch = step_ / steps;
+  const auto within = static_cast<int>(step_ % steps);
+  if (std::exchange(prepared_epoch_, epoch) == epoch) return within;
+  std::vector<backend::Rates> rates(steps);
+  for (int at = 0; at < steps; ++at) rates[at] = schedule_.rates(epoch * steps + at);
+  device_.upload(rates_.data(), rates);
+  device_.upload(order_.data(), dataset_.lanes.order(static_cast<int>(epoch)));
+  device_.upload(cursor_.data(), {within});
+  return within;
 }
 
-void Learner::backpropagate() {
-  const auto epoch = static_cast<int>(network_.step() / lanes_.steps_per_epoch());
-  const auto step = static_cast<int>(network_.step() % lanes_.steps_per_epoch());
-  if (std::exchange(ordered_epoch_, epoch) != epoch) device_.upload(order_.data(), lanes_.order(epoch));
-  const int rows = lanes_.own_rows_in(step);
-  load_batch(training_, order_.data() + std::size_t{1} * step * lanes_.own_lanes(), rows);
+void Learner::enqueue_step(int rows, bool updates) {
+  network_.forward({.table = training_.data(),
+                    .stored_width = dataset_.encoding.stored_width(),
+                    .order = order_.data(),
+                    .cursor = cursor_.data(),
+                    .stride = dataset_.lanes.own_lanes(),
+                    .rows = rows,
+                    .features = features_.size() == 0 ? nullptr : features_.data()});
   // By the full batch size in an epoch's short last step too, so that every row weighs the same.
-  network_.backpropagate(rows, 1.0F / static_cast<float>(lanes_.batch_size()), training_totals_.data());
+  network_.score(rows, 1.0F / static_cast<float>(dataset_.lanes.batch_size()), training_totals_.data());
+  const backend::Update optimizer{.rule = schedule_.rule(), .schedule = rates_.data(), .cursor = cursor_.data()};
+  network_.backward(rows, updates ? &optimizer : nullptr);
+  if (updates) device_.backend().call(&Table::finish_step, cursor_.data());
 }
 
-LossTotals Learner::take(const Buffer<LossTotals>& totals) {
-  const LossTotals taken = device_.download(totals.data(), 1).front();
-  device_.upload(totals.data(), {LossTotals{}});
+// The first runs as it is, so that the libraries have chosen their algorithms and connected before the recording.
+void Learner::enqueue_full_steps(int count) {
+  backend::Instance& backend = device_.backend();
+  for (; count > 0 && !recorded_; --count) {
+    enqueue_step(dataset_.lanes.own_lanes(), true);
+    if (!std::exchange(warm_, true)) backend.call(&Table::begin_recording, &recorded_);
+    if (!recorded_) continue;
+    enqueue_step(dataset_.lanes.own_lanes(), true);
+    backend.call(&Table::end_recording);
+  }
+  if (count > 0) backend.call(&Table::replay, count);
+}
+
+void Learner::train(int steps) {
+  const int first = prepare_epoch();
+  const int full = std::min(steps, dataset_.lanes.full_steps() - first);
+  enqueue_full_steps(full);
+  if (full < steps) enqueue_step(dataset_.lanes.own_rows_in(first + full), true);
+  step_ += steps;
+}
+
+std::vector<float> Learner::gradient() {
+  enqueue_step(dataset_.lanes.own_rows_in(prepare_epoch()), false);
+  return network_.summed_gradient();
+}
+
+backend::LossTotals Learner::take(const Totals& totals) {
+  const backend::LossTotals taken = device_.download(totals.data(), 1).front();
+  device_.upload(totals.data(), {backend::LossTotals{}});
   return taken;
 }
 
 double Learner::take_loss() { return take(training_totals_).loss; }
 
 Score Learner::evaluate() {
-  const auto own_rows = static_cast<int>(held_out_order_.size());
-  for (int first = 0; first < own_rows; first += most_rows_) {
-    const int rows = std::min(most_rows_, own_rows - first);
-    load_batch(held_out_, held_out_order_.data() + first, rows);
-    network_.evaluate(rows, held_out_totals_.data());
+  const Rows& own = dataset_.held_out;
+  for (std::size_t first = 0; first < own.count; first += most_rows_) {
+    const auto rows = static_cast<int>(std::min<std::size_t>(most_rows_, own.count - first));
+    network_.forward({.table = held_out_.data() + first * own.width,
+                      .stored_width = static_cast<int>(own.width),
+                      .rows = rows,
+                      .features = features_.size() == 0 ? nullptr : features_.data()});
+    network_.score(rows, 0, held_out_totals_.data());
   }
   // Over the channel: the device's collectives sum floats, which cannot count a large set exactly.
-  const LossTotals own = take(held_out_totals_);
-  LossTotals all{};
-  for (const std::string& bytes : worker_.all_gather(wire::encode(std::vector{own.loss, own.correct}))) {
+  const auto [loss, correct] = take(held_out_totals_);
+  Score sums;
+  for (const std::string& bytes : worker_.all_gather(wire::encode(std::vector{loss, correct}))) {
     const auto totals = wire::decode<std::vector<double>>(bytes);
-    all = {all.loss + totals.at(0), all.correct + totals.at(1)};
+    sums = {sums.loss + totals.at(0), sums.accuracy + totals.at(1)};
   }
-  return {all.loss / held_out_rows_, all.correct / held_out_rows_};
+  return {sums.loss / dataset_.held_out_rows, sums.accuracy / dataset_.held_out_rows};
 }
 
 }  // namespace muster::train

@@ -3,53 +3,61 @@
 #include "muster/worker.hpp"
 #include "train/dataset.hpp"
 #include "train/network.hpp"
+#include "train/schedule.hpp"
 
 namespace muster::train {
 
 struct Score {
-  double loss;
-  double accuracy;
+  double loss = 0;
+  double accuracy = 0;  // of a classification
 };
 
-/// A network and this rank's share of the data, both on the device.
+/// A network and this rank's share of the data, both on the device. Every rank must make the same calls.
 class Learner {
  public:
-  Learner(Worker& worker, Device& device, Dataset dataset, const std::vector<int>& widths);
+  Learner(Worker& worker, Device& device, Dataset& dataset, const Architecture& architecture, const Schedule& schedule);
 
   [[nodiscard]] Network& network() { return network_; }
-  [[nodiscard]] const Lanes& lanes() const { return lanes_; }
+  [[nodiscard]] std::int64_t step() const { return step_; }
+  void resume(const TrainingState& state);
 
-  /// Finds this rank's gradient for the network's next step.
-  void backpropagate();
+  /// They must not pass the end of an epoch. On a GPU they may still be running when this returns.
+  void train(int steps);
+  /// The next step's gradient, summed over the ranks. No step is taken.
+  std::vector<float> gradient();
   /// This rank's summed loss since the last call.
   double take_loss();
-  /// On the held-out rows of all ranks. Every rank must call it.
+  /// On the held-out rows of all ranks.
   Score evaluate();
 
  private:
-  struct DeviceRows {
-    Buffer<float> features;
-    Buffer<float> labels;
-  };
+  using Totals = Buffer<backend::LossTotals>;
 
-  DeviceRows move_to_device(Rows& rows);
-  void load_batch(const DeviceRows& from, const std::int32_t* positions, int count);
-  LossTotals take(const Buffer<LossTotals>& totals);
+  Buffer<float> move_to_device(Rows& rows);
+  int prepare_epoch();
+  void enqueue_step(int rows, bool updates);
+  void enqueue_full_steps(int count);
+  backend::LossTotals take(const Totals& totals);
 
   Worker& worker_;
   Device& device_;
-  Lanes lanes_;
-  int features_;
-  int held_out_rows_;
+  const Dataset& dataset_;
+  const Schedule& schedule_;
   int most_rows_;
   Network network_;
-  DeviceRows training_;
-  DeviceRows held_out_;
-  Buffer<std::int32_t> order_;  // of ordered_epoch_
-  int ordered_epoch_ = -1;
-  Buffer<std::int32_t> held_out_order_;
-  Buffer<LossTotals> training_totals_;
-  Buffer<LossTotals> held_out_totals_;
+  Buffer<backend::Feature> features_;
+  // What differs between steps is on the device, where the cursor picks it. So every full step is the same work.
+  Buffer<std::int32_t> cursor_;
+  Buffer<std::int32_t> order_;
+  Buffer<backend::Rates> rates_;
+  Totals training_totals_;
+  Totals held_out_totals_;
+  Buffer<float> training_;  // last, so that they get what memory is left
+  Buffer<float> held_out_;
+  std::int64_t step_ = 0;
+  std::int64_t prepared_epoch_ = -1;
+  bool warm_ = false;
+  bool recorded_ = false;
 };
 
 }  // namespace muster::train

@@ -1,49 +1,57 @@
 #pragma once
 
+#include "backend.hpp"
 #include "muster/device.hpp"
 
 namespace muster::train {
 
-/// All that training changes, in a form that depends on neither the device nor the world size. Each list holds, layer
+/// All that a step changes, in a form that depends on neither the device nor the world size. Each list holds, layer
 /// by layer, the weights (outputs x inputs) and then the biases.
 struct TrainingState {
   std::int64_t step = 0;
   std::vector<float> parameters;
-  std::vector<float> mean;  // AdamW's moments
+  std::vector<float> mean;  // AdamW's moments; SGD keeps its velocity in the first
   std::vector<float> variance;
 };
 
-/// `widths` runs from the inputs to the classes.
+/// `widths` runs from the inputs to the outputs.
 std::size_t parameter_count(const std::vector<int>& widths);
 TrainingState initial_state(const std::vector<int>& widths, std::uint64_t seed);
 
+struct Architecture {
+  std::vector<int> widths;
+  backend::Loss loss = backend::Loss::cross_entropy;
+  backend::Precision precision = backend::Precision::fp32;
+  /// The fewest parameters worth an exchange of their own. 0 leaves it to the device.
+  std::size_t bucket_size = 0;
+};
+
 /// Dense layers with ReLU between them, trained on all ranks at once.
 ///
-/// Parameters and gradients are one flat buffer each, cut into a shard for each rank. A rank sums, updates and keeps
-/// the moments of its own shard only, which moves as many bytes as an all-reduce and divides the optimizer's work.
+/// Parameters and gradients are one flat buffer each, cut into buckets of whole layers, and each bucket into a shard
+/// for each rank. A rank sums, updates and keeps the moments of its own shards only, which moves as many bytes as an
+/// all-reduce and divides the optimizer's work. A GPU exchanges one bucket while it finds the next one's gradient.
 class Network {
  public:
-  Network(Device& device, const std::vector<int>& widths, int most_rows, int rank, int world_size);
+  Network(Device& device, Architecture architecture, int most_rows, int rank = 0, int world_size = 1);
 
-  /// Where a batch goes: up to `most_rows` of features, and their class numbers.
-  [[nodiscard]] float* inputs() const { return activations_.front().data(); }
-  [[nodiscard]] float* labels() const { return labels_.data(); }
-
-  /// Adds the batch's loss and hits to `totals`.
-  void evaluate(int rows, LossTotals* totals);
-  /// Likewise, and finds this rank's gradient of `scale` times the summed loss.
-  void backpropagate(int rows, float scale, LossTotals* totals);
+  /// Runs the batch through the layers. The batch's destination is filled in here.
+  void forward(backend::Batch batch);
+  /// Only in 32-bit precisions.
+  [[nodiscard]] std::vector<float> outputs(int rows);
+  /// Adds the batch's loss and hits to `totals`, and prepares the gradient of `scale` times the summed loss.
+  void score(int rows, float scale, backend::LossTotals* totals);
 
   // Every rank must call these together.
-  void update(const AdamW& settings);
-  /// Takes rank 0's. The other ranks' `state` needs only the right step.
-  void load(const TrainingState& state);
-  [[nodiscard]] TrainingState state();
-  [[nodiscard]] std::vector<float> parameters();
-  /// The last gradient, summed over the ranks. Like state(), it uses the gradient up: update() must not follow.
+  /// Finds this rank's gradient. With an `optimizer`, whose buffers are filled in here, the ranks also take a step.
+  void backward(int rows, const backend::Update* optimizer);
+  /// The gradient of a backward() without an optimizer, summed over the ranks.
   [[nodiscard]] std::vector<float> summed_gradient();
-
-  [[nodiscard]] std::int64_t step() const { return step_; }
+  /// These two take rank 0's values.
+  void load_parameters(const std::vector<float>& parameters);
+  void load(const TrainingState& state);
+  [[nodiscard]] std::vector<float> parameters();
+  [[nodiscard]] TrainingState state(std::int64_t step);
 
  private:
   struct Layer {
@@ -52,24 +60,34 @@ class Network {
     std::size_t weights;  // offsets into the flat buffers
     std::size_t bias;
   };
+  struct Bucket {
+    std::size_t first_layer;
+    std::size_t offset;
+    std::size_t shard;
+  };
+  using Bytes = Buffer<std::byte>;  // of values in the device's precision
 
-  void forward(int rows, float scale, LossTotals* totals);
+  std::size_t lay_out(std::size_t bucket_size);
+  [[nodiscard]] std::byte* working_parameters(std::size_t offset) const;
+  void exchange(const Bucket& bucket, backend::Update update);
   [[nodiscard]] std::vector<float> download(const Buffer<float>& flat);
-  [[nodiscard]] std::vector<float> broadcast(const std::vector<float>& values);
-  [[nodiscard]] std::vector<float> gather(const Buffer<float>& shard);
+  void broadcast(const std::vector<float>& values, const Buffer<float>& flat);
+  [[nodiscard]] std::vector<float> gather(const Buffer<float>& shards);
 
   Device& device_;
+  Architecture architecture_;
+  std::size_t rank_;
+  std::size_t world_size_;
+  std::size_t value_bytes_;
   std::vector<Layer> layers_;
-  std::size_t shard_ = 0;
-  std::size_t own_offset_ = 0;
-  std::int64_t step_ = 0;
-  Buffer<float> parameters_;
+  std::vector<Bucket> buckets_;
+  Buffer<float> parameters_;  // with a rounded copy, only this rank's shards are current
+  Bytes rounded_;             // empty unless the device computes in 16 bits
   Buffer<float> gradients_;
-  Buffer<float> own_gradients_;
   Buffer<float> mean_;
   Buffer<float> variance_;
-  std::vector<Buffer<float>> activations_;  // the inputs, then each layer's outputs
-  std::vector<Buffer<float>> deltas_;       // the gradients of the hidden layers' outputs
+  std::vector<Bytes> activations_;  // the inputs, then each layer's outputs
+  std::vector<Bytes> deltas_;       // the gradients of the hidden layers' outputs
   Buffer<float> labels_;
 };
 

@@ -6,7 +6,6 @@
 namespace muster::train {
 namespace {
 
-constexpr const char* model_format_version = "1";
 constexpr std::size_t header_alignment = 8;
 
 }  // namespace
@@ -31,14 +30,16 @@ std::string encode_safetensors(const std::vector<Tensor>& tensors, const StringM
   return bytes;
 }
 
-std::map<std::string, std::vector<float>> decode_safetensors(std::string_view bytes) {
+Safetensors decode_safetensors(std::string_view bytes) {
+  if (bytes.size() < sizeof(std::uint64_t)) throw input_error("its header is cut short");
   const auto header_size = wire::Reader(bytes).next<std::uint64_t>();
   bytes.remove_prefix(sizeof header_size);
   if (header_size > bytes.size()) throw input_error("its header is cut short");
-  const Json header = parse_json(bytes.substr(0, header_size));
+  const Json header = parse_json(bytes.substr(0, header_size), largest_header);
   bytes.remove_prefix(header_size);
 
-  std::map<std::string, std::vector<float>> tensors;
+  Safetensors file;
+  for (const Json& entry : header["__metadata__"].items()) file.metadata[entry.key()] = entry.text();
   for (const Json& entry : header.items()) {
     if (entry.key() == "__metadata__") continue;
     const auto& range = entry["data_offsets"].items();
@@ -47,31 +48,11 @@ std::map<std::string, std::vector<float>> decode_safetensors(std::string_view by
     if (entry["dtype"].text() != "F32" || begin < 0 || end < begin || end > std::ssize(bytes)) {
       throw input_error("its tensor ", excerpt(entry.key()), " is no range of 32-bit floats within the file");
     }
-    std::vector<float>& values = tensors[entry.key()];
+    std::vector<float>& values = file.tensors[entry.key()];
     values.resize((end - begin) / sizeof(float));
     bytes.copy(reinterpret_cast<char*>(values.data()), values.size() * sizeof(float), begin);
   }
-  return tensors;
-}
-
-std::string encode_model(const std::vector<int>& widths, const std::vector<float>& parameters, float scale) {
-  std::vector<Tensor> tensors;
-  std::span<const float> rest = parameters;
-  const auto add = [&](std::string name, std::vector<std::size_t> shape, std::size_t count) {
-    tensors.push_back({std::move(name), std::move(shape), rest.first(count)});
-    rest = rest.subspan(count);
-  };
-  for (std::size_t layer = 0; layer + 1 < widths.size(); ++layer) {
-    const auto inputs = static_cast<std::size_t>(widths[layer]);
-    const auto outputs = static_cast<std::size_t>(widths[layer + 1]);
-    add(cat(2 * layer, ".weight"), {outputs, inputs}, outputs * inputs);  // The ReLUs have the odd numbers.
-    add(cat(2 * layer, ".bias"), {outputs}, outputs);
-  }
-  return encode_safetensors(tensors, {{"format", "pt"},
-                                      {"format_version", model_format_version},
-                                      {"task", "classification"},
-                                      {"widths", Json::array(widths).dump()},
-                                      {"preprocessing", Json::object({{"scale", double{scale}}}).dump()}});
+  return file;
 }
 
 }  // namespace muster::train

@@ -15,11 +15,15 @@ struct Tensor {
 
 std::string encode_safetensors(const std::vector<Tensor>& tensors, const StringMap& metadata);
 
-/// The values of each tensor, by name. Throws an input error.
-std::map<std::string, std::vector<float>> decode_safetensors(std::string_view bytes);
+/// Of the header, which holds a model's categories.
+constexpr std::size_t largest_header = 100'000'000;
 
-/// A model file, with the tensor names of a PyTorch nn.Sequential of Linear and ReLU. Inputs are to be multiplied by
-/// `scale`.
-std::string encode_model(const std::vector<int>& widths, const std::vector<float>& parameters, float scale);
+struct Safetensors {
+  std::map<std::string, std::vector<float>> tensors;
+  StringMap metadata;
+};
+
+/// Throws an input error.
+Safetensors decode_safetensors(std::string_view bytes);
 
 }  // namespace muster::train

@@ -1,7 +1,8 @@
 #include "worker/backend_instance.hpp"
 
+#include "base/format.hpp"
 #include "base/library.hpp"
-#include "muster/error.hpp"
+#include "process/resources.hpp"
 
 namespace muster::backend {
 namespace {
@@ -33,6 +34,32 @@ void Instance::check(Failure reason) {
   if (reason == nullptr) return;
   failed_ = true;
   throw failure(reason);
+}
+
+std::shared_ptr<void> Instance::allocate(decltype(&Table::allocate) allocator, std::size_t bytes) {
+  void* memory = nullptr;
+  call(allocator, bytes, &memory);
+  return {memory, [instance = shared_from_this()](void* done) {
+            // On the way out after an error, a GPU may be stuck in a collective that freeing would wait for.
+            if (instance->kind == "cpu" || std::uncaught_exceptions() == 0)
+              instance->table->release(instance->self, done);
+          }};
+}
+
+std::shared_ptr<Instance> open(DeviceChoice choice, const Options& options, const Environment& env) {
+  const auto gpus = std::ssize(visible_gpus(env));
+  const bool cuda = choice == DeviceChoice::cuda || (choice == DeviceChoice::automatic && gpus > 0);
+  std::string why = "as asked";
+  if (choice == DeviceChoice::automatic) why = cuda ? count_of(gpus, "GPU") + " visible" : "no GPU is visible";
+  try {
+    auto instance = std::make_shared<Instance>(library_folder() / "backends", cuda ? "cuda" : "cpu", options);
+    instance->description = cat(instance->kind, " (", instance->description, "): ", why);
+    return instance;
+  } catch (const Error& error) {
+    if (!cuda) throw;
+    throw input_error("cannot use CUDA (", why, "): ", error.what(),
+                      ". To use the CPU all the same, pass --device cpu");
+  }
 }
 
 }  // namespace muster::backend

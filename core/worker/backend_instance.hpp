@@ -4,12 +4,14 @@
 #include <string>
 
 #include "backend.hpp"
+#include "base/environment.hpp"
 #include "base/files.hpp"
+#include "muster/worker.hpp"
 
 namespace muster::backend {
 
 /// An open backend.
-struct Instance {
+struct Instance : std::enable_shared_from_this<Instance> {
   /// Loads `folder`/`name`.so. Throws an input error that says why it cannot be used.
   Instance(const fs::path& folder, std::string name, const Options& options);
   Instance(const Instance&) = delete;
@@ -22,6 +24,9 @@ struct Instance {
     check((table->*function)(self, arguments...));
   }
 
+  /// By one of the table's two allocators. The memory keeps this open.
+  std::shared_ptr<void> allocate(decltype(&Table::allocate) allocator, std::size_t bytes);
+
   std::string kind;
   std::string description;
   const Table* table = nullptr;
@@ -33,5 +38,8 @@ struct Instance {
   bool failed_ = false;
   int exceptions_at_start_ = std::uncaught_exceptions();
 };
+
+/// Opens the backend of that choice, and adds to its description why. It is not yet connected to other ranks.
+std::shared_ptr<Instance> open(DeviceChoice choice, const Options& options, const Environment& env);
 
 }  // namespace muster::backend

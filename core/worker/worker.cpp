@@ -6,9 +6,6 @@
 #include <csignal>
 #include <fstream>
 
-#include "base/format.hpp"
-#include "base/library.hpp"
-#include "process/resources.hpp"
 #include "process/supervisor.hpp"
 #include "topology/document.hpp"
 #include "topology/roster.hpp"
@@ -47,25 +44,10 @@ struct Worker::State {
     timeout = Duration(parse_integer(value_of(document, "timeout_ms")).value_or(timeout.count()));
   }
 
-  [[nodiscard]] std::shared_ptr<backend::Instance> open_backend(DeviceChoice choice) const {
-    const auto gpus = std::ssize(visible_gpus(env));
-    const bool cuda = choice == DeviceChoice::cuda || (choice == DeviceChoice::automatic && gpus > 0);
-    std::string why = "as asked";
-    if (choice == DeviceChoice::automatic) why = cuda ? count_of(gpus, "GPU") + " visible" : "no GPU is visible";
-    // A CUDA wait lasts as long as the slowest rank's step or save, which the time to join says nothing about.
-    const backend::Options options{rank, world_size, number_in(env, "MUSTER_LOCAL_RANK", 0),
-                                   std::max(1, number_in(env, "OMP_NUM_THREADS", 1)),
-                                   std::max<Duration>(timeout, 10min).count()};
-    try {
-      auto instance =
-          std::make_shared<backend::Instance>(library_folder() / "backends", cuda ? "cuda" : "cpu", options);
-      instance->description = cat(instance->kind, " (", instance->description, "): ", why);
-      return instance;
-    } catch (const Error& error) {
-      if (!cuda) throw;
-      throw input_error("cannot use CUDA (", why, "): ", error.what(),
-                        ". To train on the CPU all the same, pass --device cpu");
-    }
+  // A CUDA wait lasts as long as the slowest rank's step or save, which the time to join says nothing about.
+  [[nodiscard]] backend::Options backend_options() const {
+    return {rank, world_size, number_in(env, "MUSTER_LOCAL_RANK", 0), std::max(1, number_in(env, "OMP_NUM_THREADS", 1)),
+            std::max<Duration>(timeout, 10min).count()};
   }
 
   // Open MPI reads where its world is from the environment.
@@ -102,7 +84,7 @@ Strings Worker::all_gather(const std::string& bytes) {
 }
 
 Device Worker::open_device(DeviceChoice choice) {
-  const auto instance = state_->open_backend(choice);
+  const auto instance = backend::open(choice, state_->backend_options(), state_->env);
   if (world_size() == 1) return Device(instance);
 
   const Strings kinds = all_gather(instance->kind);

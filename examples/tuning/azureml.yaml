@@ -10,3 +10,4 @@ sampling_algorithm: grid
 search_space:
   rate: {type: choice, values: [0.1, 0.01, 0.001]}
 objective: {primary_metric: loss, goal: minimize}
+limits: {max_total_trials: 3}

@@ -9,6 +9,7 @@
 #include <pmmintrin.h>
 #endif
 
+#include "arithmetic.hpp"
 #include "cpu/loops.hpp"
 #include "cpu/mpi_collectives.hpp"
 #include "make_table.hpp"
@@ -48,6 +49,9 @@ void multiply(char a_form, char b_form, int m, int n, int k, const float* a, con
   }
 }
 
+float* floats(void* values) { return static_cast<float*>(values); }
+const float* floats(const void* values) { return static_cast<const float*>(values); }
+
 class CpuBackend : public MpiCollectives {
  public:
   explicit CpuBackend(const Options& options)
@@ -59,9 +63,13 @@ class CpuBackend : public MpiCollectives {
 
   [[nodiscard]] const std::string& description() const { return description_; }
 
-  static void allocate(std::size_t bytes, void** memory) {
+  // Its pages stay untouched until the rows move in.
+  static void allocate_table(std::size_t bytes, void** memory) {
     *memory = ::operator new(bytes, cache_line, std::nothrow);
     if (*memory == nullptr) throw failure("out of memory: cannot allocate ", bytes >> 20U, " MiB");
+  }
+  static void allocate(std::size_t bytes, void** memory) {
+    allocate_table(bytes, memory);
     std::memset(*memory, 0, bytes);
   }
   static void release(void* memory) { ::operator delete(memory, cache_line); }
@@ -70,44 +78,65 @@ class CpuBackend : public MpiCollectives {
   }
   static void download(void* to, const void* from, std::size_t bytes) { upload(to, from, bytes); }
 
-  static void gather_rows(float* out, const float* table, const std::int32_t* rows, int count, int width) {
-    const auto size = static_cast<std::size_t>(width);
-    in_blocks(count, size, [=](std::size_t first, std::size_t block) {
-      for (std::size_t at = first; at < first + block; ++at)
-        std::copy_n(table + rows[at] * size, size, out + at * size);
+  static void use_precision(Precision precision) {
+    if (precision != Precision::fp32) throw failure("the CPU computes in fp32 only");
+  }
+  static void round(const float* from, void* to, std::size_t count) { upload(to, from, count * sizeof(float)); }
+
+  static void load_batch(Batch batch) {
+    in_blocks(batch.rows, batch.width, [&](std::size_t first, std::size_t rows) {
+      for (std::size_t row = first; row < first + rows; ++row) {
+        const float* stored = stored_row(batch, static_cast<int>(row));
+        float* inputs = floats(batch.inputs) + row * batch.width;
+        if (batch.features == nullptr) std::copy_n(stored, batch.width, inputs);
+        for (int at = 0; batch.features != nullptr && at < batch.width; ++at)
+          inputs[at] = input_of(stored, batch.features[at]);
+        batch.labels[row] = stored[batch.stored_width - 1];
+      }
     });
   }
 
-  static void dense_forward(DenseShape shape, const float* x, const float* w, const float* bias, float* y, bool relu) {
-    multiply('N', 'T', shape.rows, shape.outputs, shape.inputs, x, w, y);
+  static void dense_forward(DenseShape shape, const void* x, const void* w, const void* bias, void* y, bool relu) {
+    multiply('N', 'T', shape.rows, shape.outputs, shape.inputs, floats(x), floats(w), floats(y));
     in_blocks(shape.rows, shape.outputs, [=](std::size_t first, std::size_t rows) {
-      add_bias(y + first * shape.outputs, bias, static_cast<int>(rows), shape.outputs, relu);
+      add_bias(floats(y) + first * shape.outputs, floats(bias), static_cast<int>(rows), shape.outputs, relu);
     });
   }
 
-  static void dense_backward(DenseShape shape, const float* x, const float* w, const float* dy, float* dw, float* dbias,
-                             float* dx) {
-    multiply('T', 'N', shape.outputs, shape.inputs, shape.rows, dy, x, dw);
-    sum_columns(dy, dbias, shape.rows, shape.outputs);
+  static void dense_backward(DenseShape shape, const void* x, const void* w, const void* dy, float* dw, float* dbias,
+                             void* dx) {
+    multiply('T', 'N', shape.outputs, shape.inputs, shape.rows, floats(dy), floats(x), dw);
+    sum_columns(floats(dy), dbias, shape.rows, shape.outputs);
     if (dx == nullptr) return;
-    multiply('N', 'N', shape.rows, shape.inputs, shape.outputs, dy, w, dx);
-    in_blocks(static_cast<std::size_t>(shape.rows) * shape.inputs, 1,
-              [=](std::size_t first, std::size_t count) { mask_by_relu(dx + first, x + first, count); });
+    multiply('N', 'N', shape.rows, shape.inputs, shape.outputs, floats(dy), floats(w), floats(dx));
+    in_blocks(static_cast<std::size_t>(shape.rows) * shape.inputs, 1, [=](std::size_t first, std::size_t count) {
+      mask_by_relu(floats(dx) + first, floats(x) + first, count);
+    });
   }
 
-  static void cross_entropy(float* logits, const float* labels, int rows, int classes, float scale,
-                            LossTotals* totals) {
-    const LossTotals batch = cpu::cross_entropy(logits, labels, rows, classes, scale);
+  static void loss(Loss loss, void* outputs, const float* labels, int rows, int width, float scale,
+                   LossTotals* totals) {
+    const LossTotals batch = loss == Loss::squared_error ? squared_error(floats(outputs), labels, rows, scale)
+                                                         : cross_entropy(floats(outputs), labels, rows, width, scale);
     totals->loss += batch.loss;
     totals->correct += batch.correct;
   }
 
-  static void adamw(AdamStep step, float* parameters, const float* gradients, float* mean, float* variance,
-                    std::size_t count) {
-    in_blocks(count, 1, [=](std::size_t first, std::size_t block) {
-      cpu::adamw(step, parameters + first, gradients + first, mean + first, variance + first, block);
-    });
+  static void update(Update update) {
+    in_blocks(update.count, 1, [&](std::size_t first, std::size_t count) { update_range(update, first, count); });
   }
+
+  void exchange(Update shard, float* gradients) {
+    reduce_scatter(gradients, shard.count);
+    update(own_part(shard, gradients, rank()));
+    all_gather(shard.parameters, shard.count);
+  }
+  static void finish_step(std::int32_t* cursor) { ++*cursor; }
+
+  // Calling a function costs nothing that a recording could save.
+  static void begin_recording(bool* recording) { *recording = false; }
+  static void end_recording() { throw failure("the CPU makes no recordings"); }
+  static void replay(int /*times*/) { end_recording(); }
 
  private:
   std::string description_;

@@ -63,10 +63,32 @@ MUSTER_VECTORISED LossTotals cross_entropy(float* logits, const float* labels, i
   return totals;
 }
 
-MUSTER_VECTORISED void adamw(AdamStep step, float* parameters, const float* gradients, float* mean, float* variance,
-                             std::size_t count) {
+LossTotals squared_error(float* outputs, const float* labels, int rows, float scale) {
+  LossTotals totals{};
+  for (int row = 0; row < rows; ++row) totals.loss += squared_error_step(outputs[row], labels[row], scale);
+  return totals;
+}
+
+MUSTER_VECTORISED void update_range(const Update& update, std::size_t first, std::size_t count) {
+  const Rule rule = update.rule;
+  const Rates rates = rates_in(update);
+  const float* gradients = update.gradients + first;
+  float* parameters = update.parameters + first;
+  float* mean = update.mean + first;
+  float* variance = update.variance + first;
+  if (rule.is_sgd) {
 #pragma omp simd
-  for (std::size_t at = 0; at < count; ++at) adamw_update(step, gradients[at], parameters[at], mean[at], variance[at]);
+    for (std::size_t at = 0; at < count; ++at) sgd_update(rule, rates, gradients[at], parameters[at], mean[at]);
+    return;
+  }
+#pragma omp simd
+  for (std::size_t at = 0; at < count; ++at)
+    adamw_update(rule, rates, gradients[at], parameters[at], mean[at], variance[at]);
+}
+
+MUSTER_VECTORISED void add_to(float* sums, const float* values, std::size_t count) {
+#pragma omp simd
+  for (std::size_t at = 0; at < count; ++at) sums[at] += values[at];
 }
 
 const char* instruction_set() {

@@ -9,7 +9,9 @@ void add_bias(float* y, const float* bias, int rows, int width, bool relu);
 void sum_columns(const float* matrix, float* sums, int rows, int width);
 void mask_by_relu(float* gradient, const float* activation, std::size_t count);
 LossTotals cross_entropy(float* logits, const float* labels, int rows, int classes, float scale);
-void adamw(AdamStep step, float* parameters, const float* gradients, float* mean, float* variance, std::size_t count);
+LossTotals squared_error(float* outputs, const float* labels, int rows, float scale);
+void update_range(const Update& update, std::size_t first, std::size_t count);
+void add_to(float* sums, const float* values, std::size_t count);
 
 /// The instruction set that these run with here.
 const char* instruction_set();

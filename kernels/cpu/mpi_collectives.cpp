@@ -1,6 +1,5 @@
 #include "cpu/mpi_collectives.hpp"
 
-#include <malloc.h>
 #include <mpi.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include <limits>
 #include <utility>
 
+#include "cpu/loops.hpp"
 #include "muster/error.hpp"
 
 namespace muster::backend::cpu {
@@ -26,19 +26,9 @@ int as_count(std::size_t count) {
   return static_cast<int>(count);
 }
 
-// Open MPI allocates its scratch space in every collective. By default glibc would map and fault it in each time.
-void keep_freed_memory() {
-  constexpr int largest_threshold = 32 << 20;
-  // NOLINTBEGIN(concurrency-mt-unsafe): MPI's threads have not started
-  ::mallopt(M_MMAP_THRESHOLD, largest_threshold);
-  ::mallopt(M_TRIM_THRESHOLD, 4 * largest_threshold);
-  // NOLINTEND(concurrency-mt-unsafe)
-}
-
 }  // namespace
 
 void MpiCollectives::connect(const MeetingId* /*id*/) {
-  keep_freed_memory();
   int initialised = 0;
   int provided = 0;
   check(MPI_Initialized(&initialised), "MPI_Initialized");
@@ -62,13 +52,17 @@ void MpiCollectives::all_reduce(float* data, std::size_t count) const {
     check(MPI_Allreduce(MPI_IN_PLACE, data, as_count(count), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD), "MPI_Allreduce");
 }
 
-void MpiCollectives::reduce_scatter(const float* data, float* out, std::size_t shard) const {
-  if (size_ == 1) {
-    std::copy_n(data, shard, out);
-    return;
+// MPI_Reduce_scatter would first copy the whole of `data` into memory that it has just allocated.
+void MpiCollectives::reduce_scatter(float* data, std::size_t shard) {
+  if (size_ > 1 && received_.size() < shard) received_.resize(shard);
+  for (int distance = 1; distance < size_; ++distance) {
+    const int to = (rank_ + distance) % size_;
+    const int from = (rank_ + size_ - distance) % size_;
+    check(MPI_Sendrecv(data + to * shard, as_count(shard), MPI_FLOAT, to, 0, received_.data(), as_count(shard),
+                       MPI_FLOAT, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE),
+          "MPI_Sendrecv");
+    add_to(data + rank_ * shard, received_.data(), shard);
   }
-  const std::vector<int> counts(size_, as_count(shard));
-  check(MPI_Reduce_scatter(data, out, counts.data(), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD), "MPI_Reduce_scatter");
 }
 
 void MpiCollectives::all_gather(float* data, std::size_t shard) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "backend.hpp"
 
 namespace muster::backend::cpu {
@@ -10,12 +12,15 @@ class MpiCollectives {
  public:
   explicit MpiCollectives(const Options& options) : rank_(options.rank), size_(options.world_size) {}
 
+  [[nodiscard]] int rank() const { return rank_; }
+
   static void make_id(MeetingId* /*id*/) {}  // MPI meets through the environment.
   void connect(const MeetingId* id);
   void disconnect();
 
   void all_reduce(float* data, std::size_t count) const;
-  void reduce_scatter(const float* data, float* out, std::size_t shard) const;
+  /// `data` has `shard` values for each rank. This rank's become the sums.
+  void reduce_scatter(float* data, std::size_t shard);
   void all_gather(float* data, std::size_t shard) const;
   void broadcast(float* data, std::size_t count) const;
 
@@ -23,6 +28,7 @@ class MpiCollectives {
   int rank_;
   int size_;
   bool started_mpi_ = false;
+  std::vector<float> received_;
 };
 
 }  // namespace muster::backend::cpu

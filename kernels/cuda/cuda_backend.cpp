@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <set>
 
+#include "arithmetic.hpp"
 #include "cuda/check.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/matmul.hpp"
@@ -13,7 +15,7 @@ class CudaBackend : public NcclStream {
  public:
   explicit CudaBackend(const Options& options) : NcclStream(options), matmul_(stream()) {
     void* memory = nullptr;
-    allocate(cross_entropy_rows * sizeof(LossTotals), &memory);
+    allocate(loss_rows * sizeof(LossTotals), &memory);
     row_totals_.reset(memory);
   }
 
@@ -26,60 +28,102 @@ class CudaBackend : public NcclStream {
     check(cudaMemsetAsync(*memory, 0, bytes, stream()), "cudaMemsetAsync");
   }
 
+  void allocate_table(std::size_t bytes, void** memory) {
+    constexpr std::size_t reserve = std::size_t{1} << 30U;  // NCCL and the graph allocate later.
+    std::size_t available = 0;
+    std::size_t total = 0;
+    check(cudaMemGetInfo(&available, &total), "cudaMemGetInfo");
+    if (bytes == 0 || bytes + reserve <= available) return allocate(bytes, memory);
+    // With unified addressing, kernels use the host's pointer as it is.
+    check(cudaHostAlloc(memory, bytes, cudaHostAllocMapped),
+          cat("pinning ", bytes >> 20U, " MiB for the data").c_str());
+    on_host_.insert(*memory);
+  }
+
   // These three would wait for the stream without a deadline, so each waits with one first.
   void release(void* memory) {
     synchronize();
-    check(cudaFree(memory), "cudaFree");
+    check(on_host_.erase(memory) > 0 ? cudaFreeHost(memory) : cudaFree(memory), "freeing memory");
   }
-  void upload(void* to, const void* from, std::size_t bytes) { copy(to, from, bytes, cudaMemcpyHostToDevice); }
-  void download(void* to, const void* from, std::size_t bytes) { copy(to, from, bytes, cudaMemcpyDeviceToHost); }
+  void upload(void* to, const void* from, std::size_t bytes) { copy(to, from, bytes); }
+  void download(void* to, const void* from, std::size_t bytes) { copy(to, from, bytes); }
 
-  void gather_rows(float* out, const float* table, const std::int32_t* rows, int count, int width) {
-    check(launch_gather_rows(stream(), out, table, rows, count, width), "gather_rows");
+  void use_precision(Precision precision) {
+    constexpr int first_with_tensor_formats = 80;
+    if (precision != Precision::fp32 && architecture() < first_with_tensor_formats)
+      throw failure("tf32 and bf16 need sm_", first_with_tensor_formats, " or newer, and this GPU is sm_",
+                    architecture());
+    precision_ = precision;
   }
 
-  void dense_forward(DenseShape shape, const float* x, const float* w, const float* bias, float* y, bool relu) {
+  void round(const float* from, void* to, std::size_t count) {
+    check(kernels().round(stream(), from, to, count), "round");
+  }
+  void load_batch(Batch batch) { check(kernels().load_batch(stream(), batch), "load_batch"); }
+
+  void dense_forward(DenseShape shape, const void* x, const void* w, const void* bias, void* y, bool relu) {
     matmul_.multiply({.m = shape.rows,
                       .n = shape.outputs,
                       .k = shape.inputs,
+                      .precision = precision_,
                       .b_transposed = true,
                       .epilogue = relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS},
                      x, w, y, bias);
   }
 
-  void dense_backward(DenseShape shape, const float* x, const float* w, const float* dy, float* dw, float* dbias,
-                      float* dx) {
-    matmul_.multiply({.m = shape.outputs, .n = shape.inputs, .k = shape.rows, .a_transposed = true}, dy, x, dw);
-    check(launch_sum_columns(stream(), dy, dbias, shape.rows, shape.outputs), "sum_columns");
+  void dense_backward(DenseShape shape, const void* x, const void* w, const void* dy, float* dw, float* dbias,
+                      void* dx) {
+    matmul_.multiply({.m = shape.outputs,
+                      .n = shape.inputs,
+                      .k = shape.rows,
+                      .precision = precision_,
+                      .a_transposed = true,
+                      .c_is_float = true},
+                     dy, x, dw);
+    check(kernels().sum_columns(stream(), dy, dbias, shape.rows, shape.outputs), "sum_columns");
     if (dx == nullptr) return;
-    matmul_.multiply({.m = shape.rows, .n = shape.inputs, .k = shape.outputs}, dy, w, dx);
-    check(launch_mask_by_relu(stream(), dx, x, static_cast<std::size_t>(shape.rows) * shape.inputs), "mask_by_relu");
+    matmul_.multiply({.m = shape.rows, .n = shape.inputs, .k = shape.outputs, .precision = precision_}, dy, w, dx);
+    check(kernels().mask_by_relu(stream(), dx, x, static_cast<std::size_t>(shape.rows) * shape.inputs), "mask_by_relu");
   }
 
-  void cross_entropy(float* logits, const float* labels, int rows, int classes, float scale, LossTotals* totals) {
-    for (int first = 0; first < rows; first += cross_entropy_rows) {
-      check(launch_cross_entropy(stream(), logits + static_cast<std::size_t>(first) * classes, labels + first,
-                                 std::min(cross_entropy_rows, rows - first), classes, scale,
-                                 static_cast<LossTotals*>(row_totals_.get()), totals),
-            "cross_entropy");
+  void loss(Loss loss, void* outputs, const float* labels, int rows, int width, float scale, LossTotals* totals) {
+    for (int first = 0; first < rows; first += loss_rows) {
+      check(kernels().loss(stream(), loss, static_cast<char*>(outputs) + value_bytes(precision_) * first * width,
+                           labels + first, std::min(loss_rows, rows - first), width, scale,
+                           static_cast<LossTotals*>(row_totals_.get()), totals),
+            "loss");
     }
   }
 
-  void adamw(AdamStep step, float* parameters, const float* gradients, float* mean, float* variance,
-             std::size_t count) {
-    check(launch_adamw(stream(), step, parameters, gradients, mean, variance, count), "adamw");
+  void update(Update update) { check(launch_update(stream(), update), "update"); }
+
+  void exchange(Update shard, float* gradients) {
+    fork();
+    reduce_scatter_aside(gradients, shard.count);
+    check(launch_update(side_stream(), own_part(shard, gradients, rank())), "update");
+    shard.rounded == nullptr ? all_gather_aside(shard.parameters, shard.count, ncclFloat)
+                             : all_gather_aside(shard.rounded, shard.count, ncclBfloat16);
+  }
+
+  void finish_step(std::int32_t* cursor) {
+    join();
+    check(launch_advance(stream(), cursor), "advance");
   }
 
  private:
-  void copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind direction) {
+  [[nodiscard]] const Kernels& kernels() const { return kernels_for(precision_); }
+
+  void copy(void* to, const void* from, std::size_t bytes) {
     synchronize();
     if (bytes == 0) return;
-    check(cudaMemcpyAsync(to, from, bytes, direction, stream()), "cudaMemcpyAsync");
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream()), "cudaMemcpyAsync");
     synchronize();
   }
 
+  Precision precision_ = Precision::fp32;
   Matmul matmul_;
   std::unique_ptr<void, cudaError_t (*)(void*)> row_totals_{nullptr, cudaFree};
+  std::set<void*> on_host_;
 };
 
 }  // namespace

@@ -1,8 +1,9 @@
-#include "cuda/kernels.hpp"
+#include <cuda_bf16.h>
 
 #include <algorithm>
 
 #include "arithmetic.hpp"
+#include "cuda/kernels.hpp"
 
 namespace muster::backend::cuda {
 namespace {
@@ -10,12 +11,23 @@ namespace {
 constexpr int warp = 32;
 constexpr int block = 256;
 constexpr int warps_per_block = block / warp;
+constexpr int summing_warps = 32;
 constexpr unsigned whole_warp = 0xffffffffU;
 
 // Kernels stride over their range, so the grid needs only to fill the largest GPU.
 unsigned blocks_for(std::size_t threads) {
   return static_cast<unsigned>(std::clamp<std::size_t>((threads + block - 1) / block, 1, 8192));
 }
+
+// The tests' stand-in, which is compiled without nvcc, has its own.
+#ifdef __CUDACC__
+template <class... Parameters, class... Arguments>
+cudaError_t launch(void (*kernel)(Parameters...), unsigned blocks, unsigned threads, cudaStream_t stream,
+                   Arguments... arguments) {
+  kernel<<<blocks, threads, 0, stream>>>(arguments...);
+  return cudaGetLastError();
+}
+#endif
 
 __device__ std::size_t thread_index() { return std::size_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 __device__ std::size_t thread_count() { return std::size_t{gridDim.x} * blockDim.x; }
@@ -28,60 +40,83 @@ __device__ T across_warp(T value, Combine combine) {
   return value;
 }
 
-__global__ void gather_rows(float* out, const float* table, const std::int32_t* rows, std::size_t count,
-                            std::size_t width) {
-  for (std::size_t at = thread_index(); at < count * width; at += thread_count())
-    out[at] = table[rows[at / width] * width + at % width];
+template <class Value>
+__global__ void round_values(const float* from, Value* to, std::size_t count) {
+  for (std::size_t at = thread_index(); at < count; at += thread_count()) to[at] = Value(from[at]);
+}
+
+// A block for each row, so that a table on the host is read in whole lines.
+template <class Value>
+__global__ void load_batch(Batch batch) {
+  for (int row = blockIdx.x; row < batch.rows; row += gridDim.x) {
+    const float* stored = stored_row(batch, row);
+    Value* inputs = static_cast<Value*>(batch.inputs) + std::size_t{1} * row * batch.width;
+    for (int at = threadIdx.x; at < batch.width; at += blockDim.x)
+      inputs[at] = Value(batch.features == nullptr ? stored[at] : input_of(stored, batch.features[at]));
+    if (threadIdx.x == 0) batch.labels[row] = stored[batch.stored_width - 1];
+  }
 }
 
 // A block takes 32 columns. Its warps share the rows, so that each read is of neighbouring values.
-__global__ void sum_columns(const float* matrix, float* sums, int rows, int width) {
-  __shared__ float partial[warps_per_block][warp];
+template <class Value>
+__global__ void __launch_bounds__(summing_warps* warp)
+    sum_columns(const Value* __restrict__ matrix, float* sums, int rows, int width) {
+  __shared__ float partial[summing_warps][warp];
   const int lane = threadIdx.x % warp;
   const int group = threadIdx.x / warp;
   const int column = blockIdx.x * warp + lane;
   float sum = 0;
-  for (int row = group; row < rows && column < width; row += warps_per_block)
-    sum += matrix[std::size_t{1} * row * width + column];
+  for (int row = column < width ? group : rows; row < rows; row += summing_warps)
+    sum += float(matrix[std::size_t{1} * row * width + column]);
   partial[group][lane] = sum;
   __syncthreads();
   if (group != 0 || column >= width) return;
-  for (int other = 1; other < warps_per_block; ++other) sum += partial[other][lane];
+  for (int other = 1; other < summing_warps; ++other) sum += partial[other][lane];
   sums[column] = sum;
 }
 
-__global__ void mask_by_relu(float* gradient, const float* activation, std::size_t count) {
+template <class Value>
+__global__ void mask_by_relu(Value* __restrict__ gradient, const Value* __restrict__ activation, std::size_t count) {
   for (std::size_t at = thread_index(); at < count; at += thread_count())
-    gradient[at] = activation[at] > 0 ? gradient[at] : 0.0F;
+    gradient[at] = float(activation[at]) > 0 ? gradient[at] : Value(0.0F);
 }
 
 // A warp for each row.
-__global__ void cross_entropy(float* logits, const float* labels, int rows, int classes, float scale,
+template <class Value>
+__global__ void cross_entropy(Value* logits, const float* labels, int rows, int classes, float scale,
                               LossTotals* row_totals) {
   const std::size_t row = thread_index() / warp;
   const int lane = threadIdx.x % warp;
   if (row >= static_cast<std::size_t>(rows)) return;
   logits += row * classes;
   const int label = static_cast<int>(labels[row]);
-  const float label_logit = logits[label];
+  const auto label_logit = float(logits[label]);
 
   float largest = -INFINITY;
-  for (int at = lane; at < classes; at += warp) largest = fmaxf(largest, logits[at]);
+  for (int at = lane; at < classes; at += warp) largest = fmaxf(largest, float(logits[at]));
   largest = across_warp(largest, [](float a, float b) { return fmaxf(a, b); });
   int predicted = classes;  // Of equal logits, the first.
   float sum = 0;
   for (int at = lane; at < classes; at += warp) {
-    if (logits[at] == largest) predicted = min(predicted, at);
-    sum += exp_of_negative(logits[at] - largest);
+    if (float(logits[at]) == largest && at < predicted) predicted = at;
+    sum += exp_of_negative(float(logits[at]) - largest);
   }
-  predicted = across_warp(predicted, [](int a, int b) { return min(a, b); });
+  predicted = across_warp(predicted, [](int a, int b) { return a < b ? a : b; });
   sum = across_warp(sum, [](float a, float b) { return a + b; });
 
   __syncwarp();  // Every lane has read the label's logit before one overwrites it.
-  for (int at = lane; at < classes; at += warp) {
-    logits[at] = logit_gradient(exp_of_negative(logits[at] - largest), sum, at == label, scale);
-  }
+  for (int at = lane; at < classes; at += warp)
+    logits[at] = Value(logit_gradient(exp_of_negative(float(logits[at]) - largest), sum, at == label, scale));
   if (lane == 0) row_totals[row] = {cross_entropy_of(label_logit, largest, sum), predicted == label ? 1.0 : 0.0};
+}
+
+template <class Value>
+__global__ void squared_error(Value* outputs, const float* labels, int rows, float scale, LossTotals* row_totals) {
+  for (std::size_t row = thread_index(); row < static_cast<std::size_t>(rows); row += thread_count()) {
+    auto output = float(outputs[row]);
+    row_totals[row] = {squared_error_step(output, labels[row], scale), 0};
+    outputs[row] = Value(output);
+  }
 }
 
 // One block.
@@ -98,42 +133,64 @@ __global__ void add_row_totals(const LossTotals* row_totals, int rows, LossTotal
   for (const LossTotals& part : partial) *totals = {totals->loss + part.loss, totals->correct + part.correct};
 }
 
-__global__ void adamw(AdamStep step, float* __restrict__ parameters, const float* __restrict__ gradients,
-                      float* __restrict__ mean, float* __restrict__ variance, std::size_t count) {
-  for (std::size_t at = thread_index(); at < count; at += thread_count())
-    adamw_update(step, gradients[at], parameters[at], mean[at], variance[at]);
+__global__ void update_parameters(Update update) {
+  const Rates rates = rates_in(update);
+  for (std::size_t at = thread_index(); at < update.count; at += thread_count()) {
+    float parameter = update.parameters[at];
+    if (update.rule.is_sgd) {
+      sgd_update(update.rule, rates, update.gradients[at], parameter, update.mean[at]);
+    } else {
+      adamw_update(update.rule, rates, update.gradients[at], parameter, update.mean[at], update.variance[at]);
+    }
+    update.parameters[at] = parameter;
+    if (update.rounded != nullptr) static_cast<__nv_bfloat16*>(update.rounded)[at] = __nv_bfloat16(parameter);
+  }
 }
+
+__global__ void advance(std::int32_t* cursor) { ++*cursor; }
+
+template <class Value>
+struct Launchers {
+  static cudaError_t round(cudaStream_t stream, const float* from, void* to, std::size_t count) {
+    return launch(round_values<Value>, blocks_for(count), block, stream, from, static_cast<Value*>(to), count);
+  }
+  static cudaError_t load(cudaStream_t stream, const Batch& batch) {
+    const unsigned threads = std::min(block, (batch.width + warp - 1) / warp * warp);
+    return launch(load_batch<Value>, blocks_for(std::size_t{block} * batch.rows), threads, stream, batch);
+  }
+  static cudaError_t sum(cudaStream_t stream, const void* matrix, float* sums, int rows, int width) {
+    return launch(sum_columns<Value>, (width + warp - 1) / warp, summing_warps * warp, stream,
+                  static_cast<const Value*>(matrix), sums, rows, width);
+  }
+  static cudaError_t mask(cudaStream_t stream, void* gradient, const void* activation, std::size_t count) {
+    return launch(mask_by_relu<Value>, blocks_for(count), block, stream, static_cast<Value*>(gradient),
+                  static_cast<const Value*>(activation), count);
+  }
+  static cudaError_t loss(cudaStream_t stream, Loss kind, void* outputs, const float* labels, int rows, int width,
+                          float scale, LossTotals* row_totals, LossTotals* totals) {
+    auto* values = static_cast<Value*>(outputs);
+    const cudaError_t result =
+        kind == Loss::squared_error
+            ? launch(squared_error<Value>, blocks_for(rows), block, stream, values, labels, rows, scale, row_totals)
+            : launch(cross_entropy<Value>, (rows + warps_per_block - 1) / warps_per_block, block, stream, values,
+                     labels, rows, width, scale, row_totals);
+    return result == cudaSuccess ? launch(add_row_totals, 1, block, stream, row_totals, rows, totals) : result;
+  }
+};
+
+template <class Value, class Of = Launchers<Value>>
+constexpr Kernels kernels = {Of::round, Of::load, Of::sum, Of::mask, Of::loss};
 
 }  // namespace
 
-cudaError_t launch_gather_rows(cudaStream_t stream, float* out, const float* table, const std::int32_t* rows, int count,
-                               int width) {
-  gather_rows<<<blocks_for(std::size_t{1} * count * width), block, 0, stream>>>(out, table, rows, count, width);
-  return cudaGetLastError();
+const Kernels& kernels_for(Precision precision) {
+  return precision == Precision::bf16 ? kernels<__nv_bfloat16> : kernels<float>;
 }
 
-cudaError_t launch_sum_columns(cudaStream_t stream, const float* matrix, float* sums, int rows, int width) {
-  sum_columns<<<(width + warp - 1) / warp, block, 0, stream>>>(matrix, sums, rows, width);
-  return cudaGetLastError();
+cudaError_t launch_update(cudaStream_t stream, const Update& update) {
+  return launch(update_parameters, blocks_for(update.count), block, stream, update);
 }
 
-cudaError_t launch_mask_by_relu(cudaStream_t stream, float* gradient, const float* activation, std::size_t count) {
-  mask_by_relu<<<blocks_for(count), block, 0, stream>>>(gradient, activation, count);
-  return cudaGetLastError();
-}
-
-cudaError_t launch_cross_entropy(cudaStream_t stream, float* logits, const float* labels, int rows, int classes,
-                                 float scale, LossTotals* row_totals, LossTotals* totals) {
-  cross_entropy<<<(rows + warps_per_block - 1) / warps_per_block, block, 0, stream>>>(logits, labels, rows, classes,
-                                                                                      scale, row_totals);
-  add_row_totals<<<1, block, 0, stream>>>(row_totals, rows, totals);
-  return cudaGetLastError();
-}
-
-cudaError_t launch_adamw(cudaStream_t stream, AdamStep step, float* parameters, const float* gradients, float* mean,
-                         float* variance, std::size_t count) {
-  adamw<<<blocks_for(count), block, 0, stream>>>(step, parameters, gradients, mean, variance, count);
-  return cudaGetLastError();
-}
+cudaError_t launch_advance(cudaStream_t stream, std::int32_t* cursor) { return launch(advance, 1, 1, stream, cursor); }
 
 }  // namespace muster::backend::cuda

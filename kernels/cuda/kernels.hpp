@@ -7,16 +7,22 @@
 
 namespace muster::backend::cuda {
 
-/// The most rows that one call of launch_cross_entropy takes, and so the length of its `row_totals`.
-constexpr int cross_entropy_rows = 65536;
+/// The most rows that one launch of a loss takes, and so the length of its `row_totals`.
+constexpr int loss_rows = 65536;
 
-cudaError_t launch_gather_rows(cudaStream_t stream, float* out, const float* table, const std::int32_t* rows, int count,
-                               int width);
-cudaError_t launch_sum_columns(cudaStream_t stream, const float* matrix, float* sums, int rows, int width);
-cudaError_t launch_mask_by_relu(cudaStream_t stream, float* gradient, const float* activation, std::size_t count);
-cudaError_t launch_cross_entropy(cudaStream_t stream, float* logits, const float* labels, int rows, int classes,
-                                 float scale, LossTotals* row_totals, LossTotals* totals);
-cudaError_t launch_adamw(cudaStream_t stream, AdamStep step, float* parameters, const float* gradients, float* mean,
-                         float* variance, std::size_t count);
+/// The kernels for one precision. Each returns the launch's error.
+struct Kernels {
+  cudaError_t (*round)(cudaStream_t stream, const float* from, void* to, std::size_t count);
+  cudaError_t (*load_batch)(cudaStream_t stream, const Batch& batch);
+  cudaError_t (*sum_columns)(cudaStream_t stream, const void* matrix, float* sums, int rows, int width);
+  cudaError_t (*mask_by_relu)(cudaStream_t stream, void* gradient, const void* activation, std::size_t count);
+  cudaError_t (*loss)(cudaStream_t stream, Loss loss, void* outputs, const float* labels, int rows, int width,
+                      float scale, LossTotals* row_totals, LossTotals* totals);
+};
+
+const Kernels& kernels_for(Precision precision);
+
+cudaError_t launch_update(cudaStream_t stream, const Update& update);
+cudaError_t launch_advance(cudaStream_t stream, std::int32_t* cursor);
 
 }  // namespace muster::backend::cuda

@@ -42,20 +42,23 @@ Matmul::Matmul(cudaStream_t stream) : stream_(stream) {
   workspace_.reset(workspace);
 }
 
-Matmul::Owned<cublasLtMatrixLayout_t> Matmul::row_major(int rows, int columns) {
+Matmul::Owned<cublasLtMatrixLayout_t> Matmul::row_major(int rows, int columns, cudaDataType_t type) {
   cublasLtMatrixLayout_t layout = nullptr;
   // NOLINTNEXTLINE(readability-suspicious-call-argument): transposed on purpose
-  check_blas(cublasLtMatrixLayoutCreate(&layout, CUDA_R_32F, columns, rows, columns), "cublasLtMatrixLayoutCreate");
+  check_blas(cublasLtMatrixLayoutCreate(&layout, type, columns, rows, columns), "cublasLtMatrixLayoutCreate");
   return {layout, cublasLtMatrixLayoutDestroy};
 }
 
-Matmul::Plan Matmul::make_plan(const Shape& shape, std::uint32_t alignment, const float* bias) const {
+Matmul::Plan Matmul::make_plan(const Shape& shape, std::uint32_t alignment, const void* bias) const {
+  const cudaDataType_t type = shape.precision == Precision::bf16 ? CUDA_R_16BF : CUDA_R_32F;
+  const cublasComputeType_t compute =
+      shape.precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
   cublasLtMatmulDesc_t operation = nullptr;
-  check_blas(cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F), "cublasLtMatmulDescCreate");
+  check_blas(cublasLtMatmulDescCreate(&operation, compute, CUDA_R_32F), "cublasLtMatmulDescCreate");
   Plan plan{{operation, cublasLtMatmulDescDestroy},
-            shape.a_transposed ? row_major(shape.k, shape.m) : row_major(shape.m, shape.k),
-            shape.b_transposed ? row_major(shape.n, shape.k) : row_major(shape.k, shape.n),
-            row_major(shape.m, shape.n),
+            shape.a_transposed ? row_major(shape.k, shape.m, type) : row_major(shape.m, shape.k, type),
+            shape.b_transposed ? row_major(shape.n, shape.k, type) : row_major(shape.k, shape.n, type),
+            row_major(shape.m, shape.n, shape.c_is_float ? CUDA_R_32F : type),
             {}};
   set(operation, CUBLASLT_MATMUL_DESC_TRANSA, shape.b_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   set(operation, CUBLASLT_MATMUL_DESC_TRANSB, shape.a_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
@@ -81,10 +84,11 @@ Matmul::Plan Matmul::make_plan(const Shape& shape, std::uint32_t alignment, cons
   return plan;
 }
 
-void Matmul::multiply(const Shape& shape, const float* a, const float* b, float* c, const float* bias) {
+void Matmul::multiply(const Shape& shape, const void* a, const void* b, void* c, const void* bias) {
   if (shape.m == 0) return;
+  // Only the gradient of a rank without rows is an empty sum, and that is in floats.
   if (shape.k == 0) return check(cudaMemsetAsync(c, 0, sizeof(float) * shape.m * shape.n, stream_), "cudaMemsetAsync");
-  const std::pair key(shape, common_alignment({a, b, c, bias}));
+  const std::pair key(shape.key(), common_alignment({a, b, c, bias}));
   auto known = plans_.find(key);
   if (known == plans_.end()) known = plans_.emplace(key, make_plan(shape, key.second, bias)).first;
   const Plan& plan = known->second;

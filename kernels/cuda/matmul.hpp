@@ -2,9 +2,11 @@
 
 #include <cublasLt.h>
 
-#include <compare>
 #include <map>
 #include <memory>
+#include <tuple>
+
+#include "backend.hpp"
 
 namespace muster::backend::cuda {
 
@@ -16,16 +18,19 @@ class Matmul {
     int m = 0;
     int n = 0;
     int k = 0;
+    Precision precision = Precision::fp32;
     bool a_transposed = false;  // stored as k x m
     bool b_transposed = false;  // stored as n x k
+    bool c_is_float = false;    // whatever the precision
     cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
 
-    auto operator<=>(const Shape&) const = default;
+    using Key = std::tuple<int, int, int, Precision, bool, bool, bool, cublasLtEpilogue_t>;
+    [[nodiscard]] Key key() const { return {m, n, k, precision, a_transposed, b_transposed, c_is_float, epilogue}; }
   };
 
   explicit Matmul(cudaStream_t stream);
 
-  void multiply(const Shape& shape, const float* a, const float* b, float* c, const float* bias = nullptr);
+  void multiply(const Shape& shape, const void* a, const void* b, void* c, const void* bias = nullptr);
 
  private:
   template <class Handle>
@@ -39,13 +44,13 @@ class Matmul {
     cublasLtMatmulAlgo_t algorithm;
   };
 
-  static Owned<cublasLtMatrixLayout_t> row_major(int rows, int columns);
-  [[nodiscard]] Plan make_plan(const Shape& shape, std::uint32_t alignment, const float* bias) const;
+  static Owned<cublasLtMatrixLayout_t> row_major(int rows, int columns, cudaDataType_t type);
+  [[nodiscard]] Plan make_plan(const Shape& shape, std::uint32_t alignment, const void* bias) const;
 
   cudaStream_t stream_;
   Owned<cublasLtHandle_t> handle_{nullptr, cublasLtDestroy};
   std::unique_ptr<void, cudaError_t (*)(void*)> workspace_{nullptr, cudaFree};
-  std::map<std::pair<Shape, std::uint32_t>, Plan> plans_;
+  std::map<std::pair<Shape::Key, std::uint32_t>, Plan> plans_;
 };
 
 }  // namespace muster::backend::cuda

@@ -9,40 +9,29 @@
 namespace muster::backend::cuda {
 namespace {
 
-constexpr int oldest_architecture = 75;
-
-std::string select_gpu(int local_rank) {
-  int count = 0;
-  check(cudaGetDeviceCount(&count), "finding the GPUs");
-  if (count == 0) throw failure("CUDA sees no GPU");
-  const int index = local_rank % count;  // A platform may show each worker only its own.
-  cudaDeviceProp gpu{};
-  check(cudaGetDeviceProperties(&gpu, index), "cudaGetDeviceProperties");
-  const int architecture = gpu.major * 10 + gpu.minor;
-  if (architecture < oldest_architecture)
-    throw failure(gpu.name, " is sm_", architecture, "; the kernels need sm_", oldest_architecture, " or newer");
-  check(cudaSetDevice(index), "cudaSetDevice");
-  return cat(gpu.name, ", sm_", architecture, ", GPU ", index, " of ", count);
-}
-
 bool is_error(ncclResult_t result) { return result != ncclSuccess && result != ncclInProgress; }
 
 std::string error_text(ncclResult_t result) { return cat(ncclGetErrorString(result), "; ", ncclGetLastError(nullptr)); }
 
 }  // namespace
 
-NcclStream::NcclStream(const Options& options) : options_(options), description_(select_gpu(options.local_rank)) {
-  check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreate");
-}
-
-NcclStream::~NcclStream() {
-  abandon();
-  cudaStreamDestroy(stream_);
-}
-
 void NcclStream::synchronize() {
-  wait("waiting for the GPU", [this](ncclResult_t /*state*/) {
-    const cudaError_t progress = cudaStreamQuery(stream_);
+  wait_for_gpu([this] { return cudaStreamQuery(stream()); });
+}
+
+// A launch into a full queue would wait without a deadline. So the host stays at most two runs ahead, and the GPU
+// always has one in hand.
+void NcclStream::replay(int times) {
+  constexpr int run_length = 32;
+  for (int launched = 1; launched <= times; ++launched) {
+    launch_graph();
+    if (launched % run_length == 0) wait_for_gpu([mark = mark_progress()] { return cudaEventQuery(mark); });
+  }
+}
+
+void NcclStream::wait_for_gpu(const std::function<cudaError_t()>& query) {
+  wait("waiting for the GPU", [&](ncclResult_t /*state*/) {
+    const cudaError_t progress = query();
     if (progress != cudaSuccess && progress != cudaErrorNotReady)
       abort(cat("a GPU kernel failed: ", cudaGetErrorString(progress)));
     return progress == cudaSuccess;
@@ -66,6 +55,7 @@ void NcclStream::connect(const MeetingId* id) {
 
 void NcclStream::disconnect() {
   synchronize();
+  forget_graph();
   if (communicator_ == nullptr) return;
   complete(ncclCommFinalize(communicator_), "ncclCommFinalize");
   ncclCommDestroy(std::exchange(communicator_, nullptr));
@@ -73,26 +63,26 @@ void NcclStream::disconnect() {
 
 void NcclStream::all_reduce(float* data, std::size_t count) {
   if (options_.world_size > 1)
-    complete(ncclAllReduce(data, data, count, ncclFloat, ncclSum, communicator_, stream_), "ncclAllReduce");
+    complete(ncclAllReduce(data, data, count, ncclFloat, ncclSum, communicator_, stream()), "ncclAllReduce");
 }
 
-void NcclStream::reduce_scatter(const float* data, float* out, std::size_t shard) {
-  if (options_.world_size == 1) {
-    return check(cudaMemcpyAsync(out, data, shard * sizeof(float), cudaMemcpyDeviceToDevice, stream_),
-                 "cudaMemcpyAsync");
-  }
-  complete(ncclReduceScatter(data, out, shard, ncclFloat, ncclSum, communicator_, stream_), "ncclReduceScatter");
-}
-
-void NcclStream::all_gather(float* data, std::size_t shard) {
+void NcclStream::reduce_scatter_aside(float* data, std::size_t shard) {
   if (options_.world_size == 1) return;
-  complete(ncclAllGather(data + options_.rank * shard, data, shard, ncclFloat, communicator_, stream_),
-           "ncclAllGather");
+  complete(ncclReduceScatter(data, data + rank() * shard, shard, ncclFloat, ncclSum, communicator_, side_stream()),
+           "ncclReduceScatter");
+}
+
+void NcclStream::all_gather(float* data, std::size_t shard) { gather(data, shard, ncclFloat, stream()); }
+
+void NcclStream::gather(void* data, std::size_t shard, ncclDataType_t type, cudaStream_t on) {
+  if (options_.world_size == 1) return;
+  const std::size_t own = rank() * shard * (type == ncclFloat ? sizeof(float) : 2);
+  complete(ncclAllGather(static_cast<char*>(data) + own, data, shard, type, communicator_, on), "ncclAllGather");
 }
 
 void NcclStream::broadcast(float* data, std::size_t count) {
   if (options_.world_size > 1)
-    complete(ncclBroadcast(data, data, count, ncclFloat, 0, communicator_, stream_), "ncclBroadcast");
+    complete(ncclBroadcast(data, data, count, ncclFloat, 0, communicator_, stream()), "ncclBroadcast");
 }
 
 // Until a non-blocking call has completed, its kernel may not be on the stream yet, and no other call is allowed.
@@ -114,6 +104,7 @@ void NcclStream::wait(const char* what, const std::function<bool(ncclResult_t st
 }
 
 void NcclStream::abandon() {
+  forget_graph();  // NCCL's abort waits until no graph refers to the communicator.
   if (communicator_ != nullptr) ncclCommAbort(std::exchange(communicator_, nullptr));
 }
 

@@ -4,25 +4,24 @@
 
 #include <chrono>
 #include <functional>
-#include <string>
 
 #include "backend.hpp"
+#include "cuda/streams.hpp"
 
 namespace muster::backend::cuda {
 
-/// A GPU's stream of work, and the NCCL communicator whose collectives run on it. Every wait has a deadline, and any
-/// failure aborts the communicator: the runtime's own waits would hang for ever on a lost peer.
-class NcclStream {
+/// The streams, and the NCCL communicator whose collectives run on them. Every wait has a deadline, and any failure
+/// aborts the communicator: the runtime's own waits would hang for ever on a lost peer.
+class NcclStream : public Streams {
  public:
-  /// Selects this worker's GPU.
-  explicit NcclStream(const Options& options);
+  explicit NcclStream(const Options& options) : Streams(options.local_rank), options_(options) {}
   NcclStream(const NcclStream&) = delete;
   NcclStream& operator=(const NcclStream&) = delete;
-  ~NcclStream();
+  ~NcclStream() { abandon(); }
 
-  [[nodiscard]] const std::string& description() const { return description_; }
-  [[nodiscard]] cudaStream_t stream() const { return stream_; }
+  [[nodiscard]] int rank() const { return options_.rank; }
   void synchronize();
+  void replay(int times);
 
   static void make_id(MeetingId* id);
   void connect(const MeetingId* id);
@@ -31,18 +30,23 @@ class NcclStream {
   void abandon();
 
   void all_reduce(float* data, std::size_t count);
-  void reduce_scatter(const float* data, float* out, std::size_t shard);
   void all_gather(float* data, std::size_t shard);
   void broadcast(float* data, std::size_t count);
 
+  // In place, on the side stream.
+  void reduce_scatter_aside(float* data, std::size_t shard);
+  void all_gather_aside(void* data, std::size_t shard, ncclDataType_t type) {
+    gather(data, shard, type, side_stream());
+  }
+
  private:
+  void gather(void* data, std::size_t shard, ncclDataType_t type, cudaStream_t on);
   void complete(ncclResult_t result, const char* what);
+  void wait_for_gpu(const std::function<cudaError_t()>& query);
   void wait(const char* what, const std::function<bool(ncclResult_t state)>& done);
   [[noreturn]] void abort(const std::string& reason);
 
   Options options_;
-  std::string description_;
-  cudaStream_t stream_ = nullptr;
   ncclComm_t communicator_ = nullptr;  // null in a world of one
 };
 

@@ -43,7 +43,9 @@ kit::Tuning read_sweep(const Field& file) {
   const Field objective = file["objective"].allow("primary_metric goal");
   const Field sampling = file["sampling_algorithm"].required("write random, grid or bayesian");
   const Field type = sampling.json().is_object() ? sampling.allow("type seed rule logbase")["type"] : sampling;
-  const Field limits = file["limits"].allow("max_total_trials max_concurrent_trials timeout trial_timeout");
+  const Field limits = file["limits"]
+                           .required("add `limits: {max_total_trials: N}`")
+                           .allow("max_total_trials max_concurrent_trials timeout trial_timeout");
   file["early_termination"].allow(
       "type evaluation_interval delay_evaluation slack_factor slack_amount truncation_percentage");
 

@@ -48,7 +48,7 @@ def test_resuming_gives_the_same_weights_with_no_shared_disk(small_data, victim,
     assert statuses(replicas) == [0, 0]
     assert "resuming from step" in replicas[0].output
     assert model("0/outputs") == model("whole")
-    assert (sorted(os.listdir("0/outputs")), os.listdir("1")) == (["metrics.json", "model.safetensors"], [])
+    assert (sorted(os.listdir("0/outputs")), os.listdir("1")) == (["logs", "metrics.json", "model.safetensors"], [])
 
 
 def test_another_world_size_resumes(small_data):
@@ -110,7 +110,7 @@ def test_a_bucket_mount_that_cannot_rename_and_fails_at_close(small_data):
     assert (done.returncode, "Input/output error" in done.stderr.splitlines()[-1]) == (1, True)
     assert os.listdir("outputs/checkpoints") == []
     succeeded(muster(*words, "--checkpoint-every", 0, env=bucket))
-    assert sorted(os.listdir("outputs")) == ["metrics.json", "model.safetensors"]
+    assert sorted(os.listdir("outputs")) == ["logs", "metrics.json", "model.safetensors"]
 
 
 def test_a_checkpoint_that_the_bucket_left_empty_is_skipped(small_data):

@@ -51,6 +51,7 @@ def test_an_image_without_python_is_healthy():
     ("installed", "status", "words"),
     [
         ("1.13.1+cu116", 0, ""),
+        ("1.13.1.post3+cu116", 0, ""),
         ("1.13.1+cu117", 0, "warning: Horovod was built for torch 1.13.1+cu116, but 1.13.1+cu117 is installed"),
         ("1.11.0+cu102", 78, "error: Horovod was built for torch 1.13.1+cu116, but 1.11.0+cu102 is installed"),
     ],

@@ -120,7 +120,9 @@ def test_secrets_are_never_printed(words):
     assert "hunter2" not in done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("command", ["run", "train", "emulate", "check", "doctor", "inspect", "plugins"])
+@pytest.mark.parametrize(
+    "command", ["run", "train", "predict", "bench", "emulate", "check", "doctor", "inspect", "plugins"]
+)
 def test_help_has_an_example(command):
     assert f"\n  muster {command}" in succeeded(muster("--help")).split("Examples:")[1]
     assert f"\n  muster {command}" in succeeded(muster(command, "--help")).split("Examples:")[1]

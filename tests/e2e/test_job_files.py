@@ -164,6 +164,7 @@ def test_an_azure_sweep_reports_through_mlflow(options):
         "type": "sweep",
         "trial": {"command": command, "environment": "azureml:e:1"},
         "sampling_algorithm": "grid",
+        "limits": {"max_total_trials": 9},
         "search_space": {"x": {"type": "choice", "values": [1, 3, 2]}},
         "objective": {"primary_metric": "score", "goal": "maximize"},
     }

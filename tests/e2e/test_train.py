@@ -5,6 +5,8 @@ import json
 import math
 import os
 import pty
+import re
+import shutil
 import struct
 import subprocess
 from pathlib import Path
@@ -25,6 +27,7 @@ from harness import (
 )
 
 HAS_GPU = any(Path("/dev").glob("nvidia[0-9]*"))
+STAND_IN = BUILD / "tests/stand_in/cuda.so"
 MODEL = "model.safetensors"
 
 
@@ -96,6 +99,9 @@ print(torch.nn.functional.cross_entropy(model(x), y).item(), (model(x).argmax(1)
     loss, accuracy = map(float, succeeded(run([TORCH_PYTHON, "-c", script])).split())
     assert (loss, accuracy) == pytest.approx((metrics("outputs")["loss"], metrics("outputs")["accuracy"]), rel=1e-5)
     assert accuracy > 0.8
+    rows = succeeded(muster("predict", "--model", "outputs", "--data", "data/t10k-images-idx3-ubyte")).splitlines()[1:]
+    labels = Path("data/t10k-labels-idx1-ubyte").read_bytes()[8:]
+    assert sum(int(row[0]) == label for row, label in zip(rows, labels, strict=True)) / 200 == pytest.approx(accuracy)
 
 
 @pytest.mark.parametrize(("platform", "folder"), [("vertex", "model"), ("aiplatform", "."), ("azureml", "model")])
@@ -124,7 +130,7 @@ def test_other_roles_do_not_get_in_the_way(small_data):
 def test_without_test_files_a_tenth_is_held_out(small_data):
     for file in small_data.glob("t10k*"):
         file.unlink()
-    assert "903 training rows, 100 held out (every tenth row)" in succeeded(train(small_data))
+    assert re.search("90[23] training rows, 10[01] held out", succeeded(train(small_data)))
 
 
 def test_a_bar_on_a_terminal_only():
@@ -172,10 +178,11 @@ def test_a_bad_file_is_named(small_data, name, damage, words):
     ("options", "status", "words"),
     [
         (["--data", "nowhere"], 78, "cannot read --data nowhere"),
-        (["--data", "/usr"], 78, "no training images"),
+        (["--data", "/usr"], 78, "has no .csv, .tsv, .npy or IDX files"),
         (["--output", "gs://bucket/x"], 78, "not mounted"),
         (["--output", "/dev/null/x"], 78, "cannot write to the folder"),
         (["--hidden", "100000,100000"], 2, "the limit is"),
+        (["--precision", "bf16"], 2, "need a GPU"),
         (["--learning-rate", "1e30"], 1, "no longer finite"),
     ],
 )
@@ -192,6 +199,28 @@ def test_an_unusable_gpu_is_an_error(small_data):
     done = train(small_data, "--device", "auto", env={"CUDA_VISIBLE_DEVICES": "0"})
     assert done.returncode == 78
     assert "cannot use CUDA (1 GPU visible)" in done.stderr
+
+
+@pytest.mark.skipif(not STAND_IN.exists(), reason="this build has no CUDA")
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.02)])
+def test_the_cuda_backends_code_trains_on_a_stand_in(small_data, precision, tolerance):
+    """No GPU is involved: see tests/stand_in."""
+    for folder in ("bin", "lib"):
+        shutil.copytree(BUILD / folder, folder)
+    shutil.copy(STAND_IN, "lib/muster/backends")
+    succeeded(train(small_data, "--output", "cpu"))
+    words = ["--data", small_data, "--hidden", 16, "--batch-size", 50, "--device", "cuda", "--precision", precision]
+    assert "a stand-in" in succeeded(run(["bin/muster", "train", *words, "--procs-per-node", 1]))
+    assert metrics("outputs")["loss"] == pytest.approx(metrics("cpu")["loss"], rel=tolerance)
+
+
+def test_bench_reports_bus_bandwidth():
+    output = succeeded(emulate("vertex", "bench", "--max-bytes", 64, "--json", "--device", "cpu", nodes=3))
+    report = json.loads(output[output.index("{") :])
+    assert [size["bytes"] for size in report["sizes"]] == [4, 16, 64]
+    for size in report["sizes"]:
+        assert size["busbw_gb_per_s"] == pytest.approx(size["bytes"] / size["seconds"] / 1e9 * 4 / 3)
+    assert "two ranks or more" in muster("bench", "--device", "cpu").stderr
 
 
 @pytest.mark.skipif(not HAS_GPU, reason="there is no GPU")

@@ -11,12 +11,12 @@ namespace {
 
 constexpr int steps = 20;
 
-Json rows_of_step(Worker& worker, const Lanes& lanes, int step) {
+Json rows_of_step(Worker& worker, const Lanes& lanes, const std::vector<std::int32_t>& kept, int step) {
   const auto order = lanes.order(step / lanes.steps_per_epoch());
   const int within = step % lanes.steps_per_epoch();
   std::vector<std::int32_t> own(lanes.own_rows_in(within));
   for (std::size_t at = 0; at < own.size(); ++at)
-    own[at] = lanes.own_rows()[order[at + std::size_t{1} * within * lanes.own_lanes()]];
+    own[at] = kept[order[at + std::size_t{1} * within * lanes.own_lanes()]];
   Json rows = Json::array();
   for (const std::string& part : worker.all_gather(wire::encode(own))) {
     for (const std::int32_t row : wire::decode<std::vector<std::int32_t>>(part)) rows.push(row);
@@ -27,18 +27,25 @@ Json rows_of_step(Worker& worker, const Lanes& lanes, int step) {
 void probe(const std::string& data, int batch_size) {
   Worker worker;
   Device device = worker.open_device(DeviceChoice::automatic);
-  Dataset dataset = load_idx_dataset(data, {worker.rank(), worker.world_size(), batch_size, 1});
-  const std::vector<int> widths = {dataset.features, 32, 16, dataset.classes};
-  Learner learner(worker, device, std::move(dataset), widths);
-  learner.network().load(initial_state(widths, 1));
+  Dataset dataset = load_dataset({.data = data}, {worker.rank(), worker.world_size(), batch_size, 1});
+  Lanes lanes(batch_size, 1, worker.rank(), worker.world_size());
+  std::vector<std::int32_t> kept;
+  for (int row = 0; row < dataset.lanes.rows(); ++row) {
+    if (lanes.deal()) kept.push_back(row);
+  }
+  // A bucket for each layer, as on a GPU.
+  const Architecture architecture{.widths = {dataset.encoding.inputs(), 32, 16, dataset.encoding.outputs()},
+                                  .bucket_size = 1};
+  const Schedule schedule;
+  Learner learner(worker, device, dataset, architecture, schedule);
+  learner.resume(initial_state(architecture.widths, 1));
 
-  learner.backpropagate();
-  const std::vector<float> gradient = learner.network().summed_gradient();
+  const std::vector<float> gradient = learner.gradient();
   Json rows = Json::array();
   for (int step = 0; step < steps; ++step) {
-    rows.push(rows_of_step(worker, learner.lanes(), step));
-    learner.backpropagate();
-    learner.network().update({});
+    rows.push(rows_of_step(worker, lanes, kept, step));
+    learner.train(1);
+    if (step == steps / 2 && worker.world_size() > 1) learner.resume(learner.network().state(learner.step()));
   }
   const Json result = Json::object({{"gradient", Json::array(std::vector<double>(gradient.begin(), gradient.end()))},
                                     {"rows", rows},

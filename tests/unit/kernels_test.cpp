@@ -1,21 +1,28 @@
 // One list of cases for every backend, against plain loops in double precision.
 #include <gtest/gtest.h>
 
+#include <bit>
 #include <cmath>
 
 #include "base/library.hpp"
 #include "base/seeded.hpp"
 #include "process/resources.hpp"
 #include "train/network.hpp"
+#include "train/schedule.hpp"
 #include "worker/backend_instance.hpp"
 
 namespace muster {
 namespace {
 
+using backend::DenseShape;
+using backend::Loss;
+using backend::LossTotals;
+using backend::Precision;
+using backend::Table;
 using Floats = std::vector<float>;
 using Doubles = std::vector<double>;
 
-constexpr float guard = 12345;
+constexpr float guard = 12288;
 const std::vector<DenseShape> odd_shapes = {{0, 3, 2}, {1, 1, 2}, {3, 17, 5}, {33, 65, 31}, {130, 257, 301}};
 
 // With strides, so that one function serves every transposition.
@@ -52,20 +59,35 @@ double cross_entropy(Doubles& logits, const Floats& labels, int classes) {
   return loss;
 }
 
-class Kernels : public testing::TestWithParam<const char*> {
+float to_bf16(float value) { return std::bit_cast<float>(std::bit_cast<std::uint32_t>(value) & 0xFFFF0000U); }
+
+// A parameter is such as cuda_bf16. `standin` is the CUDA backend's code on the CPU: see tests/stand_in.
+class Kernels : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    if (std::string_view(GetParam()) == "cuda" && visible_gpus(current_environment()).empty())
-      GTEST_SKIP() << "there is no GPU";
-    device_ = std::make_unique<Device>(std::make_shared<backend::Instance>(library_folder() / "backends", GetParam(),
+    const std::string name = split(GetParam(), "_").front();
+    const fs::path folder =
+        name == "standin" ? own_executable().parent_path() / "stand_in" : library_folder() / "backends";
+    if (name == "cuda" && visible_gpus(current_environment()).empty()) GTEST_SKIP() << "there is no GPU";
+    if (name == "standin" && !fs::exists(folder)) GTEST_SKIP() << "this build has no CUDA";
+    device_ = std::make_unique<Device>(std::make_shared<backend::Instance>(folder, name == "cpu" ? "cpu" : "cuda",
                                                                            backend::Options{0, 1, 0, 2, 60000}));
+    call(&Table::use_precision, precision());
   }
 
+  static Precision precision() {
+    if (GetParam().ends_with("fp32")) return Precision::fp32;
+    return GetParam().ends_with("tf32") ? Precision::tf32 : Precision::bf16;
+  }
+  static bool is_narrow() { return precision() == Precision::bf16; }
   Device& device() { return *device_; }
+  void call(auto function, auto... arguments) { device().backend().call(function, arguments...); }
 
+  // Exact in every precision, so that only the results are rounded.
   Floats random(int count, float scale = 1) {
     Floats values(count);
     for (float& value : values) value = scale * random_.symmetric();
+    if (precision() != Precision::fp32) std::ranges::transform(values, values.begin(), to_bf16);
     return values;
   }
   Floats labels(int rows, int classes) {
@@ -79,9 +101,26 @@ class Kernels : public testing::TestWithParam<const char*> {
     values.push_back(guard);
     return buffers_.emplace_back(device().copy_of(values)).data();
   }
+  // In the precision's type.
+  void* put_values(const Floats& values) {
+    void* memory = put(values);
+    call(&Table::round, put(values), memory, values.size() + 1);
+    return memory;
+  }
 
   void expect(const float* memory, const Doubles& want, double tolerance) {
-    const Floats got = device().download(memory, want.size() + 1);
+    compare(device().download(memory, want.size() + 1), want, tolerance);
+  }
+  void expect_values(const void* memory, const Doubles& want, double tolerance) {
+    if (!is_narrow()) return expect(static_cast<const float*>(memory), want, tolerance);
+    Floats got;
+    for (const std::uint32_t bits : device().download(static_cast<const std::uint16_t*>(memory), want.size() + 1))
+      got.push_back(std::bit_cast<float>(bits << 16U));
+    compare(got, want, tolerance + 0x1p-8);
+  }
+
+ private:
+  static void compare(const Floats& got, const Doubles& want, double tolerance) {
     EXPECT_EQ(got.back(), guard);
     for (std::size_t at = 0; at < want.size(); ++at) {
       ASSERT_TRUE(std::abs(got[at] - want[at]) <= tolerance * (1 + std::abs(want[at])))  // False for NaN.
@@ -89,7 +128,6 @@ class Kernels : public testing::TestWithParam<const char*> {
     }
   }
 
- private:
   std::unique_ptr<Device> device_;
   std::vector<Buffer<float>> buffers_;
   Seeded random_{1};
@@ -104,20 +142,21 @@ TEST_P(Kernels, DenseLayers) {
     const Floats bias = random(outputs);
     const Floats dy = random(rows * outputs);
     for (const bool relu : {false, true}) {
-      float* y = put(Floats(dy.size(), NAN));
-      device().dense_forward(shape, put(x), put(w), put(bias), y, relu);
-      expect(y, dense(shape, x, w, bias, relu), 2e-5);
+      void* y = put_values(Floats(dy.size(), NAN));
+      call(&Table::dense_forward, shape, put_values(x), put_values(w), put_values(bias), y, relu);
+      expect_values(y, dense(shape, x, w, bias, relu),
+                    is_narrow() ? 0x1p-8 : 2e-5);  // It may be rounded before the bias too.
     }
 
     float* dw = put(Floats(w.size(), NAN));
     float* dbias = put(Floats(bias.size(), NAN));
-    float* dx = put(Floats(x.size(), NAN));
-    device().dense_backward(shape, put(x), put(w), put(dy), dw, dbias, dx);
+    void* dx = put_values(Floats(x.size(), NAN));
+    call(&Table::dense_backward, shape, put_values(x), put_values(w), put_values(dy), dw, dbias, dx);
     expect(dw, product(outputs, inputs, rows, dy, {1, outputs}, x, {inputs, 1}), 2e-5);
     expect(dbias, product(outputs, 1, rows, dy, {1, outputs}, Floats{1}, {0, 0}), 2e-5);
     Doubles want = product(rows, inputs, outputs, dy, {outputs, 1}, w, {inputs, 1});
     for (std::size_t at = 0; at < want.size(); ++at) want[at] *= x[at] > 0 ? 1 : 0;
-    expect(dx, want, 2e-5);
+    expect_values(dx, want, 2e-5);
   }
 }
 
@@ -134,69 +173,104 @@ TEST_P(Kernels, CrossEntropy) {
     const double loss = cross_entropy(gradient, answers, classes);
     for (double& value : gradient) value /= 2;
 
-    float* memory = put(logits);
+    void* memory = put_values(logits);
     const auto totals = device().copy_of(std::vector<LossTotals>{{1, 2}});
-    device().cross_entropy(memory, put(answers), rows, classes, 0.5F, totals.data());
-    expect(memory, gradient, 1e-6);
+    call(&Table::loss, Loss::cross_entropy, memory, put(answers), rows, classes, 0.5F, totals.data());
+    expect_values(memory, gradient, 1e-6);
     EXPECT_NEAR(device().download(totals.data(), 1)[0].loss, 1 + loss, 1e-6 * (1 + loss));
     EXPECT_EQ(device().download(totals.data(), 1)[0].correct, 2 + correct);
   }
 }
 
-TEST_P(Kernels, NanReachesTheLoss) {
+TEST_P(Kernels, SquaredError) {
+  constexpr int rows = 70001;  // More than one launch takes.
+  const Floats outputs = random(rows);
+  const Floats answers = random(rows);
+  Doubles gradient;
+  double loss = 0;
+  for (int row = 0; row < rows; ++row) loss += std::pow(gradient.emplace_back(1.0 * outputs[row] - answers[row]), 2);
+  void* memory = put_values(outputs);
   const auto totals = device().allocate<LossTotals>(1);
-  device().cross_entropy(put({1, NAN, 2}), put({0}), 1, 3, 1, totals.data());
-  EXPECT_TRUE(std::isnan(device().download(totals.data(), 1)[0].loss));
+  call(&Table::loss, Loss::squared_error, memory, put(answers), rows, 1, 0.5F, totals.data());
+  expect_values(memory, gradient, 1e-6);
+  EXPECT_NEAR(device().download(totals.data(), 1)[0].loss, loss, 1e-6 * loss);
 }
 
-TEST_P(Kernels, AdamW) {
-  constexpr int count = 70001;
+TEST_P(Kernels, NanReachesTheLoss) {
+  for (const Loss loss : {Loss::cross_entropy, Loss::squared_error}) {
+    const auto totals = device().allocate<LossTotals>(1);
+    call(&Table::loss, loss, put_values({1, NAN, 2, 3}), put({0, 0}), 2, loss == Loss::squared_error ? 1 : 2, 1.0F,
+         totals.data());
+    EXPECT_TRUE(std::isnan(device().download(totals.data(), 1)[0].loss));
+  }
+}
+
+TEST_P(Kernels, Optimizers) {
+  constexpr int count = 35001;
   const Floats start = random(count);
-  Doubles want(start.begin(), start.end());
+  Doubles by_adamw(start.begin(), start.end());
+  Doubles by_sgd = by_adamw;
   Doubles mean(count);
   Doubles variance(count);
-  float* parameters = put(start);
-  float* device_mean = put(Floats(count));
-  float* device_variance = put(Floats(count));
+  Doubles velocity(count);
+  const std::array memory = {put(start), put(Floats(count)), put(Floats(count)), put(start), put(Floats(count))};
   for (int step = 1; step <= 3; ++step) {
     const Floats gradient = random(count);
-    device().adamw({.learning_rate = 0.1F}, step, parameters, put(gradient), device_mean, device_variance, count);
+    device().adamw({.learning_rate = 0.1F}, step, memory[0], put(gradient), memory[1], memory[2], count);
+    device().sgd({0.1F, 0.8F, 0.01F}, memory[3], put(gradient), memory[4], count);
     for (int at = 0; at < count; ++at) {
       mean[at] = 0.9 * mean[at] + 0.1 * gradient[at];
       variance[at] = 0.999 * variance[at] + 0.001 * gradient[at] * gradient[at];
-      want[at] -= 0.1 * (0.01 * want[at] + mean[at] / (1 - std::pow(0.9, step)) /
-                                               (std::sqrt(variance[at] / (1 - std::pow(0.999, step))) + 1e-8));
+      by_adamw[at] -= 0.1 * (0.01 * by_adamw[at] + mean[at] / (1 - std::pow(0.9, step)) /
+                                                       (std::sqrt(variance[at] / (1 - std::pow(0.999, step))) + 1e-8));
+      velocity[at] = 0.8 * velocity[at] + gradient[at] + 0.01 * by_sgd[at];
+      by_sgd[at] -= 0.1 * velocity[at];
     }
   }
-  expect(parameters, want, 1e-5);
-  expect(device_mean, mean, 1e-6);
+  expect(memory[0], by_adamw, 1e-5);
+  expect(memory[1], mean, 1e-6);
+  expect(memory[3], by_sgd, 1e-6);
 }
 
-TEST_P(Kernels, GatherRows) {
-  float* out = put(Floats(6));
-  const auto rows = device().copy_of(std::vector<std::int32_t>{2, 0, 2});
-  device().gather_rows(out, put({1, 2, 3, 4, 5, 6}), rows.data(), 3, 2);
-  expect(out, {5, 6, 1, 2, 5, 6}, 0);
+// The table is larger than the stand-in's GPU, so there it stays on the host.
+TEST_P(Kernels, Batches) {
+  const Buffer<float> table(device().backend().allocate(&Table::allocate_table, std::size_t{2} << 30U), 9);
+  device().upload(table.data(), {0.5F, 0, 7, 1.5F, 1, 8, 2.5F, 1, 9});
+  const auto order = device().copy_of(std::vector<std::int32_t>{1, 1, 1, 2, 0});
+  const auto cursor = device().copy_of(std::vector<std::int32_t>{1});
+  const auto features = device().copy_of(std::vector<backend::Feature>{{1, 0}, {1, 1}, {0, -1}});
+  backend::Batch batch{table.data(),    3, order.data(),          cursor.data(), 3, 2,
+                       features.data(), 3, put_values(Floats(6)), put(Floats(2))};
+  call(&Table::load_batch, batch);
+  expect_values(batch.inputs, {0, 1, 2.5, 1, 0, 0.5}, 0);
+  expect(batch.labels, {9, 7}, 0);
+  batch = {.table = table.data(),
+           .stored_width = 3,
+           .rows = 2,
+           .width = 2,
+           .inputs = put_values(Floats(4)),
+           .labels = batch.labels};
+  call(&Table::load_batch, batch);
+  expect_values(batch.inputs, {0.5, 0, 1.5, 1}, 0);
 }
 
-TEST_P(Kernels, GradientsAgreeWithFiniteDifferences) {
-  constexpr int rows = 9;
-  const std::vector<int> widths = {7, 11, 6, 4};
-  const Floats x = random(rows * widths.front());
-  const Floats answers = labels(rows, widths.back());
-  train::TrainingState state = train::initial_state(widths, 1);
-  state.parameters = random(static_cast<int>(state.parameters.size()));
+// The reference for whole networks.
+struct Problem {
+  static constexpr int rows = 9;
+  std::vector<int> widths;
+  Floats x;
+  Floats answers;
 
-  train::Network network(device(), widths, rows, 0, 1);
-  network.load(state);
-  device().upload(network.inputs(), x);
-  device().upload(network.labels(), answers);
-  const auto totals = device().allocate<LossTotals>(1);
-  network.backpropagate(rows, 1, totals.data());
+  [[nodiscard]] Floats table() const {
+    Floats stored;
+    for (int at = 0; at < std::ssize(x); ++at) {
+      stored.push_back(x[at]);
+      if ((at + 1) % widths.front() == 0) stored.push_back(answers[at / widths.front()]);
+    }
+    return stored;
+  }
 
-  const auto loss_with = [&](std::size_t index, double change) {
-    Doubles parameters(state.parameters.begin(), state.parameters.end());
-    parameters[index] += change;
+  [[nodiscard]] double loss(const Doubles& parameters) const {
     Doubles values(x.begin(), x.end());
     const double* weights = parameters.data();
     for (std::size_t at = 1; at < widths.size(); ++at) {
@@ -205,14 +279,61 @@ TEST_P(Kernels, GradientsAgreeWithFiniteDifferences) {
       weights = bias + widths[at];
     }
     return cross_entropy(values, answers, widths.back());
+  }
+
+  [[nodiscard]] Doubles finite_differences(Doubles parameters) const {
+    Doubles gradient;
+    for (double& parameter : parameters) {
+      parameter += 1e-6;
+      const double above = loss(parameters);
+      parameter -= 2e-6;
+      gradient.push_back((above - loss(parameters)) / 2e-6);
+      parameter += 1e-6;
+    }
+    return gradient;
+  }
+};
+
+// With several buckets and a schedule, and where the backend can, from a recording.
+TEST_P(Kernels, StepsFollowFiniteDifferences) {
+  constexpr int rows = Problem::rows;
+  const Problem problem{{7, 11, 6, 4}, random(rows * 7), labels(rows, 4)};
+  const Floats start = random(static_cast<int>(train::parameter_count(problem.widths)));
+  Doubles want(start.begin(), start.end());
+  train::Network network(device(), {problem.widths, Loss::cross_entropy, precision(), 1}, rows);
+  network.load_parameters(start);
+  const train::Schedule schedule{Sgd{0.004F, 0}, 3};
+  const auto rates = device().copy_of(std::vector{schedule.rates(0), schedule.rates(1), schedule.rates(2)});
+  const auto cursor = device().allocate<std::int32_t>(1);
+  const auto totals = device().allocate<LossTotals>(1);
+  const backend::Update optimizer{.rule = schedule.rule(), .schedule = rates.data(), .cursor = cursor.data()};
+  const auto step = [&, table = put(problem.table())](const backend::Update* update) {
+    network.forward({.table = table, .stored_width = 8, .rows = rows});
+    network.score(rows, 1, totals.data());
+    network.backward(rows, update);
+    if (update != nullptr) call(&Table::finish_step, cursor.data());
   };
-  Doubles differences(state.parameters.size());
-  for (std::size_t at = 0; at < differences.size(); ++at)
-    differences[at] = (loss_with(at, 1e-6) - loss_with(at, -1e-6)) / 2e-6;
-  expect(put(network.summed_gradient()), differences, 1e-5);
+  const double tolerance = precision() == Precision::fp32 ? 1e-5 : 0.05;
+  step(nullptr);
+  expect(put(network.summed_gradient()), problem.finite_differences(want), tolerance);
+
+  step(&optimizer);
+  bool recording = false;
+  call(&Table::begin_recording, &recording);
+  step(&optimizer);
+  if (recording) call(&Table::end_recording);
+  recording ? call(&Table::replay, 2) : step(&optimizer);
+  EXPECT_EQ(recording, GetParam().starts_with("cuda"));
+  for (const double rate : {0.004 / 3, 0.008 / 3, 0.004}) {
+    const Doubles gradient = problem.finite_differences(want);
+    for (std::size_t at = 0; at < want.size(); ++at) want[at] -= rate * gradient[at];
+  }
+  expect(put(network.parameters()), want, tolerance / 20);
 }
 
-INSTANTIATE_TEST_SUITE_P(Backends, Kernels, testing::Values("cpu", "cuda"),
+INSTANTIATE_TEST_SUITE_P(Backends, Kernels,
+                         testing::Values("cpu_fp32", "standin_fp32", "standin_bf16", "cuda_fp32", "cuda_tf32",
+                                         "cuda_bf16"),
                          [](const auto& test) { return test.param; });
 
 }  // namespace

@@ -1,7 +1,9 @@
 #include "generators.hpp"
 #include "support.hpp"
+#include "tables/array_reader.hpp"
 #include "train/checkpoints.hpp"
-#include "train/idx.hpp"
+#include "train/schedule.hpp"
+
 #include "train/lanes.hpp"
 
 namespace muster::train {
@@ -12,12 +14,16 @@ using testing::HasSubstr;
 std::vector<std::vector<int>> rows_by_step(int rows, int batch_size, int world_size, int epoch) {
   std::vector<std::vector<int>> steps;
   for (int rank = 0; rank < world_size; ++rank) {
-    const Lanes lanes(rows, batch_size, 7, rank, world_size);
+    Lanes lanes(batch_size, 7, rank, world_size);
+    std::vector<int> kept;
+    for (int row = 0; row < rows; ++row) {
+      if (lanes.deal()) kept.push_back(row);
+    }
     const auto order = lanes.order(epoch);
     steps.resize(lanes.steps_per_epoch());
     for (int step = 0; step < lanes.steps_per_epoch(); ++step) {
       for (int at = 0; at < lanes.own_rows_in(step); ++at)
-        steps[step].push_back(lanes.own_rows().at(order.at(step * lanes.own_lanes() + at)));
+        steps[step].push_back(kept.at(order.at(step * lanes.own_lanes() + at)));
     }
   }
   return steps;
@@ -38,12 +44,21 @@ RC_GTEST_PROP(Lanes, UseEveryRowOnceAndIgnoreTheWorldSize, ()) {
 
 TEST(Lanes, ShuffleAnewEachEpoch) { EXPECT_NE(rows_by_step(100, 10, 1, 0), rows_by_step(100, 10, 1, 1)); }
 
+TEST(Schedule, WarmsUpAndThenFalls) {
+  const Schedule schedule{Sgd{2}, 4, true, 104};
+  for (const auto& [step, rate] : {std::pair(0, 0.5), {3, 2}, {4, 2}, {54, 1}, {104, 0}})
+    EXPECT_NEAR(schedule.rates(step).step_size, rate, 1e-6);
+}
+
 std::vector<float> read_idx(const std::string& bytes) {
   const ScratchFolder folder("/dev/shm");
   write_file(folder.path() / "file", bytes);
-  IdxReader reader(folder.path() / "file");
-  std::vector<float> values(std::size_t{1} * reader.rows() * reader.width());
-  for (std::size_t at = 0; at < values.size(); at += reader.width()) reader.read_row(&values[at]);
+  const auto reader = tables::open_idx(folder.path() / "file");
+  std::vector<float> values;
+  while (reader->next()) {
+    values.resize(values.size() + reader->names().size());
+    reader->copy_row(&values[values.size() - reader->names().size()], 1);
+  }
   return values;
 }
 
@@ -68,12 +83,12 @@ class CheckpointFolder : public testing::Test {
   void save_steps(int last) {
     Checkpoints checkpoints = open();
     for (int step = 1; step <= last; ++step)
-      checkpoints.save({step, {1.0F * static_cast<float>(step), 2}, {3, 4}, {5, 6}});
+      checkpoints.save({{step, {1.0F * static_cast<float>(step), 2}, {3, 4}, {5, 6}}});
   }
   [[nodiscard]] std::int64_t newest_step() const {
-    const auto state = open().load(2, [](const std::string& /*note*/) {});
-    EXPECT_TRUE(!state || (state->parameters == std::vector{static_cast<float>(state->step), 2.0F}));
-    return state ? state->step : 0;
+    const auto saved = open().load(2, [](const std::string& /*note*/) {});
+    EXPECT_TRUE(!saved || (saved->state.parameters == std::vector{static_cast<float>(saved->state.step), 2.0F}));
+    return saved ? saved->state.step : 0;
   }
   [[nodiscard]] std::vector<fs::path> files() const {
     std::vector<fs::path> paths(fs::directory_iterator(folder_.path()), {});

@@ -1,0 +1,111 @@
+"""Starting, failing, restarting and passing output on, beside torchrun and mpirun."""
+
+import re
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator
+
+from measure import DEADLINE, ENV, MPIRUN, Bench, Row, free_port, interleave, launcher_pss_mb, median_ratio, seconds_of
+
+
+def launcher(bench: Bench) -> list[str]:
+    return [bench.muster, "run", "--procs-per-node", "2", "--"]
+
+
+def startup(bench: Bench) -> Iterator[Row]:
+    seconds = interleave(
+        3 * bench.rounds,
+        {
+            "muster": lambda: seconds_of([*launcher(bench), "/bin/true"]),
+            "torchrun": lambda: seconds_of([*bench.torchrun(2), "--no-python", "/bin/true"]),
+            "mpirun": lambda: seconds_of([*MPIRUN, "/bin/true"]),
+        },
+    )
+    for name, samples in seconds.items():
+        yield Row(f"start 2 workers: {name}", 1000 * statistics.median(samples), "ms")
+    yield Row("  torchrun / muster", median_ratio(seconds["torchrun"], seconds["muster"]), at_least=100)
+    yield Row("  mpirun / muster", median_ratio(seconds["mpirun"], seconds["muster"]), at_least=4)
+    yield Row("launcher's PSS: muster", launcher_pss_mb(launcher(bench), 2), "MB", at_most=10)
+    yield Row("launcher's PSS: torchrun", launcher_pss_mb([*bench.torchrun(2), "--no-python"], 2), "MB")
+    yield Row("launcher's PSS: mpirun", launcher_pss_mb(MPIRUN, 2), "MB")
+
+
+def after_a_death(bench: Bench, restarts: int) -> float:
+    """From the last act of a worker on node 1 until both replicas have exited, or both workers run again."""
+    ready = bench.scratch / f"ready-{time.time_ns()}"
+    script = f"""[ $MUSTER_ATTEMPT = 1 ] && exec date +again=%s.%N
+        [ $RANK = 0 ] && touch {ready} && exec sleep 600
+        until [ -e {ready} ]; do sleep 0.01; done; date +death=%s.%N; exit 1"""
+    common = [
+        "--nodes",
+        "2",
+        "--leader",
+        f"127.0.0.1:{free_port()}",
+        "--max-restarts",
+        str(restarts),
+        "sh",
+        "-c",
+        script,
+    ]
+    replicas = [
+        subprocess.Popen(
+            [bench.muster, "run", "--node-rank", node, *common],
+            env=ENV,
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
+        for node in "01"
+    ]
+    output = "".join(replica.communicate(timeout=DEADLINE)[0] for replica in replicas)
+    exited = time.time()
+    assert [replica.returncode for replica in replicas] == [1 - restarts] * 2
+    end = max(map(float, re.findall(r"again=(\S+)", output))) if restarts else exited
+    return end - float(re.findall(r"death=(\S+)", output)[0])
+
+
+def failures(bench: Bench) -> Iterator[Row]:
+    seconds = interleave(
+        3 * bench.rounds,
+        {"all have exited": lambda: after_a_death(bench, 0), "all run again": lambda: after_a_death(bench, 1)},
+    )
+    for name, samples in seconds.items():
+        yield Row(f"from a worker's death until {name}", 1000 * statistics.median(samples), "ms", at_most=250)
+
+
+def gathering(bench: Bench) -> Iterator[Row]:
+    command = [bench.muster, "emulate", "--platform", "local", "--nodes", "256", "--", "muster", "run", "true"]
+    seconds = [seconds_of(command) for _ in range(bench.rounds)]
+    yield Row("256 replicas start, gather, run and end", statistics.median(seconds), "s", at_most=3)
+
+
+def output(bench: Bench) -> Iterator[Row]:
+    lines, payload, log = 1_000_000, bench.scratch / "payload", bench.scratch / "log"
+    payload.write_bytes((b"x" * 99 + b"\n") * lines)
+
+    def megabytes_per_second(start: list[str]) -> float:
+        """From the first worker's start, so that the launcher's own start-up does not count."""
+        with log.open("wb") as file:
+            command = [*start, "sh", "-c", f"date +start=%s.%N; exec cat {payload}"]
+            subprocess.run(command, env=ENV, stdout=file, stderr=subprocess.DEVNULL, check=True, timeout=DEADLINE)
+        end, text = time.time(), log.read_bytes()
+        assert text.count(b"x" * 99 + b"\n") == 2 * lines
+        return 2 * lines * 100 / 1e6 / (end - min(map(float, re.findall(rb"start=(\S+)", text))))
+
+    tee = ["--no-python", "--tee", "3", "--log-dir", str(bench.scratch / "torchrun")]
+    rates = interleave(
+        bench.rounds,
+        {
+            "muster": lambda: megabytes_per_second(launcher(bench)),
+            "torchrun": lambda: megabytes_per_second([*bench.torchrun(2), *tee]),
+        },
+    )
+    for name, samples in rates.items():
+        yield Row(f"labelled output: {name}", statistics.median(samples), "MB/s")
+    yield Row("  muster / torchrun", median_ratio(rates["muster"], rates["torchrun"]), at_least=5)
+
+
+def doctor(bench: Bench) -> Iterator[Row]:
+    seconds = [seconds_of([bench.muster, "doctor", "--python", bench.python]) for _ in range(bench.rounds)]
+    yield Row("the doctor on a PyTorch install", 1000 * statistics.median(seconds), "ms", at_most=200)

@@ -1,0 +1,163 @@
+"""The trainer beside PyTorch, its loading beside pandas, and its all-reduce beside mpirun's."""
+
+import json
+import random
+import re
+import statistics
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+
+from measure import MPIRUN, Bench, Row, interleave, median_ratio, output_of
+
+HERE = Path(__file__).parent
+
+
+def race(bench: Bench, title: str, commands: dict[str, list[str]], goals: dict[str, float]) -> tuple[list[Row], float]:
+    """Muster, which comes first, against the others. Also returns its median rate."""
+    accuracy: dict[str, float] = {}
+
+    def rate(name: str) -> float:
+        output = output_of(commands[name])
+        result = json.loads((bench.scratch / "metrics.json").read_text() if name == "muster" else output)
+        accuracy[name] = result["accuracy"]
+        return float(result["samples_per_second"])
+
+    rates = interleave(bench.rounds, {name: partial(rate, name) for name in commands})
+    rows = [Row(f"{title}: {name}", statistics.median(samples), "samples/s") for name, samples in rates.items()]
+    rows += [
+        Row(f"  muster / {name}", median_ratio(rates["muster"], rates[name]), at_least=goal)
+        for name, goal in goals.items()
+    ]
+    rows.append(Row("  muster's accuracy", accuracy["muster"], at_least=min(accuracy[name] for name in goals) - 0.01))
+    return rows, statistics.median(rates["muster"])
+
+
+def our_job(bench: Bench, *options: str) -> list[str]:
+    return [bench.muster, "train", "--data", bench.data, "--output", str(bench.scratch), *options]
+
+
+def their_job(bench: Bench, ranks: int, threads: int, *options: str) -> list[str]:
+    return [
+        "env",
+        f"OMP_NUM_THREADS={threads}",
+        *bench.torchrun(ranks),
+        str(HERE / "torch_ddp_mlp.py"),
+        "--data",
+        bench.data,
+        *options,
+    ]
+
+
+def main_job(bench: Bench) -> Iterator[Row]:
+    emulate = [bench.muster, "emulate", "--platform", "vertex", "--nodes", "2", "--"]
+    commands = {"muster": [*emulate, *our_job(bench, "--device", "cpu")], "PyTorch": their_job(bench, 2, 1)}
+    yield from race(bench, "two emulated nodes", commands, {"PyTorch": 1.2})[0]
+
+
+def cpu(bench: Bench) -> Iterator[Row]:
+    output_of(["cc", "-O2", "-march=native", str(HERE / "peak.c"), "-o", str(bench.scratch / "peak")])
+    peak = max(float(output_of([str(bench.scratch / "peak")]).split()[0]) for _ in range(5))
+    yield Row("one core's FMA peak", peak, "GFLOP/s")
+    for hidden, batch, goals in [("512,256", 256, (1.4, 1.0)), ("128,64", 64, (5.0, 2.0))]:
+        options = ["--hidden", hidden, "--batch-size", str(batch), "--device", "cpu"]
+        peers = {
+            "PyTorch, 2 ranks": their_job(bench, 2, 1, *options),
+            "PyTorch, 2 threads": their_job(bench, 1, 2, *options),
+        }
+        commands = {"muster": our_job(bench, *options, "--procs-per-node", "2"), **peers}
+        rows, rate = race(bench, f"{hidden} by {batch}", commands, dict(zip(peers, goals, strict=True)))
+        yield from rows
+        # Three products for each layer, but the first needs no gradient of its input.
+        weights = [a * b for a, b in pairwise([784, *map(int, hidden.split(",")), 10])]
+        yield Row("  share of two cores' peak", 100 * rate * 2 * (3 * sum(weights) - weights[0]) / (2e9 * peak), "%")
+
+
+def gpu(bench: Bench) -> Iterator[Row]:
+    small, wide = {"eager": 5.0, "compiled": 2.0}, {"eager": 1.1, "compiled": 1.1}
+    for hidden, batch, precision, goals in [
+        ("512,256", 256, "tf32", small),
+        ("128,64", 64, "tf32", small),
+        ("4096,4096,4096", 8192, "bf16", wide),
+    ]:
+        options = ["--hidden", hidden, "--batch-size", str(batch), "--device", "cuda", "--precision", precision]
+        options += ["--epochs", "20" if goals is wide else "3"]
+        eager = their_job(bench, 1, 2, *options)
+        commands = {
+            "muster": our_job(bench, *options, "--procs-per-node", "1"),
+            "eager": eager,
+            "compiled": [*eager, "--compile", "reduce-overhead"],
+        }
+        yield from race(bench, f"{hidden} by {batch}, {precision}", commands, goals)[0]
+
+
+def write_table(path: Path, rows: int) -> None:
+    """Sixteen numbers and three categories with gaps, an id, and 300 classes."""
+    chance = random.Random(1)
+
+    def cell(make: Callable[[], str]) -> str:
+        return "" if chance.random() < 0.02 else make()
+
+    def tail() -> str:
+        numbers = [cell(lambda: f"{chance.gauss(0, 100):.4f}") for _ in range(16)]
+        categories = [cell(lambda: f"kind{chance.randrange(30)}") for _ in range(3)]
+        return ",".join([*numbers, *categories, f"class{chance.randrange(300)}"])
+
+    tails = [tail() for _ in range(50_000)]
+    with path.open("w") as file:
+        print("id", *(f"c{at}" for at in range(19)), "label", sep=",", file=file)
+        file.writelines(f"u{row},{chance.choice(tails)}\n" for row in range(rows))
+
+
+def loading(bench: Bench) -> Iterator[Row]:
+    table = bench.scratch / "table.csv"
+    megabytes: dict[int, float] = {}
+
+    def ours(ranks: int) -> float:
+        peak = "import resource as r, subprocess as s, sys; s.check_call(sys.argv[1:]); "
+        peak += "print('peak', r.getrusage(-1)[2])"
+        job = our_job(bench, "--data", str(table), "--hidden", "8", "--epochs", "1", "--device", "cpu")
+        output = output_of([bench.muster, "run", "--procs-per-node", str(ranks), "python3", "-c", peak, *job])
+        megabytes[ranks] = max(map(int, re.findall(r"peak (\d+)", output))) * 1024 / 1e6
+        return float(re.findall(r"loaded the data in (\S+) s", output)[0])
+
+    def pandas() -> float:
+        script = (
+            "import pandas, sys, time; t = time.time(); table = pandas.read_csv(sys.argv[1]); print(time.time() - t)"
+        )
+        return float(output_of([bench.peers_python, "-c", script, str(table)]))
+
+    for rows in (200_000, 2_000_000):
+        write_table(table, rows)
+        seconds = interleave(bench.rounds, {"muster": partial(ours, 1), "pandas": pandas})
+        for name, samples in seconds.items():
+            yield Row(f"load {rows:,} rows: {name}", statistics.median(samples), "s")
+        yield Row("  pandas / muster", median_ratio(seconds["pandas"], seconds["muster"]), at_least=1)
+        ours(2)
+        ours(4)
+        for ranks, size in megabytes.items():
+            yield Row(f"  peak memory of a rank, with {ranks}", size, "MB")
+
+
+def all_reduce(bench: Bench) -> Iterator[Row]:
+    program = str(bench.scratch / "mpi_allreduce")
+    output_of(["mpicc", "-O2", str(HERE / "mpi_allreduce.c"), "-o", program])
+
+    def ours() -> dict[int, float]:
+        output = output_of([bench.muster, "bench", "--procs-per-node", "2", "--device", "cpu", "--json"])
+        return {size["bytes"]: size["seconds"] for size in json.loads(output[output.index("{") :])["sizes"]}
+
+    def theirs() -> dict[int, float]:
+        return {
+            int(size): float(seconds) for size, seconds in map(str.split, output_of([*MPIRUN, program]).splitlines())
+        }
+
+    rounds = [(ours(), theirs()) for _ in range(3 * bench.rounds)]
+    for size in rounds[0][0]:
+        mine, peer = ([times[side][size] for times in rounds] for side in (0, 1))
+        yield Row(
+            f"all-reduce {size:,} bytes in {1e6 * statistics.median(mine):.1f} us: muster / mpirun",
+            median_ratio(mine, peer),
+            at_most=1.1,
+        )

@@ -1,0 +1,53 @@
+#include "cli/data_options.hpp"
+
+namespace muster::cli {
+namespace {
+
+char read_mark(const Arguments& arguments, std::string_view option) {
+  static const StringMap names = {{"tab", "\t"},      {"\\t", "\t"},  {"comma", ","},
+                                  {"semicolon", ";"}, {"point", "."}, {"space", " "}};
+  const std::string given = arguments.text(option);
+  const std::string mark = names.contains(given) ? names.at(given) : given;
+  if (!arguments.has(option)) return 0;
+  if (option == "decimal" && mark != "." && mark != ",")
+    throw usage_error("--decimal is ", excerpt(given), "; expected . or ,");
+  if (mark.size() != 1 || contains("\"\r\n", mark))
+    throw usage_error("--", option, " is ", excerpt(given), "; expected one character, or tab");
+  return mark.front();
+}
+
+}  // namespace
+
+Options reading_options() {
+  return {
+      {"delimiter", "CHAR", "between columns, or `tab` (default: detected)"},
+      {"decimal", "CHAR", ". or , (default: detected)"},
+      {"skip-rows", "N", "lines above the header (default: detected)"},
+      {"no-header", "", "the columns have no names, and are called 0, 1 and so on"},
+      {"missing", "TEXT", "a further spelling of a gap; repeatable"},
+  };
+}
+
+tables::ReadOptions read_reading_options(const Arguments& arguments) {
+  constexpr int most_skipped = 10000;
+  tables::ReadOptions options{.delimiter = read_mark(arguments, "delimiter"),
+                              .decimal = read_mark(arguments, "decimal"),
+                              .no_header = arguments.flag("no-header"),
+                              .missing = arguments.all("missing")};
+  if (arguments.has("skip-rows")) options.skip_rows = arguments.integer("skip-rows", 0, 0, most_skipped);
+  return options;
+}
+
+Strings column_names(const Arguments& arguments, std::string_view option) {
+  return split(join(arguments.all(option), ","), ",");
+}
+
+Option device_option() { return {"device", "NAME", "auto (default), cpu or cuda"}; }
+
+DeviceChoice read_device(const Arguments& arguments) {
+  const std::string device = arguments.one_of("device", {"auto", "cpu", "cuda"});
+  if (device == "auto") return DeviceChoice::automatic;
+  return device == "cpu" ? DeviceChoice::cpu : DeviceChoice::cuda;
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,42 @@
+#include "cli/commands.hpp"
+#include "cli/data_options.hpp"
+#include "process/resources.hpp"
+#include "report/log.hpp"
+#include "train/predictor.hpp"
+#include "worker/backend_instance.hpp"
+
+namespace muster::cli {
+namespace {
+
+int predict(const Invocation& invocation) {
+  const Arguments arguments = invocation.parse();
+  if (!arguments.rest().empty() || !arguments.has("model") || !arguments.has("data"))
+    throw usage_error("expected `muster predict --model DIR --data PATH [options]`");
+  const train::PredictOptions options{arguments.text("data"), column_names(arguments, "keep"),
+                                      read_reading_options(arguments)};
+  const train::Model model = train::load_model(arguments.text("model"));
+  Device device(
+      backend::open(read_device(arguments), {0, 1, 0, usable_cpus(), Duration(10min).count()}, invocation.env));
+  const Log log(invocation.env, Log::Format::text);
+  train::predict(device, model, options, print, [&](std::string_view note) { log.info(std::string(note)); });
+  return 0;
+}
+
+}  // namespace
+
+Subcommand predict_command() {
+  const Options own = {
+      {"model", "DIR", "the output of `muster train`"},
+      {"data", "PATH", "a file, a folder or a wildcard, with the model's columns in any order"},
+      {"keep", "NAME,...", "columns to copy to the output, such as an id"},
+      device_option(),
+  };
+  return {"predict",
+          "Print a model's predictions and probabilities as CSV",
+          "--model DIR --data PATH [options]",
+          {"muster predict --model out --data new.csv --keep id > predictions.csv"},
+          own + reading_options(),
+          predict};
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,42 @@
+#include "tables/byte_source.hpp"
+
+#include <zlib.h>
+
+#include <limits>
+
+#include "base/fd.hpp"
+#include "muster/error.hpp"
+
+namespace muster::tables {
+
+ByteSource::ByteSource(fs::path path) : path_(std::move(path)), file_(gzopen(path_.c_str(), "rbe"), gzclose) {
+  if (!file_) throw input_error("cannot read ", path_.string(), ": ", errno_text());
+  gzbuffer(file_.get(), 1U << 17U);
+}
+
+bool ByteSource::gzipped() const { return gzdirect(file_.get()) == 0; }
+
+std::uint64_t ByteSource::most_bytes() const {
+  constexpr std::uint64_t best_compression = 1032;  // of deflate
+  std::error_code no_size;
+  const std::uint64_t on_disk = fs::file_size(path_, no_size);
+  if (no_size) return std::numeric_limits<std::uint64_t>::max();
+  return gzipped() ? on_disk * best_compression : on_disk;
+}
+
+std::size_t ByteSource::read(void* to, std::size_t count) {
+  const std::size_t got = gzfread(to, 1, count, file_.get());
+  int code = Z_OK;
+  const std::string_view reason = gzerror(file_.get(), &code);
+  if (got == count || code == Z_OK) return got;
+  if (code == Z_BUF_ERROR) throw input_error(path_.string(), " is truncated: its gzip stream has no end mark");
+  throw input_error(path_.string(),
+                    code == Z_ERRNO ? " cannot be read:" : " is damaged:", reason.substr(reason.rfind(':') + 1));
+}
+
+void ByteSource::seek(std::uint64_t position) {
+  if (gzseek(file_.get(), static_cast<z_off_t>(position), SEEK_SET) < 0)
+    throw input_error("cannot seek in ", path_.string());
+}
+
+}  // namespace muster::tables

@@ -1,0 +1,106 @@
+#include "tables/cells.hpp"
+
+#include <array>
+
+namespace muster::tables {
+namespace {
+
+bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+// Up to 15 digits and a power of ten are exact as doubles, so their quotient is rounded as a full parser would.
+std::optional<double> read_short_decimal(std::string_view text, char decimal) {
+  static constexpr std::array<double, 16> powers = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                                    1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+  const bool negative = text.starts_with('-');
+  if (negative) text.remove_prefix(1);
+  if (text.empty() || text.size() >= powers.size() || !is_digit(text.back())) return std::nullopt;
+  std::int64_t digits = 0;
+  std::size_t decimals = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (is_digit(text[at])) {
+      digits = digits * 10 + (text[at] - '0');
+    } else if (text[at] == decimal && decimals == 0) {
+      decimals = text.size() - at - 1;
+    } else {
+      return std::nullopt;
+    }
+  }
+  return static_cast<double>(negative ? -digits : digits) / powers[decimals];
+}
+
+bool strip_front(std::string_view& text, std::initializer_list<std::string_view> choices) {
+  const auto* found = std::ranges::find_if(choices, [&](std::string_view choice) { return text.starts_with(choice); });
+  if (found != choices.end()) text.remove_prefix(found->size());
+  return found != choices.end();
+}
+
+bool strip_back(std::string_view& text, std::initializer_list<std::string_view> choices) {
+  const auto* found = std::ranges::find_if(choices, [&](std::string_view choice) { return text.ends_with(choice); });
+  if (found != choices.end()) text.remove_suffix(found->size());
+  return found != choices.end();
+}
+
+// Takes the whole part off `text`: digits, or one to three and then marked groups of three.
+std::optional<std::string> take_whole_part(std::string_view& text, char decimal) {
+  const auto take_digits = [&] {
+    const std::string_view digits = text.substr(0, std::ranges::find_if_not(text, is_digit) - text.begin());
+    text.remove_prefix(digits.size());
+    return digits;
+  };
+  std::string whole(take_digits());
+  const bool may_group = !whole.empty() && whole.size() <= 3 && whole.front() != '0';
+  while (may_group && strip_front(text, {decimal == '.' ? "," : ".", " ", "'", "\u00A0", "\u202F", "\u2019"})) {
+    const std::string_view group = take_digits();
+    if (group.size() != 3) return std::nullopt;
+    whole += group;
+  }
+  return whole;
+}
+
+std::optional<double> read_dressed_number(std::string_view text, char decimal) {
+  const std::initializer_list<std::string_view> currencies = {"$", "€", "£", "¥", "\x80", "\xA3"};
+  const std::initializer_list<std::string_view> blanks = {" ", "\u00A0", "\u202F"};
+  const std::initializer_list<std::string_view> minus = {"-", "\u2212"};
+  strip_back(text, blanks);
+  strip_front(text, blanks);
+  bool negative = text.ends_with(')') ? strip_front(text, {"("}) && strip_back(text, {")"}) : strip_front(text, minus);
+  if (!negative) strip_front(text, {"+"});
+  if (strip_front(text, currencies)) strip_front(text, blanks);
+  negative = negative || strip_front(text, minus);
+  const bool percent = strip_back(text, {"%"});
+  if (percent || strip_back(text, currencies)) strip_back(text, blanks);
+
+  auto plain = take_whole_part(text, decimal);
+  if (!plain || (!text.empty() && text.front() != decimal && upper(cat(text.front())) != "E")) return std::nullopt;
+  if (text.starts_with(decimal)) *plain += '.';
+  const auto value = parse_number(plain->append(text.substr(text.starts_with(decimal) ? 1 : 0)));
+  return value ? std::optional(*value / (percent ? 100 : 1) * (negative ? -1 : 1)) : std::nullopt;
+}
+
+template <std::size_t count>
+bool is_one_of(std::string_view text, const std::array<std::string_view, count>& words) {
+  constexpr std::size_t longest = 8;
+  return text.size() <= longest && std::ranges::count(words, upper(std::string(text))) > 0;
+}
+
+}  // namespace
+
+std::optional<double> read_number(std::string_view text, char decimal) {
+  if (const auto value = read_short_decimal(text, decimal)) return value;
+  if (const auto value = decimal == '.' ? parse_number(text) : std::nullopt) return value;
+  return read_dressed_number(text, decimal);
+}
+
+bool is_doubtful_gap(std::string_view text) {
+  static constexpr auto words = std::to_array<std::string_view>({"NONE", "NIL", "MISSING", "-", "--", ".", "–", "—"});
+  return is_one_of(text, words);
+}
+
+bool is_gap(std::string_view text) {
+  static constexpr auto words =
+      std::to_array<std::string_view>({"NA", "N/A", "N.A.", "#N/A", "#NA", "<NA>", "NAN", "-NAN", "NAT", "NULL",
+                                       "(NULL)", "\\N", "?", "#NULL!", "#DIV/0!", "#VALUE!", "#NUM!"});
+  return text.empty() || is_one_of(text, words) || is_doubtful_gap(text);
+}
+
+}  // namespace muster::tables

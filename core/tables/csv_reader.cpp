@@ -1,0 +1,141 @@
+#include <set>
+#include <utility>
+
+#include "base/format.hpp"
+#include "muster/error.hpp"
+#include "tables/cells.hpp"
+#include "tables/dialect.hpp"
+#include "tables/records.hpp"
+#include "tables/text_source.hpp"
+
+namespace muster::tables {
+namespace {
+
+constexpr std::size_t longest_record = std::size_t{16} << 20U;
+
+class CsvReader final : public Reader {
+ public:
+  CsvReader(const fs::path& file, const ReadOptions& options) : file_(file), source_(file), missing_(options.missing) {
+    constexpr std::ptrdiff_t wanted_lines = 4;  // A very wide table needs more than one chunk for that.
+    do fill();
+    while (!at_end_ && buffer_.size() < longest_record &&
+           std::ranges::count(buffer_, '\n') + std::ranges::count(buffer_, '\r') < wanted_lines);
+    dialect_ = detect_dialect(file_, buffer_, at_end_, options);
+    rest_.remove_prefix(dialect_.bytes_above);
+    next_line_ = dialect_.lines_above + 1;
+    take_record();
+    if (record_.fields().size() > most_columns)
+      throw input_error(place(), ": there are more than ", most_columns, " columns");
+    options.no_header ? number_columns(record_.fields().size()) : read_header();
+    row_is_waiting_ = options.no_header;
+  }
+
+  bool next() override {
+    if (std::exchange(row_is_waiting_, false)) return true;
+    while (take_record()) {
+      const std::size_t filled = record_.filled_size();
+      if (filled == 0 || is_header_again()) {
+        ++(filled == 0 ? blank_rows_ : repeated_headers_);
+        continue;
+      }
+      if (filled <= names().size() && record_.fields().size() >= names().size()) return true;
+      const std::size_t count = filled > names().size() ? filled : record_.fields().size();
+      throw input_error(place(), ": column ", std::min(count, names().size()) + 1,
+                        count > names().size() ? " is one too many" : " is missing", ": the row has ",
+                        count_of(static_cast<std::int64_t>(count), "field"), ", and the table ", names().size(),
+                        " (read with ", dialect_.text(), "; see --delimiter and --skip-rows)");
+    }
+    return false;
+  }
+
+  std::optional<double> number(int column) override {
+    const std::string_view cell = text(column);
+    if (const auto value = read_number(cell, dialect_.decimal)) return value;
+    return is_gap(cell) ? std::optional(gap) : std::nullopt;
+  }
+
+  std::string_view text(int column) override {
+    const std::string_view cell = record_.fields()[column];
+    return std::ranges::find(missing_, cell) == missing_.end() ? cell : "";
+  }
+
+  [[nodiscard]] std::string place() const override { return cat(file_, ':', line_); }
+
+  [[nodiscard]] std::string summary() const override {
+    return cat(dialect_.text(), source_.is_utf16() ? ", UTF-16" : "", has_header() ? "" : ", no header",
+               dialect_.lines_above > 0 ? cat(", from line ", dialect_.lines_above + 1) : "",
+               blank_rows_ > 0 ? "; skipped " + count_of(blank_rows_, "blank row") : "",
+               repeated_headers_ > 0 ? "; skipped " + count_of(repeated_headers_, "repeated header") : "");
+  }
+
+ private:
+  void fill() {
+    buffer_.erase(0, buffer_.size() - rest_.size());
+    at_end_ = !source_.append_to(buffer_);
+    if (at_end_ && buffer_.ends_with('\x1A')) buffer_.pop_back();  // DOS's end of file.
+    rest_ = buffer_;
+  }
+
+  bool take_record() {
+    line_ = next_line_;
+    for (; !rest_.empty() || !at_end_; fill()) {
+      const Record::Result result = record_.take(rest_, dialect_.delimiter, at_end_);
+      if (result == Record::Result::whole) {
+        next_line_ += record_.lines();
+        return true;
+      }
+      const std::string cell = cat(place(), ": column ", record_.fields().size() + 1);
+      if (result == Record::Result::text_after_quote)
+        throw input_error(cell, R"( goes on after its closing quote; within quotes, write " as "")");
+      if (at_end_) throw input_error(cell, " has a quote that is never closed");
+      if (rest_.size() > longest_record)
+        throw input_error(cell, " makes the row longer than ", longest_record >> 20U, " MiB; is a quote not closed?");
+    }
+    return false;
+  }
+
+  void read_header() {
+    Strings names;
+    std::set<std::string> seen;
+    first_name_ = record_.fields().front();
+    for (std::size_t column = 0; column < record_.filled_size(); ++column) {
+      const std::string name = as_utf8(record_.fields()[column]);
+      if (name.find('\0') != std::string::npos) throw input_error(place(), ": the header is not text");
+      // As pandas names them.
+      if (!seen.insert(names.emplace_back(name.empty() ? cat("Unnamed: ", column) : name)).second)
+        throw input_error(place(), ": column ", column + 1, " is the second one named ", excerpt(name), "; rename one");
+    }
+    set_names(std::move(names));
+  }
+
+  // Files that were joined with cat have several.
+  [[nodiscard]] bool is_header_again() const {
+    const auto& fields = record_.fields();
+    return has_header() && fields.front() == first_name_ && record_.filled_size() == names().size() &&
+           names().size() > 1 && !parse_number(names().back()) &&
+           std::equal(names().begin() + 1, names().end(), fields.begin() + 1);
+  }
+
+  std::string file_;
+  TextSource source_;
+  Strings missing_;
+  Dialect dialect_;
+  std::string buffer_;
+  std::string_view rest_;  // of the buffer
+  bool at_end_ = false;    // of the source
+  Record record_;
+  std::string first_name_;
+  bool row_is_waiting_ = false;
+  std::int64_t line_ = 0;
+  std::int64_t next_line_ = 0;
+  std::int64_t blank_rows_ = 0;
+  std::int64_t repeated_headers_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Reader> open_csv(const fs::path& file, const ReadOptions& options) {
+  return std::make_unique<CsvReader>(file, options);
+}
+
+}  // namespace muster::tables

@@ -1,0 +1,73 @@
+#include "tables/records.hpp"
+
+namespace muster::tables {
+namespace {
+
+constexpr std::size_t none = std::string_view::npos;
+
+bool is_blank(char letter, char delimiter) { return (letter == ' ' || letter == '\t') && letter != delimiter; }
+
+std::size_t skip_blanks(std::string_view text, std::size_t at, char delimiter) {
+  while (at < text.size() && is_blank(text[at], delimiter)) ++at;
+  return at;
+}
+
+std::size_t end_of_field(std::string_view text, std::size_t at, char delimiter) {
+  while (at < text.size() && text[at] != delimiter && text[at] != '\n' && text[at] != '\r') ++at;
+  return at;
+}
+
+std::size_t closing_quote(std::string_view text, std::size_t open) {
+  std::size_t at = text.find('"', open + 1);
+  while (at != none && text.substr(at, 2) == "\"\"") at = text.find('"', at + 2);
+  return at;
+}
+
+std::string_view trimmed(std::string_view field) {
+  while (!field.empty() && is_blank(field.front(), 0)) field.remove_prefix(1);
+  while (!field.empty() && is_blank(field.back(), 0)) field.remove_suffix(1);
+  return field;
+}
+
+}  // namespace
+
+Record::Result Record::take(std::string_view& text, char delimiter, bool at_end) {
+  fields_.clear();
+  if (!unquoted_.empty()) unquoted_.clear();
+  lines_ = 1;
+  for (std::size_t at = 0;; ++at) {
+    const std::size_t begin = skip_blanks(text, at, delimiter);
+    const bool quoted = begin < text.size() && text[begin] == '"';
+    const std::size_t close = quoted ? closing_quote(text, begin) : begin;
+    if (close == none) return Result::needs_more;
+    at = end_of_field(text, close, delimiter);
+    // One more letter may turn " into "", or \r into \r\n.
+    if (at + 1 >= text.size() && !at_end) return Result::needs_more;
+    if (quoted && skip_blanks(text, close + 1, delimiter) != at) return Result::text_after_quote;
+    fields_.push_back(
+        trimmed(quoted ? unquote(text.substr(begin + 1, close - begin - 1)) : text.substr(begin, at - begin)));
+    if (at < text.size() && text[at] == delimiter) continue;
+    text.remove_prefix(std::min(text.size(), at + (text.substr(at, 2) == "\r\n" ? 2 : 1)));
+    return Result::whole;
+  }
+}
+
+// Every kind of line break becomes \n, so that a category is the same in a file from Windows.
+std::string_view Record::unquote(std::string_view inside) {
+  if (end_of_field(inside, 0, '"') == inside.size()) return inside;
+  std::string& text = unquoted_.emplace_back();
+  for (std::size_t at = 0; at < inside.size(); ++at) {
+    if (inside[at] == '"' || inside.substr(at, 2) == "\r\n") ++at;
+    text += inside[at] == '\r' ? '\n' : inside[at];
+    if (text.back() == '\n') ++lines_;
+  }
+  return text;
+}
+
+std::size_t Record::filled_size() const {
+  std::size_t size = fields_.size();
+  while (size > 0 && fields_[size - 1].empty()) --size;
+  return size;
+}
+
+}  // namespace muster::tables

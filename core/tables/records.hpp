@@ -1,0 +1,33 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+namespace muster::tables {
+
+/// One record of delimited text, quoted as RFC 4180 says. Blanks around a field are not part of it.
+class Record {
+ public:
+  enum class Result : std::uint8_t { whole, needs_more, text_after_quote };
+
+  /// Takes the first record off `text` if it is whole. With `at_end` it needs no line break, and then needs_more
+  /// means that a quote is never closed. The fields may point into `text`.
+  Result take(std::string_view& text, char delimiter, bool at_end);
+
+  /// After a failure, those before the one at fault.
+  [[nodiscard]] const std::vector<std::string_view>& fields() const { return fields_; }
+  /// The number of fields without the empty ones at the end.
+  [[nodiscard]] std::size_t filled_size() const;
+  /// More than one if it has quoted line breaks.
+  [[nodiscard]] int lines() const { return lines_; }
+
+ private:
+  std::string_view unquote(std::string_view inside);
+
+  std::vector<std::string_view> fields_;
+  std::deque<std::string> unquoted_;
+  int lines_ = 1;
+};
+
+}  // namespace muster::tables

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "train/column_fit.hpp"
+#include "train/dataset.hpp"
+
+namespace muster::train {
+
+/// Learns whether the label is a class or a quantity, and its classes or its scale.
+class LabelFit {
+ public:
+  LabelFit(ColumnFit column, Task task) : column_(std::move(column)), task_(task) {}
+
+  [[nodiscard]] const std::string& name() const { return column_.name(); }
+  /// NaN if the row has no label.
+  double read(tables::Reader& reader, int column);
+  void learn(double value) { column_.learn(value); }
+
+  /// Adds to `notes` what it decided, and why.
+  Column finish(Strings& notes);
+  /// A class's number, or a standardised quantity.
+  [[nodiscard]] float final(double value) const;
+
+ private:
+  [[nodiscard]] bool looks_like_classes() const;
+  Strings number_classes();
+
+  ColumnFit column_;
+  Task task_;
+  std::int64_t rows_ = 0;
+  bool all_whole_ = true;
+  boost::unordered_flat_map<double, float> classes_;  // each distinct value, until there are too many, and its number
+  Column fitted_;
+};
+
+}  // namespace muster::train

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+
+#include "muster/device.hpp"
+#include "tables/reader.hpp"
+#include "train/model.hpp"
+
+namespace muster::train {
+
+struct PredictOptions {
+  fs::path data;
+  Strings keep;  // columns to copy to the output
+  tables::ReadOptions reading;
+};
+
+using Print = std::function<void(std::string_view)>;
+
+/// Gives `print` a CSV, a batch at a time, and `note` what was detected in each file. Throws an input error.
+void predict(Device& device, const Model& model, PredictOptions options, const Print& print, const Print& note);
+
+}  // namespace muster::train

@@ -1,0 +1,387 @@
+"""`muster train` on tables, and `muster predict`."""
+
+import csv
+import gzip
+import io
+import json
+import random
+import signal
+import struct
+from pathlib import Path
+
+import pytest
+from harness import MUSTER, TORCH_PYTHON, Process, emulate, muster, run, succeeded
+
+HEADER = ["id", "size", "when", "colour", "label"]
+SMALL = ["--hidden", 16, "--batch-size", 32, "--epochs", 10, "--learning-rate", 0.01, "--device", "cpu"]
+
+
+def make_rows(count=600):
+    """The label depends on the size and the colour. Both have gaps."""
+    chance = random.Random(1)
+    for row in range(count):
+        size, colour = chance.gauss(50, 10), chance.choice(["red", "grün", 'dark, "blue"\nsky'])
+        label = "big" if size + 15 * (colour == "red") > 55 else "small"
+        yield [
+            f"u{row}",
+            "" if row % 29 == 0 else f"{size:.2f}",
+            str(1_700_000_000 + chance.randrange(50)),
+            "" if row % 31 == 0 else colour,
+            label,
+        ]
+
+
+ROWS = list(make_rows())
+
+
+def as_text(rows=ROWS, header=HEADER, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **{"lineterminator": "\n", **dialect}).writerows([header, *rows] if header else rows)
+    return text.getvalue()
+
+
+def train(content, *options, name="t.csv", output="out"):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return muster("train", "--data", name, *SMALL, "--output", output, *options)
+
+
+def model(folder="out"):
+    return Path(folder, "model.safetensors").read_bytes()
+
+
+def preprocessing(folder="out"):
+    data = model(folder)
+    return json.loads(json.loads(data[8 : 8 + struct.unpack("<Q", data[:8])[0]])["__metadata__"]["preprocessing"])
+
+
+def metrics(folder="out"):
+    return json.loads(Path(folder, "metrics.json").read_text())
+
+
+def predictions(*options):
+    return list(
+        csv.DictReader(io.StringIO(succeeded(muster("predict", "--model", "out", "--device", "cpu", *options))))
+    )
+
+
+def test_what_was_decided_is_stated():
+    output = succeeded(train(as_text()))
+    for words in [
+        "classification of 'label' into 2 classes",
+        "numbers: 'size', 'when'",
+        "categories: 'id' (0), 'colour' (4)",
+        "mean in: 'size'",
+        "540 training rows, 60 held out",
+    ]:
+        assert words in output
+    assert metrics()["accuracy"] > 0.9
+
+
+def replaced(old, new):
+    return [[new if cell == old else cell for cell in row] for row in ROWS]
+
+
+COMMAS = [[cell.replace(".", ",") for cell in row] for row in ROWS]
+
+
+@pytest.mark.parametrize(
+    ("content", "stated"),
+    [
+        (as_text(COMMAS, delimiter=";"), "semicolons, decimal commas"),
+        (as_text(COMMAS), "commas, decimal commas"),
+        (as_text(delimiter="\t").encode("utf-16"), "tabs, UTF-16"),
+        (as_text().encode("utf-16-be"), "UTF-16"),
+        (as_text().encode("utf-8-sig"), ""),
+        (as_text().encode("cp1252"), ""),
+        (gzip.compress(as_text().encode()), ""),
+        (as_text().replace("\n", "\r\n"), ""),
+        (as_text().replace("\n", "\r"), ""),
+        (as_text(quoting=csv.QUOTE_ALL, delimiter="|").rstrip(), "'|'"),
+        (as_text([*ROWS[:5], [], [""] * 5, *ROWS[5:], []]), "skipped 3 blank rows"),
+        ('Sales, "all" regions\n\nlabel,big\n' + as_text(), "from line 4"),
+        ("Export;;;;\n" + as_text(delimiter=";"), "from line 2"),
+        ("sep=;\n" + as_text(delimiter=";"), "from line 2"),
+        (as_text([[*row, ""] for row in ROWS], [*HEADER, ""]), ""),
+        (as_text([[at, *row] for at, row in enumerate(ROWS)], ["", *HEADER]), "dropped the first column"),
+        (as_text([*ROWS[:9], HEADER, *ROWS[9:]]), "skipped 1 repeated header"),
+        (as_text([*ROWS, ["Total", "9", "9", "", ""]]), "skipped 1 row without a label, the first at t.csv:"),
+        (as_text([[f" {cell} " for cell in row] for row in ROWS]), ""),
+        (as_text([[a, b, f"{int(c):,}", d, e] for a, b, c, d, e in ROWS]), ""),
+        *[(as_text(replaced("", gap)), "") for gap in ("NA", "n/a", "NaN", "null", "#N/A", "?", "-")],
+    ],
+    ids=range(27),
+)
+def test_files_as_people_save_them(content, stated):
+    succeeded(train(as_text(), output="clean"))
+    assert stated in succeeded(train(content, "--label", "LABEL"))
+    assert model() == model("clean")
+
+
+def test_a_folder_a_wildcard_and_a_platforms_input():
+    succeeded(train(as_text(), output="clean"))
+    Path("parts").mkdir()
+    Path("parts/_SUCCESS").touch()
+    Path("parts/a.csv").write_text(as_text(ROWS[:100]))
+    Path("parts/b.tsv.gz").write_bytes(
+        gzip.compress(as_text([row[::-1] for row in ROWS[100:]], HEADER[::-1], delimiter="\t").encode())
+    )
+    azure = {"AZUREML_RUN_ID": "r", "AZURE_ML_INPUT_sales": "parts"}
+    vertex = {"AIP_USE_CUSTOM_CONTAINER": "true", "AIP_TRAINING_DATA_URI": "parts/*.*"}
+    for at, (words, env) in enumerate(
+        [(["--data", "parts"], {}), (["--data", "sales"], azure), ([], azure), ([], vertex)]
+    ):
+        succeeded(muster("train", *words, *SMALL, "--output", at, env=env))
+        assert model(str(at)) == model("clean")
+
+
+def with_row(row, at=2):
+    return as_text([*ROWS[:at], row, *ROWS[at:]]).replace("\nsky", " sky")
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (
+            with_row(["x", "12 kg", "1", "red", "big"]),
+            "t.csv:4: column 2 ('size') has '12 kg', but the column holds numbers",
+        ),
+        (
+            as_text([*make_rows(1500), ["x", "inf", "1", "red", "big"]]).replace("\nsky", ""),
+            "t.csv:1502: column 2 ('size') has 'inf'",
+        ),
+        (with_row(["x", "1"]), "t.csv:4: column 3 is missing"),
+        (with_row(["x", "1", "1", "red", "big", "more"]), "t.csv:4: column 6 is one too many"),
+        ('a,label\n1,x\n2,"y\n3,x\n', "t.csv:3: column 2 has a quote that is never closed"),
+        ('a,label\n1,"x\ny"\n2,"y"z\n', "t.csv:4: column 2 goes on after its closing quote"),
+        (
+            "a;label\n1,234;x\n2,500;y\n",
+            "t.csv:2: column 1 has '1,234', whose mark could be for decimals or for thousands",
+        ),
+        ("a,b;c\n1,2;3\n", "could be separated by commas or by semicolons"),
+        ("a,a,label\n1,2,3\n", "column 2 is the second one named 'a'"),
+        ("5.1,3.5,0\n4.9,3.0,1\n", "pass --no-header"),
+        ("a,b\n1,2\n", "no column 'label' for the label (name it with --label); the columns are 'a', 'b'"),
+        ("a,label\n", "no row with a label"),
+        ("a,label\n" + "1,x\n" * 20, "at least two classes"),
+        ("", "no whole line"),
+        (b"PK\3\4....", "a spreadsheet"),
+        (gzip.compress(as_text().encode())[:-20], "is truncated"),
+    ],
+    ids=range(16),
+)
+def test_what_is_broken_or_ambiguous_is_named(content, words):
+    done = train(content, "--procs-per-node", 2)
+    assert done.returncode == 78
+    assert words in done.stderr.splitlines()[-1]
+
+
+def test_options_override_the_detection():
+    text = "a b c\n" + "".join(f"{n},500 -999 {n % 2}\n{n},250 {n} {n % 2}\n" for n in range(1, 21))
+    options = ["--delimiter", " ", "--decimal", ",", "--skip-rows", 1, "--no-header", "--missing=-999"]
+    succeeded(train(text, *options, "--validation", "t.csv"))
+    assert [column["mean"] for column in preprocessing()["columns"]] == [10.875, 10.5]
+
+
+def test_the_encoding_is_fitted_on_the_training_rows_and_alike_on_all_ranks():
+    Path("v.csv").write_text(as_text([["v", "1e6", "0", "mauve", "big"]] * 9))
+    succeeded(train(as_text(), "--validation", "v.csv", "--drop", "ID", "--max-categories", 2))
+    size, when, colour = preprocessing()["columns"]
+    sizes = [float(row[1]) for row in ROWS if row[1]]
+    assert size["mean"] == pytest.approx(sum(sizes) / len(sizes))
+    assert 14 < when["deviation"] < 15 and len(colour["categories"]) == 2
+    succeeded(
+        emulate(
+            "vertex",
+            "train",
+            "--data",
+            "t.csv",
+            "--validation",
+            "v.csv",
+            "--drop",
+            "id",
+            "--max-categories",
+            2,
+            *SMALL,
+            "--output",
+            "three",
+            nodes=3,
+        )
+    )
+    assert preprocessing("three") == preprocessing()
+    assert metrics("three")["loss"] == pytest.approx(metrics()["loss"], rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("label", "options", "stated"),
+    [
+        (lambda n: n % 3 * 7, [], "into 3 classes"),
+        (lambda n: f"{n % 300}.0", [], "into 300 classes"),
+        (lambda n: n % 50 + 18, [], "regression"),
+        (lambda n: n % 3 / 2, [], "regression"),
+        (lambda n: n % 3, ["--task", "regression"], "regression"),
+        (lambda n: n % 50 + 18, ["--task", "classification"], "into 50 classes"),
+        (lambda n: ["+", "-", "None"][n % 3], [], "into 3 classes"),
+    ],
+)
+def test_the_task(label, options, stated):
+    assert stated in succeeded(
+        train(as_text([[n, label(n)] for n in range(1800)], ["x", "target"]), *options, "--epochs", 1)
+    )
+
+
+IN_PYTORCH = """
+import csv, json, torch, safetensors, safetensors.torch
+metadata = safetensors.safe_open("out/model.safetensors", "pt").metadata()
+widths, encoding = json.loads(metadata["widths"]), json.loads(metadata["preprocessing"])
+model = torch.nn.Sequential(torch.nn.Linear(*widths[:2]), torch.nn.ReLU(), torch.nn.Linear(*widths[1:]))
+model.load_state_dict(safetensors.torch.load_file("out/model.safetensors"))
+def inputs(cell, column):
+    if "categories" in column:
+        return [cell == name for name in column["categories"]] + [cell not in column["categories"]]
+    return [(float(cell) - column["mean"]) / column["deviation"] if cell else 0]
+rows = csv.DictReader(open("new.csv", encoding="utf-8"))
+outputs = model(torch.tensor([[x for c in encoding["columns"] for x in inputs(row[c["name"]], c)] for row in rows]))
+print(json.dumps((outputs.softmax(1)[:, 0] if "classes" in encoding else outputs[:, 0]).tolist()))
+"""
+
+
+@pytest.mark.parametrize(("label", "column"), [("label", "probability_big"), ("size", "prediction")])
+def test_pytorch_gives_the_same_outputs(label, column):
+    succeeded(train(as_text(), "--label", label))
+    rows = [*make_rows(2100), ["new", "50", "1700000000", "mauve", ""]]
+    Path("new.csv").write_text(as_text([[*row[::-1], "x"] for row in rows], [*HEADER[::-1], "extra"]))
+    ours = predictions("--data", "new.csv", "--keep", "id")
+    assert [row["id"] for row in ours] == [row[0] for row in rows]
+    assert [float(row[column]) for row in ours] == pytest.approx(
+        json.loads(succeeded(run([TORCH_PYTHON, "-c", IN_PYTORCH]))), rel=1e-4, abs=1e-6
+    )
+    if label == "size":
+        assert 4 < metrics()["rmse"] < 8 and "accuracy" not in metrics()
+    else:
+        assert sum(ours[at]["prediction"] == rows[at][4] for at in range(2100)) > 0.9 * 2100
+
+
+def test_predictions_are_text_in_a_spreadsheet():
+    succeeded(train(as_text([[n % 2, ["=1+1", 'a,"b"'][n % 2]] for n in range(200)], ["x", "label"])))
+    assert [row["prediction"] for row in predictions("--data", "t.csv")[:2]] == ["'=1+1", 'a,"b"']
+
+
+def test_predict_names_what_is_wrong():
+    succeeded(train(as_text()))
+    Path("less.csv").write_text("id,size\na,1\n")
+    done = muster("predict", "--model", "out", "--data", "less.csv")
+    assert (done.returncode, done.stdout, "no column 'when' for the model" in done.stderr) == (78, "", True)
+    Path("cut").write_bytes(model()[:-9])
+    Path("newer").write_bytes(model().replace(b'"format_version":"1"', b'"format_version":"9"'))
+    for name, words in {
+        "cut": "no range",
+        "newer": "format version is '9'",
+        "t.csv": "cut short",
+        "absent": "No such",
+    }.items():
+        done = muster("predict", "--model", name, "--data", "t.csv")
+        assert (done.returncode, words in done.stderr) == (78, True)
+
+
+def test_predict_streams():
+    succeeded(train(as_text()))
+    job = Process([MUSTER, "predict", "--model", "out", "--data", "/dev/stdin", "--device", "cpu"])
+    job.popen.stdin.write(as_text(list(make_rows(60_000))).encode())
+    job.wait_for("\nsmall,")
+    job.popen.stdin.close()
+    assert (job.wait(), job.output.count("\n")) == (0, 60_002)
+
+
+def test_numpy_arrays_in_every_layout():
+    script = """
+import numpy as np
+x = np.random.default_rng(1).integers(0, 100, (500, 3))
+table = np.c_[x, x[:, 0] > x[:, 1]]
+arrays = {"a": table, "b": table.astype(">f4"), "c": np.asfortranarray(table, "u1"), "x": x, "cube": x[None]}
+for name, array in arrays.items():
+    np.save(name, array)
+np.savetxt("d.csv", table, delimiter=",")"""
+    succeeded(run([TORCH_PYTHON, "-c", script]))
+    for name in ("a.npy", "b.npy", "c.npy", "d.csv"):
+        succeeded(
+            muster("train", "--data", name, "--no-header", *SMALL, "--output", "out" if name == "a.npy" else name[0])
+        )
+    assert model() == model("b") == model("c") == model("d")
+    assert metrics()["accuracy"] > 0.9
+    assert predictions("--data", "x.npy") == predictions("--data", "a.npy")
+    assert "3 dimensions; expected 2" in muster("train", "--data", "cube.npy").stderr
+
+
+def test_early_stopping_keeps_the_best_epoch_also_across_a_checkpoint():
+    chance = random.Random(1)
+    Path("t.csv").write_text(
+        as_text(
+            [[*(chance.random() for _ in range(20)), n % 2] for n in range(2000)], [*"abcdefghijklmnopqrst", "label"]
+        )
+    )
+    words = [
+        MUSTER,
+        "train",
+        "--data",
+        "t.csv",
+        "--hidden",
+        "512,512",
+        "--epochs",
+        500,
+        "--patience",
+        40,
+        "--schedule",
+        "cosine",
+    ]
+    words += [
+        "--warmup-steps",
+        20,
+        "--optimizer",
+        "sgd",
+        "--learning-rate",
+        0.1,
+        "--procs-per-node",
+        2,
+        "--device",
+        "cpu",
+    ]
+    output = succeeded(run([*words, "--output", "whole"]))
+    losses = [
+        float(line.split("held-out loss ")[1].split()[0]) for line in output.splitlines() if "held-out loss " in line
+    ]
+    assert f"stopping early; keeping epoch {len(losses) - 40}," in output
+    assert metrics("whole")["loss"] == pytest.approx(min(losses), abs=1e-4)
+    job = Process([*words, "--output", "out"]).wait_for(f"epoch {len(losses) - 35}/")
+    job.signal(signal.SIGTERM)
+    assert job.wait() == 143
+    assert "resuming" in succeeded(run([*words, "--output", "out"]))
+    assert model() == model("whole")
+
+
+def test_a_rank_keeps_only_its_share():
+    Path("t.csv").write_text(
+        ",".join(map(str, range(99))) + ",label\n" + ("1," * 99 + "a\n" + "2," * 99 + "b\n") * 250_000
+    )
+
+    def peak_mb(ranks):
+        words = [
+            MUSTER,
+            "train",
+            "--data",
+            "t.csv",
+            "--hidden",
+            "",
+            "--epochs",
+            1,
+            "--batch-size",
+            4096,
+            "--device",
+            "cpu",
+        ]
+        script = (
+            "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); print(r.getrusage(-1)[2])"
+        )
+        output = succeeded(muster("run", "--procs-per-node", ranks, "python3", "-c", script, *words))
+        return max(int(line.split()[-1]) for line in output.splitlines() if line.split()[-1].isdigit()) / 1000
+
+    assert peak_mb(4) < 0.5 * peak_mb(1) < 150  # The table is 200 MB as floats.
