@@ -1,5 +1,6 @@
 # Everything that a user runs: the program and the libraries that it loads.
-add_custom_target(product)
+add_custom_target(muster_runtime)
+include(${CMAKE_CURRENT_LIST_DIR}/muster_add_plugin.cmake)
 
 # A folder of core/ as a static library. Its headers are visible only to the targets that list it under USES,
 # and it can list only those defined before it, so a cycle between folders fails the build.
@@ -20,24 +21,11 @@ function(muster_add_component name)
   endforeach()
 endfunction()
 
-# A library that is loaded at run time from lib/muster/FILE.so, and exports ENTRY alone.
+# A library that is loaded at run time from lib/muster/FILE.so.
 function(muster_add_module target file entry)
-  add_library(${target} MODULE ${ARGN})
-  # Hidden visibility alone would still let the standard library's instantiations out.
-  set(exports ${CMAKE_CURRENT_BINARY_DIR}/${target}.map)
-  file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: ${entry}; local: *; };\n")
-  target_link_options(${target} PRIVATE LINKER:--version-script=${exports})
-  if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize")  # clang leaves the sanitizers' symbols to the program.
-    target_link_options(${target} PRIVATE LINKER:-z,defs)
-  endif()
-  target_link_libraries(${target} PRIVATE muster_headers)
-  add_dependencies(product ${target})
   cmake_path(GET file PARENT_PATH folder)
   cmake_path(GET file FILENAME name)
-  set_target_properties(${target} PROPERTIES
-    PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/muster/${folder})
-endfunction()
-
-function(muster_add_plugin name)
-  muster_add_module(muster_plugin_${name} plugins/${name} muster_plugin_v1 ${ARGN})
+  _muster_add_loadable(${target} ${PROJECT_BINARY_DIR}/lib/muster/${folder} ${name} ${entry} ${ARGN})
+  add_dependencies(muster_runtime ${target})
+  install(TARGETS ${target} LIBRARY DESTINATION lib/muster/${folder})
 endfunction()

@@ -1,5 +1,8 @@
 add_library(muster_headers INTERFACE)
-target_include_directories(muster_headers INTERFACE include)
+add_library(muster::headers ALIAS muster_headers)
+target_include_directories(muster_headers INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+set_target_properties(muster_headers PROPERTIES EXPORT_NAME headers)
 
 muster_add_component(base
   SOURCES environment.cpp files.cpp format.cpp library.cpp parse_json.cpp secrets.cpp words.cpp
@@ -30,7 +33,8 @@ muster_add_component(frameworks
 muster_add_component(mpi_host SOURCES mpi_world.cpp pmi1_server.cpp pmix_server.cpp USES topology io)
 muster_add_module(muster_pmix_host pmix_host muster_pmix_v1 mpi_host/pmix_module.cpp)
 target_include_directories(muster_pmix_host PRIVATE ${PROJECT_BINARY_DIR}/views/mpi_host)
-target_link_libraries(muster_pmix_host PRIVATE PkgConfig::PMIX)
+target_include_directories(muster_pmix_host SYSTEM PRIVATE ${PMIX_INCLUDE_DIR})
+target_link_libraries(muster_pmix_host PRIVATE ${PMIX_LIBRARY})
 
 muster_add_component(diagnose
   SOURCES check_cuda.cpp check_horovod.cpp check_libraries.cpp check_machine.cpp checkup.cpp known_errors.cpp
@@ -43,8 +47,7 @@ muster_add_component(report
   USES topology io
   LINKS Boost::headers)
 # Their headers alone: spdlog's targets would link the shared libfmt, and libcurl is loaded when first wanted.
-target_include_directories(muster_report SYSTEM PRIVATE ${CURL_INCLUDE_DIR}
-  $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
+target_include_directories(muster_report SYSTEM PRIVATE ${CURL_INCLUDE_DIR} ${SPDLOG_INCLUDE_DIR})
 target_compile_definitions(muster_report PRIVATE FMT_HEADER_ONLY)
 
 muster_add_component(job
@@ -69,19 +72,32 @@ muster_add_component(train
 
 muster_add_component(emulator
   SOURCES cluster.cpp emulation.cpp isolation.cpp job_file.cpp namespaces.cpp rehearsal.cpp search.cpp
-          tracking_server.cpp yaml.cpp
+          tracking_server.cpp verify.cpp yaml.cpp
   USES platform process frameworks report
   LINKS ${YAML_LIBRARY})
 target_include_directories(muster_emulator SYSTEM PRIVATE ${YAML_INCLUDE_DIR})
 
 muster_add_component(cli
-  SOURCES bench.cpp check.cpp commands.cpp data_options.cpp doctor.cpp emulate.cpp inspect.cpp options.cpp plugins.cpp
-          predict.cpp run.cpp shared_options.cpp train.cpp
+  SOURCES bench.cpp check.cpp commands.cpp data_options.cpp doctor.cpp emulate.cpp help.cpp inspect.cpp
+          job_options.cpp options.cpp platform_options.cpp plugins.cpp predict.cpp run.cpp train.cpp
   USES job train emulator
   LINKS Boost::program_options)
+
+
 
 
 add_executable(muster cli/main.cpp)
 target_link_libraries(muster PRIVATE muster_cli)
 set_target_properties(muster PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_dependencies(product muster)
+add_dependencies(muster_runtime muster)
+
+# The embedding library. It is shared, so that its Boost and RapidJSON cannot clash with a program's own.
+add_library(muster_library SHARED embed/embed.cpp $<TARGET_OBJECTS:muster_worker>)
+add_library(muster::muster ALIAS muster_library)
+target_link_libraries(muster_library PUBLIC muster_headers PRIVATE muster_cli)
+target_compile_features(muster_library PUBLIC cxx_std_20)
+target_link_options(muster_library PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/embed/exports.map)
+set_target_properties(muster_library muster_worker PROPERTIES CXX_VISIBILITY_PRESET default)
+set_target_properties(muster_library PROPERTIES
+  OUTPUT_NAME muster EXPORT_NAME muster SOVERSION ${PROJECT_VERSION_MAJOR} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+add_dependencies(muster_library muster_runtime)

@@ -1,5 +1,8 @@
 add_library(muster_kernel_headers INTERFACE)
 target_include_directories(muster_kernel_headers INTERFACE .)
+if(NOT MUSTER_BACKENDS)
+  return()
+endif()
 
 muster_add_module(muster_backend_cpu backends/cpu muster_backend_v1 cpu/cpu_backend.cpp cpu/loops.cpp cpu/mpi_collectives.cpp)
 target_link_libraries(muster_backend_cpu PRIVATE muster_kernel_headers PkgConfig::OPENMPI OpenMP::OpenMP_CXX ${DNNL_LIBRARY})

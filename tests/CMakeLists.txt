@@ -7,13 +7,14 @@ function(muster_add_unit_tests name)
   target_link_libraries(${name} PRIVATE muster_cli GTest::gmock GTest::gtest_main rapidcheck)
   target_compile_options(${name} PRIVATE -O1)
   target_compile_definitions(${name} PRIVATE MUSTER_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-  add_dependencies(${name} product)
+  add_dependencies(${name} muster_runtime)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES ENVIRONMENT RC_PARAMS=seed=1 TIMEOUT 600)
 endfunction()
 
 muster_add_unit_tests(unit_tests
   unit/formats_test.cpp unit/job_files_test.cpp unit/plugins_test.cpp unit/process_test.cpp unit/protocol_test.cpp
-  unit/simulation.cpp unit/tables_test.cpp unit/training_test.cpp)
+  unit/simulation.cpp unit/tables_test.cpp unit/training_test.cpp ../plugins/slurm/node_lists.cpp)
+target_include_directories(unit_tests PRIVATE ../plugins)
 # By themselves, since they also travel in the GPU bundle.
 muster_add_unit_tests(kernel_tests unit/kernels_test.cpp)
 
@@ -26,9 +27,11 @@ if(MUSTER_HAS_CUDA)
   add_dependencies(kernel_tests cuda_stand_in)
 endif()
 
-# The benchmark builds these for its own machine. Here they are only compiled, so that they are linted and cannot rot.
-add_library(bench_programs OBJECT ../bench/mpi_allreduce.c ../bench/peak.c)
-target_link_libraries(bench_programs PRIVATE PkgConfig::OPENMPI)
+# These are built outside the tree. Here they are only compiled, so that they are linted.
+add_library(outside_programs OBJECT
+  ../bench/mpi_allreduce.c ../bench/peak.c ../examples/embed/main.cpp ../examples/plugins/acme.cpp
+  ../examples/plugins/indexed_job.c)
+target_link_libraries(outside_programs PRIVATE muster_headers PkgConfig::OPENMPI)
 
 # Programs and plugins for the tests in e2e/.
 add_executable(mpi_world programs/mpi_world.c)
@@ -37,9 +40,17 @@ target_link_libraries(mpi_world PRIVATE PkgConfig::OPENMPI)
 add_executable(training_probe programs/training_probe.cpp)
 target_link_libraries(training_probe PRIVATE muster_train)
 
+add_executable(embedder programs/embedder.cpp)
+target_link_libraries(embedder PRIVATE muster::muster)
+
+# The header in data/abi_v1 is never edited.
+add_library(first_abi_plugin MODULE programs/test_plugin.c)
+target_include_directories(first_abi_plugin PRIVATE data/abi_v1)
+set_target_properties(first_abi_plugin PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY plugins/FIRST_ABI)
+
 add_library(bucket_mount MODULE programs/bucket_mount.c)
 
-foreach(flaw NONE OTHER_ABI SHORT_TABLE MISSING_SYMBOL IMPOSSIBLE_JOB)
+foreach(flaw NONE OTHER_ABI SHORT_TABLE MISSING_SYMBOL IMPOSSIBLE_JOB CRASH HANG GREEDY WRONG_INDEX TWO_LEADERS)
   add_library(plugin_${flaw} MODULE programs/test_plugin.c)
   target_compile_definitions(plugin_${flaw} PRIVATE FLAW_${flaw})
   target_link_libraries(plugin_${flaw} PRIVATE muster_headers)

@@ -1,6 +1,9 @@
 import contextlib
+import functools
 import os
 import random
+import re
+import shutil
 import signal
 import struct
 import tempfile
@@ -22,6 +25,31 @@ def _own_folder_and_processes(tmp_path, monkeypatch):
             popen = harness.started.pop()
             popen.stdin.close()
             popen.wait(harness.DEADLINE)
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    """The prefix of a `cmake --install` that has been moved since."""
+    folder = tmp_path_factory.mktemp("installed")
+    harness.succeeded(harness.run(["cmake", "--install", harness.BUILD, "--prefix", folder / "first"]))
+    return (folder / "first").rename(folder / "moved here")
+
+
+@pytest.fixture(scope="session")
+def build_example(installed, tmp_path_factory):
+    """Builds a copy of a folder of examples/ against the installed package, and returns its build folder."""
+    # A library with sanitizers links only to programs that have them.
+    flags = re.search(r"^CMAKE_CXX_FLAGS_RELEASE:\w+=(.*)", (harness.BUILD / "CMakeCache.txt").read_text(), re.M)[1]
+
+    @functools.cache
+    def build(name):
+        source = shutil.copytree(harness.ROOT / "examples" / name, tmp_path_factory.mktemp(name) / "source")
+        settings = [f"-DCMAKE_PREFIX_PATH={installed}", f"-DCMAKE_CXX_FLAGS={flags}"]
+        harness.succeeded(harness.run(["cmake", "-S", source, "-B", source / "build", *settings]))
+        harness.succeeded(harness.run(["cmake", "--build", source / "build"]))
+        return source / "build"
+
+    return build
 
 
 @pytest.fixture

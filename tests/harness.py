@@ -18,6 +18,7 @@ TORCH_PYTHON = str(CACHE / "torch" / "bin" / "python")
 MPI_WORLD = str(BUILD / "tests" / "mpi_world")
 JOBS = ROOT / "tests" / "data" / "jobs"
 FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
+PLATFORMS = ["vertex", "aiplatform", "azureml", "sagemaker", "slurm", "kubeflow", "local"]
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "oob_tcp_if_include", "lo"]
 DEADLINE = int(os.environ.get("MUSTER_TEST_DEADLINE", "180"))
 
@@ -63,8 +64,26 @@ def succeeded(done):
     return done.stdout
 
 
+def inspect(env, *words):
+    return json.loads(succeeded(muster("inspect", "--json", *words, env=env)))
+
+
 def results(output):
     return [json.loads(text) for text in re.findall(r"RESULT (\{.*\})$", output, re.MULTILINE)]
+
+
+def sagemaker(resources=None, hyperparameters=None, channels=None):
+    """Writes what SageMaker puts in /opt/ml into ./ml, and returns the variables of that job."""
+    for folder in ("input/config", "input/data", "output"):
+        Path("ml", folder).mkdir(parents=True)
+    files = {
+        "resourceconfig": resources or {"hosts": ["algo-1"], "current_host": "algo-1"},
+        "hyperparameters": hyperparameters or {},
+        "inputdataconfig": channels or {},
+    }
+    for name, content in files.items():
+        Path(f"ml/input/config/{name}.json").write_text(json.dumps(content))
+    return {"SAGEMAKER_BASE_DIR": str(Path("ml").resolve()), "TRAINING_JOB_NAME": "job"}
 
 
 def with_cgroup(files):

@@ -5,12 +5,15 @@ cache=${MUSTER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/muster}
 export MUSTER_CACHE=$cache
 python_tools=$cache/tools/bin
 
+# Debian 12's default Boost is too old.
+boost=
+if grep -qs bookworm /etc/os-release; then boost=1.81; fi
 build_packages=(
-  g++ cmake ninja-build ccache pkg-config
-  libboost1.81-dev libboost-program-options1.81-dev rapidjson-dev libspdlog-dev libsodium-dev zlib1g-dev
-  libyaml-dev libcurl4-openssl-dev
-  libpmix-dev libopenmpi-dev openmpi-bin libdnnl-dev libgtest-dev libgmock-dev librapidcheck-dev
+  g++ cmake ninja-build pkg-config "libboost$boost-dev" "libboost-program-options$boost-dev"
+  rapidjson-dev libspdlog-dev libsodium-dev zlib1g-dev libyaml-dev libcurl4-openssl-dev
+  libpmix-dev libopenmpi-dev libdnnl-dev
 )
+test_packages=(ccache openmpi-bin libgtest-dev libgmock-dev librapidcheck-dev)
 
 need_packages() {
   local missing=() package as_root=()
@@ -58,11 +61,12 @@ need_environment() {
     micromamba create --quiet --yes --prefix "$folder" --channel conda-forge --file "$list"
     # conda-forge builds DeepSpeed for CUDA only.
     [[ $1 != libraries ]] || DS_ACCELERATOR=cpu "$folder/bin/pip" install --quiet deepspeed==0.17.6
-  [[ $1 != broken-horovod ]] || cp -r "$cache"/horovod/lib/python3.9/site-packages/horovod* "$folder/lib/python3.9/site-packages"
+  
+    [[ $1 != broken-horovod ]] || cp -r "$cache"/horovod/lib/python3.9/site-packages/horovod* "$folder/lib/python3.9/site-packages"
   elif [[ $1 == torch ]]; then
     install_torch_by_pip "$folder"
   else
-    echo "dev: the frameworks come from conda-forge; install micromamba first" >&2
+    echo "dev: the $1 environment comes from conda-forge; install micromamba first" >&2
     return 1
   fi
   cp "$list" "$folder/made-from.txt"

@@ -1,6 +1,8 @@
 #include "base/library.hpp"
 
+#include <dlfcn.h>
 #include <elf.h>
+#include <link.h>
 
 #include <boost/dll/shared_library.hpp>
 #include <fstream>
@@ -10,11 +12,18 @@
 namespace muster {
 namespace {
 
+// Zeros if the file is too short.
+template <class T>
+T read_at(std::ifstream& file, std::uint64_t offset) {
+  T value{};
+  return file.seekg(static_cast<std::streamoff>(offset)).read(reinterpret_cast<char*>(&value), sizeof value) ? value
+                                                                                                             : T{};
+}
+
 // The loader maps a truncated library without looking at its size, and then dies of SIGBUS.
 void refuse_if_truncated(const fs::path& library) {
-  Elf64_Ehdr header{};
   std::ifstream file(library, std::ios::binary);
-  if (!file.read(reinterpret_cast<char*>(&header), sizeof header)) return;
+  const auto header = read_at<Elf64_Ehdr>(file, 0);
   if (!std::string_view(reinterpret_cast<const char*>(header.e_ident), EI_NIDENT).starts_with(ELFMAG "\2")) return;
   const auto needed = header.e_shoff + std::uint64_t{header.e_shnum} * header.e_shentsize;
   if (const auto size = fs::file_size(library); size < needed) {
@@ -26,7 +35,35 @@ void refuse_if_truncated(const fs::path& library) {
 
 fs::path own_executable() { return fs::read_symlink("/proc/self/exe"); }
 
-fs::path library_folder() { return own_executable().parent_path().parent_path() / "lib" / "muster"; }
+fs::path install_prefix() {
+  static const fs::path prefix = [] {
+    Dl_info info{};
+    link_map* file = nullptr;
+    ::dladdr1(&prefix, &info, reinterpret_cast<void**>(&file), RTLD_DL_LINKMAP);
+    const bool in_program = file == nullptr || *file->l_name == '\0';
+    return (in_program ? own_executable() : fs::canonical(file->l_name)).parent_path().parent_path();
+  }();
+  return prefix;
+}
+
+Strings exported_symbols(const fs::path& library) {
+  std::ifstream file(library, std::ios::binary);
+  const auto header = read_at<Elf64_Ehdr>(file, 0);
+  const auto section = [&](std::uint64_t index) {
+    return read_at<Elf64_Shdr>(file, header.e_shoff + index * header.e_shentsize);
+  };
+  Strings names;
+  for (std::uint64_t index = 0; index < header.e_shnum; ++index) {
+    const Elf64_Shdr symbols = section(index);
+    for (std::uint64_t at = 0; file && symbols.sh_type == SHT_DYNSYM && at < symbols.sh_size; at += sizeof(Elf64_Sym)) {
+      const auto symbol = read_at<Elf64_Sym>(file, symbols.sh_offset + at);
+      if (symbol.st_shndx == SHN_UNDEF || ELF64_ST_BIND(symbol.st_info) == STB_LOCAL) continue;
+      std::getline(file.seekg(static_cast<std::streamoff>(section(symbols.sh_link).sh_offset + symbol.st_name)),
+                   names.emplace_back(), '\0');
+    }
+  }
+  return names;
+}
 
 void* load_symbol(const fs::path& library, const std::string& symbol) {
   namespace dll = boost::dll;

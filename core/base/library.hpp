@@ -2,14 +2,19 @@
 #pragma once
 
 #include "base/files.hpp"
+#include "muster/text.hpp"
 
 namespace muster {
 
 /// The running program.
 fs::path own_executable();
 
-/// lib/muster of the tree that this program is in. The working directory plays no part.
-fs::path library_folder();
+/// The folder above the bin/muster or lib/libmuster.so that this code is in. The working directory plays no part.
+fs::path install_prefix();
+inline fs::path library_folder() { return install_prefix() / "lib" / "muster"; }
+
+/// The names that a library defines for others. It is read, not loaded.
+Strings exported_symbols(const fs::path& library);
 
 /// Loads a library eagerly, locally and for good, and returns the address of `symbol`, or null if it has none.
 /// Throws an input error with the loader's reason.

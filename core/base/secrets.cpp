@@ -33,9 +33,11 @@ bool Redactor::names_a_secret(std::string_view name) {
                              [&](const std::string& word) { return last.ends_with(word); });
 }
 
-Redactor::Redactor(const Environment& env) {
-  for (const auto& [name, value] : env) {
-    if (value.size() >= shortest_secret && names_a_secret(name)) secrets_.push_back(value);
+Redactor::Redactor(const Environment& env, const StringMap& parameters) {
+  for (const StringMap* values : {&env, &parameters}) {
+    for (const auto& [name, value] : *values) {
+      if (value.size() >= shortest_secret && names_a_secret(name)) secrets_.push_back(value);
+    }
   }
   // Longest first, since one may contain another.
   std::ranges::sort(secrets_, std::greater{}, &std::string::size);

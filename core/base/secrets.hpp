@@ -7,7 +7,8 @@ namespace muster {
 /// Hides an environment's secrets in text that Muster is about to print.
 class Redactor {
  public:
-  explicit Redactor(const Environment& env);
+  /// A job's `parameters` may hold secrets too.
+  explicit Redactor(const Environment& env, const StringMap& parameters = {});
 
   /// `text` without the values of secret variables, and without the signatures and passwords of URLs.
   [[nodiscard]] std::string operator()(std::string text) const;

@@ -2,7 +2,7 @@
 #include "base/format.hpp"
 #include "cli/commands.hpp"
 #include "cli/data_options.hpp"
-#include "cli/shared_options.hpp"
+#include "cli/job_options.hpp"
 #include "muster/json.hpp"
 
 namespace muster::cli {

@@ -1,7 +1,7 @@
 #include "base/format.hpp"
 #include "base/secrets.hpp"
 #include "cli/commands.hpp"
-#include "cli/shared_options.hpp"
+#include "cli/platform_options.hpp"
 #include "emulator/job_file.hpp"
 
 namespace muster::cli {

@@ -3,7 +3,7 @@
 #include <cstdio>
 
 #include "base/fd.hpp"
-#include "base/format.hpp"
+#include "cli/help.hpp"
 #include "report/log.hpp"
 
 namespace muster::cli {
@@ -12,29 +12,6 @@ namespace {
 std::vector<Subcommand> subcommands() {
   return {run_command(),    train_command(), predict_command(), emulate_command(), check_command(),
           doctor_command(), bench_command(), inspect_command(), plugins_command()};
-}
-
-std::string overview() {
-  std::vector<Strings> rows;
-  std::string examples;
-  for (const Subcommand& command : subcommands()) {
-    rows.push_back({"", command.name, command.summary});
-    examples += cat("  ", command.examples.front(), '\n');
-  }
-  return cat("Muster is one entrypoint for distributed training on any cloud ML platform.\n\n",
-             "Usage: muster COMMAND [options]\n\nCommands:\n", table(rows), "\nExamples:\n", examples,
-             "\n`muster COMMAND --help` describes a command, and `muster --version` prints the version.\n");
-}
-
-std::string help(const Subcommand& command) {
-  const bool reads_variables = std::ranges::any_of(command.options, &Option::from_environment);
-  return cat(
-      command.summary, ".\n\nUsage: muster ", command.name, ' ', command.usage, "\n\nOptions:\n",
-      describe_options(command.options),
-      reads_variables
-          ? "\nThe options of `muster run` also read variables: MUSTER_OPT_PLUGIN_DIR for --plugin-dir, and so on.\n"
-          : "",
-      "\nExamples:\n  ", join(command.examples, "\n  "), '\n');
 }
 
 bool asks_for_help(const Invocation& invocation) {
@@ -46,10 +23,10 @@ bool asks_for_help(const Invocation& invocation) {
 }
 
 int dispatch(const Strings& words, const Environment& env) {
-  if (words.empty()) throw usage_error("no command was given\n\n", trim(overview()));
+  if (words.empty()) throw usage_error("no command was given\n\n", trim(overview(subcommands())));
   if (words[0] == "help" && words.size() > 1) return dispatch({words[1], "--help"}, env);
   if (words[0] == "--help" || words[0] == "-h" || words[0] == "help" || words[0] == "--version") {
-    print(words[0] == "--version" ? "muster " MUSTER_VERSION "\n" : overview());
+    print(words[0] == "--version" ? "muster " MUSTER_VERSION "\n" : overview(subcommands()));
     return 0;
   }
   Strings names;

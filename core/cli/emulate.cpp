@@ -1,5 +1,5 @@
 #include "cli/commands.hpp"
-#include "cli/shared_options.hpp"
+#include "cli/platform_options.hpp"
 #include "emulator/namespaces.hpp"
 #include "emulator/rehearsal.hpp"
 #include "process/init.hpp"

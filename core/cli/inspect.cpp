@@ -2,7 +2,7 @@
 #include "base/secrets.hpp"
 #include "base/words.hpp"
 #include "cli/commands.hpp"
-#include "cli/shared_options.hpp"
+#include "cli/platform_options.hpp"
 #include "topology/document.hpp"
 
 namespace muster::cli {
@@ -53,7 +53,7 @@ int inspect(const Invocation& invocation) {
   Strings args = arguments.rest();
   if (arguments.has("job-dir")) args.insert(args.begin(), {"--job-dir", arguments.text("job-dir")});
   Topology topology = describe_replica(arguments, invocation.env, args);
-  hide_secrets(topology, Redactor(invocation.env));
+  hide_secrets(topology, Redactor(invocation.env, topology.parameters));
   print(arguments.flag("json") ? to_json(topology).dump(2) + '\n' : as_table(topology));
   return 0;
 }

@@ -1,16 +1,11 @@
 #include "cli/options.hpp"
 
-#include <boost/program_options/options_description.hpp>
-#include <boost/program_options/value_semantic.hpp>
 #include <cmath>
-#include <sstream>
 
 #include "base/format.hpp"
 
 namespace muster::cli {
 namespace {
-
-namespace po = boost::program_options;
 
 std::optional<bool> read_flag(const std::string& text) {
   const std::string word = upper(text);
@@ -25,20 +20,6 @@ std::string replaced(std::string text, char from, char to) {
 }
 
 std::string variable_for(const Option& option) { return "MUSTER_OPT_" + upper(replaced(option.name, '-', '_')); }
-
-po::options_description declare(const Options& options) {
-  constexpr unsigned line_length = 110;
-  po::options_description description(line_length);
-  for (const Option& option : options) {
-    if (option.value.empty()) {
-      description.add_options()(option.name.c_str(), option.help.c_str());
-    } else {
-      description.add_options()(option.name.c_str(), po::value<std::string>()->value_name(option.value),
-                                option.help.c_str());
-    }
-  }
-  return description;
-}
 
 Error unknown_option(const Options& options, const std::string& word, const std::string& name) {
   const auto similar = std::ranges::find_if(options, [&](const Option& option) {
@@ -81,12 +62,6 @@ std::pair<std::string, std::string> take_option(const Options& options, Strings&
 Options operator+(Options first, const Options& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
-}
-
-std::string describe_options(const Options& options) {
-  std::ostringstream text;
-  text << declare(options);
-  return text.str();
 }
 
 Arguments::Arguments(const Options& options, const Strings& words, const Environment& env, Words others) {

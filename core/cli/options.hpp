@@ -18,8 +18,6 @@ using Options = std::vector<Option>;
 
 Options operator+(Options first, const Options& second);
 
-std::string describe_options(const Options& options);
-
 /// Parsed options. Every reader throws a usage error that names the option and what was expected.
 class Arguments {
  public:

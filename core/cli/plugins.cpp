@@ -1,31 +1,51 @@
 #include "base/format.hpp"
 #include "cli/commands.hpp"
-#include "cli/shared_options.hpp"
+#include "cli/platform_options.hpp"
+#include "emulator/verify.hpp"
 #include "report/log.hpp"
 
 namespace muster::cli {
 namespace {
 
-int list_plugins(const Invocation& invocation) {
-  const Arguments arguments = invocation.parse();
-  if (!arguments.rest().empty()) throw usage_error("unexpected argument ", excerpt(arguments.rest().front()));
+int list(const Arguments& arguments, const Environment& env) {
   const Platforms platforms(plugin_folders(arguments));
   std::vector<Strings> rows = {{"NAME", "SCORE HERE", "PLATFORM", "LIBRARY"}};
-  for (const Plugin& plugin : platforms.plugins()) {
-    rows.push_back({plugin.name(), cat(plugin.score(invocation.env, {})), plugin.summary(), plugin.path()});
-  }
+  for (const Plugin& plugin : platforms.plugins())
+    rows.push_back({plugin.name(), cat(plugin.score(env, {})), plugin.summary(), plugin.path()});
   print(table(rows));
-  const Log log(invocation.env, Log::Format::text);
+  const Log log(env, Log::Format::text);
   for (const auto& [path, reason] : platforms.broken()) log.error(cat(path.string(), " did not load: ", reason));
   return platforms.broken().empty() ? 0 : exit_status::bad_input;
+}
+
+// Not with the plugins of --plugin-dir: the suspect may be among them.
+int verify(const Arguments& arguments) {
+  int status = 0;
+  verify_plugin(arguments.rest().back(), Platforms({}), arguments.duration("timeout", 20s, 100ms),
+                [&](const CheckResult& result) {
+                  print(cat(result.passed ? "ok      " : "FAILED  ", result.name, ": ", result.detail, '\n'));
+                  if (!result.passed) status = exit_status::bad_input;
+                });
+  return status;
+}
+
+int run(const Invocation& invocation) {
+  const Arguments arguments(invocation.options, invocation.words, invocation.env, Arguments::Words::among_options);
+  const Strings& words = arguments.rest();
+  if (words.empty()) return list(arguments, invocation.env);
+  if (words.size() == 2 && words.front() == "verify") return verify(arguments);
+  throw usage_error("unexpected argument ", excerpt(words.back()), "; expected nothing, or `verify LIBRARY`");
 }
 
 }  // namespace
 
 Subcommand plugins_command() {
-  return {"plugins",        "List the platform plugins, and say why any did not load",
-          "[options]",      {"muster plugins", "muster plugins --plugin-dir /opt/plugins"},
-          plugin_options(), list_plugins};
+  return {"plugins",
+          "List the platform plugins and say why any did not load, or verify one",
+          "[verify LIBRARY] [options]",
+          {"muster plugins", "muster plugins --plugin-dir /opt/plugins", "muster plugins verify build/plugins/mine.so"},
+          plugin_options() + Options{{"timeout", "TIME", "of each of verify's checks (default 20s)"}},
+          run};
 }
 
 }  // namespace muster::cli

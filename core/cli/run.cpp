@@ -1,6 +1,6 @@
 #include "base/words.hpp"
 #include "cli/commands.hpp"
-#include "cli/shared_options.hpp"
+#include "cli/job_options.hpp"
 #include "process/init.hpp"
 #include "topology/channel.hpp"
 

@@ -2,7 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/data_options.hpp"
-#include "cli/shared_options.hpp"
+#include "cli/job_options.hpp"
 #include "train/trainer.hpp"
 
 namespace muster::cli {

@@ -18,9 +18,10 @@ constexpr Duration time_to_notice = 2s;  // A platform is never instant, and rep
 class Emulation {
  public:
   Emulation(const Cluster& cluster, const Environment& env, Supervisor& supervisor)
-      : cluster_(cluster), supervisor_(supervisor), log_(env, Log::Format::text, [&supervisor](std::string line) {
-          supervisor.output().write(STDERR_FILENO, std::move(line));
-        }) {
+      : cluster_(cluster),
+        supervisor_(supervisor),
+        log_(Redactor(env), Log::Format::text,
+             [&supervisor](std::string line) { supervisor.output().write(STDERR_FILENO, std::move(line)); }) {
     for (const std::string& note : cluster.notes) log_.info(note);
     for (const Container& container : cluster.containers) slots_.emplace_back(container);
   }

@@ -72,6 +72,8 @@ Plan launcher_plan(const Situation& situation, const std::string& launcher) {
   if (!situation.inherited.contains("OMP_NUM_THREADS")) env.erase("OMP_NUM_THREADS");
   if (is_torchrun) {
     const Endpoint store = roster.leader().endpoint(PortUse::torch_store);
+    std::erase_if(env,
+                  [](const auto& variable) { return variable.first.starts_with("PET_RDZV_"); });  // That port is ours.
     env["PET_NNODES"] = cat(roster.node_count());
     env["PET_NODE_RANK"] = cat(member.node);
     env["PET_MASTER_ADDR"] = store.host;

@@ -54,7 +54,7 @@ std::string describe_plan(const JobSetup& setup) {
     if (plan.launches.empty()) text += "# This replica starts nothing.\n";
     for (const Launch& launch : plan.launches) text += describe(launch, setup.env);
   }
-  return Redactor(setup.env)(text);
+  return Redactor(setup.env, setup.topology.parameters)(text);
 }
 
 }  // namespace muster

@@ -23,7 +23,8 @@ class Job final : Participant::Host {
   Job(const JobSetup& setup, Supervisor& supervisor)
       : setup_(setup),
         supervisor_(supervisor),
-        log_(setup.env, Log::format_for(setup.topology.habits, supervisor.on_terminal()),
+        log_(Redactor(setup.env, setup.topology.parameters),
+             Log::format_for(setup.topology.habits, supervisor.on_terminal()),
              [&supervisor](std::string line) { supervisor.output().write(STDERR_FILENO, std::move(line)); }) {}
 
   int run() {

@@ -12,6 +12,8 @@ StringMap make_request(const PlatformOptions& options, const Strings& args) {
   StringMap request = {{"options/nodes", options.nodes},
                        {"options/node-rank", options.node_rank},
                        {"options/leader", options.leader ? options.leader->text() : ""},
+                       {"machine/cpus", cat(options.cpus)},
+                       {"machine/gpus", cat(options.gpus)},
                        {"options/raw-args", options.raw_args ? "true" : ""}};
   std::erase_if(request, [](const auto& entry) { return entry.second.empty(); });
   kit::put_list(request, "args", args);

@@ -12,6 +12,8 @@ struct PlatformOptions {
   std::string node_rank;
   std::optional<Endpoint> leader;
   int port = 0;
+  int cpus = 1;  // what this machine has, since a plugin cannot look
+  int gpus = 0;
 };
 
 /// Every plugin that can be found.

@@ -69,8 +69,10 @@ void prepare_child(const Command& command, pid_t parent, const Pipe& out, const 
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != parent) ::_exit(exit_status::cannot_run);
   if (!command.reads_stdin) ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-  ::dup2(out.write.get(), STDOUT_FILENO);
-  ::dup2(err.write.get(), STDERR_FILENO);
+  if (!command.shares_output) {
+    ::dup2(out.write.get(), STDOUT_FILENO);
+    ::dup2(err.write.get(), STDERR_FILENO);
+  }
   if (command.inherited_fd >= 0) ::fcntl(command.inherited_fd, F_SETFD, 0);
   if (original_file_limit) ::setrlimit(RLIMIT_NOFILE, &*original_file_limit);
   if (!command.cpus.empty()) {
@@ -118,7 +120,7 @@ Spawned spawn(const Command& command) {
     ::_exit(exit_status::cannot_run);
   }
   exec_failure.write.close();
-  if (int error = 0; ::read(exec_failure.read.get(), &error, sizeof error) > 0) {
+  if (int error = 0; TEMP_FAILURE_RETRY(::read(exec_failure.read.get(), &error, sizeof error)) > 0) {
     ::waitpid(pid, nullptr, 0);
     throw exec_error(program, error);
   }

@@ -38,22 +38,25 @@ void try_writing(const Log& log, const std::function<void()>& write) {
   }
 }
 
-}  // namespace
-
-std::string failure_text(const Outcome& outcome) {
-  std::string text = outcome.summary;
-  if (!outcome.last_lines.empty()) text += ". Its last lines:";
+std::string last_lines_of(const Outcome& outcome) {
+  std::string text;
   for (const std::string& line : outcome.last_lines) text += "\n  | " + line;
-  if (!outcome.cause.empty()) text += cat("\n  cause: ", outcome.cause, "\n  cure: ", outcome.cure);
   return text;
 }
 
+}  // namespace
+
 void report_failure(const Outcome& outcome, const Topology& topology, const Log& log) {
   const char* verb = outcome.kind == Outcome::Kind::signal ? "was stopped" : "failed";
-  const std::string text = cat("the job ", verb, " with status ", outcome.status, ": ", failure_text(outcome));
+  const std::string summary = cat("the job ", verb, " with status ", outcome.status, ": ", outcome.summary);
+  const std::string cause = outcome.cause.empty() ? "" : cat("\n  cause: ", outcome.cause, "\n  cure: ", outcome.cure);
+  const std::string lines = last_lines_of(outcome);
   if (const std::string& file = topology.habits.failure_file; !file.empty()) {
-    // What the user's program wrote there stays, after the cause.
-    try_writing(log, [&] { write_file(file, cat(log.redact()(text), '\n', read_file(file).value_or(""))); });
+    // A platform may show only the beginning. So the cause comes first, and then what the user's program wrote there.
+    try_writing(log, [&] {
+      const std::string own = read_file(file).value_or("");
+      write_file(file, log.redact()(cat(summary, cause, own.empty() ? "" : "\n", trim(own), lines, '\n')));
+    });
   }
   if (const std::string& folder = topology.dirs.logs; !folder.empty() && !contains(folder, "://")) {
     // A name for each replica: on a bucket, two writers of one file both lose.
@@ -64,7 +67,7 @@ void report_failure(const Outcome& outcome, const Topology& topology, const Log&
       write_file(fs::path(folder) / name, to_json(outcome, log.redact()).dump(2) + '\n');
     });
   }
-  log.error(text);
+  log.error(cat(summary, lines.empty() ? "" : ". Its last lines:", lines, cause));
 }
 
 }  // namespace muster

@@ -5,9 +5,6 @@
 
 namespace muster {
 
-/// The cause, then the culprit's last lines.
-std::string failure_text(const Outcome& outcome);
-
 /// Writes a failed job's report to the platform's failure file and to the log folder, and then logs it, last.
 void report_failure(const Outcome& outcome, const Topology& topology, const Log& log);
 

@@ -34,12 +34,12 @@ class FormattingSink final : public spdlog::sinks::base_sink<spdlog::details::nu
 
 }  // namespace
 
-Log::Log(const Environment& env, Format format, Sink sink)
-    : redact_(env),
+Log::Log(Redactor redact, Format format, Sink sink)
+    : redact_(std::move(redact)),
       logger_(std::make_shared<spdlog::logger>("muster", std::make_shared<FormattingSink>(format, std::move(sink)))) {}
 
 Log::Log(const Environment& env, Format format)
-    : Log(env, format,
+    : Log(Redactor(env), format,
           [](const std::string& line) { std::ignore = std::fwrite(line.data(), 1, line.size(), stderr); }) {}
 
 void Log::info(const std::string& message) const { logger_->log(level::info, spdlog::string_view_t(redact_(message))); }

@@ -17,7 +17,7 @@ class Log {
   enum class Format : std::uint8_t { text, json };
   using Sink = std::function<void(std::string)>;
 
-  Log(const Environment& env, Format format, Sink sink);
+  Log(Redactor redact, Format format, Sink sink);
   /// Writes straight to stderr.
   Log(const Environment& env, Format format);
 

@@ -16,18 +16,12 @@ Topology from_options(const kit::Host& host) {
   return topology;
 }
 
-// mpirun names no port. One derived from its job keeps two runs apart, below the range that the kernel hands out.
-int port_for_mpi_job(const std::string& job) {
-  std::uint32_t hash = 0;
-  for (const char letter : job) hash = hash * 31U + static_cast<unsigned char>(letter);
-  return job.empty() ? default_port : 20000 + static_cast<int>(hash % 9000U);
-}
-
 Topology from_ranks(const kit::Host& host, const kit::Ranks& ranks, bool under_mpirun) {
   Topology topology = ranks.topology();
   topology.habits.replicas_setting = under_mpirun ? "mpirun's processes per node" : "the launcher's processes per node";
   if (under_mpirun) topology.job_id = host.env(host.has("PMIX_NAMESPACE") ? "PMIX_NAMESPACE" : "PMI_KVSNAME");
-  const int port = kit::read_master_port(host, port_for_mpi_job(topology.job_id));
+  const int port =
+      kit::read_master_port(host, topology.job_id.empty() ? default_port : kit::port_for_job(topology.job_id));
   if (host.has("MASTER_ADDR")) {
     topology.leader = {parse_endpoint("MASTER_ADDR", host.env("MASTER_ADDR"), port)};
   } else if (under_mpirun && ranks.node.count == 1) {

@@ -1,17 +1,12 @@
-"""Reading environments, plugins and command lines."""
+"""Reading environments and command lines."""
 
 import json
-import shutil
 
 import pytest
-from harness import BUILD, ROOT, muster, succeeded
+from harness import ROOT, inspect, muster, succeeded
 
 CASES = json.loads((ROOT / "tests/data/conformance_cases.json").read_text())
 AZURE = {"AZUREML_RUN_ID": "run"}
-
-
-def inspect(env, *words):
-    return json.loads(succeeded(muster("inspect", "--json", *words, env=env)))
 
 
 def cut_to(want, got):
@@ -157,35 +152,3 @@ def test_usage_error(line, words):
 
 def test_version():
     assert succeeded(muster("--version")).startswith("muster 0.")
-
-
-def test_a_plain_c_plugin_is_loaded_and_its_answer_validated():
-    env = {"TEST_PLATFORM": "job-7"}
-    assert inspect(env, "--plugin-dir", BUILD / "tests/plugins/NONE")["job"]["id"] == "job-7"
-    done = muster("inspect", "--plugin-dir", BUILD / "tests/plugins/IMPOSSIBLE_JOB", env=env)
-    assert done.returncode == 78
-    assert "replica/index is '5'" in done.stderr
-
-
-@pytest.mark.parametrize(
-    ("flaw", "reason"),
-    [
-        ("OTHER_ABI", "ABI version 2"),
-        ("SHORT_TABLE", "struct_size"),
-        ("MISSING_SYMBOL", "undefined symbol: function_that_no_library_has"),
-        ("not a library", "invalid ELF header"),
-        ("truncated", "truncated"),
-    ],
-)
-def test_a_broken_plugin_is_reported_and_never_means_local(tmp_path, flaw, reason):
-    if flaw.isupper():
-        shutil.copy(BUILD / f"tests/plugins/{flaw}/plugin_{flaw}.so", tmp_path)
-    else:
-        whole = (BUILD / "lib/muster/plugins/local.so").read_bytes()
-        (tmp_path / "broken.so").write_bytes(whole[:5000] if flaw == "truncated" else b"text" * 100)
-    for command in ("plugins", "inspect"):
-        done = muster(command, "--plugin-dir", tmp_path)
-        assert done.returncode == 78
-        assert reason in done.stderr
-    assert inspect({}, "--plugin-dir", tmp_path, "--platform", "local")["platform"] == "local"
-    assert inspect(AZURE, "--plugin-dir", tmp_path)["platform"] == "azureml"

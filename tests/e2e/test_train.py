@@ -17,6 +17,7 @@ from harness import (
     FASHION_MNIST,
     MPIRUN,
     MUSTER,
+    PLATFORMS,
     TORCH_PYTHON,
     emulate,
     environment,
@@ -41,7 +42,10 @@ def train(data, *options, **more):
 
 @pytest.mark.parametrize(
     "platform",
-    ["vertex", "aiplatform", "local", *(f"azureml --distribution {name}" for name in ("mpi", "pytorch", "tensorflow"))],
+    [
+        *(name for name in PLATFORMS if name != "azureml"),
+        *(f"azureml --distribution {name}" for name in ("mpi", "pytorch", "tensorflow")),
+    ],
 )
 def test_the_main_job(platform):
     succeeded(

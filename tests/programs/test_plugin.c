@@ -1,4 +1,9 @@
 /* A plugin in plain C, built once for each FLAW_*. It claims any environment that has TEST_PLATFORM. */
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
 #include "muster/plugin.h"
 
 #ifdef FLAW_OTHER_ABI
@@ -14,14 +19,51 @@ static int32_t score(const muster_host* host) {
 #ifdef FLAW_MISSING_SYMBOL
   function_that_no_library_has();
 #endif
+#ifdef FLAW_CRASH
+  abort();
+#elif defined FLAW_HANG
+  pause();
+#elif defined FLAW_GREEDY
+  if (host->get_env(host->self, "RANK") != NULL) return MUSTER_SCORE_MATCH;
+#endif
   return host->get_env(host->self, "TEST_PLATFORM") == NULL ? MUSTER_SCORE_DECLINE : MUSTER_SCORE_MATCH;
 }
 
 static int32_t describe(const muster_host* host) {
   host->set(host->self, "job/id", host->get_env(host->self, "TEST_PLATFORM"));
+  host->set(host->self, "counts/trainer", host->get_env(host->self, "TEST_SIZE"));
+  host->set(host->self, "leader", host->get_env(host->self, "TEST_LEADER"));
+#ifndef FLAW_WRONG_INDEX
+  host->set(host->self, "replica/index", host->get_env(host->self, "TEST_INDEX"));
+#endif
 #ifdef FLAW_IMPOSSIBLE_JOB
   host->set(host->self, "replica/index", "5");
 #endif
+  return 0;
+}
+
+/* Jobs of two nodes only. */
+static int32_t emulate(const muster_host* host) {
+  static const char* const answer[][2] = {
+      {"0/machine", "0"},
+      {"0/env/TEST_PLATFORM", "1"},
+      {"0/env/TEST_SIZE", "2"},
+      {"0/env/TEST_LEADER", "localhost:1"},
+      {"1/machine", "1"},
+      {"1/env/TEST_PLATFORM", "1"},
+      {"1/env/TEST_SIZE", "2"},
+      {"1/env/TEST_LEADER", "localhost:1"},
+      {"1/env/TEST_INDEX", "1"},
+#ifdef FLAW_TWO_LEADERS
+      {"1/env/TEST_LEADER", "localhost:2"},
+#endif
+  };
+  if (host->get(host->self, "ports/1") == NULL || host->get(host->self, "ports/2") != NULL) return 1;
+  for (size_t at = 0; at < sizeof answer / sizeof *answer; ++at) {
+    char key[64];
+    (void)snprintf(key, sizeof key, "replicas/%s", answer[at][0]);
+    host->set(host->self, key, answer[at][1]);
+  }
   return 0;
 }
 
@@ -36,7 +78,7 @@ const muster_plugin* ENTRY(void) {
       "For tests",
       score,
       describe,
-      NULL,
+      emulate,
       NULL};
   return &plugin;
 }

@@ -1,5 +1,6 @@
 #include "emulator/cluster.hpp"
 #include "generators.hpp"
+#include "slurm/node_lists.hpp"
 #include "support.hpp"
 
 namespace muster {
@@ -11,11 +12,15 @@ const Platforms& platforms() {
 }
 
 ClusterRequest any_request() {
-  ClusterRequest request{.platform = *rc::gen::element<std::string>("vertex", "aiplatform", "azureml", "local"),
+  ClusterRequest request{.platform = *rc::gen::element<std::string>("vertex", "aiplatform", "azureml", "local",
+                                                                    "sagemaker", "slurm", "kubeflow"),
                          .isolated = *rc::gen::arbitrary<bool>()};
   kit::JobFile& job = request.job = {.nodes = any_between(1, 5), .groups = {{.replicas = 100, .command = {"true"}}}};
   if (request.platform == "azureml" || request.platform == "local")
     job.distribution = *rc::gen::element<std::string>("mpi", "pytorch", "tensorflow");
+  if (request.platform == "slurm") job.replicas_per_node = any_between(1, 3);
+  if (request.platform == "kubeflow") job.distribution = *rc::gen::element<std::string>("trainer", "pytorchjob");
+  if (contains("sagemaker slurm kubeflow", request.platform)) return request;
   const bool has_roles = job.distribution.empty() || job.distribution == "tensorflow";
   if (has_roles) job.ps = any_between(0, 3);
   if (has_roles && request.platform != "azureml") job.evaluators = any_between(0, 2);
@@ -50,6 +55,7 @@ RC_GTEST_PROP(Plugins, DescribeWhatTheyEmulate, ()) {
 RC_GTEST_PROP(Plugins, RefuseDamagedClustersOrKeepTheirSize, ()) {
   ClusterRequest request = any_request();
   request.job.nodes += 2;
+  RC_PRE(request.platform != "sagemaker");  // Its cluster is in a file.
   Environment env = build_cluster(platforms(), request, {}).containers.at(1).command.env;
   std::string& value = std::next(env.begin(), any_between(0, static_cast<int>(env.size()) - 1))->second;
   value = damaged(value);
@@ -61,8 +67,8 @@ RC_GTEST_PROP(Plugins, RefuseDamagedClustersOrKeepTheirSize, ()) {
 RC_GTEST_PROP(Plugins, LeaveOrdinaryArgumentsAlone, ()) {
   Strings args(any_between(0, 5));
   for (std::string& arg : args) arg = any_text_of("a1 -=$'\"\\{}:]\xff");
-  const Environment env = build_cluster(platforms(), any_request(), {}).containers.front().command.env;
-  RC_ASSERT(platforms().describe(env, {}, args).args == args);
+  const Cluster cluster = build_cluster(platforms(), any_request(), {});
+  RC_ASSERT(platforms().describe(cluster.containers.front().command.env, {}, args).args == args);
 }
 
 TEST(Plugins, AzureDecodesOnlyItsOwnEncoding) {
@@ -90,11 +96,41 @@ TEST(Plugins, EmulationForgetsTheShellsOwnPlatform) {
   EXPECT_EQ(platforms().without_platform_variables(shell), (Environment{{"HOME", "/home/me"}}));
 }
 
+TEST(SlurmLists, FollowTheGrammar) {
+  for (const auto& [list, hosts] : StringMap{{"ant,bee", "ant bee"},
+                                             {"gpu-a-[08-10]", "gpu-a-08 gpu-a-09 gpu-a-10"},
+                                             {"n[9-11]", "n9 n10 n11"},
+                                             {"head,n[01,03]x \ttail\n", "head n01x n03x tail"},
+                                             {"n[2,1-2]", "n2 n1 n2"},
+                                             {"r[0-1]b[1-2]", "r0b1 r0b2 r1b1 r1b2"}}) {
+    EXPECT_EQ(join(slurm::expand_hosts("LIST", list), " "), hosts);
+  }
+  for (const char* list : {"n[3-1]", "n[1", "n[a-c]", "n1]", "n[]", "n[1-]", "n[-1]", "n[[1]]", ",", "n[0-99999999999]",
+                           "[0-999][0-999][0-999]"})
+    EXPECT_THAT(error_of([&] { slurm::expand_hosts("LIST", list); }), testing::StartsWith("LIST is ")) << list;
+  EXPECT_EQ(slurm::expand_counts("COUNTS", "4(x2),1"), (std::vector{4, 4, 1}));
+  for (const char* list : {"4(x0)", "4(2)", "0", "1(x65536),1"})
+    EXPECT_THAT(error_of([&] { slurm::expand_counts("COUNTS", list); }), testing::HasSubstr("COUNTS"));
+}
+
+RC_GTEST_PROP(SlurmLists, AreRefusedOrGivePlainNames, ()) {
+  Strings hosts;
+  error_of([&] { hosts = slurm::expand_hosts("LIST", damaged("gpu-[08-11,3],r[0-1]b[1-2] head")); });
+  RC_ASSERT(join(hosts, "/").find_first_of("[], ") == std::string::npos && std::ranges::count(hosts, "") == 0);
+}
+
 TEST(PluginAbi, KeepsItsLayout) {
-  EXPECT_EQ(offsetof(muster_plugin, score), 24U);
-  EXPECT_EQ(offsetof(muster_plugin, emulate), 40U);
-  EXPECT_EQ(offsetof(muster_host, get_env), 16U);
-  EXPECT_EQ(offsetof(muster_host, report_error), 64U);
+  using Offsets = std::vector<std::size_t>;
+  EXPECT_EQ(
+      (Offsets{offsetof(muster_plugin, struct_size), offsetof(muster_plugin, name), offsetof(muster_plugin, summary),
+               offsetof(muster_plugin, score), offsetof(muster_plugin, describe), offsetof(muster_plugin, emulate),
+               offsetof(muster_plugin, read_job)}),
+      (Offsets{0, 8, 16, 24, 32, 40, 48}));
+  EXPECT_EQ(
+      (Offsets{offsetof(muster_host, struct_size), offsetof(muster_host, self), offsetof(muster_host, get_env),
+               offsetof(muster_host, env_name), offsetof(muster_host, read_file), offsetof(muster_host, get),
+               offsetof(muster_host, set), offsetof(muster_host, walk_json), offsetof(muster_host, report_error)}),
+      (Offsets{0, 8, 16, 24, 32, 40, 48, 56, 64}));
 }
 
 }  // namespace

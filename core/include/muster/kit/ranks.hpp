@@ -109,6 +109,13 @@ inline int read_master_port(const Host& host, int fallback) {
   return host.integer("MASTER_PORT", 1, max_port - taken).value_or(fallback) + taken;
 }
 
+/// For a launcher that names no port. It keeps jobs apart, and is below the range that the kernel hands out.
+inline int port_for_job(const std::string& job) {
+  std::uint32_t hash = 0;
+  for (const char letter : job) hash = hash * 131U + static_cast<unsigned char>(letter);
+  return 20000 + static_cast<int>(hash % 9000U);
+}
+
 inline StringMap write_mpi_ranks(const JobShape& shape, int rank) {
   const int local_rank = rank % shape.replicas_per_node;
   return {{"OMPI_COMM_WORLD_RANK", cat(rank)},

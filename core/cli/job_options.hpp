@@ -1,21 +1,12 @@
-// The options that several commands take, and their readers.
+// The options of the commands that run a job.
 #pragma once
 
 #include "cli/commands.hpp"
+#include "cli/platform_options.hpp"
 #include "job/job.hpp"
-#include "platform/platforms.hpp"
 
 namespace muster::cli {
 
-Options plugin_options();
-Strings plugin_folders(const Arguments& arguments);
-
-/// Those that decide how the environment is read, plugin_options() included.
-Options platform_options();
-/// The topology of this replica, with `args` decoded.
-Topology describe_replica(const Arguments& arguments, const Environment& env, const Strings& args);
-
-/// Those that decide how the job is run.
 Options job_options();
 JobOptions read_job_options(const Arguments& arguments);
 /// Runs the job, or with --dry-run prints its plan. Returns the status to exit with.

@@ -1,0 +1,73 @@
+"""The installed package, and programs that link to it."""
+
+import json
+import re
+import signal
+from pathlib import Path
+
+import pytest
+from harness import BUILD, FASHION_MNIST, MUSTER, PLATFORMS, Process, live_processes, run, succeeded, wait_until
+
+EMBEDDER = BUILD / "tests/embedder"
+
+
+def test_the_installed_tree_runs_the_main_job(installed):
+    job = ["muster", "train", "--data", FASHION_MNIST, "--hidden", "512,256", "--epochs", 3, "--output", "out"]
+    succeeded(run([installed / "bin/muster", "emulate", "--platform", "vertex", "--nodes", 2, "--", *job]))
+    assert json.loads(Path("out/metrics.json").read_text())["accuracy"] >= 0.85
+    assert str(BUILD) not in succeeded(run([installed / "bin/muster", "plugins"]))
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_the_example_runs_on_every_platform(build_example, platform):
+    program = build_example("embed") / "fit_line"
+    output = succeeded(run([MUSTER, "emulate", "--platform", platform, "--nodes", 2, "--", program]))
+    assert "this is trainer 1" in output
+    slope, intercept = re.search(rf"slope (\S+), intercept (\S+), from 2 ranks on {platform}", output).groups()
+    assert (float(slope), float(intercept)) == pytest.approx((3, -1), abs=1e-3)
+    assert b"loss" in next(Path().glob("**/events.out.tfevents.*")).read_bytes()
+
+
+def test_the_public_headers_need_only_the_standard_library(installed):
+    for header in (installed / "include").rglob("*.h*"):
+        for name in re.findall(r'#include [<"](.*)[>"]', header.read_text()):
+            assert "/" not in name or (installed / "include" / name).exists(), header
+
+
+def test_the_library_exports_its_api_alone(installed):
+    symbols = succeeded(run(["nm", "-DCj", "--defined-only", installed / "lib/libmuster.so"])).splitlines()
+    assert {re.match(r"muster::(\w+)", symbol)[1] for symbol in symbols} == {
+        "Device",
+        "Worker",
+        "describe_replica",
+        "launch",
+    }
+
+
+def test_all_gathers():
+    output = succeeded(run([EMBEDDER, "gather", "--procs-per-node", 3]))
+    assert output.count("gathered 10 12 r0,r1,r2") == 3
+
+
+def test_errors_are_thrown_and_nothing_is_printed():
+    done = run([EMBEDDER, "errors"], {"TF_CONFIG": "[]"})
+    assert re.fullmatch(r"caught 78: .*TF_CONFIG.*\ncaught \d+: .*\n", succeeded(done))
+    assert done.stderr == ""
+
+
+def test_a_failed_launch_returns_its_status():
+    assert "status 2 with own handler" in succeeded(run([EMBEDDER, "idle", "--no-such-option"]))
+
+
+def test_signals_are_forwarded_when_asked_and_then_given_back():
+    program = Process([EMBEDDER, "forward"]).wait_for("up")
+    program.signal(signal.SIGTERM)
+    assert program.wait() == 0
+    assert "status 143 with own handler" in program.output
+
+
+def test_signals_are_otherwise_left_alone_and_the_job_ends_with_its_caller():
+    program = Process([EMBEDDER, "idle"]).wait_for("up")
+    program.signal(signal.SIGHUP)
+    assert program.wait() == -signal.SIGHUP
+    wait_until(lambda: not live_processes(), "the job to end")
