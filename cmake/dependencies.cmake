@@ -7,10 +7,13 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_path(SPDLOG_INCLUDE_DIR spdlog/spdlog.h REQUIRED)
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
+find_path(SODIUM_INCLUDE_DIR sodium.h REQUIRED)
 find_library(SODIUM_LIBRARY libsodium.a REQUIRED)
 find_path(YAML_INCLUDE_DIR yaml.h REQUIRED)
 find_library(YAML_LIBRARY libyaml.a REQUIRED)
 find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
+include_directories(SYSTEM
+  ${SPDLOG_INCLUDE_DIR} ${RAPIDJSON_INCLUDE_DIR} ${SODIUM_INCLUDE_DIR} ${YAML_INCLUDE_DIR} ${CURL_INCLUDE_DIR})
 
 # These go into libraries that are loaded when first wanted.
 pkg_check_modules(PMIX_HINT QUIET pmix)

@@ -8,7 +8,7 @@ muster_add_component(base
   SOURCES environment.cpp files.cpp format.cpp library.cpp parse_json.cpp secrets.cpp words.cpp
   LINKS Boost::headers ${CMAKE_DL_LIBS})
 target_compile_definitions(muster_base PRIVATE BOOST_DLL_USE_STD_FS)
-target_include_directories(muster_base SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
+
 
 muster_add_component(topology SOURCES document.cpp roster.cpp USES base)
 
@@ -46,9 +46,7 @@ muster_add_component(report
           tensorboard_sink.cpp
   USES topology io
   LINKS Boost::headers)
-# Their headers alone: spdlog's targets would link the shared libfmt, and libcurl is loaded when first wanted.
-target_include_directories(muster_report SYSTEM PRIVATE ${CURL_INCLUDE_DIR} ${SPDLOG_INCLUDE_DIR})
-target_compile_definitions(muster_report PRIVATE FMT_HEADER_ONLY)
+target_compile_definitions(muster_report PRIVATE FMT_HEADER_ONLY)  # No shared libfmt.
 
 muster_add_component(job
   SOURCES channel_server.cpp crew.cpp dry_run.cpp gate_keeper.cpp job.cpp setup.cpp
@@ -59,10 +57,10 @@ muster_add_component(worker SOURCES backend_instance.cpp channel_client.cpp devi
 target_link_libraries(muster_worker PUBLIC muster_kernel_headers)
 
 muster_add_component(tables
-  SOURCES array_reader.cpp byte_source.cpp cells.cpp csv_reader.cpp dialect.cpp idx.cpp npy.cpp reader.cpp records.cpp
-          text_source.cpp
+  SOURCES array_reader.cpp byte_source.cpp cells.cpp csv_reader.cpp dialect.cpp idx.cpp npy.cpp read_ahead.cpp reader.cpp
+          records.cpp text_source.cpp
   USES base
-  LINKS Boost::headers ZLIB::ZLIB)
+  LINKS Boost::headers Threads::Threads ZLIB::ZLIB)
 
 muster_add_component(train
   SOURCES checkpoints.cpp column_fit.cpp dataset.cpp encoding.cpp idx_dataset.cpp label_fit.cpp lanes.cpp learner.cpp
@@ -75,7 +73,7 @@ muster_add_component(emulator
           tracking_server.cpp verify.cpp yaml.cpp
   USES platform process frameworks report
   LINKS ${YAML_LIBRARY})
-target_include_directories(muster_emulator SYSTEM PRIVATE ${YAML_INCLUDE_DIR})
+
 
 muster_add_component(cli
   SOURCES bench.cpp check.cpp commands.cpp data_options.cpp doctor.cpp emulate.cpp help.cpp inspect.cpp

@@ -33,6 +33,11 @@ std::string LineLabeller::feed(std::string_view bytes) {
   while (!bytes.empty()) {
     const auto end = has_returns ? bytes.find_first_of("\r\n") : bytes.find('\n');
     if (end == std::string_view::npos) break;
+    if (!has_returns && !after_return_ && partial_.empty()) {  // Nearly all output.
+      out.append(label_).append(bytes.substr(0, end + 1));
+      bytes.remove_prefix(end + 1);
+      continue;
+    }
     const bool empty = end == 0 && partial_.empty();
     const std::size_t ending = bytes.substr(end, 2) == "\r\n" ? 2 : 1;
     if (bytes[end + ending - 1] == '\r') {

@@ -88,17 +88,19 @@ void ArrayReader::copy_row(float* out, float scale) const {
     throw input_error(place(), " holds NaN or infinity; expected finite numbers");
 }
 
-std::optional<double> ArrayReader::number(int column) {
+double ArrayReader::number(int column) {
   double value = 0;
   convert(&block_[position_ + column * layout_.size], &value, 1, 1.0);
-  return std::isinf(value) ? std::nullopt : std::optional(value);
+  return std::isinf(value) ? no_number : value;
 }
 
 std::string_view ArrayReader::text(int column) {
-  const auto value = number(column);
-  return text_ = value ? Json(*value).text() : "inf";
+  const double value = number(column);
+  return text_ = value == no_number ? "inf" : Json(value).text();
 }
 
-std::string ArrayReader::place() const { return cat(source_.path().string(), row_ < 0 ? "" : cat(": row ", row_)); }
+std::string ArrayReader::place_of(std::int64_t row_number) const {
+  return cat(source_.path().string(), row_number < 0 ? "" : cat(": row ", row_number));
+}
 
 }  // namespace muster::tables

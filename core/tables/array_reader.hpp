@@ -27,9 +27,10 @@ class ArrayReader final : public Reader {
   [[nodiscard]] std::uint32_t checksum() const { return checksum_; }
 
   bool next() override;
-  std::optional<double> number(int column) override;
+  double number(int column) override;
   std::string_view text(int column) override;
-  [[nodiscard]] std::string place() const override;
+  [[nodiscard]] std::int64_t row_number() const override { return row_; }
+  [[nodiscard]] std::string place_of(std::int64_t row_number) const override;
   [[nodiscard]] std::string summary() const override { return format_; }
 
  private:

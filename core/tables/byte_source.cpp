@@ -11,7 +11,7 @@ namespace muster::tables {
 
 ByteSource::ByteSource(fs::path path) : path_(std::move(path)), file_(gzopen(path_.c_str(), "rbe"), gzclose) {
   if (!file_) throw input_error("cannot read ", path_.string(), ": ", errno_text());
-  gzbuffer(file_.get(), 1U << 17U);
+  gzbuffer(file_.get(), 1U << 15U);  // Reads of twice that go past it, without a copy.
 }
 
 bool ByteSource::gzipped() const { return gzdirect(file_.get()) == 0; }

@@ -1,32 +1,14 @@
 #include "tables/cells.hpp"
 
 #include <array>
+#include <cmath>
+
+#include "tables/swar.hpp"
 
 namespace muster::tables {
 namespace {
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
-
-// Up to 15 digits and a power of ten are exact as doubles, so their quotient is rounded as a full parser would.
-std::optional<double> read_short_decimal(std::string_view text, char decimal) {
-  static constexpr std::array<double, 16> powers = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                                    1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
-  const bool negative = text.starts_with('-');
-  if (negative) text.remove_prefix(1);
-  if (text.empty() || text.size() >= powers.size() || !is_digit(text.back())) return std::nullopt;
-  std::int64_t digits = 0;
-  std::size_t decimals = 0;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (is_digit(text[at])) {
-      digits = digits * 10 + (text[at] - '0');
-    } else if (text[at] == decimal && decimals == 0) {
-      decimals = text.size() - at - 1;
-    } else {
-      return std::nullopt;
-    }
-  }
-  return static_cast<double>(negative ? -digits : digits) / powers[decimals];
-}
 
 bool strip_front(std::string_view& text, std::initializer_list<std::string_view> choices) {
   const auto* found = std::ranges::find_if(choices, [&](std::string_view choice) { return text.starts_with(choice); });
@@ -80,13 +62,16 @@ std::optional<double> read_dressed_number(std::string_view text, char decimal) {
 template <std::size_t count>
 bool is_one_of(std::string_view text, const std::array<std::string_view, count>& words) {
   constexpr std::size_t longest = 8;
-  return text.size() <= longest && std::ranges::count(words, upper(std::string(text))) > 0;
+  const bool may_be = text.size() <= longest && !text.empty() && !is_digit(text.back());  // Ids come by the million.
+  return may_be && std::ranges::count(words, upper(std::string(text))) > 0;
 }
 
 }  // namespace
 
 std::optional<double> read_number(std::string_view text, char decimal) {
-  if (const auto value = read_short_decimal(text, decimal)) return value;
+  std::array<char, swar::reach> padded{};
+  const std::string_view copy(padded.data(), text.copy(padded.data(), padded.size()));
+  if (const double value = swar::short_decimal(copy, decimal); !std::isnan(value)) return value;
   if (const auto value = decimal == '.' ? parse_number(text) : std::nullopt) return value;
   return read_dressed_number(text, decimal);
 }

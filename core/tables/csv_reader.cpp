@@ -1,3 +1,4 @@
+#include <cmath>
 #include <set>
 #include <utility>
 
@@ -6,6 +7,7 @@
 #include "tables/cells.hpp"
 #include "tables/dialect.hpp"
 #include "tables/records.hpp"
+#include "tables/swar.hpp"
 #include "tables/text_source.hpp"
 
 namespace muster::tables {
@@ -48,18 +50,30 @@ class CsvReader final : public Reader {
     return false;
   }
 
-  std::optional<double> number(int column) override {
+  double number(int column) override {
     const std::string_view cell = text(column);
-    if (const auto value = read_number(cell, dialect_.decimal)) return value;
-    return is_gap(cell) ? std::optional(gap) : std::nullopt;
+    if (cell.empty()) return gap;
+    if (const auto value = read_number(cell, dialect_.decimal)) return *value;
+    return is_gap(cell) ? gap : no_number;
+  }
+
+  void numbers(std::span<const int> columns, double* out) override {
+    if (!record_.is_padded() || !missing_.empty()) return Reader::numbers(columns, out);
+    const std::string_view* const cells = record_.fields().data();
+    const char decimal = dialect_.decimal;
+    for (std::size_t at = 0; at < columns.size(); ++at) out[at] = swar::short_decimal(cells[columns[at]], decimal);
+    for (std::size_t at = 0; at < columns.size(); ++at) {
+      if (std::isnan(out[at]) && !cells[columns[at]].empty()) out[at] = number(columns[at]);
+    }
   }
 
   std::string_view text(int column) override {
     const std::string_view cell = record_.fields()[column];
-    return std::ranges::find(missing_, cell) == missing_.end() ? cell : "";
+    return missing_.empty() || std::ranges::find(missing_, cell) == missing_.end() ? cell : "";
   }
 
-  [[nodiscard]] std::string place() const override { return cat(file_, ':', line_); }
+  [[nodiscard]] std::int64_t row_number() const override { return line_; }
+  [[nodiscard]] std::string place_of(std::int64_t line) const override { return cat(file_, ':', line); }
 
   [[nodiscard]] std::string summary() const override {
     return cat(dialect_.text(), source_.is_utf16() ? ", UTF-16" : "", has_header() ? "" : ", no header",

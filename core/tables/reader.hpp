@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <memory>
+#include <span>
 
 #include "base/files.hpp"
 #include "muster/text.hpp"
@@ -11,6 +12,7 @@ namespace muster::tables {
 constexpr std::int64_t most_rows = 1'000'000'000;
 constexpr std::int64_t most_columns = 1 << 20;
 constexpr double gap = std::numeric_limits<double>::quiet_NaN();
+constexpr double no_number = std::numeric_limits<double>::infinity();
 
 /// What overrides the detection in a text file.
 struct ReadOptions {
@@ -39,12 +41,19 @@ class Reader {
 
   /// Moves to the next row. The functions below are about that row.
   virtual bool next() = 0;
-  /// `gap` for a gap, and nothing for text that is no number.
-  [[nodiscard]] virtual std::optional<double> number(int column) = 0;
+  /// `gap` for a gap, and `no_number` for text.
+  [[nodiscard]] virtual double number(int column) = 0;
+  /// The same for several columns. In one loop the processor works on several cells at a time.
+  virtual void numbers(std::span<const int> columns, double* out) {
+    for (const int column : columns) *out++ = number(column);
+  }
   /// As it is in the file, which may not be UTF-8.
   [[nodiscard]] virtual std::string_view text(int column) = 0;
   /// Such as "data.csv:7".
-  [[nodiscard]] virtual std::string place() const = 0;
+  [[nodiscard]] std::string place() const { return place_of(row_number()); }
+  /// As messages count them: in text, its line.
+  [[nodiscard]] virtual std::int64_t row_number() const = 0;
+  [[nodiscard]] virtual std::string place_of(std::int64_t row_number) const = 0;
   /// What was detected, and so far skipped.
   [[nodiscard]] virtual std::string summary() const = 0;
 

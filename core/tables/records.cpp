@@ -1,5 +1,9 @@
 #include "tables/records.hpp"
 
+#include <algorithm>
+
+#include "tables/swar.hpp"
+
 namespace muster::tables {
 namespace {
 
@@ -31,10 +35,35 @@ std::string_view trimmed(std::string_view field) {
 
 }  // namespace
 
+// Most lines have no quote.
+bool Record::take_plain_line(std::string_view& text, char delimiter) {
+  const std::size_t end = text.find('\n');
+  if (end == none || text.size() - end < swar::reach) return false;
+  const std::string_view line = text.substr(0, end - (end > 0 && text[end - 1] == '\r' ? 1 : 0));
+  if (line.find('\r') != none || line.find('"') != none) return false;
+
+  std::size_t begin = 0;
+  for (std::size_t block = 0; block < line.size(); block += swar::reach) {
+    for (auto places = swar::places_of(delimiter, &line[block]); places != 0; places &= places - 1) {
+      const std::size_t at = block + std::countr_zero(places);
+      if (at >= line.size()) break;
+      fields_.emplace_back(&line[begin], at - begin);
+      begin = at + 1;
+    }
+  }
+  fields_.push_back(line.substr(begin));
+  if (line.find(' ') != none || (delimiter != '\t' && line.find('\t') != none))
+    std::ranges::transform(fields_, fields_.begin(), trimmed);
+  text.remove_prefix(end + 1);
+  return true;
+}
+
 Record::Result Record::take(std::string_view& text, char delimiter, bool at_end) {
   fields_.clear();
-  if (!unquoted_.empty()) unquoted_.clear();
   lines_ = 1;
+  is_padded_ = try_plain_ && take_plain_line(text, delimiter);
+  if (is_padded_) return Result::whole;
+  if (!unquoted_.empty()) unquoted_.clear();
   for (std::size_t at = 0;; ++at) {
     const std::size_t begin = skip_blanks(text, at, delimiter);
     const bool quoted = begin < text.size() && text[begin] == '"';
@@ -47,7 +76,9 @@ Record::Result Record::take(std::string_view& text, char delimiter, bool at_end)
     fields_.push_back(
         trimmed(quoted ? unquote(text.substr(begin + 1, close - begin - 1)) : text.substr(begin, at - begin)));
     if (at < text.size() && text[at] == delimiter) continue;
-    text.remove_prefix(std::min(text.size(), at + (text.substr(at, 2) == "\r\n" ? 2 : 1)));
+    const bool is_crlf = text.substr(at, 2) == "\r\n";
+    try_plain_ = is_crlf || text.substr(at, 1) != "\r";  // The search for \n would be slow and in vain.
+    text.remove_prefix(std::min(text.size(), at + (is_crlf ? 2 : 1)));
     return Result::whole;
   }
 }

@@ -22,12 +22,19 @@ class Record {
   /// More than one if it has quoted line breaks.
   [[nodiscard]] int lines() const { return lines_; }
 
+  /// Whether swar::reach bytes can be read from within any field.
+  [[nodiscard]] bool is_padded() const { return is_padded_; }
+
  private:
+  bool take_plain_line(std::string_view& text, char delimiter);
   std::string_view unquote(std::string_view inside);
 
   std::vector<std::string_view> fields_;
   std::deque<std::string> unquoted_;
+  bool is_padded_ = false;
+
   int lines_ = 1;
+  bool try_plain_ = true;
 };
 
 }  // namespace muster::tables

@@ -32,7 +32,7 @@ void refuse_other_formats(const fs::path& path, std::string_view head) {
 }  // namespace
 
 TextSource::TextSource(const fs::path& path) : source_(path) {
-  read_chunk();
+  read_chunk(std::size_t{1} << 20U);  // The dialect is detected in this.
   refuse_other_formats(path, pending_);
   // Without a mark, UTF-16 shows in the zero half of its first letter.
   big_endian_ = pending_.starts_with("\xFE\xFF") || pending_.starts_with('\0');
@@ -42,8 +42,7 @@ TextSource::TextSource(const fs::path& path) : source_(path) {
   }
 }
 
-void TextSource::read_chunk() {
-  constexpr std::size_t chunk = std::size_t{1} << 20U;
+void TextSource::read_chunk(std::size_t chunk) {
   const std::size_t kept = pending_.size();
   pending_.resize(kept + chunk);
   pending_.resize(kept + source_.read(&pending_[kept], chunk));
@@ -51,7 +50,8 @@ void TextSource::read_chunk() {
 
 bool TextSource::append_to(std::string& text) {
   constexpr std::size_t longest_letter = 4;
-  if (pending_.size() < longest_letter) read_chunk();
+  if (pending_.size() < longest_letter)
+    read_chunk(std::max(text.size(), std::size_t{1} << 16U));  // It stays in the cache.
   if (pending_.empty()) return false;
   if (!utf16_) {
     text += pending_;

@@ -11,11 +11,11 @@ class TextSource {
   explicit TextSource(const fs::path& path);
 
   [[nodiscard]] bool is_utf16() const { return utf16_; }
-  /// Appends the next MiB or so. Returns false, appending nothing, at the end.
+  /// Appends the next piece. Returns false, appending nothing, at the end.
   bool append_to(std::string& text);
 
  private:
-  void read_chunk();
+  void read_chunk(std::size_t chunk);
 
   ByteSource source_;
   std::string pending_;

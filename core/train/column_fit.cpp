@@ -3,9 +3,17 @@
 #include <numeric>
 
 #include "tables/cells.hpp"
+#include "tables/swar.hpp"
 #include "tables/text_source.hpp"
 
 namespace muster::train {
+
+// Most categories are short words, which fit the hash whole. The map mixes its bits.
+std::size_t Dictionary::Hash::operator()(std::string_view text) const {
+  if (text.size() < 4 || text.size() > 8) return std::hash<std::string_view>{}(text);
+  const auto four_at = [&](std::size_t at) { return std::size_t{tables::swar::load<std::uint32_t>(&text[at])}; };
+  return (four_at(0) << 32U | four_at(text.size() - 4)) + text.size();
+}
 
 std::string Dictionary::canonical(std::string_view cell) const {
   if (tables::is_gap(cell) && (!keeps_doubtful_ || !tables::is_doubtful_gap(cell))) return "";
@@ -30,37 +38,32 @@ Error not_a_number(tables::Reader& reader, int column, std::string_view cure) {
                      cure);
 }
 
-double ColumnFit::read(tables::Reader& reader, int column) {
-  constexpr double largest = 1e37;  // Differences must fit a float.
-  if (kind_ != Kind::text) {
-    const auto value = reader.number(column);
-    if (value && std::isnan(*value)) return *value;
-    if (value && std::abs(*value) > largest)
-      throw input_error(reader.where(column), " is beyond the range of 32-bit floats");
-    if (value && std::isnan(pivot_)) std::tie(pivot_, kind_) = std::pair(*value, Kind::number);
-    if (value) return *value;
-    if (kind_ == Kind::number)
-      throw not_a_number(
-          reader, column,
-          cat("mend it, or pass --missing with that text, --categorical ", excerpt(name_), " or --decimal"));
-    kind_ = Kind::text;
+double ColumnFit::read_unusual(tables::Reader& reader, int column, double value) {
+  if (std::isnan(value)) return value;
+  if (value != tables::no_number) {
+    if (std::abs(value) > largest) throw input_error(reader.where(column), " is beyond the range of 32-bit floats");
+    kind_ = Kind::number;
+    return pivot_ = value;
   }
+  if (kind_ == Kind::number)
+    throw not_a_number(
+        reader, column,
+        cat("mend it, or pass --missing with that text, --categorical ", excerpt(name_), " or --decimal"));
+  kind_ = Kind::text;
+  return read_text(reader, column);
+}
+
+double ColumnFit::read_text(tables::Reader& reader, int column) {
   const int id = dictionary_.id_of(reader.text(column));
   return id == Dictionary::gap ? tables::gap : id;
 }
 
-void ColumnFit::learn(double value) {
-  if (std::isnan(value)) {
-    ++gaps_;
-  } else if (kind_ == Kind::number) {
-    ++count_;
-    sum_ += value - pivot_;
-    squares_ += (value - pivot_) * (value - pivot_);
-  } else if (value == Dictionary::overflow) {
+void ColumnFit::count_category(int id) {
+  if (id == Dictionary::overflow) {
     cut_ = true;
   } else {
-    counts_.resize(texts().size());
-    ++counts_[static_cast<std::size_t>(value)];
+    if (id >= std::ssize(counts_)) counts_.resize(texts().size());
+    ++counts_[id];
   }
 }
 
@@ -92,12 +95,6 @@ Column ColumnFit::finish(int max_categories) {
     categories.push_back(texts()[id]);
   }
   return {.name = name_, .categories = categories};
-}
-
-float ColumnFit::final(float provisional) const {
-  if (kind_ == Kind::text)
-    return codes_[static_cast<std::size_t>((std::isnan(provisional) ? Dictionary::gap : provisional) + 1)];
-  return std::isnan(provisional) || count_ == 0 ? 0 : static_cast<float>((provisional - offset_) / deviation_);
 }
 
 }  // namespace muster::train

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <cmath>
 
 #include "muster/error.hpp"
 #include "tables/reader.hpp"
@@ -26,8 +27,9 @@ class Dictionary {
   [[nodiscard]] std::string canonical(std::string_view cell) const;
 
  private:
-  struct Hash : std::hash<std::string_view> {
+  struct Hash {
     using is_transparent = void;
+    std::size_t operator()(std::string_view text) const;
   };
 
   bool keeps_doubtful_;
@@ -49,9 +51,23 @@ class ColumnFit {
   [[nodiscard]] const Strings& texts() const { return dictionary_.texts(); }
 
   /// The cell's number, or its text's id, or NaN for a gap. Throws if a column of numbers has text.
-  double read(tables::Reader& reader, int column);
+  double read(tables::Reader& reader, int column) {
+    if (kind_ == Kind::text) return read_text(reader, column);
+    const double value = reader.number(column);
+    return std::abs(value) <= largest && !std::isnan(pivot_) ? value : read_unusual(reader, column, value);
+  }
   /// Counts a value of a training row.
-  void learn(double value);
+  void learn(double value) {
+    if (std::isnan(value)) {
+      ++gaps_;
+    } else if (kind_ == Kind::number) {
+      ++count_;
+      sum_ += value - pivot_;
+      squares_ += (value - pivot_) * (value - pivot_);
+    } else {
+      count_category(static_cast<int>(value));
+    }
+  }
   /// What to keep of a value until finish(). A float could not hold a timestamp, but it can hold a difference of two.
   [[nodiscard]] float provisional(double value) const {
     return static_cast<float>(kind_ == Kind::number ? value - pivot_ : value);
@@ -59,11 +75,22 @@ class ColumnFit {
 
   /// Keeps the commonest categories that occur more than once.
   Column finish(int max_categories);
-  [[nodiscard]] float final(float provisional) const;
+  [[nodiscard]] float final(float provisional) const {
+    if (kind_ == Kind::text)
+      return codes_[static_cast<std::size_t>((std::isnan(provisional) ? Dictionary::gap : provisional) + 1)];
+    return std::isnan(provisional) || count_ == 0 ? 0 : static_cast<float>((provisional - offset_) / deviation_);
+  }
   /// Whether finish() left categories out.
   [[nodiscard]] bool is_cut() const { return cut_; }
 
  private:
+  static constexpr double largest = 1e37;  // Differences must fit a float.
+
+  /// A gap, the first number, or something wrong.
+  double read_unusual(tables::Reader& reader, int column, double value);
+  double read_text(tables::Reader& reader, int column);
+  void count_category(int id);
+
   std::string name_;
   Kind kind_;
   Dictionary dictionary_;

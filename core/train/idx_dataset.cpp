@@ -85,7 +85,7 @@ void read_pair(const fs::path& path, bool validation, Dealer& dealer, Dataset& d
   Strings& classes = *encoding.label.categories;
 
   while (labels->next() && images->next()) {
-    const double label = labels->number(0).value_or(-1);
+    const double label = labels->number(0);
     if (label < 0 || label >= most_classes || label != std::floor(label))
       throw input_error(labels->place(), " is no class number; expected 0 to ", most_classes - 1);
     while (static_cast<double>(classes.size()) <= label) classes.push_back(cat(classes.size()));

@@ -11,6 +11,7 @@ class LabelFit {
   LabelFit(ColumnFit column, Task task) : column_(std::move(column)), task_(task) {}
 
   [[nodiscard]] const std::string& name() const { return column_.name(); }
+  [[nodiscard]] ColumnFit::Kind kind() const { return column_.kind(); }
   /// NaN if the row has no label.
   double read(tables::Reader& reader, int column);
   void learn(double value) { column_.learn(value); }

@@ -91,9 +91,10 @@ class Predictor {
       const auto code = codes_[at].find(spelling_.canonical(reader.text(place)));
       return code == codes_[at].end() ? static_cast<float>(column.categories->size()) : code->second;
     }
-    const auto value = reader.number(place);
-    if (!value) throw not_a_number(reader, place, "mend it, or pass --missing with that text, or --decimal");
-    return std::isnan(*value) ? 0 : static_cast<float>((*value - column.mean) / column.deviation);
+    const double value = reader.number(place);
+    if (value == tables::no_number)
+      throw not_a_number(reader, place, "mend it, or pass --missing with that text, or --decimal");
+    return std::isnan(value) ? 0 : static_cast<float>((value - column.mean) / column.deviation);
   }
 
   [[nodiscard]] std::string answer(std::span<float> outputs) const {

@@ -5,6 +5,7 @@
 #include "base/format.hpp"
 #include "base/wire.hpp"
 #include "tables/cells.hpp"
+#include "tables/read_ahead.hpp"
 #include "train/label_fit.hpp"
 
 namespace muster::train {
@@ -35,15 +36,19 @@ std::vector<Kind> sample_kinds(Reader& reader) {
   std::vector<Kind> kinds(lead.size(), Kind::unknown);
   for (int row = 0; row < sampled_rows && reader.next(); ++row) {
     for (int column = 0; column < std::ssize(lead); ++column) {
-      const auto value = reader.number(column);
-      if (value && std::isnan(*value)) continue;
-      lead[column] +=
-          value || tables::read_number(reader.text(column), '.') || tables::read_number(reader.text(column), ',') ? 1
-                                                                                                                  : -1;
+      const double value = reader.number(column);
+      if (std::isnan(value)) continue;
+      const bool is_number = value != tables::no_number || tables::read_number(reader.text(column), '.') ||
+                             tables::read_number(reader.text(column), ',');
+      lead[column] += is_number ? 1 : -1;
       kinds[column] = lead[column] > 0 ? Kind::number : Kind::text;
     }
   }
   return kinds;
+}
+
+std::uint64_t mixed(std::uint64_t hash, double value) {
+  return (std::rotl(hash, 23) ^ std::bit_cast<std::uint64_t>(value)) * 0x9e3779b97f4a7c15U;
 }
 
 class TableLoader {
@@ -72,7 +77,7 @@ class TableLoader {
     dataset_.encoding.label = label_->finish(dataset_.notes);
     finish_rows(dataset_.training, training_labels_);
     finish_rows(dataset_.held_out, held_out_labels_);
-    for (const char letter : dataset_.encoding.to_json().dump()) mix(letter);
+    for (const char letter : dataset_.encoding.to_json().dump()) hash_ = mixed(hash_, letter);
     dataset_.fingerprint = cat(dataset_.lanes.rows(), '+', dataset_.held_out_rows, '-', hash_);
   }
 
@@ -108,7 +113,7 @@ class TableLoader {
   void read_files(const std::vector<fs::path>& files, bool validation) {
     std::set<std::string> summaries;
     for (const fs::path& file : files) {
-      const auto reader = open(file);
+      auto reader = open(file);
       const int label = reader->require(label_->name(), "the label");
       std::vector<int> places;
       for (const ColumnFit& column : columns_)
@@ -119,12 +124,26 @@ class TableLoader {
         dataset_.notes.push_back(
             cat(file.string(), " has more columns than ", files_.front().string(), ", and they are not used"));
       }
+      reader = reading_ahead(std::move(reader), label, places);
       while (reader->next()) read_row(*reader, label, places, validation);
       summaries.insert(reader->summary());
     }
     dataset_.notes.push_back(cat("read ", files.front().string(),
                                  files.size() > 1 ? cat(" and ", files.size() - 1, " more") : "", ": ",
                                  listed({summaries.begin(), summaries.end()})));
+  }
+
+  [[nodiscard]] std::unique_ptr<Reader> reading_ahead(std::unique_ptr<Reader> reader, int label_place,
+                                                      const std::vector<int>& places) const {
+    std::vector<int> numbers;
+    std::vector<int> texts;
+    const auto want = [&](int place, Kind kind) {
+      if (kind != Kind::text) numbers.push_back(place);
+      if (kind != Kind::number) texts.push_back(place);
+    };
+    want(label_place, label_->kind());
+    for (std::size_t at = 0; at < places.size(); ++at) want(places[at], columns_[at].kind());
+    return tables::read_ahead(std::move(reader), numbers, texts);
   }
 
   void read_row(Reader& reader, int label_place, const std::vector<int>& places, bool validation) {
@@ -134,18 +153,19 @@ class TableLoader {
       return;
     }
     const auto [held_out, values] = dealer_->place(validation);
-    mix(label);
+    std::uint64_t hash = mixed(hash_, label);
+
     if (!held_out) label_->learn(label);
     if (!values.empty()) (held_out ? held_out_labels_ : training_labels_).push_back(label);
     for (std::size_t at = 0; at < places.size(); ++at) {
-      const double value = columns_[at].read(reader, places[at]);
-      mix(value);
-      if (!held_out) columns_[at].learn(value);
-      if (!values.empty()) values[at] = columns_[at].provisional(value);
+      ColumnFit& column = columns_[at];
+      const double value = column.read(reader, places[at]);
+      hash = mixed(hash, value);
+      if (!held_out) column.learn(value);
+      if (!values.empty()) values[at] = column.provisional(value);
     }
+    hash_ = hash;
   }
-
-  void mix(double value) { hash_ = (std::rotl(hash_, 23) ^ std::bit_cast<std::uint64_t>(value)) * 0x9e3779b97f4a7c15U; }
 
   void finish_rows(Rows& rows, std::deque<double>& labels) const {
     for (std::vector<float>& chunk : rows.chunks) {

@@ -1,6 +1,7 @@
 #include "cpu/mpi_collectives.hpp"
 
 #include <mpi.h>
+#include <omp.h>
 
 #include <algorithm>
 #include <array>
@@ -32,7 +33,9 @@ void MpiCollectives::connect(const MeetingId* /*id*/) {
   int initialised = 0;
   int provided = 0;
   check(MPI_Initialized(&initialised), "MPI_Initialized");
-  if (initialised == 0) check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "MPI_Init");
+  // Above the lowest level Open MPI takes locks, which make a small all-reduce half as slow again.
+  const int level = omp_get_max_threads() > 1 ? MPI_THREAD_FUNNELED : MPI_THREAD_SINGLE;
+  if (initialised == 0) check(MPI_Init_thread(nullptr, nullptr, level, &provided), "MPI_Init");
   started_mpi_ = initialised == 0;
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   int rank = 0;

@@ -102,6 +102,11 @@ StringMap toolkit_variables(const kit::Host& host, const TrainingFiles& files, c
   everything.set("job_name", host.has("TRAINING_JOB_NAME") ? Json(host.env("TRAINING_JOB_NAME")) : Json());
   everything.set("master_hostname", files.trainers.front());
   everything.set("is_master", files.trainers.front() == files.resources["current_host"].text());
+  everything.set("distribution_hosts", Json::array(files.trainers));
+  everything.set("topology", or_else(files.resources["topology"], Json::array()));
+  // Muster does not launch SageMaker's own parallelism libraries.
+  everything.set("is_modelparallel_enabled", Json());
+  for (const char* key : {"is_smddprun_installed", "is_smddpmprun_installed"}) everything.set(key, false);
   set("training_env", everything);
   return variables;
 }

@@ -41,14 +41,6 @@ std::vector<int> tasks_by_node(const kit::Host& host, int nodes) {
   return counts;
 }
 
-// Under an arbitrary distribution, task 0 need not be on the first node of the list.
-int node_of_first_task(const kit::Host& host, const Strings& nodes) {
-  if (!host.env("SLURM_DISTRIBUTION").starts_with("arbitrary") || !host.has("SLURM_ARBITRARY_NODELIST")) return 0;
-  const auto first = std::ranges::find(
-      nodes, slurm::expand_hosts("SLURM_ARBITRARY_NODELIST", host.env("SLURM_ARBITRARY_NODELIST")).front());
-  return first == nodes.end() ? 0 : static_cast<int>(first - nodes.begin());
-}
-
 struct Slurm {
   static constexpr const char* name = "slurm";
   static constexpr const char* summary = "Slurm: srun, with one task on each node or several";
@@ -72,11 +64,12 @@ struct Slurm {
     topology.counts.trainer = std::accumulate(tasks.begin(), tasks.end(), 0);
     topology.replica.index = needed(host, "SLURM_PROCID", 0, topology.counts.trainer - 1);
     const int node = host.integer("SLURM_NODEID", 0, count - 1).value_or(topology.replica.index / tasks.front());
-    const int first = node_of_first_task(host, nodes);
-    topology.node = {(node + count - first) % count, count, needed(host, "SLURM_LOCALID", 0, tasks.at(node) - 1),
-                     tasks.at(node)};
+    topology.node = {node, count, needed(host, "SLURM_LOCALID", 0, tasks.at(node) - 1), tasks.at(node)};
+    // There task 0 may be on any node, and the others are not told which.
+    if (host.env("SLURM_DISTRIBUTION").starts_with("arbitrary"))
+      topology.replica.index = std::accumulate(tasks.begin(), tasks.begin() + node, topology.node->local_index);
     // A node's name in Slurm need not resolve, so the user's MASTER_ADDR wins.
-    const std::string leader = count == 1 ? "127.0.0.1" : nodes[first];
+    const std::string leader = count == 1 ? "127.0.0.1" : nodes.front();
     topology.leader =
         parse_endpoint("the first node", count > 1 && host.has("MASTER_ADDR") ? host.env("MASTER_ADDR") : leader,
                        kit::read_master_port(host, kit::port_for_job(topology.job_id)));

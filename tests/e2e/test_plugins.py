@@ -62,7 +62,7 @@ def test_our_own_plugins_verify(platform):
     ("flaw", "words"),
     [
         ("OTHER_ABI", "exports and ABI: it was built for plugin ABI version 2"),
-        ("CRASH", "it crashes: its process was killed by signal 6"),
+        ("CRASH", "it crashes: its process was killed by SIGABRT"),
         ("HANG", "it hangs: no answer within 1"),
         ("GREEDY", "declines foreign environments: it claims an environment of"),
         ("WRONG_INDEX", "describes what it emulates: it emulates trainer 1"),

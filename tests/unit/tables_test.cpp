@@ -1,7 +1,9 @@
+#include "base/seeded.hpp"
 #include "generators.hpp"
 #include "support.hpp"
 #include "tables/cells.hpp"
 #include "tables/records.hpp"
+#include "tables/swar.hpp"
 #include "train/dataset.hpp"
 
 namespace muster::tables {
@@ -36,6 +38,38 @@ RC_GTEST_PROP(Records, ComeBackHoweverTheTextIsCut, ()) {
     done = end - known.size();
   }
   RC_ASSERT(read == rows);
+}
+
+RC_GTEST_PROP(Records, AreTheSameOnTheQuickPath, ()) {
+  std::string line;
+  for (int left = any_between(0, 12); left > 0; --left) line += any_text_of("a1;;:\t \xBB");
+  line += *rc::gen::element<std::string>("\n", "\r\n");
+  const std::string longer = line + std::string(swar::reach, 'x');
+  std::string_view alone = line;
+  std::string_view followed = longer;
+  Record slow;
+  Record quick;
+  slow.take(alone, ';', true);
+  quick.take(followed, ';', true);
+  RC_ASSERT(quick.is_padded() && !slow.is_padded());
+  RC_ASSERT(quick.fields() == slow.fields());
+  RC_ASSERT(followed.size() == swar::reach);
+}
+
+TEST(Numbers, TheQuickPathIsRightOrDeclines) {
+  Seeded random({1});
+  int taken = 0;
+  for (int left = 200'000; left > 0; --left) {
+    constexpr std::string_view letters = "01234567890123456789012345678901234567890123456789...-/:e\xB0\xFF";
+    std::string padded(swar::reach, 0);
+    for (char& letter : padded) letter = letters[random.next() % letters.size()];
+    const std::string_view text(padded.data(), random.next() % 18);
+    const double value = swar::short_decimal(text, '.');
+    if (std::isnan(value)) continue;
+    ++taken;
+    ASSERT_EQ(value, parse_number(text)) << text;
+  }
+  EXPECT_GT(taken, 50'000);
 }
 
 RC_GTEST_PROP(Numbers, AreRoundedAsTheStandardLibraryDoes, ()) {
