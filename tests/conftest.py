@@ -2,7 +2,6 @@ import contextlib
 import functools
 import os
 import random
-import re
 import shutil
 import signal
 import struct
@@ -38,13 +37,11 @@ def installed(tmp_path_factory):
 @pytest.fixture(scope="session")
 def build_example(installed, tmp_path_factory):
     """Builds a copy of a folder of examples/ against the installed package, and returns its build folder."""
-    # A library with sanitizers links only to programs that have them.
-    flags = re.search(r"^CMAKE_CXX_FLAGS_RELEASE:\w+=(.*)", (harness.BUILD / "CMakeCache.txt").read_text(), re.M)[1]
 
     @functools.cache
     def build(name):
         source = shutil.copytree(harness.ROOT / "examples" / name, tmp_path_factory.mktemp(name) / "source")
-        settings = [f"-DCMAKE_PREFIX_PATH={installed}", f"-DCMAKE_CXX_FLAGS={flags}"]
+        settings = [f"-DCMAKE_PREFIX_PATH={installed}", f"-DCMAKE_CXX_FLAGS={harness.build_flags()}"]
         harness.succeeded(harness.run(["cmake", "-S", source, "-B", source / "build", *settings]))
         harness.succeeded(harness.run(["cmake", "--build", source / "build"]))
         return source / "build"

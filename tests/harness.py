@@ -39,6 +39,11 @@ def environment(extra=None):
     return {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", **kept, **(extra or {})}
 
 
+def build_flags():
+    """A library with sanitizers links only to programs that have them too."""
+    return re.search(r"^CMAKE_CXX_FLAGS_RELEASE:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)[1]
+
+
 def run(command, env=None, **options):
     options = {"capture_output": True, "text": True, "timeout": DEADLINE, **options}
     if "input" not in options:

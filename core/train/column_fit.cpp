@@ -1,7 +1,5 @@
 #include "train/column_fit.hpp"
 
-#include <numeric>
-
 #include "tables/cells.hpp"
 #include "tables/swar.hpp"
 #include "tables/text_source.hpp"
@@ -29,7 +27,7 @@ int Dictionary::id_of(std::string_view cell) {
   const auto [entry, is_new] = ids_.try_emplace(text, text.empty() ? gap : static_cast<int>(texts_.size()));
   const int id = entry->second;
   if (is_new && !text.empty()) texts_.push_back(text);
-  ids_.emplace(cell, id);
+  if (cell != text) ids_.emplace(cell, id);
   return id;
 }
 
@@ -79,13 +77,14 @@ Column ColumnFit::finish(int max_categories) {
   }
   counts_.resize(texts().size());
   counts_[Dictionary::gap] = gaps_;
-  std::vector<std::size_t> ids(counts_.size());
-  std::iota(ids.begin(), ids.end(), 0);
+  std::vector<std::size_t> ids;
+  for (std::size_t id = 0; id < counts_.size(); ++id) {
+    if (counts_[id] > 1) ids.push_back(id);
+  }
   std::ranges::sort(ids, [&](std::size_t a, std::size_t b) {
     return std::tie(counts_[b], texts()[a]) < std::tie(counts_[a], texts()[b]);
   });
-  const auto repeated = std::ranges::count_if(counts_, [](std::int64_t count) { return count > 1; });
-  ids.resize(std::min<std::size_t>(repeated, max_categories));
+  ids.resize(std::min<std::size_t>(ids.size(), max_categories));
   cut_ = cut_ || std::ssize(ids) + std::ranges::count(counts_, 0) < std::ssize(counts_);
 
   Strings categories;

@@ -4,7 +4,7 @@ import json
 import shlex
 
 import pytest
-from harness import CACHE, MUSTER, OFFLINE,  results, run, sagemaker, succeeded
+from harness import CACHE, MUSTER, OFFLINE, results, run, sagemaker, succeeded
 
 TOOLKIT = """
 import json
@@ -19,7 +19,11 @@ CHANNEL = {"TrainingInputMode": "File", "S3DistributionType": "FullyReplicated",
 JOBS = {
     "bare": {},
     "usual": {
-        "resources": {"hosts": ["algo-1", "algo-10", "algo-2"], "current_host": "algo-10", "network_interface_name": "eth1"},
+        "resources": {
+            "hosts": ["algo-1", "algo-10", "algo-2"],
+            "current_host": "algo-10",
+            "network_interface_name": "eth1",
+        },
         "hyperparameters": {
             **{"batch-size": "128", "lr": "0.001", "name": '"a b"', "raw": "not json", "amp": "true", "k": "3"},
             **{"sagemaker_program": '"train.py"', "sagemaker_region": '"us-east-1"', "sagemaker_job_name": '"job"'},

@@ -8,7 +8,13 @@ import pytest
 from harness import FASHION_MNIST, MPI_WORLD, MUSTER, SHOW, results, run, succeeded
 
 # srun tears lines of over 1,024 bytes.
-SHOW_PLACE = ["sh", "-c", 'exec env -i $(env | grep -E "^(RANK|LOCAL_|MASTER_|SLURMD_NODENAME|PATH)") "$@"', "sh", *SHOW]
+SHOW_PLACE = [
+    "sh",
+    "-c",
+    'exec env -i $(env | grep -E "^(RANK|LOCAL_|MASTER_|SLURMD_NODENAME|PATH)") "$@"',
+    "sh",
+    *SHOW,
+]
 NAMESPACES = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
 
