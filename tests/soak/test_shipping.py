@@ -42,7 +42,7 @@ def test_the_package_works_wherever_it_is_unpacked():
     hidden = ["unshare", "-rm", "sh", "-ec", f'mount -t tmpfs none {CACHE}/portable; exec "$@"', "sh", muster]
     succeeded(run([*hidden, *MAIN_JOB]))
     assert_trained()
-        mpi4py = [CACHE / "frameworks/bin/python", ROOT / "tests/clients/programs/mpi_allreduce.py"]
+    mpi4py = [CACHE / "frameworks/bin/python", ROOT / "tests/clients/programs/mpi_allreduce.py"]
     for program in ([MPI_WORLD], mpi4py):  # Open MPI 4, and 5.
         assert {rank["world_size"] for rank in results(succeeded(run([*hidden, *MPI_JOB, *program])))} == {2}
 
@@ -91,10 +91,12 @@ def test_the_cpu_image_trains_without_root_on_a_read_only_root(buildah):
 
 
 def test_the_example_adds_the_package_to_another_image(buildah):
-    buildah("build", "--pull-never", "--build-arg", "BASE=localhost/base", "--target", "package", "--tag", "muster", ROOT)
+    buildah(
+        "build", "--pull-never", "--build-arg", "BASE=localhost/base", "--target", "package", "--tag", "muster", ROOT
+    )
     buildah("build", "--pull-never", "--build-arg", "BASE=localhost/base", "--tag", "trainer", ROOT / "examples/torch")
     entrypoint = json.loads(buildah("inspect", "--type", "image", "trainer"))["OCIv1"]["config"]["Entrypoint"]
     # The base has no PyTorch, so ours is mounted.
     options = ["--volume", f"{CACHE}/torch:{CACHE}/torch:ro", "--env", f"PATH=/opt/muster/bin:{CACHE}/torch/bin"]
     output = buildah("run", *options, buildah("from", "trainer"), "muster", *MAIN_JOB[:6], *entrypoint)
-        assert results(output) == [{"world_size": 2, "ok": True}]
+    assert results(output) == [{"world_size": 2, "ok": True}]
