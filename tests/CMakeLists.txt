@@ -50,7 +50,7 @@ set_target_properties(first_abi_plugin PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIREC
 
 add_library(bucket_mount MODULE programs/bucket_mount.c)
 
-foreach(flaw NONE OTHER_ABI SHORT_TABLE MISSING_SYMBOL IMPOSSIBLE_JOB CRASH HANG GREEDY WRONG_INDEX TWO_LEADERS)
+foreach(flaw NONE OTHER_ABI SHORT_TABLE MISSING_SYMBOL IMPOSSIBLE_JOB CRASH HANG GREEDY WRONG_INDEX TWO_LEADERS FIXED_LEADER)
   add_library(plugin_${flaw} MODULE programs/test_plugin.c)
   target_compile_definitions(plugin_${flaw} PRIVATE FLAW_${flaw})
   target_link_libraries(plugin_${flaw} PRIVATE muster_headers)

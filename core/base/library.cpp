@@ -4,7 +4,9 @@
 #include <elf.h>
 #include <link.h>
 
+#include <array>
 #include <boost/dll/shared_library.hpp>
+#include <climits>
 #include <fstream>
 
 #include "muster/error.hpp"
@@ -40,8 +42,11 @@ fs::path install_prefix() {
     Dl_info info{};
     link_map* file = nullptr;
     ::dladdr1(&prefix, &info, reinterpret_cast<void**>(&file), RTLD_DL_LINKMAP);
-    const bool in_program = file == nullptr || *file->l_name == '\0';
-    return (in_program ? own_executable() : fs::canonical(file->l_name)).parent_path().parent_path();
+    std::array<char, PATH_MAX> folder{};  // As it was when loaded: the name may be relative.
+    const bool in_library =
+        file != nullptr && *file->l_name != '\0' && ::dlinfo(file, RTLD_DI_ORIGIN, folder.data()) == 0;
+    const fs::path own = in_library ? folder.data() / fs::path(file->l_name).filename() : own_executable();
+    return fs::weakly_canonical(own).parent_path().parent_path();
   }();
   return prefix;
 }

@@ -11,6 +11,7 @@
 namespace muster {
 namespace {
 
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): that is how RapidJSON's handlers work
 class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> {
  public:
   using Size = rapidjson::SizeType;
@@ -56,6 +57,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   std::vector<std::set<std::string>> keys_;  // of each open container
   std::string refusal_;
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 }  // namespace
 

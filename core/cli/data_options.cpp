@@ -1,5 +1,7 @@
 #include "cli/data_options.hpp"
 
+#include "base/parse_json.hpp"
+
 namespace muster::cli {
 namespace {
 
@@ -39,7 +41,17 @@ tables::ReadOptions read_reading_options(const Arguments& arguments) {
 }
 
 Strings column_names(const Arguments& arguments, std::string_view option) {
-  return split(join(arguments.all(option), ","), ",");
+  Strings names;
+  for (const std::string& given : arguments.all(option)) {
+    // A platform may pass a list as JSON.
+    if (given.starts_with("[\"") && given.ends_with("\"]")) {
+      const Json list = parse_json(given);
+      for (const Json& name : list.items()) names.push_back(name.text());
+    } else {
+      std::ranges::move(split(given, ","), std::back_inserter(names));
+    }
+  }
+  return names;
 }
 
 Option device_option() { return {"device", "NAME", "auto (default), cpu or cuda"}; }

@@ -13,7 +13,7 @@ using Level = Finding::Level;
 
 void check_shared_memory(const Patient& patient, Checkup& checkup) {
   constexpr std::uint64_t enough_mib = 256;  // Docker's default is 64.
-  struct statvfs status {};
+  struct statvfs status{};
   const std::uint64_t mib = ::statvfs("/dev/shm", &status) == 0 ? (status.f_blocks * status.f_frsize) >> 20U : 0;
   checkup.facts["/dev/shm"] = cat(mib, " MiB");
   if (mib >= enough_mib || !patient.shares_memory) return;

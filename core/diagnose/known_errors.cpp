@@ -39,7 +39,8 @@ constexpr auto known = std::to_array<KnownError>({
      "build the image for the cloud's machines: `docker build --platform linux/amd64`"},
     {"no kernel image is available for execution", "the framework was not built for this GPU's architecture",
      "install a build for it; `muster doctor` compares the two"},
-    {"\\r': command not found|\\r': No such file or directory|^M: bad interpreter|has Windows line ends|invalid option name\r|Illegal "
+    {"\\r': command not found|\\r': No such file or directory|^M: bad interpreter|has Windows line ends|invalid option "
+     "name\r|Illegal "
      "option -\r|: \r: not found|: -\r: invalid option",
      "the script has Windows line ends (CRLF)",
      "convert it with `sed -i 's/\\r$//' SCRIPT`, and put `*.sh text eol=lf` in .gitattributes"},

@@ -26,7 +26,7 @@ void forward(int signal) {
 class SignalForwarding {
  public:
   SignalForwarding() {
-    struct sigaction action {};
+    struct sigaction action{};
     action.sa_handler = forward;
     for (std::size_t at = 0; at < signals.size(); ++at) ::sigaction(signals[at], &action, &before_[at]);
   }

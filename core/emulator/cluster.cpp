@@ -17,8 +17,7 @@ std::string machine_address(int machine, bool isolated) {
   return cat(isolated ? "10.77." : "127.0.", machine / hosts_per_block, '.', machine % hosts_per_block + 1);
 }
 
-// The last port is the tracking server's.
-StringMap plugin_request(const ClusterRequest& request, const Cluster& cluster, const std::vector<int>& ports) {
+StringMap plugin_request(const ClusterRequest& request, const Cluster& cluster) {
   constexpr std::uint64_t job_ids = 1'000'000'000'000;
   const kit::JobFile& job = request.job;
   StringMap document = {{"nodes", cat(job.nodes)},
@@ -35,13 +34,14 @@ StringMap plugin_request(const ClusterRequest& request, const Cluster& cluster, 
   kit::put_list(document, "settings", channel::flatten(job.settings));
   for (int machine = 0; machine < job.nodes + job.ps + job.evaluators; ++machine)
     document[cat("hosts/", machine)] = machine_address(machine, request.isolated);
-  for (std::size_t at = 0; at + 1 < ports.size(); ++at) document[cat("ports/", at)] = cat(ports[at]);
+  for (std::size_t at = 0; at < cluster.ports.size(); ++at) document[cat("ports/", at)] = cat(cluster.ports[at]);
   return document;
 }
 
 const kit::Group& group_of(const kit::JobFile& job, std::ptrdiff_t replica) {
   for (const kit::Group& group : job.groups) {
-    if ((replica -= group.replicas) < 0) return group;
+    if (replica < group.replicas) return group;
+    replica -= group.replicas;
   }
   throw input_error("the plugin gave a replica no command");
 }
@@ -136,14 +136,15 @@ Cluster build_cluster(const Plugin& plugin, const ClusterRequest& request, const
   if (replicas > max_emulated_replicas)
     throw usage_error("that is ", replicas, " replicas; the emulator starts at most ", max_emulated_replicas);
   raise_open_file_limit();
-  const std::vector<int> ports = PortReservation(replicas + 1).ports();
   Cluster cluster{.isolated = request.isolated, .scratch = std::make_shared<ScratchFolder>(value_of(base, "TMPDIR"))};
+  cluster.ports = PortReservation(replicas + 1).ports();
   cluster.storage = request.storage.empty() ? cluster.scratch->path() / "storage" : fs::path(request.storage);
   if (!request.trial.empty())
-    cluster.tracking_server = {request.isolated ? gateway_address : "127.0.0.1", ports.back()};
+    cluster.tracking_server = {request.isolated ? gateway_address : "127.0.0.1", cluster.ports.back()};
+  cluster.ports.pop_back();
   StringMap answer;
   try {
-    answer = plugin.emulate(plugin_request(request, cluster, ports));
+    answer = plugin.emulate(plugin_request(request, cluster));
   } catch (const Error& error) {
     throw usage_error(plugin.name(), ": ", error.what());
   }

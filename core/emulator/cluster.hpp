@@ -42,6 +42,7 @@ struct Machine {
 struct Cluster {
   std::vector<Container> containers;
   std::vector<Machine> machines;
+  std::vector<int> ports;  // those that the plugin was offered
   Habits habits;
   Strings notes;
   bool isolated = false;

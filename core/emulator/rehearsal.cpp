@@ -1,6 +1,7 @@
 #include "emulator/rehearsal.hpp"
 
 #include <csignal>
+#include <ranges>
 
 #include "base/format.hpp"
 #include "base/parse_json.hpp"
@@ -21,8 +22,8 @@ struct Trial {
 std::optional<double> last_report(const fs::path& file, const std::string& metric) {
   constexpr std::size_t largest_file = std::size_t{256} << 20U;
   const Strings lines = split(read_file(file, largest_file).value_or(""), "\n");
-  for (auto line = lines.rbegin(); line != lines.rend(); ++line) {
-    const Json entry = parse_json_or_null(*line);
+  for (const std::string& line : std::views::reverse(lines)) {
+    const Json entry = parse_json_or_null(line);
     if (entry.has(metric)) return parse_number(entry[metric].text());
   }
   return std::nullopt;

@@ -1,6 +1,7 @@
 #include "emulator/search.hpp"
 
 #include <numbers>
+#include <ranges>
 #include <set>
 
 #include "base/format.hpp"
@@ -57,13 +58,13 @@ std::vector<StringMap> grid_trials(const kit::Tuning& tuning) {
   while (std::ssize(trials) < tuning.max_trials) {
     auto rest = std::ssize(trials);
     StringMap values;
-    for (auto parameter = tuning.parameters.rbegin(); parameter != tuning.parameters.rend(); ++parameter) {
-      const double steps = parameter->step > 0 ? (parameter->second - parameter->first) / parameter->step : 0;
+    for (const kit::Parameter& parameter : std::views::reverse(tuning.parameters)) {
+      const double steps = parameter.step > 0 ? (parameter.second - parameter.first) / parameter.step : 0;
       const auto size =
-          parameter->values.empty() ? std::llround(std::clamp(steps, 0.0, 1e9)) + 1 : std::ssize(parameter->values);
-      values[parameter->name] = parameter->values.empty()
-                                    ? spell(parameter->first + parameter->step * static_cast<double>(rest % size))
-                                    : parameter->values[rest % size];
+          parameter.values.empty() ? std::llround(std::clamp(steps, 0.0, 1e9)) + 1 : std::ssize(parameter.values);
+      values[parameter.name] = parameter.values.empty()
+                                   ? spell(parameter.first + parameter.step * static_cast<double>(rest % size))
+                                   : parameter.values[rest % size];
       rest /= size;
     }
     if (rest > 0) break;

@@ -75,6 +75,11 @@ std::string place_text(Replica replica, const std::optional<NodePlace>& node, in
 }
 
 std::string check_round_trip(const Plugin& plugin, const Platforms& /*others*/) {
+  try {
+    static_cast<void>(plugin.describe({}, {}));  // As under --platform, where it must not crash either.
+  } catch (const Error& error) {
+    if (trim(error.what()).empty()) throw failure("it refuses an empty environment, and gives no reason");
+  }
   const auto emulations = emulations_of(plugin);
   for (const auto& [job, cluster] : emulations) {
     const kit::JobShape shape{job.nodes, job.replicas_per_node, job.ps, job.evaluators};
@@ -104,6 +109,9 @@ std::string check_agreement(const Plugin& plugin, const Platforms& /*others*/) {
   };
   const auto emulations = emulations_of(plugin);
   for (const auto& [job, cluster] : emulations) {
+    const Endpoint leader = described(plugin, cluster.containers.front()).leader.value_or(Endpoint{});
+    if (!cluster.isolated && cluster.containers.size() > 1 && std::ranges::count(cluster.ports, leader.port) == 0)
+      throw failure("the leader is ", leader.text(), ", which is none of the ports that emulate was given");
     const std::string first = view(cluster.containers.front());
     for (const Container& container : cluster.containers) {
       if (view(container) != first)

@@ -83,7 +83,8 @@ class Parser {
   }
 
   void grow(std::size_t size) {
-    if ((size_ += size) > max_yaml_bytes)
+    size_ += size;
+    if (size_ > max_yaml_bytes)
       throw error(line(), "with its aliases expanded the file passes the limit of ", max_yaml_bytes >> 10U, " KiB");
   }
 

@@ -47,7 +47,7 @@ sigset_t supervised_signals() {
   sigset_t signals;
   ::sigemptyset(&signals);
   for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, init_died_signal}) {
-    struct sigaction action {};
+    struct sigaction action{};
     ::sigaction(signal, nullptr, &action);
     const bool under_nohup = signal == SIGHUP && action.sa_handler == SIG_IGN;
     if (!under_nohup) ::sigaddset(&signals, signal);

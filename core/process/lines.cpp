@@ -38,16 +38,8 @@ std::string LineLabeller::feed(std::string_view bytes) {
       bytes.remove_prefix(end + 1);
       continue;
     }
-    const bool empty = end == 0 && partial_.empty();
     const std::size_t ending = bytes.substr(end, 2) == "\r\n" ? 2 : 1;
-    if (bytes[end + ending - 1] == '\r') {
-      if (!empty) end_line(out, bytes.substr(0, end), for_terminal_ ? "\r" : "\n");
-      after_return_ = after_return_ || !empty;
-    } else {
-      if (!empty || !after_return_) end_line(out, bytes.substr(0, end), bytes.substr(end, ending));
-      if (empty && after_return_ && for_terminal_) out += '\n';
-      after_return_ = false;
-    }
+    take_line(out, bytes.substr(0, end), bytes.substr(end, ending));
     bytes.remove_prefix(end + ending);
   }
   partial_ += bytes;
@@ -59,6 +51,18 @@ std::string LineLabeller::finish() {
   std::string out;
   if (!partial_.empty()) end_line(out, "", "\n");
   return out;
+}
+
+void LineLabeller::take_line(std::string& out, std::string_view last_part, std::string_view ending) {
+  const bool empty = last_part.empty() && partial_.empty();
+  if (ending == "\r") {
+    if (!empty) end_line(out, last_part, for_terminal_ ? "\r" : "\n");
+    after_return_ = after_return_ || !empty;
+  } else {
+    if (!empty || !after_return_) end_line(out, last_part, ending);
+    if (empty && after_return_ && for_terminal_) out += '\n';
+    after_return_ = false;
+  }
 }
 
 void LineLabeller::end_line(std::string& out, std::string_view last_part, std::string_view ending) {

@@ -19,6 +19,7 @@ class LineLabeller {
   std::string finish();
 
  private:
+  void take_line(std::string& out, std::string_view last_part, std::string_view ending);
   void end_line(std::string& out, std::string_view last_part, std::string_view ending);
 
   std::string label_;

@@ -68,7 +68,8 @@ void prepare_child(const Command& command, pid_t parent, const Pipe& out, const 
   ::setsid();
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != parent) ::_exit(exit_status::cannot_run);
-  if (!command.reads_stdin) ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  if (const int null = command.reads_stdin ? -1 : ::open("/dev/null", O_RDONLY | O_CLOEXEC); null >= 0)
+    ::dup2(null, STDIN_FILENO);
   if (!command.shares_output) {
     ::dup2(out.write.get(), STDOUT_FILENO);
     ::dup2(err.write.get(), STDERR_FILENO);

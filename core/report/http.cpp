@@ -18,9 +18,10 @@ void* load_curl() {
   throw failure("libcurl.so.4 is missing; install it (on Debian and Ubuntu: libcurl4)");
 }
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is declared here
+// NOLINTBEGIN(bugprone-macro-parentheses): `name` is declared here
 #define MUSTER_CURL_FUNCTION(name) \
   decltype(&curl_##name) name = reinterpret_cast<decltype(&curl_##name)>(::dlsym(library, "curl_" #name))
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct Curl {
   void* library = load_curl();

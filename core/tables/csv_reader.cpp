@@ -53,6 +53,7 @@ class CsvReader final : public Reader {
   double number(int column) override {
     const std::string_view cell = text(column);
     if (cell.empty()) return gap;
+    if (!dialect_.decimal_is_known) learn_decimal(column);
     if (const auto value = read_number(cell, dialect_.decimal)) return *value;
     return is_gap(cell) ? gap : no_number;
   }
@@ -60,7 +61,7 @@ class CsvReader final : public Reader {
   void numbers(std::span<const int> columns, double* out) override {
     if (!record_.is_padded() || !missing_.empty()) return Reader::numbers(columns, out);
     const std::string_view* const cells = record_.fields().data();
-    const char decimal = dialect_.decimal;
+    const char decimal = dialect_.decimal_is_known ? dialect_.decimal : '\n';  // No cell here has that.
     for (std::size_t at = 0; at < columns.size(); ++at) out[at] = swar::short_decimal(cells[columns[at]], decimal);
     for (std::size_t at = 0; at < columns.size(); ++at) {
       if (std::isnan(out[at]) && !cells[columns[at]].empty()) out[at] = number(columns[at]);
@@ -79,7 +80,10 @@ class CsvReader final : public Reader {
     return cat(dialect_.text(), source_.is_utf16() ? ", UTF-16" : "", has_header() ? "" : ", no header",
                dialect_.lines_above > 0 ? cat(", from line ", dialect_.lines_above + 1) : "",
                blank_rows_ > 0 ? "; skipped " + count_of(blank_rows_, "blank row") : "",
-               repeated_headers_ > 0 ? "; skipped " + count_of(repeated_headers_, "repeated header") : "");
+               repeated_headers_ > 0 ? "; skipped " + count_of(repeated_headers_, "repeated header") : "",
+               long_rows_ > 0 ? cat("; quoted line breaks in ", count_of(long_rows_, "row"), ", the first on line ",
+                                    first_long_row_)
+                              : "");
   }
 
  private:
@@ -90,12 +94,21 @@ class CsvReader final : public Reader {
     rest_ = buffer_;
   }
 
+  void learn_decimal(int column) {
+    const DecimalSign sign = decimal_sign(text(column), dialect_.delimiter);
+    if (sign == DecimalSign::either) throw doubtful_mark(cat(where(column), " has ", excerpt(text(column))));
+    dialect_.decimal_is_known = sign != DecimalSign::none;
+    dialect_.decimal = sign == DecimalSign::comma ? ',' : '.';
+  }
+
   bool take_record() {
     line_ = next_line_;
     for (; !rest_.empty() || !at_end_; fill()) {
+      if (rest_.starts_with("\xEF\xBB\xBF")) rest_.remove_prefix(3);  // Of a file that was joined on.
       const Record::Result result = record_.take(rest_, dialect_.delimiter, at_end_);
       if (result == Record::Result::whole) {
         next_line_ += record_.lines();
+        if (record_.lines() > 1 && long_rows_++ == 0) first_long_row_ = line_;
         return true;
       }
       const std::string cell = cat(place(), ": column ", record_.fields().size() + 1);
@@ -144,6 +157,8 @@ class CsvReader final : public Reader {
   std::int64_t next_line_ = 0;
   std::int64_t blank_rows_ = 0;
   std::int64_t repeated_headers_ = 0;
+  std::int64_t long_rows_ = 0;  // Two stray quotes make one such of all the lines between them.
+  std::int64_t first_long_row_ = 0;
 };
 
 }  // namespace

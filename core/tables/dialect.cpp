@@ -101,26 +101,21 @@ Sample best_sample(const std::string& file, std::string_view head, bool at_end, 
   return samples.front();
 }
 
-// 1,5 can only have a decimal comma, but 1,500 could have either.
-char detect_decimal(const std::string& file, const Sample& sample, bool has_header) {
-  int for_point = 0;
-  int for_comma = 0;
+std::optional<char> detect_decimal(const std::string& file, const Sample& sample, bool has_header) {
+  std::map<DecimalSign, int> signs;
   std::string doubt;
   for (std::size_t row = has_header ? 1 : 0; row < sample.rows.size(); ++row) {
     for (const std::string& field : sample.rows[row].fields) {
-      const auto with_point = read_number(field, '.');
-      const auto with_comma = read_number(field, ',');
-      if (with_point.has_value() != with_comma.has_value()) ++(with_point ? for_point : for_comma);
-      if (with_point && with_comma && with_point != with_comma && doubt.empty() &&
-          (sample.delimiter == ';' || contains(field, ",")))
-        doubt = cat(sample.rows[row].lines_above + 1, ": column ", &field - sample.rows[row].fields.data() + 1, " has ",
-                    excerpt(field));
+      const DecimalSign sign = decimal_sign(field, sample.delimiter);
+      if (++signs[sign] == 1 && sign == DecimalSign::either)
+        doubt = cat(file, ':', sample.rows[row].lines_above + 1, ": column ",
+                    &field - sample.rows[row].fields.data() + 1, " has ", excerpt(field));
     }
   }
-  if (for_point + for_comma == 0 && !doubt.empty())
-    throw input_error(file, ':', doubt,
-                      ", whose mark could be for decimals or for thousands; pass --decimal . or --decimal ,");
-  return for_comma > for_point ? ',' : '.';
+  if (signs[DecimalSign::point] + signs[DecimalSign::comma] > 0)
+    return signs[DecimalSign::comma] > signs[DecimalSign::point] ? ',' : '.';
+  if (!doubt.empty()) throw doubtful_mark(doubt);
+  return std::nullopt;
 }
 
 void refuse_numbers_as_header(const std::string& file, const Row& header, char decimal) {
@@ -140,6 +135,19 @@ void refuse_numbers_as_header(const std::string& file, const Row& header, char d
 
 }  // namespace
 
+DecimalSign decimal_sign(std::string_view cell, char delimiter) {
+  if (cell.find_first_of(".,") == std::string_view::npos) return DecimalSign::none;
+  const auto with_point = read_number(cell, '.');
+  const auto with_comma = read_number(cell, ',');
+  if (with_point == with_comma) return DecimalSign::none;
+  if (!with_point) return DecimalSign::comma;
+  return with_comma && (delimiter == ';' || contains(cell, ",")) ? DecimalSign::either : DecimalSign::point;
+}
+
+Error doubtful_mark(const std::string& cell) {
+  return input_error(cell, ", whose mark could be for decimals or for thousands; pass --decimal . or --decimal ,");
+}
+
 std::string Dialect::text() const {
   static const std::map<char, std::string> names = {{',', "commas"}, {';', "semicolons"}, {'\t', "tabs"}};
   return cat(names.contains(delimiter) ? names.at(delimiter) : excerpt({&delimiter, 1}),
@@ -154,9 +162,9 @@ Dialect detect_dialect(const std::string& file, std::string_view head, bool at_e
   const Sample sample = best_sample(file, head, at_end, known);
   if (sample.rows.empty()) throw input_error(file, " has no whole line of text; expected a header, and rows below it");
   const Row& first = sample.rows.front();
-  const char decimal = options.decimal != 0 ? options.decimal : detect_decimal(file, sample, !options.no_header);
-  if (!options.no_header && !options.skip_rows) refuse_numbers_as_header(file, first, decimal);
-  return {sample.delimiter, decimal, first.lines_above, first.bytes_above};
+  const auto decimal = options.decimal != 0 ? options.decimal : detect_decimal(file, sample, !options.no_header);
+  if (!options.no_header && !options.skip_rows) refuse_numbers_as_header(file, first, decimal.value_or('.'));
+  return {sample.delimiter, decimal.value_or('.'), first.lines_above, first.bytes_above, decimal.has_value()};
 }
 
 }  // namespace muster::tables

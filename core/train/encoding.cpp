@@ -43,6 +43,7 @@ Json Encoding::to_json() const {
                            : Json::object({{"name", name}, {"mean", mean}, {"deviation", deviation}}));
     }
     json = Json::object({{"columns", list}, {"label", label.name}});
+    if (!missing.empty()) json.set("missing", Json::array(missing));
   }
   if (label.categories) json.set("classes", Json::array(*label.categories));
   return json;
@@ -53,7 +54,8 @@ Encoding Encoding::from_json(const Json& json) {
   Encoding encoding{
       .pixels = json.has("pixels") ? integer_in("pixels", json["pixels"].text(), 1, tables::most_columns) : 0,
       .scale = static_cast<float>(number(json["scale"], 1)),
-      .label = {.name = json["label"].text(), .categories = texts_of(json["classes"])}};
+      .label = {.name = json["label"].text(), .categories = texts_of(json["classes"])},
+      .missing = texts_of(json["missing"]).value_or(Strings{})};
   for (const Json& column : json["columns"].items())
     encoding.columns.push_back({column["name"].text(), number(column["mean"], 0), number(column["deviation"], 1),
                                 texts_of(column["categories"])});

@@ -19,6 +19,7 @@ struct Encoding {
   int pixels = 0;               // or else, the width of an IDX row,
   float scale = 1;              // and what it is multiplied by
   Column label;                 // its categories are the classes, with no further one
+  Strings missing;              // the user's own spellings of a gap
 
   [[nodiscard]] bool is_regression() const { return !label.categories; }
   /// A row is kept as one value for each column, and then its label.

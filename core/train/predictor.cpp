@@ -94,7 +94,10 @@ class Predictor {
     const double value = reader.number(place);
     if (value == tables::no_number)
       throw not_a_number(reader, place, "mend it, or pass --missing with that text, or --decimal");
-    return std::isnan(value) ? 0 : static_cast<float>((value - column.mean) / column.deviation);
+    const double input = std::isnan(value) ? 0 : (value - column.mean) / column.deviation;
+    constexpr double farthest = 1e30;  // The sums must fit a float too.
+    if (std::abs(input) > farthest) throw input_error(reader.where(place), " is beyond the range of 32-bit floats");
+    return static_cast<float>(input);
   }
 
   [[nodiscard]] std::string answer(std::span<float> outputs) const {
@@ -134,6 +137,7 @@ std::string header(const Model& model, Strings names) {
 void predict(Device& device, const Model& model, PredictOptions options, const Print& print, const Print& note) {
   Predictor predictor(device, model, print);
   options.reading.hint = predictor.first_name();
+  std::ranges::copy(model.encoding.missing, std::back_inserter(options.reading.missing));
   std::string unprinted = header(model, options.keep);
   for (const fs::path& file : tables::find_tables(options.data, "--data")) {
     const auto reader = tables::open_table(file, options.reading);

@@ -60,6 +60,7 @@ class TableLoader {
         dataset_(dataset) {
     reading_.hint = options.label;
     choose_columns(*open(files_.front()));
+    dataset.encoding.missing = reading_.missing;
     dataset.encoding.columns.resize(columns_.size());
     dealer_.emplace(dataset, share, options.validation.empty() ? options.holdout : 0);
   }

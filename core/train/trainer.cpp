@@ -271,7 +271,9 @@ int train(Worker& worker, const Settings& given) {
   StringMap identity = settings.identity();
   identity["data"] = dataset.fingerprint;
   require_agreement(worker, identity);
-  return Trainer(worker, device, progress, settings, dataset, identity).run();
+  const int status = Trainer(worker, device, progress, settings, dataset, identity).run();
+  device.barrier();  // An earlier exit might end the job while rank 0 is saving.
+  return status;
 }
 
 }  // namespace muster::train

@@ -20,7 +20,7 @@ struct Instance : std::enable_shared_from_this<Instance> {
 
   /// Calls one of the table's functions, and throws its failure.
   template <class Function, class... Arguments>
-  void call(Function Table::*function, Arguments... arguments) {
+  void call(Function Table::* function, Arguments... arguments) {
     check((table->*function)(self, arguments...));
   }
 

@@ -1,5 +1,6 @@
 #include "muster/device.hpp"
 
+#include "muster/error.hpp"
 #include "worker/backend_instance.hpp"
 #include "worker/optimizer_steps.hpp"
 
@@ -23,6 +24,7 @@ void Device::wait() { download_bytes(nullptr, nullptr, 0); }
 // NOLINTBEGIN(readability-non-const-parameter): they are written to through the Update
 void Device::adamw(const AdamW& settings, std::int64_t step, float* parameters, const float* gradients, float* mean,
                    float* variance, std::size_t count) {
+  if (step < 1) throw usage_error("AdamW's step is ", step, "; it counts from 1");
   instance_->call(&Table::update, Update{rule_of(settings), rates_of(settings, step), nullptr, nullptr, parameters,
                                          gradients, mean, variance, nullptr, count});
 }

@@ -110,7 +110,7 @@ void Worker::report_metrics(std::int64_t step, const std::map<std::string, doubl
 
 void Worker::catch_stop_signals() {
   channel_fd = state_->channel.fd();
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = note_signal;
   action.sa_flags = SA_RESTART;
   for (const int signal : {SIGTERM, SIGINT, SIGHUP}) ::sigaction(signal, &action, nullptr);

@@ -5,5 +5,6 @@ ARG BASE=pytorch/pytorch:2.8.0-cuda12.8-cudnn9-runtime
 FROM ${BASE}
 COPY --from=muster /opt/muster /opt/muster
 ENV PATH=/opt/muster/bin:$PATH
-COPY train.py /app/
-ENTRYPOINT ["muster", "run", "--", "python", "/app/train.py"]
+WORKDIR /app
+COPY train.py .
+ENTRYPOINT ["muster", "run", "--", "python", "train.py"]

@@ -2,11 +2,13 @@
 
 #include <mpi.h>
 #include <omp.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <limits>
-#include <utility>
+#include <thread>
 
 #include "cpu/loops.hpp"
 #include "muster/error.hpp"
@@ -27,16 +29,36 @@ int as_count(std::size_t count) {
   return static_cast<int>(count);
 }
 
+struct Farewell {
+  MPI_Comm communicator;
+  std::chrono::milliseconds timeout;
+  pid_t rank_process = ::getpid();  // and not a fork of it
+};
+
+// MPI_Finalize waits for all ranks without a deadline, and only the exit status says whether they will come.
+// A rank that leaves without it fails the job, and is named.
+void finalize(int status, void* context) {
+  const auto& [communicator, timeout, rank_process] = *static_cast<Farewell*>(context);
+  int done = 0;
+  if (MPI_Finalized(&done); status != 0 || done != 0 || ::getpid() != rank_process) return;
+  MPI_Request barrier = MPI_REQUEST_NULL;
+  MPI_Ibarrier(communicator, &barrier);
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
+  while (MPI_Test(&barrier, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && done == 0 &&
+         std::chrono::steady_clock::now() < deadline)
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  if (done != 0) MPI_Finalize();
+}
+
 }  // namespace
 
-void MpiCollectives::connect(const MeetingId* /*id*/) {
+void MpiCollectives::connect(const MeetingId* /*id*/) const {
   int initialised = 0;
   int provided = 0;
   check(MPI_Initialized(&initialised), "MPI_Initialized");
   // Above the lowest level Open MPI takes locks, which make a small all-reduce half as slow again.
   const int level = omp_get_max_threads() > 1 ? MPI_THREAD_FUNNELED : MPI_THREAD_SINGLE;
   if (initialised == 0) check(MPI_Init_thread(nullptr, nullptr, level, &provided), "MPI_Init");
-  started_mpi_ = initialised == 0;
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   int rank = 0;
   int size = 0;
@@ -44,10 +66,10 @@ void MpiCollectives::connect(const MeetingId* /*id*/) {
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   if (rank != rank_ || size != size_)
     throw failure("MPI made this rank ", rank, " of ", size, ", but it is ", rank_, " of ", size_);
-}
-
-void MpiCollectives::disconnect() {
-  if (std::exchange(started_mpi_, false)) check(MPI_Finalize(), "MPI_Finalize");
+  if (initialised != 0) return;  // Then ending it is the program's business too.
+  static Farewell farewell{MPI_COMM_NULL, timeout_};
+  check(MPI_Comm_dup(MPI_COMM_WORLD, &farewell.communicator), "MPI_Comm_dup");
+  ::on_exit(finalize, &farewell);
 }
 
 void MpiCollectives::all_reduce(float* data, std::size_t count) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <vector>
 
 #include "backend.hpp"
@@ -10,13 +11,14 @@ namespace muster::backend::cpu {
 /// These calls have no deadline of their own: the replica ends a worker whose peer has failed or fallen silent.
 class MpiCollectives {
  public:
-  explicit MpiCollectives(const Options& options) : rank_(options.rank), size_(options.world_size) {}
+  explicit MpiCollectives(const Options& options)
+      : rank_(options.rank), size_(options.world_size), timeout_(options.timeout_ms) {}
 
   [[nodiscard]] int rank() const { return rank_; }
 
   static void make_id(MeetingId* /*id*/) {}  // MPI meets through the environment.
-  void connect(const MeetingId* id);
-  void disconnect();
+  void connect(const MeetingId* id) const;
+  static void disconnect() {}  // MPI is finalised when the process exits.
 
   void all_reduce(float* data, std::size_t count) const;
   /// `data` has `shard` values for each rank. This rank's become the sums.
@@ -27,7 +29,7 @@ class MpiCollectives {
  private:
   int rank_;
   int size_;
-  bool started_mpi_ = false;
+  std::chrono::milliseconds timeout_;
   std::vector<float> received_;
 };
 

@@ -61,7 +61,7 @@ __global__ void load_batch(Batch batch) {
 template <class Value>
 __global__ void __launch_bounds__(summing_warps* warp)
     sum_columns(const Value* __restrict__ matrix, float* sums, int rows, int width) {
-  __shared__ float partial[summing_warps][warp];
+  __shared__ float partial[summing_warps][warp];  // NOLINT(modernize-avoid-c-arrays)
   const int lane = threadIdx.x % warp;
   const int group = threadIdx.x / warp;
   const int column = blockIdx.x * warp + lane;
@@ -121,7 +121,7 @@ __global__ void squared_error(Value* outputs, const float* labels, int rows, flo
 
 // One block.
 __global__ void add_row_totals(const LossTotals* row_totals, int rows, LossTotals* totals) {
-  __shared__ LossTotals partial[warps_per_block];
+  __shared__ LossTotals partial[warps_per_block];  // NOLINT(modernize-avoid-c-arrays)
   const auto add = [](double a, double b) { return a + b; };
   LossTotals own{};
   for (int row = threadIdx.x; row < rows; row += block)

@@ -16,7 +16,7 @@ void check_blas(cublasStatus_t status, const char* what) {
 
 void set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t attribute, const auto& value) {
   // NOLINTNEXTLINE(bugprone-sizeof-expression): the bias attribute is a pointer
-  check_blas(cublasLtMatmulDescSetAttribute(operation, attribute, &value, sizeof value),
+  check_blas(cublasLtMatmulDescSetAttribute(operation, attribute, static_cast<const void*>(&value), sizeof value),
              "cublasLtMatmulDescSetAttribute");
 }
 

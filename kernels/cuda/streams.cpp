@@ -46,7 +46,7 @@ void Streams::fork() { make_wait(side_stream(), stream(), forked_.get()); }
 void Streams::join() { make_wait(stream(), side_stream(), joined_.get()); }
 
 // Relaxed, because NCCL works on a thread of its own meanwhile.
-void Streams::begin_recording(bool* recording) {
+void Streams::begin_recording(bool* recording) const {
   const cudaError_t result = cudaStreamBeginCapture(stream(), cudaStreamCaptureModeRelaxed);
   *recording = result == cudaSuccess;
   if (result == cudaErrorNotSupported)

@@ -22,7 +22,7 @@ class Streams {
   void fork();
   void join();
 
-  void begin_recording(bool* recording);
+  void begin_recording(bool* recording) const;
   void end_recording();
 
  protected:

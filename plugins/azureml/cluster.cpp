@@ -40,7 +40,7 @@ std::optional<Endpoint> find_leader(const kit::Host& host, const kit::Ranks& ran
        {from("MASTER_ADDR"), from("AZ_BATCH_MASTER_NODE"), hosts.empty() ? NamedHost{} : hosts[0],
         from("AZ_BATCHAI_MPI_MASTER_NODE"), from("AZ_BATCHAI_JOB_MASTER_NODE_IP"), from("MASTER_IP")}) {
     if (trim(candidate.host).empty()) continue;
-    const Endpoint leader{parse_endpoint(candidate.source, candidate.host, port).host, port};
+    Endpoint leader{parse_endpoint(candidate.source, candidate.host, port).host, port};
     if (ranks.node.count == 1 || !is_loopback(leader.host)) return leader;
     // Loopback is a decoy in a job of several nodes, unless the platform lists loopback nodes, as an emulator does.
     if (hosts.size() > 1 && !on_this_machine) on_this_machine = leader;

@@ -75,7 +75,8 @@ Bindings read_bindings(const Field& file, const kit::Rehearsal& rehearsal, kit::
 
 void read_variables(const Field& variables, StringMap& env) {
   for (const Field& variable : variables.members()) {
-    if (contains(env[variable.key()] = python_text(variable), "${{"))
+    env[variable.key()] = python_text(variable);
+    if (contains(env[variable.key()], "${{"))
       variable.error("holds a ${{...}} template, which will not be expanded there",
                      cat("pass it in the command: `", variable.key(), "=${{...}} python ...`"));
   }

@@ -17,7 +17,7 @@ std::string in_local_storage(std::string text, const kit::Rehearsal& rehearsal) 
 kit::Parameter read_range(std::string name, const kit::Field& range, const kit::Field& scale, bool whole) {
   kit::Parameter parameter{std::move(name),  "uniform", {}, range["minValue"].number(0), range["maxValue"].number(0),
                            whole ? 1.0 : 0.0};
-  if (parameter.second <= parameter.first && !(whole && parameter.second == parameter.first))
+  if (whole ? parameter.second < parameter.first : parameter.second <= parameter.first)
     range["maxValue"].error("is not above minValue", "give a range");
   const std::string spread =
       scale.one_of("NONE SCALE_TYPE_UNSPECIFIED UNIT_LINEAR_SCALE UNIT_LOG_SCALE UNIT_REVERSE_LOG_SCALE");

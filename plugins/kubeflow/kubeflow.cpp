@@ -1,17 +1,25 @@
-// Kubeflow's PyTorchJob, and Trainer v2's torch and JAX runtimes. A TFJob has only TF_CONFIG, which `local` reads.
+// Kubeflow's PyTorchJob and JAXJob, and Trainer v2's torch and JAX runtimes. A TFJob has only TF_CONFIG, which `local`
+// reads.
 #include "muster/plugin.hpp"
 
 namespace muster {
 namespace {
 
 constexpr int pytorch_job_port = 23456;
+constexpr int jax_job_port = 6666;
 constexpr int trainer_port = 29500;
 
 bool is_torch(const kit::Host& host) {
   return host.has("PET_NNODES") && (host.has("PET_MASTER_ADDR") || host.has("PET_RDZV_ENDPOINT"));
 }
-bool is_jax(const kit::Host& host) {
-  return host.has("JAX_NUM_PROCESSES") && host.has("JAX_PROCESS_ID") && host.has("JAX_COORDINATOR_ADDRESS");
+// Trainer v2 has the prefix, and a JAXJob does not.
+std::optional<std::string> jax_prefix(const kit::Host& host) {
+  for (const std::string prefix : {"JAX_", ""}) {
+    if (host.has(prefix + "NUM_PROCESSES") && host.has(prefix + "PROCESS_ID") &&
+        host.has(prefix + "COORDINATOR_ADDRESS"))
+      return prefix;
+  }
+  return std::nullopt;
 }
 
 int count_nodes(const kit::Host& host) {
@@ -43,11 +51,12 @@ Topology from_torch(const kit::Host& host) {
   return topology;
 }
 
-Topology from_jax(const kit::Host& host) {
+Topology from_jax(const kit::Host& host, const std::string& prefix) {
   Topology topology;
-  topology.counts.trainer = host.integer("JAX_NUM_PROCESSES", 1, max_replicas).value_or(1);
-  topology.replica.index = host.integer("JAX_PROCESS_ID", 0, topology.counts.trainer - 1).value_or(0);
-  topology.leader = parse_endpoint("JAX_COORDINATOR_ADDRESS", host.env("JAX_COORDINATOR_ADDRESS"));
+  topology.counts.trainer = host.integer(prefix + "NUM_PROCESSES", 1, max_replicas).value_or(1);
+  topology.replica.index = host.integer(prefix + "PROCESS_ID", 0, topology.counts.trainer - 1).value_or(0);
+  topology.leader = parse_endpoint(prefix + "COORDINATOR_ADDRESS", host.env(prefix + "COORDINATOR_ADDRESS"),
+                                   host.integer("COORDINATOR_PORT", 1, max_port).value_or(jax_job_port));
   return topology;
 }
 
@@ -57,12 +66,13 @@ struct Kubeflow {
 
   // Users set these variables on other platforms too, and within torchrun they have been used already.
   static int score(const kit::Host& host) {
-    return (is_torch(host) || is_jax(host)) && !host.has("TORCHELASTIC_RUN_ID") ? MUSTER_SCORE_MATCH - 2
-                                                                                : MUSTER_SCORE_DECLINE;
+    return (is_torch(host) || jax_prefix(host)) && !host.has("TORCHELASTIC_RUN_ID") ? MUSTER_SCORE_MATCH - 2
+                                                                                    : MUSTER_SCORE_DECLINE;
   }
 
   static Topology describe(const kit::Host& host) {
-    Topology topology = is_torch(host) || !is_jax(host) ? from_torch(host) : from_jax(host);
+    const auto jax = jax_prefix(host);
+    Topology topology = is_torch(host) || !jax ? from_torch(host) : from_jax(host, *jax);
     topology.job_id = topology.leader->host;  // It has the job's name in it.
     topology.habits.shm_setting = "an emptyDir volume with `medium: Memory` at /dev/shm";
     if (host.file("/dev/termination-log")) topology.habits.failure_file = "/dev/termination-log";

@@ -43,7 +43,7 @@ void refuse_unknown_clusters(const kit::Host& host) {
                       "knows the platform; pass --nodes, --node-rank and --leader, or --nodes 1 to run alone");
   };
   for (const char* size : {"SLURM_STEP_NUM_TASKS", "PET_NNODES", "AWS_BATCH_JOB_NUM_NODES", "JAX_NUM_PROCESSES",
-                           "AZUREML_NODE_COUNT", "MV2_COMM_WORLD_SIZE"}) {
+                           "DMLC_NUM_WORKER", "AZUREML_NODE_COUNT", "MV2_COMM_WORLD_SIZE"}) {
     refuse_unless(size, trim(host.env(size)) == "1");
   }
   // A batch script has these too, but runs once, as task 0 and outside any step.

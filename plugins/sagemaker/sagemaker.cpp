@@ -39,7 +39,7 @@ Strings decode_arguments(const kit::Host& host, const TrainingFiles& files, Topo
   Strings names;
   for (const Json& value : files.hyperparameters.items()) {
     names.push_back(value.key());
-    if (booleans == "value" && value.text() == "false" && value.kind() == Json::Kind::boolean)
+    if (booleans == "value" && !as_boolean(value).value_or(true))
       topology.notes.push_back(cat("passing `--", value.key(),
                                    " False`, which argparse's type=bool reads as true; see ", booleans_variable));
   }

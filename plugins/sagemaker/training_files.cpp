@@ -59,16 +59,21 @@ std::string plain_text(const Json& value) {
   return value.is_array() || value.is_object() ? value.dump() : value.text();
 }
 
+std::optional<bool> as_boolean(const Json& value) {
+  if (value.kind() == Json::Kind::boolean) return value.text() == "true";
+  if (value.text() == "True" || value.text() == "False") return value.text() == "True";
+  return std::nullopt;
+}
+
 Strings to_arguments(const Json& hyperparameters, const std::string& booleans) {
   Strings args;
   for (const Json& value : hyperparameters.items()) {
     const std::string option = (value.key().size() > 1 ? "--" : "-") + value.key();
-    const bool is_boolean = value.kind() == Json::Kind::boolean;
-    const bool is_on = value.text() == "true";
-    if (is_boolean && booleans != "value") {
-      if (is_on || booleans == "negated") args.push_back(is_on ? option : "--no-" + value.key());
-    } else if (is_boolean) {
-      args.insert(args.end(), {option, is_on ? "True" : "False"});
+    const std::optional<bool> is_on = as_boolean(value);
+    if (is_on.has_value() && booleans != "value") {
+      if (*is_on || booleans == "negated") args.push_back(*is_on ? option : "--no-" + value.key());
+    } else if (is_on.has_value()) {
+      args.insert(args.end(), {option, *is_on ? "True" : "False"});
     } else if (value.text().starts_with('-')) {
       args.push_back(cat(option, '=', value.text()));  // argparse takes a separate -1e-05 for an option.
     } else {

@@ -31,5 +31,7 @@ StringMap toolkit_variables(const kit::Host& host, const TrainingFiles& files, c
 
 /// A string as it is, null as nothing, and the rest as JSON.
 std::string plain_text(const Json& value);
+/// In JSON's spelling, or in Python's, which a plain Estimator sends.
+std::optional<bool> as_boolean(const Json& value);
 
 }  // namespace muster::sagemaker

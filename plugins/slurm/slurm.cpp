@@ -27,10 +27,21 @@ Topology outside_a_step(const kit::Host& host) {
   return {.job_id = host.env("SLURM_JOB_ID")};
 }
 
+const char* task_count_variable(const kit::Host& host) {
+  return host.has("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS";
+}
+
+// As the default distribution, in blocks, has it.
+int node_of(int task, const std::vector<int>& tasks) {
+  int node = 0;
+  while (task >= tasks[node]) task -= tasks[node++];
+  return node;
+}
+
 std::vector<int> tasks_by_node(const kit::Host& host, int nodes) {
   const std::string variable =
       host.has("SLURM_STEP_TASKS_PER_NODE") ? "SLURM_STEP_TASKS_PER_NODE" : "SLURM_TASKS_PER_NODE";
-  const std::string total = host.has("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS";
+  const std::string total = task_count_variable(host);
   const int tasks = needed(host, total, nodes, max_replicas);
   std::vector<int> counts =
       host.has(variable) ? slurm::expand_counts(variable, host.env(variable)) : std::vector(nodes, tasks / nodes);
@@ -49,7 +60,10 @@ struct Slurm {
   static int score(const kit::Host& host) {
     const bool nested =
         host.has("OMPI_COMM_WORLD_SIZE") || host.has("MPI_LOCALNRANKS") || host.has("TORCHELASTIC_RUN_ID");
-    return host.has("SLURM_JOB_ID") && !nested ? MUSTER_SCORE_MATCH - 1 : MUSTER_SCORE_DECLINE;
+    const bool several_tasks = is_step(host) && host.env(task_count_variable(host)) != "1";
+    const bool by_hand =
+        !several_tasks && (host.has("WORLD_SIZE") || host.has("TF_CONFIG") || host.has("CLUSTER_SPEC"));
+    return host.has("SLURM_JOB_ID") && !nested && !by_hand ? MUSTER_SCORE_MATCH - 1 : MUSTER_SCORE_DECLINE;
   }
 
   static Topology describe(const kit::Host& host) {
@@ -63,7 +77,7 @@ struct Slurm {
     Topology topology{.job_id = cat(host.env("SLURM_JOB_ID"), '.', host.env("SLURM_STEP_ID"))};
     topology.counts.trainer = std::accumulate(tasks.begin(), tasks.end(), 0);
     topology.replica.index = needed(host, "SLURM_PROCID", 0, topology.counts.trainer - 1);
-    const int node = host.integer("SLURM_NODEID", 0, count - 1).value_or(topology.replica.index / tasks.front());
+    const int node = host.integer("SLURM_NODEID", 0, count - 1).value_or(node_of(topology.replica.index, tasks));
     topology.node = {node, count, needed(host, "SLURM_LOCALID", 0, tasks.at(node) - 1), tasks.at(node)};
     // There task 0 may be on any node, and the others are not told which.
     if (host.env("SLURM_DISTRIBUTION").starts_with("arbitrary"))

@@ -49,6 +49,17 @@ def test_all_gathers():
     assert output.count("gathered 10 12 r0,r1,r2") == 3
 
 
+def test_a_rank_that_returns_early_fails_the_job():
+    done = run([EMBEDDER, "leave", "--procs-per-node", 2])
+    assert "status 5 with" in succeeded(done)
+    assert "rank 1 on node 0" in done.stderr
+
+
+def test_the_library_finds_its_parts_after_a_relative_load_and_a_chdir():
+    Path("lib").symlink_to(BUILD / "lib")
+    assert "status 0 with" in succeeded(run([EMBEDDER, "gather"], {"LD_LIBRARY_PATH": "lib"}))
+
+
 def test_errors_are_thrown_and_nothing_is_printed():
     done = run([EMBEDDER, "errors"], {"TF_CONFIG": "[]"})
     assert re.fullmatch(r"caught 78: .*TF_CONFIG.*\ncaught \d+: .*\n", succeeded(done))

@@ -54,10 +54,23 @@ def test_a_slurm_step_may_be_smaller_than_its_job_and_uneven():
             ("kubeflow", 1, 2, "j-worker-0"),
         ),
         ({"JAX_NUM_PROCESSES": "2", "JAX_PROCESS_ID": "1", "JAX_COORDINATOR_ADDRESS": "j:1"}, ("kubeflow", 1, 2, "j")),
+        ({"NUM_PROCESSES": "2", "PROCESS_ID": "1", "COORDINATOR_ADDRESS": "j"}, ("kubeflow", 1, 2, "j")),
     ],
 )
 def test_kubeflow_places_the_replica(env, expected):
     assert place(inspect(env)) == expected
+
+
+def test_a_cluster_set_by_hand_within_one_slurm_task_counts():
+    ranks = {"RANK": "1", "WORLD_SIZE": "2", "MASTER_ADDR": "a.invalid"}
+    assert place(inspect({"SLURM_JOB_ID": "41", **ranks})) == ("local", 1, 2, "a.invalid")
+    assert place(inspect({**STEP, **ranks})) == ("slurm", 8, 9, "a.invalid")
+
+
+def test_slurm_finds_the_node_without_its_id():
+    step = {**STEP, "SLURM_STEP_TASKS_PER_NODE": "1,4(x2)"}
+    del step["SLURM_NODEID"]
+    assert inspect({**step, "SLURM_LOCALID": "3"})["node"]["index"] == 2
 
 
 def test_kubeflow_sets_the_number_of_workers():
@@ -102,7 +115,7 @@ def test_sagemaker_leads_from_the_training_group():
     [("value", ["--amp", "True", "--ema", "False"]), ("flag", ["--amp"]), ("negated", ["--amp", "--no-ema"])],
 )
 def test_sagemaker_hyperparameters_become_arguments(booleans, expected):
-    given = {"name": '"a $b; c"', "ema": "false", "amp": "true", "k": "3", "low": "-1e-05", "sagemaker_region": "x"}
+    given = {"name": '"a $b; c"', "ema": "False", "amp": "true", "k": "3", "low": "-1e-05", "sagemaker_region": "x"}
     env = {**sagemaker(hyperparameters=given), "MUSTER_SAGEMAKER_BOOLEANS": booleans}
     (worker,) = results(succeeded(muster("run", "--", *SHOW, "train", env=env)))
     assert worker["args"] == [*expected, "-k", "3", "--low=-1e-05", "--name", "a $b; c"]

@@ -66,6 +66,7 @@ def test_our_own_plugins_verify(platform):
         ("HANG", "it hangs: no answer within 1"),
         ("GREEDY", "declines foreign environments: it claims an environment of"),
         ("WRONG_INDEX", "describes what it emulates: it emulates trainer 1"),
+        ("FIXED_LEADER", "the leader is localhost:1, which is none of the ports"),
         ("TWO_LEADERS", "replicas agree: "),
     ],
 )

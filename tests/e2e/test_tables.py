@@ -385,3 +385,32 @@ def test_a_rank_keeps_only_its_share():
         return max(int(line.split()[-1]) for line in output.splitlines() if line.split()[-1].isdigit()) / 1000
 
     assert peak_mb(4) < 0.5 * peak_mb(1) < 150  # The table is 200 MB as floats.
+
+
+def test_predict_remembers_the_users_gaps_and_refuses_huge_numbers():
+    succeeded(train(as_text(), "--missing=-999", "--drop", '["id", "when"]'))
+    Path("new.csv").write_text("size,colour\n-999,red\n,red\n")
+    spelt, empty = predictions("--data", "new.csv")
+    assert spelt == empty
+    Path("new.csv").write_text("size,colour\n1e300,red\n")
+    assert "new.csv:2: column 1 ('size') is beyond" in muster("predict", "--model", "out", "--data", "new.csv").stderr
+
+
+def test_a_decimal_mark_may_first_show_far_down():
+    start = "x;label\n" + "1;a\n1;b\n" * 1000
+    done = train(start + "1.444;a\n" * 20)
+    assert "t.csv:2002: column 1 ('x') has '1.444', whose mark could be" in done.stderr
+    succeeded(train(start + "1,5;a\n1.444;b\n" * 20))
+    succeeded(train(start + "1.5;a\n1444;b\n" * 20, output="plain"))
+    assert model() == model("plain")
+
+
+def test_joined_files_may_each_have_a_byte_order_mark():
+    succeeded(train("\ufeff" + as_text(ROWS[:300]) + "\ufeff" + as_text(ROWS[300:])))
+    succeeded(train(as_text(), output="plain"))
+    assert model() == model("plain")
+
+
+def test_rows_swallowed_by_stray_quotes_are_pointed_out():
+    done = train("x,label\n" + "p,a\nq,b\n" * 50 + '"p,a\nq,b\n5",a\n')
+    assert "quoted line breaks in 1 row, the first on line 102" in succeeded(done) + done.stderr

@@ -1,5 +1,5 @@
-/* Preloaded, it makes files behave as on a bucket mount: nothing can be renamed, and closing a written file whose path
- * holds $FAIL_AT_CLOSE reports that its upload failed. */
+/* Preloaded, it makes files behave as on a bucket mount: nothing can be renamed, and closing a written file whose
+ * target holds $FAIL_AT_CLOSE reports that its upload failed. */
 #define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
 #include <errno.h>
 #include <fcntl.h>
@@ -22,10 +22,10 @@ int rename(const char* from, const char* to) {
 int close(int fd) {
   const char* doomed = getenv("FAIL_AT_CLOSE");
   char entry[32];
-  char path[4096] = {0};
+  char target[4096] = {0};
   (void)snprintf(entry, sizeof entry, "/proc/self/fd/%d", fd);
   const int fails = doomed != NULL && (fcntl(fd, F_GETFL) & O_WRONLY) != 0 &&
-                    readlink(entry, path, sizeof path - 1) > 0 && strstr(path, doomed) != NULL;
+                    readlink(entry, target, sizeof target - 1) > 0 && strstr(target, doomed) != NULL;
   const long result = syscall(SYS_close, fd);
   if (fails) errno = EIO;
   return fails ? -1 : (int)result;

@@ -44,21 +44,25 @@ static int32_t describe(const muster_host* host) {
 
 /* Jobs of two nodes only. */
 static int32_t emulate(const muster_host* host) {
-  static const char* const answer[][2] = {
+  if (host->get(host->self, "ports/1") == NULL || host->get(host->self, "ports/2") != NULL) return 1;
+  char leader[32] = "localhost:1";
+#ifndef FLAW_FIXED_LEADER
+  (void)snprintf(leader, sizeof leader, "localhost:%s", host->get(host->self, "ports/0"));
+#endif
+  const char* const answer[][2] = {
       {"0/machine", "0"},
       {"0/env/TEST_PLATFORM", "1"},
       {"0/env/TEST_SIZE", "2"},
-      {"0/env/TEST_LEADER", "localhost:1"},
+      {"0/env/TEST_LEADER", leader},
       {"1/machine", "1"},
       {"1/env/TEST_PLATFORM", "1"},
       {"1/env/TEST_SIZE", "2"},
-      {"1/env/TEST_LEADER", "localhost:1"},
+      {"1/env/TEST_LEADER", leader},
       {"1/env/TEST_INDEX", "1"},
 #ifdef FLAW_TWO_LEADERS
       {"1/env/TEST_LEADER", "localhost:2"},
 #endif
   };
-  if (host->get(host->self, "ports/1") == NULL || host->get(host->self, "ports/2") != NULL) return 1;
   for (size_t at = 0; at < sizeof answer / sizeof *answer; ++at) {
     char key[64];
     (void)snprintf(key, sizeof key, "replicas/%s", answer[at][0]);

@@ -44,7 +44,7 @@ const Layout& layout(cublasLtMatrixLayout_t handle) { return *reinterpret_cast<c
 template <class T>
 cublasStatus_t assign(T& attribute, const void* value, std::size_t size) {
   if (size != sizeof(T)) return CUBLAS_STATUS_INVALID_VALUE;  // NOLINT(bugprone-sizeof-expression)
-  std::memcpy(&attribute, value, size);
+  std::memcpy(static_cast<void*>(&attribute), value, size);
   return CUBLAS_STATUS_SUCCESS;
 }
 

@@ -42,7 +42,9 @@ cudaError_t release(void* memory, bool on_host) {
 bool stand_in::is_allocated(const void* memory, std::size_t bytes) {
   const auto* begin = static_cast<const char*>(memory);
   auto found = allocations.upper_bound(begin);
-  return found != allocations.begin() && (--found, begin + bytes <= found->first + found->second.bytes);
+  if (found == allocations.begin()) return false;
+  --found;
+  return begin + bytes <= found->first + found->second.bytes;
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,readability-named-parameter)

@@ -12,7 +12,7 @@ namespace muster {
 Topology describe_replica(const Strings& args = {});
 
 struct LaunchOptions {
-  Strings args;         // for the workers
+  Strings args;         // for the workers, as this process got them: the job decodes them
   Strings run_options;  // those of `muster run`, such as {"--procs-per-node", "2"}
   /// While the job runs, pass SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1 and SIGUSR2 on to it. An entrypoint wants that.
   bool forward_signals = false;
