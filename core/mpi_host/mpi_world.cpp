@@ -1,5 +1,8 @@
 #include "mpi_host/mpi_world.hpp"
 
+#include <pwd.h>
+#include <unistd.h>
+
 #include "topology/channel.hpp"
 
 namespace muster {
@@ -8,6 +11,11 @@ namespace {
 bool has_fast_fabric() {
   std::error_code absent;
   return !fs::is_empty("/sys/class/infiniband", absent) && !absent;
+}
+
+// libpmix and Open MPI crash without a home folder, which a container's arbitrary user may not have.
+bool is_homeless(const Environment& env) {
+  return !env.contains("HOME") && ::getpwuid(::geteuid()) == nullptr;  // NOLINT(concurrency-mt-unsafe): it is not read
 }
 
 }  // namespace
@@ -34,6 +42,8 @@ MpiWorld::MpiWorld(EventLoop& loop, const Roster& roster, const Member& member, 
                }} {
   std::vector<Strings> published;
   if (member.first_local_rank == 0) {
+    if (is_homeless(current_environment()))
+      ::setenv("HOME", "/", 1);  // NOLINT(concurrency-mt-unsafe): before its threads
     shared_memory_.emplace("/dev/shm");
     for (auto [rank, variables] : pmix_.emplace(context_, scratch).variables()) {
       // Emulated nodes share /dev/shm, and Open MPI 5 leaves its segments behind.
@@ -63,6 +73,7 @@ StringMap MpiWorld::variables(int rank, const Environment& env, int cpus) const 
       variables.insert({{"OMPI_MCA_pml", "ob1"}, {"OMPI_MCA_btl", "self,vader,tcp"}});
     }
   }
+  if (is_homeless(env)) variables["HOME"] = "/";
   const bool may_share_cores = roster.node_sizes[node] > cpus || (roster.on_loopback() && roster.node_count() > 1);
   if (may_share_cores) variables["OMPI_MCA_mpi_yield_when_idle"] = "1";
   std::erase_if(variables, [&](const auto& variable) {

@@ -74,3 +74,9 @@ def test_torchrun_as_the_command_forms_one_world():
     torchrun = [TORCH_PYTHON, "-m", "torch.distributed.run", ROOT / "tests/clients/programs/torch_allreduce.py"]
     [result] = results(succeeded(emulate("vertex", "run", "--procs-per-node", 2, "--", *torchrun)))
     assert result == {"world_size": 4, "sum": 10, "ok": True}
+
+
+def test_mpi_as_a_user_without_a_home():
+    nobody = ["unshare", "--map-user", 54321, "--map-group", 54321, "env", "-u", "HOME"]
+    output = succeeded(run([*nobody, MUSTER, "run", "--framework", "mpi", "--procs-per-node", 2, MPI_WORLD]))
+    assert [rank["world_size"] for rank in results(output)] == [2, 2]

@@ -54,7 +54,7 @@ def test_the_main_job(platform):
     assert metrics("out")["world_size"] == 2
     assert metrics("out")["accuracy"] >= 0.85
     assert set(os.listdir("out")) - {"logs"} == {"metrics.json", MODEL}
-    assert len(list(Path().glob("**/logs/events.out.tfevents.*"))) == 1
+    assert len(list(Path().glob("**/events.out.tfevents.*"))) == 1
 
 
 @pytest.mark.parametrize(("data", "batch_size"), [(FASHION_MNIST, 256), ("small", 100), ("small", 2)])
