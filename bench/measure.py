@@ -58,7 +58,10 @@ def free_port() -> int:
 
 
 def output_of(command: list[str]) -> str:
-    return subprocess.run(command, env=ENV, check=True, capture_output=True, text=True, timeout=DEADLINE).stdout
+    done = subprocess.run(command, env=ENV, capture_output=True, text=True, timeout=DEADLINE)
+    if done.returncode != 0:
+        raise SystemExit(f"{' '.join(command)} failed with status {done.returncode}:\n{done.stderr[-4000:]}")
+    return done.stdout
 
 
 def seconds_of(command: list[str]) -> float:

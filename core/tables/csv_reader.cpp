@@ -15,13 +15,16 @@ namespace {
 
 constexpr std::size_t longest_record = std::size_t{16} << 20U;
 
+bool has_a_few_lines(std::string_view text) {
+  int breaks = 0;
+  return std::ranges::any_of(text, [&](char letter) { return (letter == '\n' || letter == '\r') && ++breaks == 4; });
+}
+
 class CsvReader final : public Reader {
  public:
   CsvReader(const fs::path& file, const ReadOptions& options) : file_(file), source_(file), missing_(options.missing) {
-    constexpr std::ptrdiff_t wanted_lines = 4;  // A very wide table needs more than one chunk for that.
-    do fill();
-    while (!at_end_ && buffer_.size() < longest_record &&
-           std::ranges::count(buffer_, '\n') + std::ranges::count(buffer_, '\r') < wanted_lines);
+    do fill();  // A very wide table needs more than one chunk for a few lines.
+    while (!at_end_ && buffer_.size() < longest_record && !has_a_few_lines(buffer_));
     dialect_ = detect_dialect(file_, buffer_, at_end_, options);
     rest_.remove_prefix(dialect_.bytes_above);
     next_line_ = dialect_.lines_above + 1;

@@ -104,7 +104,11 @@ Sample best_sample(const std::string& file, std::string_view head, bool at_end, 
 std::optional<char> detect_decimal(const std::string& file, const Sample& sample, bool has_header) {
   std::map<DecimalSign, int> signs;
   std::string doubt;
-  for (std::size_t row = has_header ? 1 : 0; row < sample.rows.size(); ++row) {
+  const auto is_clear = [&] {
+    constexpr int clear_lead = 200;
+    return std::abs(signs[DecimalSign::point] - signs[DecimalSign::comma]) > clear_lead;
+  };
+  for (std::size_t row = has_header ? 1 : 0; row < sample.rows.size() && !is_clear(); ++row) {
     for (const std::string& field : sample.rows[row].fields) {
       const DecimalSign sign = decimal_sign(field, sample.delimiter);
       if (++signs[sign] == 1 && sign == DecimalSign::either)

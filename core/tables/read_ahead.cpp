@@ -1,13 +1,16 @@
 #include "tables/read_ahead.hpp"
 
-#include <future>
+#include <array>
+#include <condition_variable>
 #include <map>
-#include <utility>
+#include <mutex>
+#include <thread>
 
 namespace muster::tables {
 namespace {
 
-struct Batch {
+struct alignas(64) Batch {  // Its own cache lines, since the threads work on neighbours.
+  bool is_full = false;
   std::vector<std::int64_t> row_numbers;
   std::vector<double> numbers;  // row by row, as are the texts
   std::string letters;
@@ -24,30 +27,32 @@ class ReadAhead final : public Reader {
     source_->has_header() ? set_names(source_->names()) : number_columns(source_->names().size());
     number_slots_ = slots_of(numbers_);
     text_slots_ = slots_of(texts_);
-    refill({});
+    filler_ = std::jthread([this](const std::stop_token& stop) { fill_batches(stop); });
+    await(*batch_, true);
   }
 
   bool next() override {
-    for (++row_; row_ >= batch_.row_numbers.size(); row_ = 0) {
-      if (batch_.error) std::rethrow_exception(batch_.error);
-      if (batch_.is_last) return false;
-      Batch used = std::exchange(batch_, coming_.get());
-      if (!batch_.is_last) refill(std::move(used));
+    for (++row_; row_ >= batch_->row_numbers.size(); row_ = 0) {
+      if (batch_->error) std::rethrow_exception(batch_->error);
+      if (batch_->is_last) return false;
+      mark(*batch_, false);
+      batch_ = after(batch_);
+      await(*batch_, true);
     }
     return true;
   }
 
-  double number(int column) override { return batch_.numbers[row_ * numbers_.size() + number_slots_[column]]; }
+  double number(int column) override { return batch_->numbers[row_ * numbers_.size() + number_slots_[column]]; }
 
   std::string_view text(int column) override {
-    if (text_slots_[column] < 0) return batch_.no_numbers[{row_, column}];
-    const std::size_t* const bounds = &batch_.text_bounds[row_ * texts_.size() + text_slots_[column]];
-    return {&batch_.letters[bounds[0]], bounds[1] - bounds[0]};
+    if (text_slots_[column] < 0) return batch_->no_numbers[{row_, column}];
+    const std::size_t* const bounds = &batch_->text_bounds[row_ * texts_.size() + text_slots_[column]];
+    return {&batch_->letters[bounds[0]], bounds[1] - bounds[0]};
   }
 
-  [[nodiscard]] std::int64_t row_number() const override { return batch_.row_numbers.at(row_); }
+  [[nodiscard]] std::int64_t row_number() const override { return batch_->row_numbers.at(row_); }
   [[nodiscard]] std::string place_of(std::int64_t row_number) const override { return source_->place_of(row_number); }
-  [[nodiscard]] std::string summary() const override { return batch_.is_last ? source_->summary() : ""; }
+  [[nodiscard]] std::string summary() const override { return batch_->is_last ? source_->summary() : ""; }
 
  private:
   [[nodiscard]] std::vector<int> slots_of(const std::vector<int>& columns) const {
@@ -56,21 +61,36 @@ class ReadAhead final : public Reader {
     return slots;
   }
 
-  void refill(Batch batch) {
-    coming_ = std::async(std::launch::async, [this, batch = std::move(batch)]() mutable {
+  void mark(Batch& batch, bool is_full) {
+    const std::scoped_lock lock(mutex_);
+    batch.is_full = is_full;
+    changed_.notify_all();
+  }
+
+  bool await(const Batch& batch, bool is_full, const std::stop_token& stop = {}) {
+    std::unique_lock lock(mutex_);
+    return changed_.wait(lock, stop, [&] { return batch.is_full == is_full; });
+  }
+
+  Batch* after(Batch* batch) { return batch == &ring_.back() ? ring_.data() : batch + 1; }
+
+  void fill_batches(const std::stop_token& stop) {
+    bool is_last = false;
+    for (Batch* batch = ring_.data(); !is_last && await(*batch, false, stop); batch = after(batch)) {
       try {
-        fill(batch);
+        fill(*batch);
       } catch (...) {
-        batch.is_last = true;
-        batch.error = std::current_exception();
+        batch->is_last = true;
+        batch->error = std::current_exception();
       }
-      return std::move(batch);
-    });
+      is_last = batch->is_last;
+      mark(*batch, true);
+    }
   }
 
   void fill(Batch& batch) const {
-    constexpr std::size_t most_cells = 1 << 17;
-    constexpr std::size_t most_letters = 1 << 20;
+    constexpr std::size_t most_cells = 1 << 15;
+    constexpr std::size_t most_letters = 1 << 18;
     // Not the members, which share cache lines with what the other thread writes.
     Reader& source = *source_;
     const std::span numbers(numbers_);
@@ -100,9 +120,12 @@ class ReadAhead final : public Reader {
   std::vector<int> texts_;
   std::vector<int> number_slots_;  // by column
   std::vector<int> text_slots_;
-  Batch batch_;
-  std::size_t row_ = 0;        // in it
-  std::future<Batch> coming_;  // Last, so that its thread ends first.
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::array<Batch, 8> ring_;
+  Batch* batch_ = ring_.data();
+  std::size_t row_ = -1;  // in it
+  std::jthread filler_;   // Last, so that it ends first.
 };
 
 }  // namespace

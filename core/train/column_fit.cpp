@@ -23,6 +23,8 @@ std::string Dictionary::canonical(std::string_view cell) const {
 int Dictionary::id_of(std::string_view cell) {
   if (const auto known = ids_.find(cell); known != ids_.end()) return known->second;
   if (cell.size() > longest_text || (ids_.size() >= capacity && !tables::is_gap(cell))) return overflow;
+  constexpr std::size_t many = 2048;
+  if (ids_.size() == many) ids_.reserve(capacity);  // Most likely an id, and growing is slow.
   const std::string text = canonical(cell);
   const auto [entry, is_new] = ids_.try_emplace(text, text.empty() ? gap : static_cast<int>(texts_.size()));
   const int id = entry->second;
