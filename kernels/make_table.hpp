@@ -10,11 +10,11 @@
 namespace muster::backend {
 
 Failure guarded(const auto& work) noexcept {
-  thread_local std::string reason;
   try {
     work();
     return nullptr;
   } catch (const std::exception& error) {
+    thread_local std::string reason;
     return (reason = error.what()).c_str();
   }
 }
