@@ -61,7 +61,7 @@ need_environment() {
     micromamba create --quiet --yes --prefix "$folder" --channel conda-forge --file "$list"
     # conda-forge builds DeepSpeed for CUDA only.
     [[ $1 != libraries ]] || DS_ACCELERATOR=cpu "$folder/bin/pip" install --quiet deepspeed==0.17.6
-  
+    # Horovod beside another PyTorch than it was built for, as an upgrade leaves it.
     [[ $1 != broken-horovod ]] || cp -r "$cache"/horovod/lib/python3.9/site-packages/horovod* "$folder/lib/python3.9/site-packages"
   elif [[ $1 == torch ]]; then
     install_torch_by_pip "$folder"

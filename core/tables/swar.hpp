@@ -6,7 +6,6 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
-
 #include <string_view>
 
 namespace muster::tables::swar {

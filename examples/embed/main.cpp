@@ -48,7 +48,7 @@ void work() {
 
 int main(int argc, char** argv) try {
   if (!muster::Worker::available()) {
-    std::cout << "this is " << muster::describe_replica().replica.name() << std::endl;
+    std::cout << "this is " << muster::describe_replica().replica.name() << '\n' << std::flush;
     return muster::launch({.args = {argv + 1, argv + argc}, .forward_signals = true});
   }
   work();

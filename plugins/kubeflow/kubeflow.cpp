@@ -14,7 +14,7 @@ bool is_torch(const kit::Host& host) {
 }
 // Trainer v2 has the prefix, and a JAXJob does not.
 std::optional<std::string> jax_prefix(const kit::Host& host) {
-  for (const std::string prefix : {"JAX_", ""}) {
+  for (std::string prefix : {"JAX_", ""}) {
     if (host.has(prefix + "NUM_PROCESSES") && host.has(prefix + "PROCESS_ID") &&
         host.has(prefix + "COORDINATOR_ADDRESS"))
       return prefix;
