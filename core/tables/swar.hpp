@@ -1,6 +1,8 @@
 // Text as machine words, several letters at a time. A branch for each letter could not be predicted.
 #pragma once
 
+#include <emmintrin.h>
+
 #include <array>
 #include <bit>
 #include <cmath>
@@ -31,13 +33,12 @@ Word load(const char* text) {
 
 /// A bit for each of 64 letters, set where it is `letter`.
 inline std::uint64_t places_of(char letter, const char* text) {
-  constexpr auto low_bits = repeated<std::uint64_t>(0x7F);
   std::uint64_t places = 0;
-#pragma GCC unroll 8
-  for (std::size_t at = 0; at < reach; at += 8) {
-    const std::uint64_t differences = load<std::uint64_t>(text + at) ^ repeated<std::uint64_t>(letter);
-    const std::uint64_t zeros = ~(((differences & low_bits) + low_bits) | differences | low_bits);
-    places |= ((zeros >> 7U) * 0x0102040810204080U >> 56U) << at;  // The product gathers each byte's bit.
+#pragma GCC unroll 4
+  for (std::size_t at = 0; at < reach; at += sizeof(__m128i)) {
+    const __m128i matches =
+        _mm_cmpeq_epi8(_mm_loadu_si128(reinterpret_cast<const __m128i*>(text + at)), _mm_set1_epi8(letter));
+    places |= static_cast<std::uint64_t>(_mm_movemask_epi8(matches)) << at;
   }
   return places;
 }

@@ -5,13 +5,24 @@
 #include "tables/text_source.hpp"
 
 namespace muster::train {
+namespace {
 
-// Most categories are short words, which fit the hash whole. The map mixes its bits.
-std::size_t Dictionary::Hash::operator()(std::string_view text) const {
-  if (text.size() < 4 || text.size() > 8) return std::hash<std::string_view>{}(text);
-  const auto four_at = [&](std::size_t at) { return std::size_t{tables::swar::load<std::uint32_t>(&text[at])}; };
-  return (four_at(0) << 32U | four_at(text.size() - 4)) + text.size();
+// The text itself, padded with zeros, if one word can hold it.
+inline std::optional<std::uint64_t> as_word(std::string_view text) {
+  if (text.size() > 8 || text.ends_with('\0')) return std::nullopt;
+  if (text.size() >= 4) {
+    const auto four_at = [&](std::size_t at) {
+      return std::uint64_t{tables::swar::load<std::uint32_t>(&text[at])} << 8 * at;
+    };
+    return four_at(0) | four_at(text.size() - 4);
+  }
+  std::uint64_t word = 0;
+  for (std::size_t at = 0; at < text.size(); ++at)
+    word |= std::uint64_t{static_cast<unsigned char>(text[at])} << 8 * at;
+  return word;
 }
+
+}  // namespace
 
 std::string Dictionary::canonical(std::string_view cell) const {
   if (tables::is_gap(cell) && (!keeps_doubtful_ || !tables::is_doubtful_gap(cell))) return "";
@@ -21,15 +32,29 @@ std::string Dictionary::canonical(std::string_view cell) const {
 }
 
 int Dictionary::id_of(std::string_view cell) {
-  if (const auto known = ids_.find(cell); known != ids_.end()) return known->second;
-  if (cell.size() > longest_text || (ids_.size() >= capacity && !tables::is_gap(cell))) return overflow;
-  constexpr std::size_t many = 2048;
-  if (ids_.size() == many) ids_.reserve(capacity);  // Most likely an id, and growing is slow.
-  const std::string text = canonical(cell);
-  const auto [entry, is_new] = ids_.try_emplace(text, text.empty() ? gap : static_cast<int>(texts_.size()));
-  const int id = entry->second;
-  if (is_new && !text.empty()) texts_.push_back(text);
-  if (cell != text) ids_.emplace(cell, id);
+  if (const auto word = as_word(cell)) {
+    if (const auto known = short_ids_.find(*word); known != short_ids_.end()) return known->second;
+  } else if (const auto known = long_ids_.find(cell); known != long_ids_.end()) {
+    return known->second;
+  }
+  const bool is_full = short_ids_.size() + long_ids_.size() >= capacity;
+  return cell.size() > longest_text || (is_full && !tables::is_gap(cell)) ? overflow : add(cell);
+}
+
+int Dictionary::add(std::string_view cell) {
+  const auto remember = [&](std::string_view spelling, int id) {
+    const auto word = as_word(spelling);
+    return word ? short_ids_.try_emplace(*word, id).first->second
+                : long_ids_.try_emplace(std::string(spelling), id).first->second;
+  };
+  constexpr std::size_t many = 2048;  // Most likely an id, and growing is slow.
+  if (short_ids_.size() == many) short_ids_.reserve(capacity);
+  if (long_ids_.size() == many) long_ids_.reserve(capacity);
+  if (texts_.size() == many) texts_.reserve(capacity);
+  std::string text = canonical(cell);
+  const int id = remember(text, text.empty() ? gap : static_cast<int>(texts_.size()));
+  if (cell != text) remember(cell, id);
+  if (id == std::ssize(texts_)) texts_.push_back(std::move(text));
   return id;
 }
 

@@ -27,13 +27,16 @@ class Dictionary {
   [[nodiscard]] std::string canonical(std::string_view cell) const;
 
  private:
-  struct Hash {
+  struct Hash : std::hash<std::string_view> {
     using is_transparent = void;
-    std::size_t operator()(std::string_view text) const;
   };
 
+  int add(std::string_view cell);
+
   bool keeps_doubtful_;
-  boost::unordered_flat_map<std::string, int, Hash, std::equal_to<>> ids_;  // by each spelling
+  // By each spelling. Most are short, and those are found faster as one word.
+  boost::unordered_flat_map<std::uint64_t, int> short_ids_;
+  boost::unordered_flat_map<std::string, int, Hash, std::equal_to<>> long_ids_;
   Strings texts_ = {""};
 };
 

@@ -1,15 +1,29 @@
+#include <set>
+
 #include "generators.hpp"
 #include "support.hpp"
 #include "tables/array_reader.hpp"
 #include "train/checkpoints.hpp"
-#include "train/schedule.hpp"
-
+#include "train/column_fit.hpp"
 #include "train/lanes.hpp"
+#include "train/schedule.hpp"
 
 namespace muster::train {
 namespace {
 
 using testing::HasSubstr;
+
+RC_GTEST_PROP(Dictionary, GivesEachCategoryOneIdWhateverItsLength, ()) {
+  Dictionary dictionary;
+  std::set<std::string> categories = {""};
+  for (int left = 200; left > 0; --left) {
+    const std::string cell = any_text_of({'a', 'b', '\0', '\xE9'}).substr(0, any_between(0, 10));
+    const int id = dictionary.id_of(cell);
+    RC_ASSERT(dictionary.texts().at(id) == dictionary.canonical(cell));
+    categories.insert(dictionary.canonical(cell));
+  }
+  RC_ASSERT(dictionary.texts().size() == categories.size());
+}
 
 std::vector<std::vector<int>> rows_by_step(int rows, int batch_size, int world_size, int epoch) {
   std::vector<std::vector<int>> steps;
