@@ -104,7 +104,7 @@ def test_sigterm_on_one_node_saves_and_ends_all_without_sigkill(small_data):
 
 
 def test_a_bucket_mount_that_cannot_rename_and_fails_at_close(small_data):
-    bucket = {"LD_PRELOAD": str(BUILD / "tests/libbucket_mount.so"), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    bucket = {"LD_PRELOAD": str(BUILD / "tests/libbucket_mount.so")}
     words = ["train", "--data", small_data, *OPTIONS]
     done = muster(*words, "--checkpoint-every", 0, env={**bucket, "FAIL_AT_CLOSE": "muster-step"})
     assert (done.returncode, "Input/output error" in done.stderr.splitlines()[-1]) == (1, True)

@@ -10,7 +10,7 @@ import struct
 from pathlib import Path
 
 import pytest
-from harness import MUSTER, TORCH_PYTHON, Process, emulate, muster, run, succeeded
+from harness import MUSTER, TORCH_PYTHON, Process, build_flags, emulate, muster, run, succeeded
 
 HEADER = ["id", "size", "when", "colour", "label"]
 SMALL = ["--hidden", 16, "--batch-size", 32, "--epochs", 10, "--learning-rate", 0.01, "--device", "cpu"]
@@ -358,6 +358,7 @@ def test_early_stopping_keeps_the_best_epoch_also_across_a_checkpoint():
     assert model() == model("whole")
 
 
+@pytest.mark.skipif("-fsanitize" in build_flags(), reason="the sanitizers have memory of their own")
 def test_a_rank_keeps_only_its_share():
     Path("t.csv").write_text(
         ",".join(map(str, range(99))) + ",label\n" + ("1," * 99 + "a\n" + "2," * 99 + "b\n") * 250_000
