@@ -1,0 +1,119 @@
+// The two sides of `read_job`: how a job file is to be rehearsed, and what it asks for.
+#pragma once
+
+#include "muster/kit/document.hpp"
+#include "muster/kit/field.hpp"
+#include "muster/kit/host.hpp"
+
+namespace muster::kit {
+
+struct Rehearsal {
+  std::string folder;   // the job file's
+  std::string storage;  // the folder that stands in for cloud storage
+  Strings entrypoint;   // stands in for the image's; may be empty
+  bool isolated = false;
+  std::string trial;     // "" outside a trial
+  StringMap parameters;  // the trial's values
+};
+
+/// Consecutive replicas that run the same thing, in the order of JobShape::replicas().
+struct Group {
+  int replicas = 1;
+  Strings command;    // empty if only the image knows it
+  std::string place;  // where the file gives the command
+  StringMap env;
+  int gpus = 0;  // on each of its nodes; 0 if not known
+};
+
+struct Parameter {
+  std::string name;
+  std::string kind = "choice";  // or uniform, log_uniform, reverse_log_uniform, normal, log_normal
+  Strings values;               // of a choice
+  double first = 0;             // the lowest value, or the mean
+  double second = 0;            // the highest value, or the deviation
+  double step = 0;              // values are multiples of it, unless it is 0
+};
+
+struct Tuning {
+  std::string metric;
+  bool maximize = true;
+  std::string algorithm;  // grid, random, or the name of one that is not imitated
+  int max_trials = 1;
+  int seed = 0;
+  std::vector<Parameter> parameters;
+};
+
+struct JobFile {
+  int nodes = 1;
+  int replicas_per_node = 1;
+  int ps = 0;
+  int evaluators = 0;
+  std::string distribution;
+  std::string distribution_place;  // where the file sets the replicas per node, if it can
+  StringMap settings;              // handed back to `emulate`
+  std::vector<Group> groups;
+  std::string working_folder;  // "" for the current one
+  Strings folders;             // to create
+  Strings notes;
+  std::optional<Tuning> tuning;
+};
+
+inline Rehearsal read_rehearsal(const Host& host) {
+  return {host.request("folder"),          host.request("storage"),
+          host.request_list("entrypoint"), host.request("isolated") == "true",
+          host.request("trial"),           host.request_map("parameters")};
+}
+
+inline void put_tuning(StringMap& document, const Tuning& tuning) {
+  put_map(document, "tuning",
+          {{"metric", tuning.metric},
+           {"goal", tuning.maximize ? "maximize" : "minimize"},
+           {"algorithm", tuning.algorithm},
+           {"max_trials", cat(tuning.max_trials)},
+           {"seed", cat(tuning.seed)}});
+  for (std::size_t index = 0; index < tuning.parameters.size(); ++index) {
+    const Parameter& parameter = tuning.parameters[index];
+    const std::string key = cat("tuning/parameters/", index);
+    put_map(document, key,
+            {{"name", parameter.name},
+             {"kind", parameter.kind},
+             {"first", Json(parameter.first).text()},
+             {"second", Json(parameter.second).text()},
+             {"step", Json(parameter.step).text()}});
+    put_list(document, key + "/values", parameter.values);
+  }
+}
+
+inline StringMap to_document(const JobFile& job) {
+  StringMap document = {{"nodes", cat(job.nodes)},
+                        {"replicas_per_node", cat(job.replicas_per_node)},
+                        {"ps", cat(job.ps)},
+                        {"evaluators", cat(job.evaluators)},
+                        {"distribution", job.distribution},
+                        {"distribution_place", job.distribution_place},
+                        {"working_folder", job.working_folder}};
+  put_map(document, "settings", job.settings);
+  put_list(document, "folders", job.folders);
+  put_list(document, "notes", job.notes);
+  for (std::size_t index = 0; index < job.groups.size(); ++index) {
+    const Group& group = job.groups[index];
+    const std::string key = cat("groups/", index);
+    put_map(document, key, {{"replicas", cat(group.replicas)}, {"place", group.place}, {"gpus", cat(group.gpus)}});
+    put_list(document, key + "/command", group.command);
+    put_map(document, key + "/env", group.env);
+  }
+  if (job.tuning) put_tuning(document, *job.tuning);
+  return document;
+}
+
+inline StringMap to_document(const std::vector<Problem>& problems) {
+  StringMap document;
+  for (std::size_t index = 0; index < problems.size(); ++index) {
+    const auto& [is_error, place, message, cure] = problems[index];
+    put_map(document, cat("problems/", index),
+            {{"severity", is_error ? "error" : "warning"}, {"place", place}, {"message", message}, {"cure", cure}});
+  }
+  return document;
+}
+
+}  // namespace muster::kit

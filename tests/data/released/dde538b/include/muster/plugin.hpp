@@ -1,0 +1,92 @@
+// The C++ plugin kit. It is header-only, compiles into the plugin, and lets no exception out of it.
+//
+//   struct Mine {
+//     static constexpr const char* name = "mine";
+//     static constexpr const char* summary = "My platform";
+//     static int score(const muster::kit::Host&);
+//     static muster::Topology describe(const muster::kit::Host&);
+//     static std::vector<muster::kit::EmulatedReplica> emulate(const muster::kit::JobShape&);  // optional
+//     static bool recognises(const muster::kit::Field& file);                                  // optional, as a pair
+//     static muster::kit::JobFile read_job(const muster::kit::Field& file, const muster::kit::Rehearsal&);
+//     static void check_arguments(const muster::kit::Field& list);                             // optional with those
+//   };
+//   MUSTER_PLUGIN(Mine)
+#pragma once
+
+#include "muster/kit/job_file.hpp"
+#include "muster/kit/ranks.hpp"
+#include "muster/kit/tf_config.hpp"
+
+namespace muster::kit::detail {
+
+template <class Work>
+std::int32_t guarded(const muster_host* host, std::int32_t on_error, Work work) noexcept {
+  try {
+    return work(Host(*host));
+  } catch (const std::exception& error) {
+    host->report_error(host->self, error.what());
+  } catch (...) {
+    host->report_error(host->self, "the plugin threw a non-standard exception");
+  }
+  return on_error;
+}
+
+template <class Platform>
+struct Entries {
+  static std::int32_t score(const muster_host* raw) noexcept {
+    return guarded(raw, MUSTER_SCORE_DECLINE, [](const Host& host) { return Platform::score(host); });
+  }
+
+  static std::int32_t describe(const muster_host* raw) noexcept {
+    return guarded(raw, 1, [](const Host& host) {
+      host.answer(to_document(Platform::describe(host)));
+      return 0;
+    });
+  }
+
+  static std::int32_t emulate(const muster_host* raw) noexcept {
+    return guarded(raw, 1, [](const Host& host) {
+      host.answer(to_document(Platform::emulate(read_job_shape(host))));
+      return 0;
+    });
+  }
+
+  static std::int32_t read_job(const muster_host* raw) noexcept {
+    return guarded(raw, 1, [](const Host& host) {
+      std::vector<Problem> problems;
+      const bool is_file = host.request("arguments").empty();
+      const Json json = host.parse("the job", host.request(is_file ? "job" : "arguments"));
+      const Field root(json, problems, is_file ? "" : "arguments");
+      if (is_file && (host.request("insist") == "true" || Platform::recognises(root))) {
+        host.answer({{"recognised", "true"}});
+        host.answer(to_document(Platform::read_job(root, read_rehearsal(host))));
+      }
+      if constexpr (requires { &Platform::check_arguments; }) {
+        if (!is_file) Platform::check_arguments(root);
+      }
+      host.answer(to_document(problems));
+      return 0;
+    });
+  }
+
+  static constexpr muster_plugin table() {
+    muster_plugin plugin{MUSTER_SIZE_THROUGH(muster_plugin, read_job),
+                         Platform::name,
+                         Platform::summary,
+                         score,
+                         describe,
+                         nullptr,
+                         nullptr};
+    if constexpr (requires { &Platform::emulate; }) plugin.emulate = emulate;
+    if constexpr (requires { &Platform::read_job; }) plugin.read_job = read_job;
+    return plugin;
+  }
+};
+
+}  // namespace muster::kit::detail
+
+#define MUSTER_PLUGIN(Platform)                                                             \
+  const muster_plugin* muster_plugin_v1() {                                                 \
+    static constexpr muster_plugin table = muster::kit::detail::Entries<Platform>::table(); \
+    return &table;                                                                          \
+  }

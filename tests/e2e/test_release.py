@@ -1,0 +1,184 @@
+"""What release dde538b promised. Add to these tests, but never change one to let the product pass."""
+
+import csv
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from gpu_check.weights import MODEL, largest_difference
+from harness import BUILD, JOBS, MUSTER, ROOT, SHOW, build_flags, emulate, muster, results, run, succeeded
+
+RELEASE = ROOT / "tests/data/released/dde538b"
+TRIPS = ["--data", RELEASE / "trips.csv", "--label", "mode", "--device", "cpu"]
+OPTIONS = {command: options for command, *options in map(str.split, (RELEASE / "options.txt").read_text().splitlines())}
+
+# What the release's help gave as each default.
+TRAINING_DEFAULTS = """--task auto --max-categories 100 --holdout 0.1 --hidden 512,256 --epochs 3 --batch-size 256
+    --warmup-steps 0 --schedule constant --seed 0 --precision fp32 --checkpoint-every 1m"""
+OPTIMIZER_DEFAULTS = {
+    "": "--optimizer adamw --learning-rate 0.001 --weight-decay 0.01",
+    "--optimizer sgd": "--learning-rate 0.01 --weight-decay 0 --momentum 0.9",
+}
+
+# Between them, a command's lines use every one of its options, in a job that has to succeed.
+PLATFORM = "--platform local --nodes 1 --node-rank 0 --leader 127.0.0.1:9 --port 9 --raw-args --plugin-dir plugins"
+JOB = f"""{PLATFORM} --procs-per-node 2 --max-restarts 1 --join-timeout 5m --peer-timeout 1m --hang-timeout 5m --grace 1s
+    --log-dir logs"""
+READING = "--delimiter , --decimal . --skip-rows 0 --no-header=false --missing ?"
+COMMAND_LINES = {
+    "run": [f"{JOB} --framework torch --stage true", "--dry-run -- false"],
+    "train": [
+        f"""{JOB} {READING} {TRAINING_DEFAULTS} --data trips.csv --label mode --drop hour --categorical city --patience 1
+            --optimizer sgd {OPTIMIZER_DEFAULTS["--optimizer sgd"]} --device cpu --output out --checkpoint-dir saved""",
+        "--data trips.csv --label km --validation trips.csv --device cpu --job-dir out",
+        "--data absent.csv --dry-run",
+    ],
+    "predict": [f"{READING} --model classifier --data new.csv --keep city --device cpu"],
+    "inspect": [f"{PLATFORM} --json --job-dir out"],
+    "emulate": [
+        "--platform vertex --nodes 2 --ps 1 --evaluators 1 --output bucket --plugin-dir plugins -- true",
+        "--platform azureml --distribution mpi --replicas-per-node 2 -- true",
+        "--platform vertex --isolate --fault late:0@1ms -- true",
+        "--job tuning.yaml --max-trials 1 -- muster run -- sh report.sh",
+    ],
+    "check": ['--platform azureml --args ["--epochs",3] --plugin-dir plugins'],
+    "doctor": [f"{PLATFORM} --json --python python3"],
+    "bench": [f"{JOB} --max-bytes 4 --json --device cpu", "--dry-run"],
+    "plugins": ["--plugin-dir plugins", f"verify {BUILD}/lib/muster/plugins/local.so --timeout 1m"],
+}
+
+
+def cells(text):
+    return [
+        float(cell) if re.fullmatch(r"-?\d.*", cell) else cell for row in csv.reader(text.splitlines()) for cell in row
+    ]
+
+
+def holds(now, then):
+    """JSON may gain keys, at any depth."""
+    if isinstance(then, dict):
+        return isinstance(now, dict) and all(key in now and holds(now[key], value) for key, value in then.items())
+    return now == then
+
+
+def compile_against_release(compiler, source, output, *options):
+    """Without optimisation, which would only take longer."""
+    flags = [*build_flags().split(), "-O0", f"-I{RELEASE}/include"]
+    succeeded(run([*compiler, *flags, RELEASE / "programs" / source, "-o", output, *options]))
+
+
+@pytest.mark.parametrize(
+    ("model", "table"),
+    [
+        ("classifier", "new.csv"),
+        ("regressor", "new.csv"),
+        ("classifier", "new-windows-1252.csv"),
+        ("classifier", "new-utf-16.csv"),
+    ],
+)
+def test_its_models_predict_the_same(model, table):
+    output = succeeded(muster("predict", "--model", RELEASE / model, "--data", RELEASE / table))
+    assert cells(output) == pytest.approx(cells((RELEASE / model / "predictions.csv").read_text()), abs=1e-4)
+
+
+def test_its_checkpoint_resumes():
+    shutil.copytree(RELEASE / "interrupted", "interrupted")
+    options = ["--hidden", "16,8", "--batch-size", 32, "--seed", 1, "--epochs", 3000, "--learning-rate", 0.0001]
+    assert "resuming from step 5355 " in succeeded(muster("train", *TRIPS, *options, "--output", "interrupted"))
+    assert largest_difference("interrupted", RELEASE / "finished") < 1e-2
+    now, then = (
+        json.loads(Path(folder, "metrics.json").read_text()) for folder in ("interrupted", RELEASE / "finished")
+    )
+    assert now.keys() >= then.keys()
+
+
+@pytest.mark.parametrize("command", OPTIONS)
+def test_every_option_is_still_taken(command):
+    shutil.copytree(RELEASE, ".", dirs_exist_ok=True)
+    shutil.copy(JOBS / "aiplatform-tuning.yaml", "tuning.yaml")
+    Path("report.sh").write_text("""echo '{"step": 1, "accuracy": 1, "loss": 1}' >> "$MUSTER_METRICS"\n""")
+    Path("plugins").mkdir()
+    used = set()
+    for line in COMMAND_LINES[command]:
+        succeeded(muster(command, *line.split()))
+        used |= set(re.findall(r"--[a-z-]+", line))
+    assert set(OPTIONS[command]) - used == set()
+
+
+@pytest.mark.parametrize("chosen", OPTIMIZER_DEFAULTS)
+def test_the_trainers_defaults_stay(chosen):
+    succeeded(muster("train", *TRIPS, *chosen.split()))
+    spelt_out = f"{chosen} {TRAINING_DEFAULTS} {OPTIMIZER_DEFAULTS[chosen]}".split()
+    succeeded(muster("train", *TRIPS, *spelt_out, "--output", "spelt-out"))
+    assert Path("outputs", MODEL).read_bytes() == Path("spelt-out", MODEL).read_bytes()
+
+
+def test_a_plain_run_is_one_pytorch_worker_that_is_not_restarted():
+    (worker,) = results(succeeded(muster("run", *SHOW, env={"CUDA_VISIBLE_DEVICES": ""})))
+    assert holds(worker, {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "TORCHELASTIC_MAX_RESTARTS": "0"})
+
+
+def test_options_still_read_their_variables():
+    env = {"MUSTER_OPT_PROCS_PER_NODE": "2", "MUSTER_OPT_MAX_RESTARTS": "3", "MUSTER_OPT_FRAMEWORK": "jax"}
+    workers = results(succeeded(muster("run", *SHOW, env=env)))
+    assert [(worker["TORCHELASTIC_MAX_RESTARTS"], "JAX_COORDINATOR_ADDRESS" in worker) for worker in workers] == [
+        ("3", True)
+    ] * 2
+
+
+def test_inspect_says_what_it_said():
+    cluster = {"chief": ["a.invalid:2222"], "worker": ["b.invalid:2222"]}
+    env = {"TF_CONFIG": json.dumps({"cluster": cluster, "task": {"type": "worker", "index": 0}})}
+    env |= {"AIP_MODEL_DIR": "/model", "CLOUD_ML_JOB_ID": "7"}
+    now = json.loads(succeeded(muster("inspect", "--json", "--", "--epochs", 3, env=env)))
+    assert holds(now, json.loads((RELEASE / "json/inspect.json").read_text()))
+
+
+def test_the_doctors_json_keeps_its_keys():
+    done = muster("doctor", "--json", env={"TF_CONFIG": "[]"})
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["schema"], report["healthy"]) == (78, 1, False)
+    assert "python" in report["versions"]
+    assert report["facts"].keys() >= {"platform", "driver", "gpus", "train on cpu", "train on cuda", "hosting mpi"}
+    assert holds(report["findings"][0], {"severity": "error", "check": "platform"})
+    assert report["findings"][0].keys() >= {"problem", "cure"}
+
+
+def test_the_failure_file_keeps_its_keys():
+    assert muster("run", "--log-dir", "logs", "sh", "-c", "echo oops; exit 3").returncode == 3
+    report = json.loads(Path("logs/muster-failure-trainer-0.json").read_text())
+    assert holds(report, {"schema": 1, "kind": "worker", "status": 3, "signal": None, "replica": "trainer 0"})
+    assert holds(report, {"node": 0, "rank": 0, "last_lines": ["oops"], "cause": None, "cure": None})
+    assert report.keys() >= {"summary", "host"}
+
+
+@pytest.mark.parametrize(
+    ("compiler", "source", "platform"),
+    [(["cc"], "indexed_job.c", "indexed-job"), (["c++", "-std=c++20"], "acme.cpp", "acme")],
+)
+def test_a_plugin_built_against_its_headers_runs_a_job(compiler, source, platform):
+    Path("plugins").mkdir()
+    compile_against_release(compiler, source, "plugins/old.so", "-shared", "-fPIC", "-fvisibility=hidden")
+    workers = results(succeeded(emulate(f"{platform} --plugin-dir plugins", "run", "--", *SHOW)))
+    assert sorted((worker["RANK"], worker["WORLD_SIZE"]) for worker in workers) == [("0", "2"), ("1", "2")]
+
+
+@pytest.mark.parametrize(
+    ("source", "words", "expected"),
+    [
+        ("fit_line.cpp", [], r"this is trainer 1.*slope (3|2\.99).*from 2 ranks on vertex"),
+        ("embedder.cpp", ["gather"], "gathered 10 11 r0,r1.*status 0 with own handler"),
+    ],
+)
+def test_a_program_built_against_its_headers_runs_on_todays_library(source, words, expected):
+    library = [BUILD / "lib/libmuster.so.0", f"-Wl,-rpath,{BUILD}/lib"]
+    compile_against_release(["c++", "-std=c++20"], source, "program", *library)
+    output = succeeded(run([MUSTER, "emulate", "--platform", "vertex", "--nodes", 2, "--", "./program", *words]))
+    assert re.search(expected, output, re.DOTALL)
+
+
+def test_the_library_still_exports_every_symbol():
+    exported = succeeded(run(["nm", "-Dj", "--defined-only", BUILD / "lib/libmuster.so.0"])).split()
+    assert set((RELEASE / "libmuster-symbols.txt").read_text().split()) - set(exported) == set()

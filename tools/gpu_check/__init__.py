@@ -1,0 +1,1 @@
+"""The checks of the GPU bundle. docs/performance.md describes them."""
