@@ -15,7 +15,8 @@ muster_add_component(topology SOURCES document.cpp roster.cpp USES base)
 muster_add_component(io SOURCES event_loop.cpp network.cpp stream.cpp tcp.cpp USES base LINKS Boost::headers Threads::Threads)
 
 muster_add_component(process
-  SOURCES capture.cpp cgroup.cpp child.cpp init.cpp lines.cpp output.cpp process_tree.cpp resources.cpp spawn.cpp supervisor.cpp
+  SOURCES capture.cpp cgroup.cpp child.cpp gpus.cpp init.cpp lines.cpp nccl_conf.cpp output.cpp process_tree.cpp
+          resources.cpp spawn.cpp supervisor.cpp
   USES io)
 
 muster_add_component(platform SOURCES packed_args.cpp platforms.cpp plugin.cpp USES topology LINKS ${SODIUM_LIBRARY})
@@ -37,8 +38,8 @@ target_include_directories(muster_pmix_host SYSTEM PRIVATE ${PMIX_INCLUDE_DIR})
 target_link_libraries(muster_pmix_host PRIVATE ${PMIX_LIBRARY})
 
 muster_add_component(diagnose
-  SOURCES check_cuda.cpp check_horovod.cpp check_libraries.cpp check_machine.cpp checkup.cpp known_errors.cpp
-          python_install.cpp worker_failure.cpp
+  SOURCES check_cuda.cpp check_horovod.cpp check_libraries.cpp check_machine.cpp check_own_libraries.cpp checkup.cpp
+          known_errors.cpp loader.cpp nvidia_driver.cpp python_install.cpp worker_failure.cpp
   USES topology process)
 
 muster_add_component(report

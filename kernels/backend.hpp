@@ -47,6 +47,12 @@ struct Batch {
   float* labels;
 };
 
+/// A table that has been filled, and is ready for batches.
+struct SealedTable {
+  const float* rows;
+  bool is_pinned;  // It did not fit on the GPU, so it stays on the host and each batch is read over the bus.
+};
+
 enum class Loss : std::int32_t { cross_entropy, squared_error };
 
 /// Running sums over rows.
@@ -103,8 +109,9 @@ struct Table {
   Failure (*connect)(void* self, const MeetingId* id);
 
   Failure (*allocate)(void* self, std::size_t bytes, void** memory);
-  /// For a Batch's table. One that is too large for a GPU stays on the host, and each batch is read over the bus.
+  /// A Batch's table is allocated, filled by upload, and then sealed. Host memory is taken only as it is filled.
   Failure (*allocate_table)(void* self, std::size_t bytes, void** memory);
+  Failure (*seal_table)(void* self, void* memory, SealedTable* sealed);
   Failure (*release)(void* self, void* memory);
   Failure (*upload)(void* self, void* to, const void* from, std::size_t bytes);
   Failure (*download)(void* self, void* to, const void* from, std::size_t bytes);

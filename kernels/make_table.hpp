@@ -3,6 +3,7 @@
 
 #include <exception>
 #include <functional>
+#include <memory>
 #include <string>
 
 #include "backend.hpp"
@@ -15,7 +16,8 @@ Failure guarded(const auto& work) noexcept {
     return nullptr;
   } catch (const std::exception& error) {
     thread_local std::string reason;
-    return (reason = error.what()).c_str();
+    reason = error.what();
+    return reason.c_str();
   }
 }
 
@@ -37,14 +39,16 @@ constexpr Table make_table() {
       .open = [](const Options* options, void** self) { return guarded([&] { *self = new B(*options); }); },
       .close =
           [](void* self, bool orderly) {
-            if (orderly) call<B, &B::disconnect>(self);
-            delete static_cast<B*>(self);
+            std::unique_ptr<B> backend(static_cast<B*>(self));
+            const bool disconnected = orderly && call<B, &B::disconnect>(self) == nullptr;
+            if (!disconnected) guarded([&] { B::abandon(std::move(backend)); });
           },
       .describe = [](void* self) { return static_cast<B*>(self)->description().c_str(); },
       .make_id = call<B, &B::make_id>,
       .connect = call<B, &B::connect>,
       .allocate = call<B, &B::allocate>,
       .allocate_table = call<B, &B::allocate_table>,
+      .seal_table = call<B, &B::seal_table>,
       .release = call<B, &B::release>,
       .upload = call<B, &B::upload>,
       .download = call<B, &B::download>,
@@ -61,7 +65,6 @@ constexpr Table make_table() {
       .end_recording = call<B, &B::end_recording>,
       .replay = call<B, &B::replay>,
       .all_reduce = call<B, &B::all_reduce>,
-
       .all_gather = call<B, &B::all_gather>,
       .broadcast = call<B, &B::broadcast>,
   };

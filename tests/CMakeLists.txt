@@ -20,8 +20,12 @@ muster_add_unit_tests(kernel_tests unit/kernels_test.cpp)
 
 # The CUDA backend's own code, with no GPU behind it.
 if(MUSTER_HAS_CUDA)
-  add_library(cuda_stand_in MODULE stand_in/cublas_lt.cpp stand_in/grid.cpp stand_in/runtime.cpp)
-  target_link_libraries(cuda_stand_in PRIVATE muster_cuda_host)
+  find_package(Boost REQUIRED COMPONENTS context)
+  add_library(cuda_stand_in MODULE
+    stand_in/cublas_lt.cpp stand_in/device.cpp stand_in/grid.cpp stand_in/memory.cpp stand_in/nccl.cpp
+    stand_in/peers.cpp stand_in/scheduler.cpp stand_in/streams.cpp)
+  target_link_libraries(cuda_stand_in PRIVATE muster_cuda_host muster_base Boost::context)
+  set_source_files_properties(stand_in/cublas_lt.cpp PROPERTIES COMPILE_OPTIONS -O3)
   target_link_options(cuda_stand_in PRIVATE LINKER:-z,defs LINKER:-Bsymbolic)
   set_target_properties(cuda_stand_in PROPERTIES PREFIX "" OUTPUT_NAME cuda LIBRARY_OUTPUT_DIRECTORY stand_in)
   add_dependencies(kernel_tests cuda_stand_in)
@@ -43,9 +47,9 @@ target_link_libraries(training_probe PRIVATE muster_train)
 add_executable(embedder programs/embedder.cpp)
 target_link_libraries(embedder PRIVATE muster::muster)
 
-# The header in data/abi_v1 is never edited.
+# Against the first release's header.
 add_library(first_abi_plugin MODULE programs/test_plugin.c)
-target_include_directories(first_abi_plugin PRIVATE data/abi_v1)
+target_include_directories(first_abi_plugin SYSTEM PRIVATE data/released/dde538b/include)
 set_target_properties(first_abi_plugin PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY plugins/FIRST_ABI)
 
 add_library(bucket_mount MODULE programs/bucket_mount.c)

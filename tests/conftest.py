@@ -1,14 +1,13 @@
 import contextlib
 import functools
 import os
-import random
 import shutil
 import signal
-import struct
 import tempfile
 
 import harness
 import pytest
+from gpu_check import sample
 
 
 @pytest.fixture(autouse=True)
@@ -49,15 +48,19 @@ def build_example(installed, tmp_path_factory):
     return build
 
 
+@pytest.fixture(scope="session")
+def on_stand_in(tmp_path_factory):
+    """A `muster` whose CUDA backend is tests/stand_in. No GPU is involved."""
+    if not harness.STAND_IN.exists():
+        pytest.skip("this build has no CUDA")
+    folder = tmp_path_factory.mktemp("stand-in")
+    for part in ("bin", "lib/muster"):
+        shutil.copytree(harness.BUILD / part, folder / part)
+    shutil.copy(harness.STAND_IN, folder / "lib/muster/backends/cuda.so")
+    return folder / "bin/muster"
+
+
 @pytest.fixture
 def small_data(tmp_path):
-    """IDX files of 4 noisy classes: 1,003 training rows and 200 test rows of 8 x 8 bytes."""
-    folder = tmp_path / "data"
-    folder.mkdir()
-    noise = random.Random(1)
-    for prefix, rows in (("train", 1003), ("t10k", 200)):
-        labels = bytes(noise.randrange(4) for _ in range(rows))
-        pixels = bytes(noise.randrange(200) + 55 * (at % 4 == label) for label in labels for at in range(64))
-        (folder / f"{prefix}-images-idx3-ubyte").write_bytes(struct.pack(">4I", 0x803, rows, 8, 8) + pixels)
-        (folder / f"{prefix}-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, rows) + labels)
-    return folder
+    sample.write_images(tmp_path / "data")
+    return tmp_path / "data"

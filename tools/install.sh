@@ -13,7 +13,7 @@ build_packages=(
   rapidjson-dev libspdlog-dev libsodium-dev zlib1g-dev libyaml-dev libcurl4-openssl-dev
   libpmix-dev libopenmpi-dev libdnnl-dev
 )
-test_packages=(ccache openmpi-bin libgtest-dev libgmock-dev librapidcheck-dev)
+test_packages=(ccache openmpi-bin libgtest-dev libgmock-dev librapidcheck-dev "libboost-context$boost-dev")
 
 need_packages() {
   local missing=() package as_root=()

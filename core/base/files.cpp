@@ -1,6 +1,7 @@
 #include "base/files.hpp"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 
 #include <array>
 
@@ -25,6 +26,16 @@ std::optional<std::string> read_file(const fs::path& path, std::size_t limit) {
     }
   }
   return std::nullopt;
+}
+
+std::vector<fs::path> entries_like(const fs::path& folder, const std::string& pattern) {
+  std::vector<fs::path> found;
+  std::error_code absent;
+  for (const auto& entry : fs::directory_iterator(folder, absent)) {
+    if (::fnmatch(pattern.c_str(), entry.path().filename().c_str(), 0) == 0) found.push_back(entry.path());
+  }
+  std::ranges::sort(found);
+  return found;
 }
 
 namespace {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace muster {
 
@@ -11,6 +12,9 @@ namespace fs = std::filesystem;
 
 /// A file's bytes, or nothing if it cannot be read or has more than `limit`.
 std::optional<std::string> read_file(const fs::path& path, std::size_t limit = std::size_t{1} << 20U);
+
+/// The entries of `folder` whose names fit the shell pattern, sorted.
+std::vector<fs::path> entries_like(const fs::path& folder, const std::string& pattern);
 
 /// Writes a file in one sequential pass. Throws if any step fails, close included: bucket mounts report errors there.
 void write_file(const fs::path& path, std::string_view bytes);

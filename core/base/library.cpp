@@ -51,6 +51,12 @@ fs::path install_prefix() {
   return prefix;
 }
 
+std::vector<fs::path> backend_files(const std::string& kind) {
+  std::vector<fs::path> files = entries_like(library_folder() / "backends", kind + "*.so");
+  std::ranges::reverse(files);  // cuda.so sorts last, and the newest release before it.
+  return files;
+}
+
 Strings exported_symbols(const fs::path& library) {
   std::ifstream file(library, std::ios::binary);
   const auto header = read_at<Elf64_Ehdr>(file, 0);

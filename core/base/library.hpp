@@ -13,6 +13,10 @@ fs::path own_executable();
 fs::path install_prefix();
 inline fs::path library_folder() { return install_prefix() / "lib" / "muster"; }
 
+/// The files of the backend "cpu" or "cuda", in the order in which to try them. Beside cuda.so, a package has builds
+/// for other CUDA releases, such as cuda-12.so.
+std::vector<fs::path> backend_files(const std::string& kind);
+
 /// The names that a library defines for others. It is read, not loaded.
 Strings exported_symbols(const fs::path& library);
 

@@ -4,7 +4,7 @@
 #include "cli/platform_options.hpp"
 #include "diagnose/checkup.hpp"
 #include "muster/json.hpp"
-#include "process/resources.hpp"
+#include "process/gpus.hpp"
 
 namespace muster::cli {
 namespace {

@@ -1,5 +1,6 @@
 #include "cli/platform_options.hpp"
 
+#include "process/gpus.hpp"
 #include "process/resources.hpp"
 
 namespace muster::cli {

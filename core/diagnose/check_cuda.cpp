@@ -1,54 +1,39 @@
 // A framework's CUDA against the driver and the GPU, both as /proc describes them.
-#include <array>
-
 #include "diagnose/checkup.hpp"
+#include "diagnose/nvidia_driver.hpp"
+#include "process/gpus.hpp"
 
 namespace muster {
 namespace {
 
 using Level = Finding::Level;
 using Version = std::vector<std::int64_t>;
+using nvidia::Gpu;
 
-struct Gpu {
-  std::string model;
-  int architecture = 0;  // 0 if not known
-};
-
-const fs::path driver_folder = "/proc/driver/nvidia";
-
-std::string driver_version() {
-  for (const std::string& word : split(read_file(driver_folder / "version").value_or(""), " \n")) {
-    if (word.find_first_not_of("0123456789.") == std::string::npos && contains(word, ".")) return word;
+// Otherwise the job would run on the CPU without a word.
+void check_unreachable_gpus(Checkup& checkup) {
+  const std::vector<int> forbidden = gpu_devices().forbidden;
+  if (!forbidden.empty()) {
+    checkup.findings.push_back({Level::warning, "cuda",
+                                cat("no GPU is visible, since this user may not open /dev/nvidia", forbidden.front()),
+                                "add the user to the group that owns it"});
+  } else if (nvidia::listed_gpu_count() > 0 && entries_like("/dev", "nvidia[0-9]*").empty()) {
+    checkup.findings.push_back(
+        {Level::warning, "cuda",
+         cat("no GPU is visible: the driver has ", nvidia::listed_gpu_count(), ", but /dev has no device for any"),
+         "start the container with --gpus, or run nvidia-smi once on a bare host; CUDA_VISIBLE_DEVICES= says that "
+         "none is wanted"});
   }
-  return "";
-}
-
-// By its name, since asking the driver takes seconds.
-Gpu first_gpu() {
-  static const std::map<std::string, int> architectures = {
-      {"K80", 37}, {"M60", 52},  {"P100", 60}, {"P4", 61},   {"P40", 61},   {"V100", 70},  {"V100S", 70},
-      {"T4", 75},  {"A100", 80}, {"A30", 80},  {"A10", 86},  {"A10G", 86},  {"A40", 86},   {"L4", 89},
-      {"L40", 89}, {"L40S", 89}, {"H100", 90}, {"H200", 90}, {"GH200", 90}, {"B200", 100}, {"GB200", 100}};
-  const auto gpus = entries_like(driver_folder / "gpus", "*");
-  const Strings fields = split(gpus.empty() ? "" : read_file(gpus.front() / "information").value_or(""), ":\n");
-  Gpu gpu{fields.size() > 1 ? fields[1] : ""};
-  for (const std::string& word : split(gpu.model, " -")) {
-    if (architectures.contains(word)) gpu.architecture = architectures.at(word);
-  }
-  return gpu;
 }
 
 void check_driver(const std::string& subject, const Version& cuda, const std::string& driver, Checkup& checkup) {
-  static const std::map<std::int64_t, std::string> oldest = {
-      {10, "410.48"}, {11, "450.80.02"}, {12, "525.60.13"}, {13, "580"}};
-  const auto needed = oldest.find(cuda[0]);
-  if (needed == oldest.end() || version_numbers(driver) >= version_numbers(needed->second)) return;
+  const std::string needed = nvidia::newer_driver_needed(cuda[0], driver);
+  if (needed.empty()) return;
   const bool has_compat = !entries_like("/usr/local/cuda/compat", "libcuda.so*").empty();
-  checkup.findings.push_back(
-      {has_compat ? Level::warning : Level::error, "cuda",
-       cat(subject, ", which needs driver ", needed->second, " or newer, but the driver is ", driver),
-       has_compat ? "put /usr/local/cuda/compat first in LD_LIBRARY_PATH"
-                  : "install a build for an older CUDA, or use a machine with a newer driver"});
+  checkup.findings.push_back({has_compat ? Level::warning : Level::error, "cuda",
+                              cat(subject, ", which needs driver ", needed, " or newer, but the driver is ", driver),
+                              has_compat ? "put /usr/local/cuda/compat first in LD_LIBRARY_PATH"
+                                         : "install a build for an older CUDA, or use a machine with a newer driver"});
 }
 
 void check_architecture(const std::string& subject, const Version& cuda, const Gpu& gpu, Checkup& checkup) {
@@ -69,10 +54,12 @@ void check_architecture(const std::string& subject, const Version& cuda, const G
 }  // namespace
 
 void check_cuda(const Patient& patient, Checkup& checkup) {
-  const std::string driver = driver_version();
-  const Gpu gpu = first_gpu();
+  const std::string driver = nvidia::driver_version();
+  const Gpu gpu = nvidia::first_visible_gpu(patient.env);
   checkup.facts["driver"] = driver.empty() ? "none" : driver;
   checkup.facts["gpus"] = patient.gpus == 0 ? "none" : cat(patient.gpus, ' ', gpu.model);
+  if (patient.wants_gpus && patient.gpus == 0 && !patient.env.contains("CUDA_VISIBLE_DEVICES"))
+    check_unreachable_gpus(checkup);
   if (!patient.python) return;
   const PythonInstall& python = *patient.python;
   for (const auto& [framework, built_for] :

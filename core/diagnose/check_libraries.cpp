@@ -1,33 +1,20 @@
-// Whether the loader finds MPI, NCCL and CUDA for the libraries that need them. `ldd` runs none of their code.
-#include <set>
-
-#include "base/library.hpp"
+// Whether the loader finds MPI, NCCL and CUDA for the Python packages that need them.
 #include "diagnose/checkup.hpp"
-#include "process/capture.hpp"
+#include "diagnose/loader.hpp"
 
 namespace muster {
 namespace {
 
 using Level = Finding::Level;
 
-struct Needs {
-  Strings missing;
-  std::string mpi;  // such as libmpi.so.40
-};
-
-Needs needs_of(const fs::path& library, Environment env) {
-  env["LC_ALL"] = "C";
-  Needs needs;
-  for (const std::string& line : split(capture({.argv = {"ldd", library}, .env = env}, 5s).output, "\n")) {
-    const std::string name = line.substr(0, line.find(' '));
-    if (line.ends_with("=> not found") && std::ranges::count(needs.missing, name) == 0) needs.missing.push_back(name);
-    if (needs.mpi.empty() && (name.starts_with("libmpi.so") || name.starts_with("libmpich.so"))) needs.mpi = name;
-  }
-  return needs;
+// Such as libmpi.so.40, or "".
+std::string mpi_among(const Dependencies& needs) {
+  const std::string mpi = needs.find("libmpi.so");
+  return mpi.empty() ? needs.find("libmpich.so") : mpi;
 }
 
 // Importing the framework loads its own libraries first, and those of NVIDIA's wheels.
-Strings really_missing(const Needs& needs, const fs::path& site) {
+Strings really_missing(const Dependencies& needs, const fs::path& site) {
   Strings missing;
   for (const std::string& name : needs.missing) {
     const bool ours = name.starts_with("libmpi") || name.starts_with("libnccl") || name.starts_with("libcudart");
@@ -49,9 +36,9 @@ std::string check_package(const Patient& patient, const std::string& name, const
                           Level level, Checkup& checkup) {
   Strings missing;
   for (const fs::path& variant : variants) {
-    const Needs needs = needs_of(variant, patient.env);
+    const Dependencies needs = dependencies_of(variant, patient.env);
     missing = really_missing(needs, patient.python->package(name)->parent_path());
-    if (missing.empty()) return needs.mpi;
+    if (missing.empty()) return mpi_among(needs);
   }
   if (!missing.empty())
     checkup.findings.push_back({level, "libraries",
@@ -79,22 +66,6 @@ void check_python_libraries(const Patient& patient, Checkup& checkup) {
          cat("Horovod uses ", of_horovod, " and mpi4py ", of_mpi4py, ": two MPIs in one process"),
          "rebuild one against the other's MPI"});
   }
-}
-
-void check_own_libraries(const Patient& patient, Checkup& checkup) {
-  const auto lacks = [&](const char* use, const char* file) {
-    const fs::path library = library_folder() / file;
-    const std::string missing =
-        fs::exists(library) ? join(needs_of(library, patient.env).missing, ", ") : cat("a Muster with ", file);
-    checkup.facts[use] = missing.empty() ? "ready" : "needs " + missing;
-    return missing;
-  };
-  lacks("train on cpu", "backends/cpu.so");
-  lacks("train on cuda", "backends/cuda.so");
-  const std::string missing = lacks("hosting mpi", "pmix_host.so");
-  if (!missing.empty() && checkup.versions.contains("mpi"))
-    checkup.findings.push_back({Level::error, "libraries", "Muster cannot host MPI without " + missing,
-                                "install libpmix (on Debian and Ubuntu: libpmix2)"});
 }
 
 }  // namespace muster

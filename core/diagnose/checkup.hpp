@@ -31,6 +31,7 @@ struct Patient {
   int gpus = 0;
   bool shares_memory = true;  // several workers may run on this node
   bool needs_horovod = false;
+  bool wants_gpus = true;
 };
 
 /// The checks that take a few milliseconds at most.

@@ -26,6 +26,8 @@ constexpr auto known = std::to_array<KnownError>({
      false},
     {"invalid device ordinal", "the program asked for a GPU that its node does not have",
      "choose the GPU by LOCAL_RANK, not by RANK"},
+    {"Duplicate GPU detected|Multiple Ranks are using the same GPU", "two ranks are on one GPU, which NCCL refuses",
+     "start one worker for each GPU (see --procs-per-node), and have each choose its GPU by LOCAL_RANK"},
     {"Error while creating shared memory segment|failed to extend /dev/shm/nccl|Call to posix_fallocate failed|Error "
      "while attaching to shared memory segment|insufficient shared memory (shm)",
      "/dev/shm is too small", "give the container 1 GiB or more: Docker's --shm-size, or the job's own setting"},

@@ -1,20 +1,8 @@
 #include "diagnose/python_install.hpp"
 
-#include <fnmatch.h>
-
 #include "process/capture.hpp"
 
 namespace muster {
-
-std::vector<fs::path> entries_like(const fs::path& folder, const std::string& pattern) {
-  std::vector<fs::path> found;
-  std::error_code absent;
-  for (const auto& entry : fs::directory_iterator(folder, absent)) {
-    if (::fnmatch(pattern.c_str(), entry.path().filename().c_str(), 0) == 0) found.push_back(entry.path());
-  }
-  std::ranges::sort(found);
-  return found;
-}
 
 PythonInstall PythonInstall::of(const std::string& interpreter, const Environment& env) {
   constexpr std::string_view marker = "muster-python";  // A sitecustomize may print things too.

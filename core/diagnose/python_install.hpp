@@ -35,7 +35,4 @@ class PythonInstall {
   std::vector<fs::path> folders_;
 };
 
-/// The entries of `folder` whose names fit the shell pattern, sorted.
-std::vector<fs::path> entries_like(const fs::path& folder, const std::string& pattern);
-
 }  // namespace muster

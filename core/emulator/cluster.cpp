@@ -5,6 +5,7 @@
 #include "base/random.hpp"
 #include "io/network.hpp"
 #include "muster/kit/document.hpp"
+#include "process/gpus.hpp"
 #include "process/resources.hpp"
 #include "topology/channel.hpp"
 #include "topology/document.hpp"

@@ -21,7 +21,8 @@ void warn_of_gpu_use(const Framework& framework, const Situation& situation, Pla
   const int workers = situation.local_size();
   const std::string counts =
       cat("this node has ", count_of(workers, "worker"), " and ", count_of(situation.gpus, "visible GPU"));
-  if (situation.gpus > 0 && workers > situation.gpus) plan.warnings.push_back(counts + ", so workers will share a GPU");
+  if (situation.gpus > 0 && workers > situation.gpus)
+    plan.warnings.push_back(counts + ", so workers will share a GPU; NCCL will refuse that");
   const bool all_used = framework.divides_gpus ? situation.gpus % workers == 0 : workers == 1;
   if (framework.worker_per_gpu && workers < situation.gpus && !all_used)
     plan.warnings.push_back(counts + ", so some GPUs may stay idle");

@@ -45,6 +45,7 @@ struct Situation {
   int cpus = 1;  // of the node
   int gpus = 0;
   std::string interface;  // the one that reaches the peers, or ""
+  bool nccl_conf_sets_interface = false;
 
   /// This replica in the roster. Null for one that is not awaited.
   [[nodiscard]] const Member* member() const;

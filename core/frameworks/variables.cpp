@@ -69,9 +69,11 @@ void bypass_proxy(const Roster& roster, Environment& env) {
   }
 }
 
-void choose_interface(const std::string& interface, Environment& env) {
+void choose_interface(const Situation& situation, Environment& env) {
+  const std::string& interface = situation.interface;
   if (interface.empty()) return;
-  env.try_emplace("NCCL_SOCKET_IFNAME", "=" + interface);  // Without the =, eth1 would match eth10 too.
+  // Without the =, eth1 would match eth10 too.
+  if (!situation.nccl_conf_sets_interface) env.try_emplace("NCCL_SOCKET_IFNAME", "=" + interface);
   for (const char* name : {"GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME", "HOROVOD_GLOO_IFACE", "FI_TCP_IFACE",
                            "FI_SOCKETS_IFACE", "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE"}) {
     env.try_emplace(name, interface);
@@ -119,7 +121,7 @@ Environment base_environment(const Situation& situation) {
   env.try_emplace("OMP_NUM_THREADS", cat(std::max(1, situation.cpus / situation.local_size())));
   env.try_emplace("PYTHONUNBUFFERED", "1");  // Its output is a pipe, and a killed process takes its buffer with it.
   env.try_emplace("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
-  choose_interface(situation.interface, env);
+  choose_interface(situation, env);
   bypass_proxy(situation.roster, env);
   return env;
 }

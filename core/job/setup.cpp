@@ -1,6 +1,8 @@
 #include "base/random.hpp"
 #include "io/network.hpp"
 #include "job/job.hpp"
+#include "process/gpus.hpp"
+#include "process/nccl_conf.hpp"
 #include "process/resources.hpp"
 
 namespace muster {
@@ -29,9 +31,9 @@ void examine(JobSetup& setup) {
   const int local_workers = setup.hello.member.workers * setup.topology.node.value_or(NodePlace{}).local_count;
   // Only then is it certain which Python runs the job: a script may activate another.
   const bool names_python = fs::path(command.front()).filename().native().starts_with("python");
-  Checkup checkup =
-      quick_checkup({setup.env, setup.topology, python_of(command, setup.env), setup.gpus,
-                     local_workers > 1 || setup.gpus > 1, names_python && setup.options.framework->name == "horovod"});
+  Checkup checkup = quick_checkup(
+      {setup.env, setup.topology, python_of(command, setup.env), setup.gpus, local_workers > 1 || setup.gpus > 1,
+       names_python && setup.options.framework->name == "horovod", setup.options.uses_gpus});
   setup.findings = std::move(checkup.findings);
   checkup.versions["muster"] = MUSTER_VERSION;
   // NCCL refuses ranks of another version.
@@ -92,7 +94,8 @@ Situation JobSetup::situation(const Roster& roster, const std::string& address) 
           options.max_restarts,
           cpus,
           gpus,
-          interface_with(address)};
+          interface_with(address),
+          nccl_conf_sets("NCCL_SOCKET_IFNAME", env)};
 }
 
 }  // namespace muster

@@ -30,28 +30,4 @@ void widen_launcher_affinity(const Environment& env) {
   ::sched_setaffinity(0, sizeof all, &all);  // The kernel cuts it down to the container's cpuset.
 }
 
-Strings visible_gpus(const Environment& env, const fs::path& dev) {
-  Strings present;
-  std::error_code error;
-  for (const auto& entry : fs::directory_iterator(dev, error)) {
-    const std::string name = entry.path().filename();
-    if (name.starts_with("nvidia") && parse_integer(name.substr(6))) present.push_back(cat(present.size()));
-  }
-  if (present.empty() && fs::exists(dev / "dxg", error) && fs::exists("/usr/lib/wsl/lib/libcuda.so.1", error))
-    present = {"0"};
-  if (!env.contains("CUDA_VISIBLE_DEVICES")) return present;
-
-  // As CUDA reads it: up to the first entry that names no device. With no device files the list is taken at its word,
-  // so that a missing driver becomes an error and not a run on the CPU.
-  Strings listed;
-  for (const std::string& id : split(value_of(env, "CUDA_VISIBLE_DEVICES"), ",")) {
-    const auto number = parse_integer(id);
-    const bool exists = number ? *number >= 0 && (present.empty() || *number < std::ssize(present))
-                               : id.starts_with("GPU-") || id.starts_with("MIG-");
-    if (!exists) break;
-    listed.push_back(id);
-  }
-  return listed;
-}
-
 }  // namespace muster

@@ -1,4 +1,4 @@
-// The cores and GPUs that this process may use.
+// The cores that this process may use.
 #pragma once
 
 #include "base/environment.hpp"
@@ -14,8 +14,5 @@ int usable_cpus(const Cgroup& cgroup = Cgroup());
 
 /// Undoes an MPI launcher's binding to one core, which all of a replica's workers would otherwise share.
 void widen_launcher_affinity(const Environment& env);
-
-/// The visible GPUs, as CUDA_VISIBLE_DEVICES would list them. It starts no driver, since that takes seconds.
-Strings visible_gpus(const Environment& env, const fs::path& dev = "/dev");
 
 }  // namespace muster

@@ -32,17 +32,18 @@ Learner::Learner(Worker& worker, Device& device, Dataset& dataset, const Archite
       held_out_(move_to_device(dataset.held_out)) {}
 
 // A chunk at a time, so that the rows are never in memory twice.
-Buffer<float> Learner::move_to_device(Rows& rows) {
-  const std::size_t count = rows.count * rows.width;
-  Buffer<float> table(device_.backend().allocate(&Table::allocate_table, count * sizeof(float)), count);
-  float* next = table.data();
+Learner::DeviceRows Learner::move_to_device(Rows& rows) {
+  const std::size_t bytes = rows.count * rows.width * sizeof(float);
+  DeviceRows moved{.memory = device_.backend().allocate(&Table::allocate_table, bytes)};
+  auto* next = static_cast<float*>(moved.memory.get());
   for (std::vector<float>& chunk : rows.chunks) {
     device_.upload(next, chunk);
     next += chunk.size();
     chunk = std::vector<float>();
     ::malloc_trim(0);  // Or glibc would keep it.
   }
-  return table;
+  device_.backend().call(&Table::seal_table, moved.memory.get(), &moved.table);
+  return moved;
 }
 
 void Learner::resume(const TrainingState& state) {
@@ -66,7 +67,7 @@ int Learner::prepare_epoch() {
 }
 
 void Learner::enqueue_step(int rows, bool updates) {
-  network_.forward({.table = training_.data(),
+  network_.forward({.table = training_.table.rows,
                     .stored_width = dataset_.encoding.stored_width(),
                     .order = order_.data(),
                     .cursor = cursor_.data(),
@@ -118,7 +119,7 @@ Score Learner::evaluate() {
   const Rows& own = dataset_.held_out;
   for (std::size_t first = 0; first < own.count; first += most_rows_) {
     const auto rows = static_cast<int>(std::min<std::size_t>(most_rows_, own.count - first));
-    network_.forward({.table = held_out_.data() + first * own.width,
+    network_.forward({.table = held_out_.table.rows + first * own.width,
                       .stored_width = static_cast<int>(own.width),
                       .rows = rows,
                       .features = features_.size() == 0 ? nullptr : features_.data()});

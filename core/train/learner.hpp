@@ -19,6 +19,8 @@ class Learner {
 
   [[nodiscard]] Network& network() { return network_; }
   [[nodiscard]] std::int64_t step() const { return step_; }
+  /// Whether the training rows stayed on the host, for want of room on the GPU.
+  [[nodiscard]] bool rows_are_pinned() const { return training_.table.is_pinned; }
   void resume(const TrainingState& state);
 
   /// They must not pass the end of an epoch. On a GPU they may still be running when this returns.
@@ -33,7 +35,12 @@ class Learner {
  private:
   using Totals = Buffer<backend::LossTotals>;
 
-  Buffer<float> move_to_device(Rows& rows);
+  struct DeviceRows {
+    std::shared_ptr<void> memory;
+    backend::SealedTable table{};
+  };
+
+  DeviceRows move_to_device(Rows& rows);
   int prepare_epoch();
   void enqueue_step(int rows, bool updates);
   void enqueue_full_steps(int count);
@@ -52,8 +59,8 @@ class Learner {
   Buffer<backend::Rates> rates_;
   Totals training_totals_;
   Totals held_out_totals_;
-  Buffer<float> training_;  // last, so that they get what memory is left
-  Buffer<float> held_out_;
+  DeviceRows training_;  // last, so that they get what memory is left
+  DeviceRows held_out_;
   std::int64_t step_ = 0;
   std::int64_t prepared_epoch_ = -1;
   bool warm_ = false;

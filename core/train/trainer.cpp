@@ -9,6 +9,7 @@
 #include "train/learner.hpp"
 #include "train/model.hpp"
 #include "train/progress.hpp"
+#include "worker/backend_instance.hpp"
 
 namespace muster::train {
 namespace {
@@ -57,6 +58,8 @@ class Trainer {
     progress_.line(cat(dataset_.lanes.rows(), " training rows, ", dataset_.held_out_rows, " held out; layers ",
                        join(architecture_.widths, "-"), "; batch ", dataset_.lanes.batch_size(), " over ",
                        count_of(worker_.world_size(), "rank")));
+    if (learner_.rows_are_pinned())
+      progress_.line("the rows do not fit on the GPU, so each batch is read from pinned host memory");
     restore();
     worker_.catch_stop_signals();
     // A checkpoint at an epoch's end was saved before that epoch was judged.
@@ -258,6 +261,7 @@ int train(Worker& worker, const Settings& given) {
     style = worker.on_terminal() ? Progress::Style::bar : Progress::Style::lines;
   }
   Progress progress(style);
+  backend::avoid_graph_registration();
   Device device = worker.open_device(settings.device);
   progress.line("device " + device.description());
   if (device.kind() == "cpu" && settings.precision != backend::Precision::fp32)

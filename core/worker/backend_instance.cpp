@@ -2,13 +2,13 @@
 
 #include "base/format.hpp"
 #include "base/library.hpp"
-#include "process/resources.hpp"
+#include "process/gpus.hpp"
+#include "process/nccl_conf.hpp"
 
 namespace muster::backend {
 namespace {
 
 const Table* load_table(const fs::path& library, const std::string& kind) {
-  if (!fs::exists(library)) throw input_error("this build of Muster has no ", kind, " backend");
   try {
     void* entry = load_symbol(library, "muster_backend_v1");
     if (entry == nullptr) throw input_error(library.string(), " is of another version of Muster");
@@ -19,10 +19,26 @@ const Table* load_table(const fs::path& library, const std::string& kind) {
   }
 }
 
+// Which CUDA release a machine can run depends on its libraries and on its driver, so each build is simply tried.
+std::shared_ptr<Instance> open_first_that_works(const std::string& kind, const Options& options) {
+  const std::vector<fs::path> libraries = backend_files(kind);
+  if (libraries.empty()) throw input_error("this build of Muster has no ", kind, " backend");
+  Strings reasons;
+  for (const fs::path& library : libraries) {
+    try {
+      return std::make_shared<Instance>(library, kind, options);
+    } catch (const Error& error) {
+      if (libraries.size() == 1) throw;
+      reasons.push_back(cat(library.filename().string(), ": ", error.what()));
+    }
+  }
+  throw input_error(join(reasons, ". "));
+}
+
 }  // namespace
 
-Instance::Instance(const fs::path& folder, std::string name, const Options& options)
-    : kind(std::move(name)), table(load_table(folder / (kind + ".so"), kind)) {
+Instance::Instance(const fs::path& library, std::string name, const Options& options)
+    : kind(std::move(name)), table(load_table(library, kind)) {
   if (const Failure reason = table->open(&options, &self)) throw input_error(reason);
   description = table->describe(self);
 }
@@ -52,7 +68,7 @@ std::shared_ptr<Instance> open(DeviceChoice choice, const Options& options, cons
   std::string why = "as asked";
   if (choice == DeviceChoice::automatic) why = cuda ? count_of(gpus, "GPU") + " visible" : "no GPU is visible";
   try {
-    auto instance = std::make_shared<Instance>(library_folder() / "backends", cuda ? "cuda" : "cpu", options);
+    auto instance = open_first_that_works(cuda ? "cuda" : "cpu", options);
     instance->description = cat(instance->kind, " (", instance->description, "): ", why);
     return instance;
   } catch (const Error& error) {
@@ -60,6 +76,12 @@ std::shared_ptr<Instance> open(DeviceChoice choice, const Options& options, cons
     throw input_error("cannot use CUDA (", why, "): ", error.what(),
                       ". To use the CPU all the same, pass --device cpu");
   }
+}
+
+void avoid_graph_registration() {
+  constexpr const char* variable = "NCCL_GRAPH_REGISTER";
+  if (nccl_conf_sets(variable, current_environment())) return;
+  ::setenv(variable, "0", /*replace=*/0);  // NOLINT(concurrency-mt-unsafe): there is no other way to tell NCCL
 }
 
 }  // namespace muster::backend

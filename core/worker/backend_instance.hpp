@@ -12,8 +12,8 @@ namespace muster::backend {
 
 /// An open backend.
 struct Instance : std::enable_shared_from_this<Instance> {
-  /// Loads `folder`/`name`.so. Throws an input error that says why it cannot be used.
-  Instance(const fs::path& folder, std::string name, const Options& options);
+  /// `name` is "cpu" or "cuda". Throws an input error that says why it cannot be used.
+  Instance(const fs::path& library, std::string name, const Options& options);
   Instance(const Instance&) = delete;
   Instance& operator=(const Instance&) = delete;
   ~Instance();
@@ -41,5 +41,10 @@ struct Instance : std::enable_shared_from_this<Instance> {
 
 /// Opens the backend of that choice, and adds to its description why. It is not yet connected to other ranks.
 std::shared_ptr<Instance> open(DeviceChoice choice, const Options& options, const Environment& env);
+
+/// For a program that records collectives in a graph; call it before opening the device. NCCL then registers their
+/// buffers with the network card, and has been reported to hang where small and large ones alternate, as a training
+/// step's do. This turns the registration off, unless the user has chosen.
+void avoid_graph_registration();
 
 }  // namespace muster::backend

@@ -63,11 +63,15 @@ class CpuBackend : public MpiCollectives {
 
   [[nodiscard]] const std::string& description() const { return description_; }
 
+  // Freeing waits for no other rank, so there is nothing more to do.
+  static void abandon(std::unique_ptr<CpuBackend> backend) { backend.reset(); }
+
   // Its pages stay untouched until the rows move in.
   static void allocate_table(std::size_t bytes, void** memory) {
     *memory = ::operator new(bytes, cache_line, std::nothrow);
     if (*memory == nullptr) throw failure("out of memory: cannot allocate ", bytes >> 20U, " MiB");
   }
+  static void seal_table(void* memory, SealedTable* sealed) { *sealed = {.rows = floats(memory), .is_pinned = false}; }
   static void allocate(std::size_t bytes, void** memory) {
     allocate_table(bytes, memory);
     std::memset(*memory, 0, bytes);

@@ -7,8 +7,9 @@
 namespace muster::backend::cuda {
 
 inline void check(cudaError_t result, const char* what) {
-  if (result != cudaSuccess)
-    throw failure(what, " failed: ", cudaGetErrorString(result), " (CUDA error ", static_cast<int>(result), ')');
+  if (result == cudaSuccess) return;
+  cudaGetLastError();  // The runtime keeps the error, and the next launch would report it as its own.
+  throw failure(what, " failed: ", cudaGetErrorString(result), " (CUDA error ", static_cast<int>(result), ')');
 }
 
 }  // namespace muster::backend::cuda

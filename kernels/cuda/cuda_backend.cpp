@@ -1,8 +1,9 @@
 #include <algorithm>
-#include <set>
+#include <map>
 
 #include "arithmetic.hpp"
 #include "cuda/check.hpp"
+#include "cuda/host_table.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/matmul.hpp"
 #include "cuda/nccl_stream.hpp"
@@ -19,8 +20,8 @@ class CudaBackend : public NcclStream {
     row_totals_.reset(memory);
   }
 
-  // Before the members free their memory, which would wait for a collective that may never end.
-  ~CudaBackend() { abandon(); }
+  // After a failure the backend is never destroyed. Freeing its memory would wait for the GPU without a deadline.
+  static void abandon(std::unique_ptr<CudaBackend> backend) { backend.release()->begin_abort(); }
 
   void allocate(std::size_t bytes, void** memory) {
     check(cudaMalloc(memory, std::max<std::size_t>(bytes, 1)),
@@ -34,16 +35,22 @@ class CudaBackend : public NcclStream {
     std::size_t total = 0;
     check(cudaMemGetInfo(&available, &total), "cudaMemGetInfo");
     if (bytes == 0 || bytes + reserve <= available) return allocate(bytes, memory);
-    // With unified addressing, kernels use the host's pointer as it is.
-    check(cudaHostAlloc(memory, bytes, cudaHostAllocMapped),
-          cat("pinning ", bytes >> 20U, " MiB for the data").c_str());
-    on_host_.insert(*memory);
+    auto table = std::make_unique<HostTable>(bytes);
+    *memory = table->memory();
+    host_tables_[*memory] = std::move(table);
+  }
+
+  void seal_table(void* memory, SealedTable* sealed) {
+    const auto on_host = host_tables_.find(memory);
+    sealed->is_pinned = on_host != host_tables_.end();
+    sealed->rows = sealed->is_pinned ? on_host->second->pin() : static_cast<const float*>(memory);
   }
 
   // These three would wait for the stream without a deadline, so each waits with one first.
   void release(void* memory) {
     synchronize();
-    check(on_host_.erase(memory) > 0 ? cudaFreeHost(memory) : cudaFree(memory), "freeing memory");
+    const bool was_on_host = host_tables_.erase(memory) > 0;
+    if (!was_on_host) check(cudaFree(memory), "freeing memory");
   }
   void upload(void* to, const void* from, std::size_t bytes) { copy(to, from, bytes); }
   void download(void* to, const void* from, std::size_t bytes) { copy(to, from, bytes); }
@@ -67,7 +74,8 @@ class CudaBackend : public NcclStream {
                       .k = shape.inputs,
                       .precision = precision_,
                       .b_transposed = true,
-                      .epilogue = relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS},
+                      .has_bias = true,
+                      .has_relu = relu},
                      x, w, y, bias);
   }
 
@@ -101,8 +109,11 @@ class CudaBackend : public NcclStream {
     fork();
     reduce_scatter_aside(gradients, shard.count);
     check(launch_update(side_stream(), own_part(shard, gradients, rank())), "update");
-    shard.rounded == nullptr ? all_gather_aside(shard.parameters, shard.count, ncclFloat)
-                             : all_gather_aside(shard.rounded, shard.count, ncclBfloat16);
+    if (shard.rounded == nullptr) {
+      all_gather_aside(shard.parameters, shard.count, ncclFloat);
+    } else {
+      all_gather_aside(shard.rounded, shard.count, ncclBfloat16);
+    }
   }
 
   void finish_step(std::int32_t* cursor) {
@@ -123,7 +134,7 @@ class CudaBackend : public NcclStream {
   Precision precision_ = Precision::fp32;
   Matmul matmul_;
   std::unique_ptr<void, cudaError_t (*)(void*)> row_totals_{nullptr, cudaFree};
-  std::set<void*> on_host_;
+  std::map<void*, std::unique_ptr<HostTable>> host_tables_;
 };
 
 }  // namespace

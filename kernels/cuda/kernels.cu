@@ -57,6 +57,31 @@ __global__ void load_batch(Batch batch) {
   }
 }
 
+// A thread for each value of c.
+template <class Value>
+__global__ void multiply_plainly(Product product, const Value* a, const Value* b, void* c, const Value* bias) {
+  const std::size_t m = product.m;
+  const std::size_t n = product.n;
+  const std::size_t k = product.k;
+  for (std::size_t at = thread_index(); at < m * n; at += thread_count()) {
+    const std::size_t row = at / n;
+    const std::size_t column = at % n;
+    float sum = 0;
+    for (std::size_t inner = 0; inner < k; ++inner) {
+      const Value left = a[product.a_transposed ? inner * m + row : row * k + inner];
+      const Value right = b[product.b_transposed ? column * k + inner : inner * n + column];
+      sum += float(left) * float(right);
+    }
+    if (product.has_bias) sum += float(bias[column]);
+    if (product.has_relu && sum < 0) sum = 0;
+    if (product.c_is_float) {
+      static_cast<float*>(c)[at] = sum;
+    } else {
+      static_cast<Value*>(c)[at] = Value(sum);
+    }
+  }
+}
+
 // A block takes 32 columns. Its warps share the rows, so that each read is of neighbouring values.
 template <class Value>
 __global__ void __launch_bounds__(summing_warps* warp)
@@ -158,6 +183,11 @@ struct Launchers {
     const unsigned threads = std::min(block, (batch.width + warp - 1) / warp * warp);
     return launch(load_batch<Value>, blocks_for(std::size_t{block} * batch.rows), threads, stream, batch);
   }
+  static cudaError_t multiply(cudaStream_t stream, const Product& product, const void* a, const void* b, void* c,
+                              const void* bias) {
+    return launch(multiply_plainly<Value>, blocks_for(std::size_t{1} * product.m * product.n), block, stream, product,
+                  static_cast<const Value*>(a), static_cast<const Value*>(b), c, static_cast<const Value*>(bias));
+  }
   static cudaError_t sum(cudaStream_t stream, const void* matrix, float* sums, int rows, int width) {
     return launch(sum_columns<Value>, (width + warp - 1) / warp, summing_warps * warp, stream,
                   static_cast<const Value*>(matrix), sums, rows, width);
@@ -179,7 +209,7 @@ struct Launchers {
 };
 
 template <class Value, class Of = Launchers<Value>>
-constexpr Kernels kernels = {Of::round, Of::load, Of::sum, Of::mask, Of::loss};
+constexpr Kernels kernels = {Of::round, Of::load, Of::multiply, Of::sum, Of::mask, Of::loss};
 
 }  // namespace
 

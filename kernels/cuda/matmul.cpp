@@ -2,6 +2,8 @@
 // our b is its first operand.
 #include "cuda/matmul.hpp"
 
+#include <algorithm>
+
 #include "cuda/check.hpp"
 
 namespace muster::backend::cuda {
@@ -31,6 +33,11 @@ std::uint32_t common_alignment(std::initializer_list<const void*> pointers) {
   return static_cast<std::uint32_t>(bits & (~bits + 1));
 }
 
+cublasLtEpilogue_t epilogue_of(const Product& shape) {
+  if (shape.has_bias) return shape.has_relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
+  return shape.has_relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT;
+}
+
 }  // namespace
 
 Matmul::Matmul(cudaStream_t stream) : stream_(stream) {
@@ -49,7 +56,7 @@ Matmul::Owned<cublasLtMatrixLayout_t> Matmul::row_major(int rows, int columns, c
   return {layout, cublasLtMatrixLayoutDestroy};
 }
 
-Matmul::Plan Matmul::make_plan(const Shape& shape, std::uint32_t alignment, const void* bias) const {
+Matmul::Plan Matmul::make_plan(const Product& shape, std::uint32_t alignment, const void* bias) const {
   const cudaDataType_t type = shape.precision == Precision::bf16 ? CUDA_R_16BF : CUDA_R_32F;
   const cublasComputeType_t compute =
       shape.precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
@@ -62,42 +69,54 @@ Matmul::Plan Matmul::make_plan(const Shape& shape, std::uint32_t alignment, cons
             {}};
   set(operation, CUBLASLT_MATMUL_DESC_TRANSA, shape.b_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   set(operation, CUBLASLT_MATMUL_DESC_TRANSB, shape.a_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
-  set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, shape.epilogue);
+  set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(shape));
   if (bias != nullptr) set(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+  plan.algorithm = choose_algorithm(plan, shape, alignment);
+  return plan;
+}
 
+std::optional<cublasLtMatmulAlgo_t> Matmul::choose_algorithm(const Plan& plan, const Product& shape,
+                                                             std::uint32_t alignment) const {
   cublasLtMatmulPreference_t preference = nullptr;
   check_blas(cublasLtMatmulPreferenceCreate(&preference), "cublasLtMatmulPreferenceCreate");
   const Owned<cublasLtMatmulPreference_t> owned(preference, cublasLtMatmulPreferenceDestroy);
   set(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace_bytes});
+  // By default a long sum may be split, and its parts rounded to the output's type before they are added.
+  set(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   for (const auto operand : {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
                              CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
     set(preference, operand, alignment);
   }
   cublasLtMatmulHeuristicResult_t best{};
   int found = 0;
-  check_blas(cublasLtMatmulAlgoGetHeuristic(handle_.get(), operation, plan.b.get(), plan.a.get(), plan.c.get(),
-                                            plan.c.get(), preference, 1, &best, &found),
-             "cublasLtMatmulAlgoGetHeuristic");
-  if (found == 0)
-    throw failure("cuBLASLt has no algorithm for ", shape.m, " x ", shape.k, " by ", shape.k, " x ", shape.n);
-  plan.algorithm = best.algo;
-  return plan;
+  const cublasStatus_t status =
+      cublasLtMatmulAlgoGetHeuristic(handle_.get(), plan.operation.get(), plan.b.get(), plan.a.get(), plan.c.get(),
+                                     plan.c.get(), preference, 1, &best, &found);
+  if (status == CUBLAS_STATUS_SUCCESS && found > 0) return best.algo;
+  // Every regression has products with a side of 1, and cuBLASLt has been reported to refuse such shapes.
+  if (std::min({shape.m, shape.n, shape.k}) == 1) return std::nullopt;
+  throw failure("cuBLASLt has no algorithm for ", shape.m, " x ", shape.k, " by ", shape.k, " x ", shape.n, " (",
+                cublasLtGetStatusString(status), ')');
 }
 
-void Matmul::multiply(const Shape& shape, const void* a, const void* b, void* c, const void* bias) {
+void Matmul::multiply(const Product& shape, const void* a, const void* b, void* c, const void* bias) {
   if (shape.m == 0) return;
   // Only the gradient of a rank without rows is an empty sum, and that is in floats.
   if (shape.k == 0) return check(cudaMemsetAsync(c, 0, sizeof(float) * shape.m * shape.n, stream_), "cudaMemsetAsync");
-  const std::pair key(shape.key(), common_alignment({a, b, c, bias}));
+  const std::uint32_t alignment = common_alignment({a, b, c, bias});
+  const Key key(shape.m, shape.n, shape.k, shape.precision, shape.a_transposed, shape.b_transposed, shape.c_is_float,
+                shape.has_bias, shape.has_relu, alignment);
   auto known = plans_.find(key);
-  if (known == plans_.end()) known = plans_.emplace(key, make_plan(shape, key.second, bias)).first;
+  if (known == plans_.end()) known = plans_.emplace(key, make_plan(shape, alignment, bias)).first;
   const Plan& plan = known->second;
+  if (!plan.algorithm) return check(kernels_for(shape.precision).multiply(stream_, shape, a, b, c, bias), "multiply");
   if (bias != nullptr) set(plan.operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
   const float one = 1;
   const float zero = 0;
-  check_blas(cublasLtMatmul(handle_.get(), plan.operation.get(), &one, b, plan.b.get(), a, plan.a.get(), &zero, c,
-                            plan.c.get(), c, plan.c.get(), &plan.algorithm, workspace_.get(), workspace_bytes, stream_),
-             "cublasLtMatmul");
+  check_blas(
+      cublasLtMatmul(handle_.get(), plan.operation.get(), &one, b, plan.b.get(), a, plan.a.get(), &zero, c,
+                     plan.c.get(), c, plan.c.get(), &*plan.algorithm, workspace_.get(), workspace_bytes, stream_),
+      "cublasLtMatmul");
 }
 
 }  // namespace muster::backend::cuda

@@ -4,33 +4,19 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <tuple>
 
-#include "backend.hpp"
+#include "cuda/kernels.hpp"
 
 namespace muster::backend::cuda {
 
 /// Matrix products by cuBLASLt, in row-major terms. The algorithm for each shape is chosen once.
 class Matmul {
  public:
-  /// c (m x n) = a (m x k) b (k x n), and then the epilogue, whose bias has n values.
-  struct Shape {
-    int m = 0;
-    int n = 0;
-    int k = 0;
-    Precision precision = Precision::fp32;
-    bool a_transposed = false;  // stored as k x m
-    bool b_transposed = false;  // stored as n x k
-    bool c_is_float = false;    // whatever the precision
-    cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
-
-    using Key = std::tuple<int, int, int, Precision, bool, bool, bool, cublasLtEpilogue_t>;
-    [[nodiscard]] Key key() const { return {m, n, k, precision, a_transposed, b_transposed, c_is_float, epilogue}; }
-  };
-
   explicit Matmul(cudaStream_t stream);
 
-  void multiply(const Shape& shape, const void* a, const void* b, void* c, const void* bias = nullptr);
+  void multiply(const Product& shape, const void* a, const void* b, void* c, const void* bias = nullptr);
 
  private:
   template <class Handle>
@@ -41,16 +27,20 @@ class Matmul {
     Owned<cublasLtMatrixLayout_t> a;
     Owned<cublasLtMatrixLayout_t> b;
     Owned<cublasLtMatrixLayout_t> c;
-    cublasLtMatmulAlgo_t algorithm;
+    std::optional<cublasLtMatmulAlgo_t> algorithm;  // without one, Muster's own kernel multiplies
   };
+  /// A Product's fields, and the alignment that its operands have in common.
+  using Key = std::tuple<int, int, int, Precision, bool, bool, bool, bool, bool, std::uint32_t>;
 
   static Owned<cublasLtMatrixLayout_t> row_major(int rows, int columns, cudaDataType_t type);
-  [[nodiscard]] Plan make_plan(const Shape& shape, std::uint32_t alignment, const void* bias) const;
+  [[nodiscard]] Plan make_plan(const Product& shape, std::uint32_t alignment, const void* bias) const;
+  [[nodiscard]] std::optional<cublasLtMatmulAlgo_t> choose_algorithm(const Plan& plan, const Product& shape,
+                                                                     std::uint32_t alignment) const;
 
   cudaStream_t stream_;
   Owned<cublasLtHandle_t> handle_{nullptr, cublasLtDestroy};
   std::unique_ptr<void, cudaError_t (*)(void*)> workspace_{nullptr, cudaFree};
-  std::map<std::pair<Shape::Key, std::uint32_t>, Plan> plans_;
+  std::map<Key, Plan> plans_;
 };
 
 }  // namespace muster::backend::cuda

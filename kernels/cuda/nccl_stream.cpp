@@ -4,6 +4,7 @@
 #include <thread>
 #include <utility>
 
+#include "cuda/background_abort.hpp"
 #include "cuda/check.hpp"
 
 namespace muster::backend::cuda {
@@ -20,12 +21,17 @@ void NcclStream::synchronize() {
 }
 
 // A launch into a full queue would wait without a deadline. So the host stays at most two runs ahead, and the GPU
-// always has one in hand.
+// always has one in hand. With other ranks the runs are short: after a network error each queued graph still posts its
+// collectives into a pool of NCCL's that nothing empties, and the wait for room in it ignores an abort.
 void NcclStream::replay(int times) {
-  constexpr int run_length = 32;
-  for (int launched = 1; launched <= times; ++launched) {
+  refuse_if_aborted();
+  const int run_length = options_.world_size > 1 ? 2 : 32;
+  for (int time = 0; time < times; ++time) {
     launch_graph();
-    if (launched % run_length == 0) wait_for_gpu([mark = mark_progress()] { return cudaEventQuery(mark); });
+    ++graphs_launched_;
+    if (graphs_launched_ % run_length != 0) continue;
+    cudaEvent_t end_of_previous_run = mark_progress();
+    wait_for_gpu([=] { return cudaEventQuery(end_of_previous_run); });
   }
 }
 
@@ -33,7 +39,7 @@ void NcclStream::wait_for_gpu(const std::function<cudaError_t()>& query) {
   wait("waiting for the GPU", [&](ncclResult_t /*state*/) {
     const cudaError_t progress = query();
     if (progress != cudaSuccess && progress != cudaErrorNotReady)
-      abort(cat("a GPU kernel failed: ", cudaGetErrorString(progress)));
+      fail(cat("a GPU kernel failed: ", cudaGetErrorString(progress)));
     return progress == cudaSuccess;
   });
 }
@@ -55,7 +61,7 @@ void NcclStream::connect(const MeetingId* id) {
 
 void NcclStream::disconnect() {
   synchronize();
-  forget_graph();
+  forget_graphs();
   if (communicator_ == nullptr) return;
   complete(ncclCommFinalize(communicator_), "ncclCommFinalize");
   ncclCommDestroy(std::exchange(communicator_, nullptr));
@@ -87,29 +93,39 @@ void NcclStream::broadcast(float* data, std::size_t count) {
 
 // Until a non-blocking call has completed, its kernel may not be on the stream yet, and no other call is allowed.
 void NcclStream::complete(ncclResult_t result, const char* what) {
-  if (is_error(result)) abort(cat(what, " failed: ", error_text(result)));
+  refuse_if_aborted();
+  if (is_error(result)) fail(cat(what, " failed: ", error_text(result)));
   wait(what, [](ncclResult_t state) { return state == ncclSuccess; });
 }
 
 void NcclStream::wait(const char* what, const std::function<bool(ncclResult_t state)>& done) {
+  refuse_if_aborted();
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(options_.timeout_ms);
   for (;; std::this_thread::yield()) {
     ncclResult_t state = ncclSuccess;
     const ncclResult_t asked = communicator_ == nullptr ? ncclSuccess : ncclCommGetAsyncError(communicator_, &state);
-    if (is_error(asked) || is_error(state)) abort(cat(what, " failed: ", error_text(is_error(asked) ? asked : state)));
+    if (is_error(asked) || is_error(state)) fail(cat(what, " failed: ", error_text(is_error(asked) ? asked : state)));
     if (done(state)) return;
     if (std::chrono::steady_clock::now() > deadline)
-      abort(cat(what, " did not finish within ", options_.timeout_ms / 1000, " s"));
+      fail(cat(what, " did not finish within ", options_.timeout_ms / 1000, " s"));
   }
 }
 
-void NcclStream::abandon() {
-  forget_graph();  // NCCL's abort waits until no graph refers to the communicator.
-  if (communicator_ != nullptr) ncclCommAbort(std::exchange(communicator_, nullptr));
+void NcclStream::begin_abort() {
+  is_aborted_ = true;
+  if (communicator_ == nullptr) return;
+  abort_in_background([this, communicator = std::exchange(communicator_, nullptr)] {
+    forget_graphs();  // NCCL's abort waits until no graph refers to the communicator.
+    ncclCommAbort(communicator);
+  });
 }
 
-void NcclStream::abort(const std::string& reason) {
-  abandon();
+void NcclStream::refuse_if_aborted() const {
+  if (is_aborted_) throw failure("the GPU cannot be used after its earlier failure");
+}
+
+void NcclStream::fail(const std::string& reason) {
+  begin_abort();
   throw failure(reason);
 }
 

@@ -15,9 +15,6 @@ namespace muster::backend::cuda {
 class NcclStream : public Streams {
  public:
   explicit NcclStream(const Options& options) : Streams(options.local_rank), options_(options) {}
-  NcclStream(const NcclStream&) = delete;
-  NcclStream& operator=(const NcclStream&) = delete;
-  ~NcclStream() { abandon(); }
 
   [[nodiscard]] int rank() const { return options_.rank; }
   void synchronize();
@@ -26,8 +23,9 @@ class NcclStream : public Streams {
   static void make_id(MeetingId* id);
   void connect(const MeetingId* id);
   void disconnect();
-  /// Ends whatever the communicator is doing, without waiting for the other ranks.
-  void abandon();
+  /// Has another thread end whatever the communicator is doing. From then on nothing can be waited for, and this object
+  /// must never be destroyed.
+  void begin_abort();
 
   void all_reduce(float* data, std::size_t count);
   void all_gather(float* data, std::size_t shard);
@@ -44,10 +42,13 @@ class NcclStream : public Streams {
   void complete(ncclResult_t result, const char* what);
   void wait_for_gpu(const std::function<cudaError_t()>& query);
   void wait(const char* what, const std::function<bool(ncclResult_t state)>& done);
-  [[noreturn]] void abort(const std::string& reason);
+  void refuse_if_aborted() const;
+  [[noreturn]] void fail(const std::string& reason);
 
   Options options_;
   ncclComm_t communicator_ = nullptr;  // null in a world of one
+  bool is_aborted_ = false;
+  std::int64_t graphs_launched_ = 0;
 };
 
 }  // namespace muster::backend::cuda

@@ -5,22 +5,6 @@
 namespace muster::backend::cuda {
 namespace {
 
-constexpr int oldest_architecture = 75;
-
-std::string select_gpu(int local_rank, int& architecture) {
-  int count = 0;
-  check(cudaGetDeviceCount(&count), "finding the GPUs");
-  if (count == 0) throw failure("CUDA sees no GPU");
-  const int index = local_rank % count;  // A platform may show each worker only its own.
-  cudaDeviceProp gpu{};
-  check(cudaGetDeviceProperties(&gpu, index), "cudaGetDeviceProperties");
-  architecture = gpu.major * 10 + gpu.minor;
-  if (architecture < oldest_architecture)
-    throw failure(gpu.name, " is sm_", architecture, "; the kernels need sm_", oldest_architecture, " or newer");
-  check(cudaSetDevice(index), "cudaSetDevice");
-  return cat(gpu.name, ", sm_", architecture, ", GPU ", index, " of ", count);
-}
-
 void make_wait(cudaStream_t waiting, cudaStream_t awaited, cudaEvent_t event) {
   check(cudaEventRecord(event, awaited), "cudaEventRecord");
   check(cudaStreamWaitEvent(waiting, event, 0), "cudaStreamWaitEvent");
@@ -28,7 +12,7 @@ void make_wait(cudaStream_t waiting, cudaStream_t awaited, cudaEvent_t event) {
 
 }  // namespace
 
-Streams::Streams(int local_rank) : description_(select_gpu(local_rank, architecture_)) {}
+Streams::Streams(int local_rank) : gpu_(select_gpu(local_rank)) {}
 
 Streams::Owned<cudaStream_t> Streams::make_stream(int priority) {
   cudaStream_t stream = nullptr;
@@ -47,12 +31,8 @@ void Streams::join() { make_wait(stream(), side_stream(), joined_.get()); }
 
 // Relaxed, because NCCL works on a thread of its own meanwhile.
 void Streams::begin_recording(bool* recording) const {
-  const cudaError_t result = cudaStreamBeginCapture(stream(), cudaStreamCaptureModeRelaxed);
-  *recording = result == cudaSuccess;
-  if (result == cudaErrorNotSupported)
-    cudaGetLastError();  // Then each step is launched as it comes.
-  else
-    check(result, "cudaStreamBeginCapture");
+  check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeRelaxed), "cudaStreamBeginCapture");
+  *recording = true;
 }
 
 void Streams::end_recording() {
@@ -66,6 +46,17 @@ void Streams::end_recording() {
 }
 
 void Streams::launch_graph() { check(cudaGraphLaunch(graph_.get(), stream()), "cudaGraphLaunch"); }
+
+void Streams::forget_graphs() {
+  cudaSetDevice(gpu_.index);
+  graph_.reset();
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  cudaStreamIsCapturing(stream(), &status);
+  if (status == cudaStreamCaptureStatusNone) return;
+  // This fails if the side stream has not been joined, but ends the capture all the same.
+  cudaGraph_t unfinished = nullptr;
+  if (cudaStreamEndCapture(stream(), &unfinished) == cudaSuccess) cudaGraphDestroy(unfinished);
+}
 
 cudaEvent_t Streams::mark_progress() {
   std::swap(older_mark_, newer_mark_);

@@ -5,6 +5,8 @@
 #include <memory>
 #include <string>
 
+#include "cuda/gpu.hpp"
+
 namespace muster::backend::cuda {
 
 /// A GPU, its main stream, a side stream for what may overlap that, and one recorded graph of both.
@@ -13,8 +15,8 @@ class Streams {
   /// Selects this worker's GPU.
   explicit Streams(int local_rank);
 
-  [[nodiscard]] const std::string& description() const { return description_; }
-  [[nodiscard]] int architecture() const { return architecture_; }
+  [[nodiscard]] const std::string& description() const { return gpu_.description; }
+  [[nodiscard]] int architecture() const { return gpu_.architecture; }
   [[nodiscard]] cudaStream_t stream() const { return main_.get(); }
   [[nodiscard]] cudaStream_t side_stream() const { return side_.get(); }
 
@@ -27,7 +29,8 @@ class Streams {
 
  protected:
   void launch_graph();
-  void forget_graph() { graph_.reset(); }
+  /// Drops the recorded graph, and a recording that an error has left open. Any thread may call it.
+  void forget_graphs();
   /// Marks this point of the main stream, and returns the mark before it.
   cudaEvent_t mark_progress();
 
@@ -38,8 +41,7 @@ class Streams {
   static Owned<cudaStream_t> make_stream(int priority);
   static Owned<cudaEvent_t> make_event();
 
-  int architecture_ = 0;
-  std::string description_;
+  Gpu gpu_;
   Owned<cudaStream_t> main_ = make_stream(0);
   Owned<cudaStream_t> side_ = make_stream(-1);  // More urgent: the other ranks wait for it.
   Owned<cudaEvent_t> forked_ = make_event();

@@ -28,6 +28,8 @@ def cause_in(done):
             "NCCL WARN Error while creating shared memory segment /dev/shm/nccl-a (size 9637888)",
             "/dev/shm is too small",
         ),
+        ("Duplicate GPU detected : rank 0 and rank 1 both on CUDA device 59000", "two ranks are on one GPU"),
+        ("NCCL WARN Multiple Ranks are using the same GPU/Partition. Set NCCL_MULTI", "two ranks are on one GPU"),
         ("NCCL WARN Bootstrap : no socket interface found", "names no interface"),
     ],
 )

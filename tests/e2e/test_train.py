@@ -6,7 +6,6 @@ import math
 import os
 import pty
 import re
-import shutil
 import struct
 import subprocess
 from pathlib import Path
@@ -15,6 +14,7 @@ import pytest
 from harness import (
     BUILD,
     FASHION_MNIST,
+    HAS_GPU,
     MPIRUN,
     MUSTER,
     PLATFORMS,
@@ -27,8 +27,6 @@ from harness import (
     succeeded,
 )
 
-HAS_GPU = any(Path("/dev").glob("nvidia[0-9]*"))
-STAND_IN = BUILD / "tests/stand_in/cuda.so"
 MODEL = "model.safetensors"
 
 
@@ -203,19 +201,6 @@ def test_an_unusable_gpu_is_an_error(small_data):
     done = train(small_data, "--device", "auto", env={"CUDA_VISIBLE_DEVICES": "0"})
     assert done.returncode == 78
     assert "cannot use CUDA (1 GPU visible)" in done.stderr
-
-
-@pytest.mark.skipif(not STAND_IN.exists(), reason="this build has no CUDA")
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.02)])
-def test_the_cuda_backends_code_trains_on_a_stand_in(small_data, precision, tolerance):
-    """No GPU is involved: see tests/stand_in."""
-    for folder in ("bin", "lib"):
-        shutil.copytree(BUILD / folder, folder)
-    shutil.copy(STAND_IN, "lib/muster/backends")
-    succeeded(train(small_data, "--output", "cpu"))
-    words = ["--data", small_data, "--hidden", 16, "--batch-size", 50, "--device", "cuda", "--precision", precision]
-    assert "a stand-in" in succeeded(run(["bin/muster", "train", *words, "--procs-per-node", 1]))
-    assert metrics("outputs")["loss"] == pytest.approx(metrics("cpu")["loss"], rel=tolerance)
 
 
 def test_bench_reports_bus_bandwidth():

@@ -1,11 +1,15 @@
+// Each of a block's threads is a fiber, which runs until its next barrier.
 #include "grid.hpp"
-
-#include <ucontext.h>
 
 #include <algorithm>
 #include <array>
+#include <boost/context/fiber.hpp>
+#include <boost/context/pooled_fixedsize_stack.hpp>
 #include <span>
-#include <vector>
+
+#include "memory.hpp"
+#include "settings.hpp"
+#include "streams.hpp"
 
 // The real kernels.
 #include "cuda/kernels.cu"  // NOLINT(bugprone-suspicious-include)
@@ -16,85 +20,104 @@ dim3 blockDim, gridDim;
 namespace stand_in {
 namespace {
 
+using Fiber = boost::context::fiber;
+
 constexpr unsigned most_threads = 1024;
-constexpr unsigned warp_size = 32;
+constexpr std::size_t warp_size = 32;
+constexpr std::size_t stack_bytes = 32768;
 
 enum class State : std::uint8_t { ready, at_warp_barrier, at_block_barrier, done };
 
-struct Fiber {
-  ucontext_t context;
+struct Thread {
+  Fiber fiber;
   State state;
-  std::uint64_t offered;
-  std::array<char, 32768> stack;
+  std::uint64_t offered;  // to its partner in a shuffle
 };
 
-std::array<Fiber, most_threads> fibers;
-ucontext_t scheduler;
-const std::function<void()>* running = nullptr;
+std::array<Thread, most_threads> threads_of_block;
+Fiber block_runner;  // where the running thread returns to
 
 void wait_at(State barrier) {
-  Fiber& fiber = fibers[threadIdx.x];
-  fiber.state = barrier;
-  ::swapcontext(&fiber.context, &scheduler);
+  threads_of_block[threadIdx.x].state = barrier;
+  block_runner = std::move(block_runner).resume();
 }
 
-void run_thread() {
-  (*running)();
-  fibers[threadIdx.x].state = State::done;
-}
-
-// Threads that have returned do not hold a barrier up.
-bool release(std::span<Fiber> group, State barrier) {
-  const auto waiting = std::ranges::count(group, barrier, &Fiber::state);
-  if (waiting == 0 || waiting + std::ranges::count(group, State::done, &Fiber::state) < std::ssize(group)) return false;
-  for (Fiber& fiber : group) fiber.state = fiber.state == barrier ? State::ready : State::done;
-  return true;
-}
-
-void start(Fiber& fiber) {
-  ::getcontext(&fiber.context);
-  fiber.context.uc_stack = {.ss_sp = fiber.stack.data(), .ss_flags = 0, .ss_size = fiber.stack.size()};
-  fiber.context.uc_link = &scheduler;
-  fiber.state = State::ready;
-  ::makecontext(&fiber.context, run_thread, 0);
+void start(Thread& thread, const std::function<void()>& kernel) {
+  static boost::context::pooled_fixedsize_stack stacks(stack_bytes);
+  thread.state = State::ready;
+  thread.fiber = Fiber(std::allocator_arg, stacks, [&](Fiber&& caller) {
+    block_runner = std::move(caller);
+    kernel();
+    thread.state = State::done;
+    return std::move(block_runner);
+  });
 }
 
 // The last thread goes first, so that a kernel which counts on the usual order fails.
-bool run_block(std::span<Fiber> block) {
-  std::ranges::for_each(block, start);
-  for (bool released = true; released;) {
-    for (threadIdx.x = blockDim.x; threadIdx.x-- > 0;) {
-      if (block[threadIdx.x].state == State::ready) ::swapcontext(&scheduler, &block[threadIdx.x].context);
-    }
-    released = release(block, State::at_block_barrier);
-    for (std::size_t first = 0; first < block.size(); first += warp_size)
-      released = release(block.subspan(first, std::min<std::size_t>(warp_size, block.size() - first)),
-                         State::at_warp_barrier) ||
-                 released;
+void resume_ready_threads(std::span<Thread> block) {
+  for (unsigned index = block.size(); index-- > 0;) {
+    Thread& thread = block[index];
+    if (thread.state != State::ready) continue;
+    threadIdx.x = index;
+    thread.fiber = std::move(thread.fiber).resume();
   }
-  return std::ranges::count(block, State::done, &Fiber::state) == std::ssize(block);
+}
+
+// Returns whether the barrier opened. Threads that have returned do not hold it up.
+bool open_barrier(std::span<Thread> group, State barrier) {
+  const auto waiting = std::ranges::count(group, barrier, &Thread::state);
+  const auto done = std::ranges::count(group, State::done, &Thread::state);
+  if (waiting == 0 || waiting + done < std::ssize(group)) return false;
+  for (Thread& thread : group) {
+    if (thread.state == barrier) thread.state = State::ready;
+  }
+  return true;
+}
+
+bool open_barriers(std::span<Thread> block) {
+  bool any_opened = open_barrier(block, State::at_block_barrier);
+  for (std::size_t first = 0; first < block.size(); first += warp_size) {
+    const std::span warp = block.subspan(first, std::min(warp_size, block.size() - first));
+    if (open_barrier(warp, State::at_warp_barrier)) any_opened = true;
+  }
+  return any_opened;
+}
+
+void run_block(std::span<Thread> block, const std::function<void()>& kernel) {
+  for (Thread& thread : block) start(thread, kernel);
+  do {
+    resume_ready_threads(block);
+  } while (open_barriers(block));
+  if (std::ranges::count(block, State::done, &Thread::state) < std::ssize(block))
+    broken_rule("a kernel's threads wait at different barriers");
 }
 
 }  // namespace
 
-cudaError_t run_grid(unsigned blocks, unsigned threads, const std::function<void()>& kernel) {
+cudaError_t enqueue_grid(cudaStream_t stream, unsigned blocks, unsigned threads, std::function<void()> kernel) {
   if (blocks == 0 || threads == 0 || threads > most_threads) return cudaErrorInvalidConfiguration;
-  running = &kernel;
-  gridDim = blocks;
-  blockDim = threads;
-  for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
-    if (!run_block(std::span(fibers).first(threads))) return cudaErrorLaunchTimeout;
-  }
-  return cudaSuccess;
+  return enqueue(stream, [=, kernel = std::move(kernel)] {
+    gridDim = blocks;
+    blockDim = threads;
+    for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x)
+      run_block(std::span(threads_of_block).first(threads), kernel);
+  });
 }
 
+// A partner that has returned gives NaN.
 std::uint64_t exchange_in_warp(std::uint64_t bits, unsigned lane_mask) {
-  fibers[threadIdx.x].offered = bits;
+  threads_of_block[threadIdx.x].offered = bits;
   wait_at(State::at_warp_barrier);
-  const Fiber& partner = fibers[threadIdx.x ^ lane_mask];
-  bits = partner.state == State::done ? ~std::uint64_t{0} : partner.offered;
+  const Thread& partner = threads_of_block[threadIdx.x ^ lane_mask];
+  const std::uint64_t taken = partner.state == State::done ? ~std::uint64_t{0} : partner.offered;
   wait_at(State::at_warp_barrier);
-  return bits;
+  return taken;
+}
+
+void check_pointers(std::initializer_list<const void*> pointers) {
+  for (const void* pointer : pointers) {
+    if (pointer != nullptr && !gpu_can_reach(pointer, 0)) broken_rule("a kernel was given memory of the host");
+  }
 }
 
 }  // namespace stand_in

@@ -1,5 +1,4 @@
 // Lets g++ compile kernels.cu, and runs its launches on the CPU. This checks indexing, barriers and arithmetic.
-// It says nothing about a real GPU's memory model or speed.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -8,6 +7,8 @@
 #include <cstdint>
 #include <cstring>
 #include <functional>
+
+#include "backend.hpp"
 
 // NOLINTBEGIN(bugprone-reserved-identifier): these are CUDA's names
 #undef __shared__
@@ -21,9 +22,25 @@ void __syncthreads();
 void __syncwarp();
 
 namespace stand_in {
-/// Each of a block's threads is a fiber that runs until its next barrier.
-cudaError_t run_grid(unsigned blocks, unsigned threads, const std::function<void()>& kernel);
+
+cudaError_t enqueue_grid(cudaStream_t stream, unsigned blocks, unsigned threads, std::function<void()> kernel);
 std::uint64_t exchange_in_warp(std::uint64_t bits, unsigned lane_mask);
+
+/// Every pointer that a kernel gets must be null, or to memory that a GPU can reach.
+void check_pointers(std::initializer_list<const void*> pointers);
+
+template <class Argument>
+void check_argument(const Argument& given) {
+  if constexpr (std::is_pointer_v<Argument>) {
+    check_pointers({given});
+  } else if constexpr (std::is_same_v<Argument, muster::backend::Batch>) {
+    check_pointers({given.table, given.order, given.cursor, given.features, given.inputs, given.labels});
+  } else if constexpr (std::is_same_v<Argument, muster::backend::Update>) {
+    check_pointers(
+        {given.schedule, given.cursor, given.parameters, given.gradients, given.mean, given.variance, given.rounded});
+  }
+}
+
 }  // namespace stand_in
 
 template <class T>
@@ -37,7 +54,8 @@ T __shfl_xor_sync(unsigned /*members*/, T value, int lane_mask) {
 // NOLINTEND(bugprone-reserved-identifier)
 
 template <class... Parameters, class... Arguments>
-cudaError_t launch(void (*kernel)(Parameters...), unsigned blocks, unsigned threads, cudaStream_t /*stream*/,
+cudaError_t launch(void (*kernel)(Parameters...), unsigned blocks, unsigned threads, cudaStream_t stream,
                    Arguments... arguments) {
-  return stand_in::run_grid(blocks, threads, [=] { kernel(arguments...); });
+  (stand_in::check_argument(arguments), ...);
+  return stand_in::enqueue_grid(stream, blocks, threads, [=] { kernel(arguments...); });
 }

@@ -3,10 +3,12 @@
 
 #include <bit>
 #include <cmath>
+#include <csignal>
 
 #include "base/library.hpp"
 #include "base/seeded.hpp"
-#include "process/resources.hpp"
+#include "process/gpus.hpp"
+#include "support.hpp"
 #include "train/network.hpp"
 #include "train/schedule.hpp"
 #include "worker/backend_instance.hpp"
@@ -24,6 +26,8 @@ using Doubles = std::vector<double>;
 
 constexpr float guard = 12288;
 const std::vector<DenseShape> odd_shapes = {{0, 3, 2}, {1, 1, 2}, {3, 17, 5}, {33, 65, 31}, {130, 257, 301}};
+// A regression's last layer, a classifier's, and one whose rows are aligned, as the fastest GPU products need.
+const std::vector<DenseShape> real_shapes = {{64, 32, 1}, {256, 256, 10}, {256, 784, 512}};
 
 // With strides, so that one function serves every transposition.
 Doubles product(int m, int n, int k, const auto& a, std::pair<int, int> a_strides, const auto& b,
@@ -61,17 +65,28 @@ double cross_entropy(Doubles& logits, const Floats& labels, int classes) {
 
 float to_bf16(float value) { return std::bit_cast<float>(std::bit_cast<std::uint32_t>(value) & 0xFFFF0000U); }
 
+// Tensor cores cut each partial sum off toward zero, so the error of a long sum grows with its length.
+double tolerance_of_sum(int terms) { return 2e-5 * std::max(1.0, terms / 256.0); }
+
+fs::path stand_in() { return own_executable().parent_path() / "stand_in/cuda.so"; }
+
 // A parameter is such as cuda_bf16. `standin` is the CUDA backend's code on the CPU: see tests/stand_in.
 class Kernels : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
     const std::string name = split(GetParam(), "_").front();
-    const fs::path folder =
-        name == "standin" ? own_executable().parent_path() / "stand_in" : library_folder() / "backends";
-    if (name == "cuda" && visible_gpus(current_environment()).empty()) GTEST_SKIP() << "there is no GPU";
-    if (name == "standin" && !fs::exists(folder)) GTEST_SKIP() << "this build has no CUDA";
-    device_ = std::make_unique<Device>(std::make_shared<backend::Instance>(folder, name == "cpu" ? "cpu" : "cuda",
-                                                                           backend::Options{0, 1, 0, 2, 60000}));
+    const backend::Options options{.rank = 0, .world_size = 1, .local_rank = 0, .threads = 2, .timeout_ms = 60000};
+    if (name == "standin") {
+      if (!fs::exists(stand_in())) GTEST_SKIP() << "this build has no CUDA";
+      device_ = std::make_unique<Device>(std::make_shared<backend::Instance>(stand_in(), "cuda", options));
+    } else if (name == "cuda") {
+      if (visible_gpus(current_environment()).empty()) GTEST_SKIP() << "there is no GPU";
+      device_ = std::make_unique<Device>(backend::open(DeviceChoice::cuda, options, {}));
+    } else {
+      device_ = std::make_unique<Device>(backend::open(DeviceChoice::cpu, options, {}));
+    }
+    if (precision() != Precision::fp32 && contains(device().description(), "sm_75"))
+      GTEST_SKIP() << "this GPU has only fp32";
     call(&Table::use_precision, precision());
   }
 
@@ -119,6 +134,31 @@ class Kernels : public testing::TestWithParam<std::string> {
     compare(got, want, tolerance + 0x1p-8);
   }
 
+  // Takes a table's two batches, one by an order and features, and one as it is stored. Returns the sealed table.
+  backend::SealedTable check_batches(std::size_t table_bytes) {
+    const Buffer<float> memory(device().backend().allocate(&Table::allocate_table, table_bytes), 9);
+    device().upload(memory.data(), {0.5F, 0, 7, 1.5F, 1, 8, 2.5F, 1, 9});
+    backend::SealedTable table{};
+    call(&Table::seal_table, memory.data(), &table);
+    const auto order = device().copy_of(std::vector<std::int32_t>{1, 1, 1, 2, 0});
+    const auto cursor = device().copy_of(std::vector<std::int32_t>{1});
+    const auto features = device().copy_of(std::vector<backend::Feature>{{1, 0}, {1, 1}, {0, -1}});
+    backend::Batch batch{table.rows,      3, order.data(),          cursor.data(), 3, 2,
+                         features.data(), 3, put_values(Floats(6)), put(Floats(2))};
+    call(&Table::load_batch, batch);
+    expect_values(batch.inputs, {0, 1, 2.5, 1, 0, 0.5}, 0);
+    expect(batch.labels, {9, 7}, 0);
+    batch = {.table = table.rows,
+             .stored_width = 3,
+             .rows = 2,
+             .width = 2,
+             .inputs = put_values(Floats(4)),
+             .labels = batch.labels};
+    call(&Table::load_batch, batch);
+    expect_values(batch.inputs, {0.5, 0, 1.5, 1}, 0);
+    return table;
+  }
+
  private:
   static void compare(const Floats& got, const Doubles& want, double tolerance) {
     EXPECT_EQ(got.back(), guard);
@@ -134,7 +174,9 @@ class Kernels : public testing::TestWithParam<std::string> {
 };
 
 TEST_P(Kernels, DenseLayers) {
-  for (const DenseShape shape : odd_shapes) {
+  std::vector<DenseShape> shapes = odd_shapes;
+  shapes.insert(shapes.end(), real_shapes.begin(), real_shapes.end());
+  for (const DenseShape shape : shapes) {
     const auto [rows, inputs, outputs] = shape;
     SCOPED_TRACE(cat(rows, " x ", inputs, " x ", outputs));
     const Floats x = random(rows * inputs);
@@ -144,19 +186,19 @@ TEST_P(Kernels, DenseLayers) {
     for (const bool relu : {false, true}) {
       void* y = put_values(Floats(dy.size(), NAN));
       call(&Table::dense_forward, shape, put_values(x), put_values(w), put_values(bias), y, relu);
-      expect_values(y, dense(shape, x, w, bias, relu),
-                    is_narrow() ? 0x1p-8 : 2e-5);  // It may be rounded before the bias too.
+      // In bf16 it may be rounded before the bias too.
+      expect_values(y, dense(shape, x, w, bias, relu), tolerance_of_sum(inputs) + (is_narrow() ? 0x1p-8 : 0));
     }
 
     float* dw = put(Floats(w.size(), NAN));
     float* dbias = put(Floats(bias.size(), NAN));
     void* dx = put_values(Floats(x.size(), NAN));
     call(&Table::dense_backward, shape, put_values(x), put_values(w), put_values(dy), dw, dbias, dx);
-    expect(dw, product(outputs, inputs, rows, dy, {1, outputs}, x, {inputs, 1}), 2e-5);
-    expect(dbias, product(outputs, 1, rows, dy, {1, outputs}, Floats{1}, {0, 0}), 2e-5);
+    expect(dw, product(outputs, inputs, rows, dy, {1, outputs}, x, {inputs, 1}), tolerance_of_sum(rows));
+    expect(dbias, product(outputs, 1, rows, dy, {1, outputs}, Floats{1}, {0, 0}), tolerance_of_sum(rows));
     Doubles want = product(rows, inputs, outputs, dy, {outputs, 1}, w, {inputs, 1});
     for (std::size_t at = 0; at < want.size(); ++at) want[at] *= x[at] > 0 ? 1 : 0;
-    expect_values(dx, want, 2e-5);
+    expect_values(dx, want, tolerance_of_sum(outputs));
   }
 }
 
@@ -232,26 +274,26 @@ TEST_P(Kernels, Optimizers) {
   expect(memory[3], by_sgd, 1e-6);
 }
 
-// The table is larger than the stand-in's GPU, so there it stays on the host.
-TEST_P(Kernels, Batches) {
-  const Buffer<float> table(device().backend().allocate(&Table::allocate_table, std::size_t{2} << 30U), 9);
-  device().upload(table.data(), {0.5F, 0, 7, 1.5F, 1, 8, 2.5F, 1, 9});
-  const auto order = device().copy_of(std::vector<std::int32_t>{1, 1, 1, 2, 0});
-  const auto cursor = device().copy_of(std::vector<std::int32_t>{1});
-  const auto features = device().copy_of(std::vector<backend::Feature>{{1, 0}, {1, 1}, {0, -1}});
-  backend::Batch batch{table.data(),    3, order.data(),          cursor.data(), 3, 2,
-                       features.data(), 3, put_values(Floats(6)), put(Floats(2))};
-  call(&Table::load_batch, batch);
-  expect_values(batch.inputs, {0, 1, 2.5, 1, 0, 0.5}, 0);
-  expect(batch.labels, {9, 7}, 0);
-  batch = {.table = table.data(),
-           .stored_width = 3,
-           .rows = 2,
-           .width = 2,
-           .inputs = put_values(Floats(4)),
-           .labels = batch.labels};
-  call(&Table::load_batch, batch);
-  expect_values(batch.inputs, {0.5, 0, 1.5, 1}, 0);
+TEST_P(Kernels, Batches) { EXPECT_FALSE(check_batches(9 * sizeof(float)).is_pinned); }
+
+class GpuKernels : public Kernels {
+ protected:
+  // Takes the GPU's memory until less than two blocks are left.
+  std::vector<Buffer<std::byte>> fill_gpu(std::size_t block_bytes) {
+    std::vector<Buffer<std::byte>> blocks;
+    const std::string error = error_of([&] {
+      while (true) blocks.push_back(device().allocate<std::byte>(block_bytes));
+    });
+    EXPECT_THAT(error, testing::HasSubstr("out of memory"));
+    if (!blocks.empty()) blocks.pop_back();
+    return blocks;
+  }
+};
+
+TEST_P(GpuKernels, ATableThatDoesNotFitIsPinned) {
+  constexpr std::size_t block_bytes = std::size_t{256} << 20U;
+  const auto ballast = fill_gpu(block_bytes);
+  EXPECT_TRUE(check_batches(block_bytes).is_pinned);
 }
 
 // The reference for whole networks.
@@ -321,9 +363,13 @@ TEST_P(Kernels, StepsFollowFiniteDifferences) {
   bool recording = false;
   call(&Table::begin_recording, &recording);
   step(&optimizer);
-  if (recording) call(&Table::end_recording);
-  recording ? call(&Table::replay, 2) : step(&optimizer);
-  EXPECT_EQ(recording, GetParam().starts_with("cuda"));
+  if (recording) {
+    call(&Table::end_recording);
+    call(&Table::replay, 2);
+  } else {
+    step(&optimizer);
+  }
+  EXPECT_EQ(recording, device().kind() == "cuda");
   for (const double rate : {0.004 / 3, 0.008 / 3, 0.004}) {
     const Doubles gradient = problem.finite_differences(want);
     for (std::size_t at = 0; at < want.size(); ++at) want[at] -= rate * gradient[at];
@@ -332,9 +378,28 @@ TEST_P(Kernels, StepsFollowFiniteDifferences) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Backends, Kernels,
-                         testing::Values("cpu_fp32", "standin_fp32", "standin_bf16", "cuda_fp32", "cuda_tf32",
-                                         "cuda_bf16"),
+                         testing::Values("cpu_fp32", "standin_fp32", "standin_tf32", "standin_bf16", "cuda_fp32",
+                                         "cuda_tf32", "cuda_bf16"),
                          [](const auto& test) { return test.param; });
+
+INSTANTIATE_TEST_SUITE_P(Backends, GpuKernels, testing::Values("standin_fp32", "cuda_fp32"),
+                         [](const auto& test) { return test.param; });
+
+TEST(StandIn, AWaitForARankThatNeverComesHasADeadline) {
+  if (!fs::exists(stand_in())) GTEST_SKIP() << "this build has no CUDA";
+  backend::Instance gpu(stand_in(), "cuda", {.rank = 0, .world_size = 2, .local_rank = 0, .timeout_ms = 50});
+  backend::MeetingId id{};
+  gpu.call(&Table::make_id, &id);
+  EXPECT_THAT(error_of([&] { gpu.call(&Table::connect, &id); }), testing::HasSubstr("did not finish within"));
+  EXPECT_THAT(error_of([&] { gpu.call(&Table::replay, 1); }), testing::HasSubstr("after its earlier failure"));
+}
+
+TEST(StandIn, DeviceMemoryFaultsOnTheHost) {
+  if (!fs::exists(stand_in())) GTEST_SKIP() << "this build has no CUDA";
+  Device gpu(std::make_shared<backend::Instance>(stand_in(), "cuda", backend::Options{0, 1, 0, 1, 60000}));
+  const Buffer<float> memory = gpu.allocate<float>(1);
+  EXPECT_EXIT(*static_cast<volatile float*>(memory.data()) = 1, testing::KilledBySignal(SIGSEGV), "");
+}
 
 }  // namespace
 }  // namespace muster

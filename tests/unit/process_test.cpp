@@ -1,5 +1,6 @@
 #include "diagnose/worker_failure.hpp"
 #include "generators.hpp"
+#include "process/gpus.hpp"
 #include "process/lines.hpp"
 #include "process/resources.hpp"
 #include "support.hpp"
@@ -84,12 +85,27 @@ TEST_F(FakeRoot, OutOfMemoryNeedsANewKillInTheCgroup) {
 }
 
 TEST_F(FakeRoot, GpusAreCountedAsCudaWould) {
-  for (const char* device : {"nvidia2", "nvidia5", "nvidiactl", "nvidia-uvm"}) put(device, "");
+  for (const char* device : {"nvidia2", "nvidia5", "nvidiactl", "nvidia-uvm"}) put(cat("dev/", device), "");
   const auto visible = [&](const char* list) { return visible_gpus({{"CUDA_VISIBLE_DEVICES", list}}, root()); };
   EXPECT_EQ(visible_gpus({}, root()), (Strings{"0", "1"}));
   EXPECT_EQ(visible("1,7,0"), Strings{"1"});
+  EXPECT_EQ(visible("0,0"), Strings{"0"});
   EXPECT_EQ(visible("GPU-8932f937"), Strings{"GPU-8932f937"});
+  EXPECT_EQ(visible("GPU-a,GPU-b,GPU-c"), (Strings{"GPU-a", "GPU-b"}));
+  EXPECT_EQ(visible("MIG-a,MIG-b,MIG-c").size(), 3U);
   for (const char* none : {"", "-1", "NoDevFiles"}) EXPECT_EQ(visible(none), Strings{});
+}
+
+TEST_F(FakeRoot, WslHasAGpuOnlyWithNvidiasDriver) {
+  put("dev/dxg", "");
+  put("usr/lib/wsl/lib/libdxcore.so", "");
+  put("usr/lib/wsl/drivers/iigd_dch.inf_amd64_1/libigc.so", "");
+  EXPECT_EQ(visible_gpus({}, root()), Strings{});
+  put("usr/lib/wsl/drivers/nv_dispi.inf_amd64_2/libcuda.so.1.1", "");
+  EXPECT_EQ(visible_gpus({}, root()), Strings{"0"});
+  fs::remove_all(root() / "usr/lib/wsl/drivers");
+  put("usr/lib/wsl/lib/libcuda.so.1", "");
+  EXPECT_EQ(visible_gpus({}, root()), Strings{"0"});
 }
 
 }  // namespace

@@ -1,0 +1,84 @@
+// Whether the libraries that Muster loads when they are first wanted would work here.
+#include "base/library.hpp"
+#include "diagnose/checkup.hpp"
+#include "diagnose/loader.hpp"
+#include "diagnose/nvidia_driver.hpp"
+
+namespace muster {
+namespace {
+
+// What is still needed for some use. If nothing is, the use is ready.
+using Needs = Strings;
+
+std::string verdict(const Needs& needs) { return needs.empty() ? "ready" : "needs " + join(needs, ", "); }
+
+Needs needs_of_library(const char* file, const Environment& env) {
+  const fs::path library = library_folder() / file;
+  if (!fs::exists(library)) return {cat("a Muster with ", file)};
+  return dependencies_of(library, env).missing;
+}
+
+// The library's version is the one that counts, since a compatibility package makes it newer than the kernel's.
+std::string version_of_driver(const std::optional<fs::path>& libcuda) {
+  constexpr std::string_view stem = "libcuda.so.";
+  const std::string name = libcuda.value_or("").filename();
+  const bool is_versioned = name.starts_with(stem) && !name.starts_with("libcuda.so.1");
+  return is_versioned ? name.substr(stem.size()) : nvidia::driver_version();
+}
+
+Needs needs_of_cuda_backend(const fs::path& backend, const std::string& driver, const Environment& env) {
+  const Dependencies dependencies = dependencies_of(backend, env);
+  Needs needs = dependencies.missing;
+  const std::string cublas = dependencies.find("libcublasLt.so.");
+  const auto cuda = parse_integer(cublas.substr(cublas.rfind('.') + 1));
+  if (!cuda || driver.empty()) return needs;
+  const std::string needed = nvidia::newer_driver_needed(*cuda, driver);
+  if (!needed.empty()) needs.push_back(cat("driver ", needed, " or newer for CUDA ", *cuda, " (this is ", driver, ')'));
+  return needs;
+}
+
+Needs needs_of_machine(const Patient& patient, bool has_libcuda) {
+  constexpr int oldest_architecture = 75;
+  if (!nvidia::driver_is_loaded()) return {"an NVIDIA driver"};
+  Needs needs;
+  if (!has_libcuda) needs.emplace_back("the driver's libcuda.so.1");
+  if (patient.gpus == 0) needs.emplace_back("a visible GPU");
+  const nvidia::Gpu gpu = nvidia::first_visible_gpu(patient.env);
+  if (gpu.architecture > 0 && gpu.architecture < oldest_architecture)
+    needs.push_back(
+        cat("a GPU of sm_", oldest_architecture, " or newer (the ", gpu.model, " is sm_", gpu.architecture, ')'));
+  return needs;
+}
+
+// One build that works is enough.
+Needs needs_of_cuda(const Patient& patient) {
+  const std::vector<fs::path> backends = backend_files("cuda");
+  if (backends.empty()) return {"a Muster with backends/cuda.so"};
+  const std::optional<fs::path> libcuda = find_library("libcuda.so.1", patient.env);
+  const std::string driver = version_of_driver(libcuda);
+  Needs needs = needs_of_machine(patient, libcuda.has_value());
+  Strings alternatives;
+  for (const fs::path& backend : backends) {
+    const Needs of_backend = needs_of_cuda_backend(backend, driver, patient.env);
+    if (of_backend.empty()) return needs;
+    alternatives.push_back(join(of_backend, " and "));
+  }
+  needs.push_back(join(alternatives, ", or else "));
+  return needs;
+}
+
+}  // namespace
+
+// The backends' needs are facts and not findings, since most jobs never load them.
+void check_own_libraries(const Patient& patient, Checkup& checkup) {
+  checkup.facts["train on cpu"] = verdict(needs_of_library("backends/cpu.so", patient.env));
+  checkup.facts["train on cuda"] = verdict(needs_of_cuda(patient));
+  const Needs of_mpi_host = needs_of_library("pmix_host.so", patient.env);
+  checkup.facts["hosting mpi"] = verdict(of_mpi_host);
+  if (of_mpi_host.empty() || !checkup.versions.contains("mpi")) return;
+  checkup.findings.push_back({Finding::Level::error, "libraries",
+                              "Muster cannot host MPI without " + join(of_mpi_host, ", "),
+                              "install libpmix (on Debian and Ubuntu: libpmix2)"});
+}
+
+}  // namespace muster
