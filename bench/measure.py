@@ -1,6 +1,9 @@
 """Timing, memory and interleaving for the benchmarks."""
 
+import contextlib
+import math
 import os
+import signal
 import socket
 import statistics
 import subprocess
@@ -16,6 +19,10 @@ MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "oob_tcp_
 # Loopback only, and nothing inherited that a launcher would act on.
 KEPT = {name: os.environ[name] for name in ("HOME", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES") if name in os.environ}
 ENV = {"PATH": "/usr/bin:/bin", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", **KEPT}
+
+
+class CommandFailed(Exception):
+    pass
 
 
 @dataclass
@@ -45,6 +52,10 @@ class Bench:
     data: str
     scratch: Path
     rounds: int
+    deadline: float = math.inf  # by time.monotonic(), for the races
+
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
 
     def torchrun(self, ranks: int) -> list[str]:
         place = ["--master-addr", "127.0.0.1", "--master-port", str(free_port())]
@@ -57,11 +68,20 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def output_of(command: list[str]) -> str:
-    done = subprocess.run(command, env=ENV, capture_output=True, text=True, timeout=DEADLINE)
-    if done.returncode != 0:
-        raise SystemExit(f"{' '.join(command)} failed with status {done.returncode}:\n{done.stderr[-4000:]}")
-    return done.stdout
+def output_of(command: list[str], seconds: float = DEADLINE) -> str:
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, env=ENV, stdout=pipe, stderr=pipe, text=True, start_new_session=True) as process:
+        try:
+            output, errors = process.communicate(timeout=min(seconds, DEADLINE))
+        except subprocess.TimeoutExpired:
+            raise CommandFailed(f"{' '.join(command)} ran out of time") from None
+        finally:
+            if process.returncode is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode != 0:
+        raise CommandFailed(f"{' '.join(command)} failed with status {process.returncode}:\n{errors[-4000:]}")
+    return output
 
 
 def seconds_of(command: list[str]) -> float:

@@ -1,14 +1,16 @@
 """Measures Muster beside its peers, and exits 1 if a target is missed."""
 
 import argparse
+import math
 import os
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import launching
 import training
-from measure import Bench
+from measure import Bench, CommandFailed
 
 ON_THE_CPU = [
     launching.startup,
@@ -21,28 +23,37 @@ ON_THE_CPU = [
     training.loading,
     training.all_reduce,
 ]
+ON_A_GPU = [training.gpu_default, training.gpu_small, training.gpu_wide]
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in [*ON_THE_CPU, training.gpu]}
+    parts = {part.__name__: part for part in [*ON_THE_CPU, *ON_A_GPU]}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--muster", type=Path, required=True)
     parser.add_argument("--python", required=True, help="the full path of one that has PyTorch")
     parser.add_argument("--peers-python", default=sys.executable, help="likewise, with pandas")
     parser.add_argument("--data", type=Path, default="/usr/share/datasets/fashion-mnist")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument(
+        "--seconds", type=float, default=math.inf, help="training races get fewer rounds to end by then"
+    )
     parser.add_argument("--only", choices=parts, action="append")
     args = parser.parse_args()
 
     missed = False
+    deadline = time.monotonic() + args.seconds
     with tempfile.TemporaryDirectory() as scratch:
         muster, data = str(args.muster.resolve()), str(args.data.resolve())
-        bench = Bench(muster, args.python, args.peers_python, data, Path(scratch), args.rounds)
+        bench = Bench(muster, args.python, args.peers_python, data, Path(scratch), args.rounds, deadline)
         os.chdir(scratch)  # Jobs leave their logs in the working folder.
         for part in [parts[name] for name in args.only] if args.only else ON_THE_CPU:
-            for row in part(bench):
-                print(row, flush=True)
-                missed |= row.missed
+            try:
+                for row in part(bench):
+                    print(row, flush=True)
+                    missed |= row.missed
+            except CommandFailed as failure:
+                print(f"{part.__name__}: {failure}", flush=True)
+                missed = True
     return 1 if missed else 0
 
 

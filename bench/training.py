@@ -1,37 +1,61 @@
 """The trainer beside PyTorch, its loading beside pandas, and its all-reduce beside mpirun's."""
 
 import json
+import math
 import random
 import re
 import statistics
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-from measure import MPIRUN, Bench, Row, interleave, median_ratio, output_of
+from measure import MPIRUN, Bench, CommandFailed, Row, free_port, interleave, median_ratio, output_of
 
 HERE = Path(__file__).parent
 
 
+def take_turns(bench: Bench, commands: dict[str, list[str]]) -> dict[str, list[dict[str, float]]]:
+    """Each command's results by round. One that fails drops out, and the others go on."""
+    results: dict[str, list[dict[str, float]]] = {name: [] for name in commands}
+    running = dict(commands)
+    for _ in range(bench.rounds):
+        start = time.monotonic()
+        for name, command in list(running.items()):
+            try:
+                output = output_of(command, bench.seconds_left())
+            except CommandFailed as failure:
+                print(f"{name} dropped out: {failure}", flush=True)
+                del running[name]
+                continue
+            report = (bench.scratch / "metrics.json").read_text() if name == "muster" else output.splitlines()[-1]
+            results[name].append(json.loads(report))
+        if time.monotonic() - start > bench.seconds_left():
+            break
+    return results
+
+
+def median_or_nan(values: list[float]) -> float:
+    """NaN misses every target."""
+    return statistics.median(values) if values else math.nan
+
+
 def race(bench: Bench, title: str, commands: dict[str, list[str]], goals: dict[str, float]) -> tuple[list[Row], float]:
     """Muster, which comes first, against the others. Also returns its median rate."""
-    accuracy: dict[str, float] = {}
-
-    def rate(name: str) -> float:
-        output = output_of(commands[name])
-        result = json.loads((bench.scratch / "metrics.json").read_text() if name == "muster" else output)
-        accuracy[name] = result["accuracy"]
-        return float(result["samples_per_second"])
-
-    rates = interleave(bench.rounds, {name: partial(rate, name) for name in commands})
-    rows = [Row(f"{title}: {name}", statistics.median(samples), "samples/s") for name, samples in rates.items()]
-    rows += [
-        Row(f"  muster / {name}", median_ratio(rates["muster"], rates[name]), at_least=goal)
-        for name, goal in goals.items()
+    results = take_turns(bench, commands)
+    rates = {name: [result["samples_per_second"] for result in rounds] for name, rounds in results.items()}
+    accuracy = {name: rounds[-1]["accuracy"] for name, rounds in results.items() if rounds}
+    rows = [
+        Row(f"{title}: {name} (median of {len(samples)})", median_or_nan(samples), "samples/s")
+        for name, samples in rates.items()
     ]
-    rows.append(Row("  muster's accuracy", accuracy["muster"], at_least=min(accuracy[name] for name in goals) - 0.01))
-    return rows, statistics.median(rates["muster"])
+    for name, goal in goals.items():
+        ratios = [ours / theirs for ours, theirs in zip(rates["muster"], rates[name], strict=False)]
+        rows.append(Row(f"  muster / {name}", median_or_nan(ratios), at_least=goal))
+    lowest_of_peers = min((accuracy[name] for name in goals if name in accuracy), default=math.nan)
+    rows.append(Row("  muster's accuracy", accuracy.get("muster", math.nan), at_least=lowest_of_peers - 0.01))
+    return rows, median_or_nan(rates["muster"])
 
 
 def our_job(bench: Bench, *options: str) -> list[str]:
@@ -74,22 +98,31 @@ def cpu(bench: Bench) -> Iterator[Row]:
         yield Row("  share of two cores' peak", 100 * rate * 2 * (3 * sum(weights) - weights[0]) / (2e9 * peak), "%")
 
 
-def gpu(bench: Bench) -> Iterator[Row]:
-    small, wide = {"eager": 5.0, "compiled": 2.0}, {"eager": 1.1, "compiled": 1.1}
-    for hidden, batch, precision, goals in [
-        ("512,256", 256, "tf32", small),
-        ("128,64", 64, "tf32", small),
-        ("4096,4096,4096", 8192, "bf16", wide),
-    ]:
-        options = ["--hidden", hidden, "--batch-size", str(batch), "--device", "cuda", "--precision", precision]
-        options += ["--epochs", "20" if goals is wide else "3"]
-        eager = their_job(bench, 1, 2, *options)
-        commands = {
-            "muster": our_job(bench, *options, "--procs-per-node", "1"),
-            "eager": eager,
-            "compiled": [*eager, "--compile", "reduce-overhead"],
-        }
-        yield from race(bench, f"{hidden} by {batch}, {precision}", commands, goals)[0]
+def on_a_gpu(bench: Bench, hidden: str, batch: int, precision: str, epochs: int, goals: dict[str, float]) -> list[Row]:
+    options = ["--hidden", hidden, "--batch-size", str(batch), "--epochs", str(epochs)]
+    options += ["--device", "cuda", "--precision", precision]
+    # Without torchrun, which would take seconds to start, and would leave its worker behind when it is killed.
+    alone = ["env", "RANK=0", "LOCAL_RANK=0", "WORLD_SIZE=1", "MASTER_ADDR=127.0.0.1", f"MASTER_PORT={free_port()}"]
+    eager = [*alone, bench.python, str(HERE / "torch_ddp_mlp.py"), "--data", bench.data, *options]
+    commands = {
+        "muster": our_job(bench, *options, "--procs-per-node", "1"),
+        "one graph": [bench.python, str(HERE / "torch_graph_mlp.py"), "--data", bench.data, *options],
+        "eager": eager,
+        "compiled": [*eager, "--compile", "reduce-overhead"],
+    }
+    return race(bench, f"{hidden} by {batch}, {precision}", commands, goals)[0]
+
+
+def gpu_default(bench: Bench) -> Iterator[Row]:
+    yield from on_a_gpu(bench, "512,256", 256, "tf32", 20, {"one graph": 1.0, "eager": 5.0, "compiled": 2.0})
+
+
+def gpu_small(bench: Bench) -> Iterator[Row]:
+    yield from on_a_gpu(bench, "128,64", 64, "tf32", 10, {"one graph": 1.0, "eager": 5.0, "compiled": 2.0})
+
+
+def gpu_wide(bench: Bench) -> Iterator[Row]:
+    yield from on_a_gpu(bench, "4096,4096,4096", 8192, "bf16", 40, {"one graph": 1.0, "eager": 1.1, "compiled": 1.1})
 
 
 def write_table(path: Path, rows: int) -> None:

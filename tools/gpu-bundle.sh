@@ -1,23 +1,20 @@
 #!/usr/bin/env bash
-# Usage: gpu-bundle.sh TREE. Packs a packaged TREE with what gpu-check.sh runs.
+# Usage: gpu-bundle.sh BUILD FOLDER. Fills FOLDER with what tools/gpu_check runs, taken from a finished BUILD.
 set -euo pipefail
-bundle=dist/muster-gpu-bundle
-most_bytes=60000000
+build=$1 bundle=$2
+source=$(dirname "$0")/..
 
-if [[ ! -f $1/lib/muster/backends/cuda.so ]]; then
+if [[ ! -f $build/lib/muster/backends/cuda.so ]]; then
   echo "gpu-bundle: this build has no CUDA backend; install the CUDA toolkit and NCCL" >&2
   exit 1
 fi
-rm -rf $bundle
-cp -r "$1" $bundle
-rm $bundle/lib/muster/backends/cpu.so # It needs MPI.
-strip -o $bundle/bin/kernel_tests build/tests/kernel_tests
-cp -r /usr/share/datasets/fashion-mnist $bundle/data
-install -Dt $bundle/bench bench/*.py
-cp tools/gpu-check.sh $bundle/check
-tar --create --gzip --file $bundle.tar.gz --directory dist ${bundle#*/}
-rm -r $bundle
-
-bytes=$(stat -c %s $bundle.tar.gz)
-echo "gpu-bundle: wrote $bundle.tar.gz, $bytes bytes of $most_bytes at most; unpack it, and run ./check there"
-((bytes <= most_bytes))
+rm -rf "$bundle"
+install -D --strip -t "$bundle/bin" "$build/bin/muster" "$build/tests/kernel_tests"
+install -D --strip -t "$bundle/lib/muster/plugins" "$build/lib/muster/plugins/local.so"
+install -D --strip -t "$bundle/lib/muster/backends" "$build/lib/muster/backends/cuda.so"
+install -D --mode 644 -t "$bundle/bench" "$source"/bench/*.py
+install -D --mode 644 -t "$bundle/gpu_check" "$source"/tools/gpu_check/*.py
+install "$source/tools/gpu_check/check.sh" "$bundle/check"
+cp -r /usr/share/datasets/fashion-mnist "$bundle/data"
+# The CPU backend needs MPI and oneDNN, so its weights travel in its place.
+PYTHONPATH=$source/tools python3 -m gpu_check.reference "$build/bin/muster" "$bundle/sample"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -45,6 +46,23 @@ def test_the_package_works_wherever_it_is_unpacked():
     mpi4py = [CACHE / "frameworks/bin/python", ROOT / "tests/clients/programs/mpi_allreduce.py"]
     for program in ([MPI_WORLD], mpi4py):  # Open MPI 4, and 5.
         assert {rank["world_size"] for rank in results(succeeded(run([*hidden, *MPI_JOB, *program])))} == {2}
+
+
+@pytest.mark.parametrize("archive", ["muster-[0-9]*", "muster-gpu-bundle"])
+@pytest.mark.parametrize("release", [12, 13])
+def test_a_backend_loads_with_each_cuda_release(archive, release, small_data):
+    """With that release's real libraries and no others. Without a driver, that is as far as it can get."""
+    shutil.unpack_archive(max(ROOT.glob(f"dist/{archive}.tar.gz")), "unpacked")
+    muster = next(Path("unpacked").glob("*/bin/muster"))
+    hidden, env = "", {}
+    if (CACHE / f"cuda-{release}").exists():
+        hidden = "mount -t tmpfs none /usr/local/cuda/;"
+        env = {"LD_LIBRARY_PATH": str(CACHE / f"cuda-{release}/lib")}
+    command = [muster, "train", "--data", small_data, "--device", "cuda"]
+    done = run(["unshare", "-rm", "sh", "-c", f'{hidden} exec "$@"', "sh", *command], env)
+    assert done.returncode == 0 or re.search(
+        rf"built for CUDA {release}\.\d, but there is no NVIDIA driver", done.stderr
+    )
 
 
 def test_fetch_content_from_a_git_url():

@@ -1,0 +1,88 @@
+"""The GPU bundle's steps must work, and must be able to fail. Here they run on the stand-in, and on nothing."""
+
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from harness import BUILD, FASHION_MNIST, HAS_GPU, ROOT, STAND_IN, TORCH_PYTHON, run, succeeded
+
+ONE_GPU = {"CUDA_VISIBLE_DEVICES": "0", "STAND_IN_GPUS": "1"}
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    if not STAND_IN.exists():
+        pytest.skip("this build has no CUDA")
+    folder = tmp_path_factory.mktemp("bundle") / "any where"
+    succeeded(run([ROOT / "tools/gpu-bundle.sh", BUILD, folder]))
+    shutil.copy(STAND_IN, folder / "lib/muster/backends/cuda.so")
+    return folder
+
+
+def check(bundle, *steps, env=None):
+    """Its status, and each step's line of the summary."""
+    done = run([bundle / "check", *steps], {"PYTHON": sys.executable, **(env or {})})
+    print(done.stdout, done.stderr)
+    lines = re.findall(r"^(ok|FAILED) +(\S+) +\d+ s  (.*)", done.stdout.split("== summary")[1], re.MULTILINE)
+    return done.returncode, {name: f"{verdict}: {finding}" for verdict, name, finding in lines}
+
+
+@pytest.mark.parametrize("step", ["kernels", "weights", "repeat", "resume", "abort", "all-reduce"])
+def test_a_step_passes_on_the_stand_in(bundle, step):
+    status, summary = check(bundle, step, env=ONE_GPU)
+    assert (status, summary[step][:2]) == (0, "ok")
+
+
+@pytest.mark.skipif(HAS_GPU, reason="the GPU works")
+def test_skipped_tests_and_missing_tools_fail_but_stop_nothing(bundle):
+    status, summary = check(bundle, "gpu", "kernels", "memcheck", "all-reduce")
+    assert status == 1
+    assert re.fullmatch(r"FAILED: (\d+) of \1 tests were skipped", summary["kernels"])
+    assert [line.split(":")[0] for line in summary.values()] == ["FAILED", "FAILED", "FAILED", "ok"]
+
+
+def test_the_stand_in_does_not_pass_for_a_gpu(bundle):
+    Path("nvidia-smi").write_text("#!/bin/sh\necho 'NVIDIA L4, 535.104.05'\n")
+    Path("nvidia-smi").chmod(0o755)
+    summary = check(bundle, "gpu", env={"PATH": f"{Path.cwd()}:/usr/bin:/bin"})[1]
+    assert summary == {"gpu": "FAILED: Muster did not train on the NVIDIA L4"}
+
+
+def test_one_wrong_weight_fails(bundle):
+    copy = shutil.copytree(bundle, Path("copy"), ignore=shutil.ignore_patterns("*.gz")).resolve()
+    reference = copy / "sample/cpu/model.safetensors"
+    reference.write_bytes(reference.read_bytes()[:-4] + bytes(4))
+    assert check(copy, "weights")[1]["weights"].startswith("FAILED: fp32 weights differ")
+
+
+def test_an_unknown_step_is_refused(bundle):
+    done = run([bundle / "check", "weights", "wieghts"], {"PYTHON": sys.executable})
+    assert (done.returncode, done.stdout, "there is no step 'wieghts'" in done.stderr) == (2, "", True)
+
+
+def test_a_peer_that_fails_or_hangs_loses_no_other_figure():
+    """Shell scripts stand for the contestants."""
+    result = json.dumps({"samples_per_second": 1000, "accuracy": 0.9})
+    scripts = {
+        "muster": f"echo '{result}' > metrics.json",
+        "python": f"""case "$*" in *graph*) exit 3;; *--compile*) exec sleep 600;; esac; echo '{result}'""",
+    }
+    for name, script in scripts.items():
+        Path(name).write_text(f"#!/bin/sh\n{script}\n")
+        Path(name).chmod(0o755)
+    options = ["--muster", "muster", "--python", Path("python").resolve(), "--seconds", 3, "--only", "gpu_small"]
+    done = run([sys.executable, ROOT / "bench/run.py", *options])
+    assert done.returncode == 1
+    assert re.search(r"muster \(median of 1\) +1000 samples/s", done.stdout)
+    assert re.search(r"muster / eager +1 ", done.stdout)
+    assert re.search(r"muster / one graph +nan .*MISSED", done.stdout)
+    assert re.search(r"compiled dropped out: .* ran out of time", done.stdout)
+
+
+def test_the_graph_baselines_step_learns():
+    """On the CPU, so the capture itself is not run."""
+    command = [TORCH_PYTHON, ROOT / "bench/torch_graph_mlp.py", "--data", FASHION_MNIST, "--hidden", 32, "--epochs", 2]
+    assert json.loads(succeeded(run(command)))["accuracy"] > 0.8
