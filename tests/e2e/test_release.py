@@ -24,14 +24,15 @@ OPTIMIZER_DEFAULTS = {
 
 # Between them, a command's lines use every one of its options, in a job that has to succeed.
 PLATFORM = "--platform local --nodes 1 --node-rank 0 --leader 127.0.0.1:9 --port 9 --raw-args --plugin-dir plugins"
-JOB = f"""{PLATFORM} --procs-per-node 2 --max-restarts 1 --join-timeout 5m --peer-timeout 1m --hang-timeout 5m --grace 1s
-    --log-dir logs"""
+JOB = f"""{PLATFORM} --procs-per-node 2 --max-restarts 1 --join-timeout 5m --peer-timeout 1m --hang-timeout 5m
+    --grace 1s --log-dir logs"""
 READING = "--delimiter , --decimal . --skip-rows 0 --no-header=false --missing ?"
 COMMAND_LINES = {
     "run": [f"{JOB} --framework torch --stage true", "--dry-run -- false"],
     "train": [
-        f"""{JOB} {READING} {TRAINING_DEFAULTS} --data trips.csv --label mode --drop hour --categorical city --patience 1
-            --optimizer sgd {OPTIMIZER_DEFAULTS["--optimizer sgd"]} --device cpu --output out --checkpoint-dir saved""",
+        f"""{JOB} {READING} {TRAINING_DEFAULTS} --data trips.csv --label mode --drop hour --categorical city
+            --patience 1 --optimizer sgd {OPTIMIZER_DEFAULTS["--optimizer sgd"]} --device cpu --output out
+            --checkpoint-dir saved""",
         "--data trips.csv --label km --validation trips.csv --device cpu --job-dir out",
         "--data absent.csv --dry-run",
     ],
