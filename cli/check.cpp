@@ -2,7 +2,7 @@
 #include "base/secrets.hpp"
 #include "cli/commands.hpp"
 #include "cli/platform_options.hpp"
-#include "emulator/job_file.hpp"
+#include "rehearsal/job_file.hpp"
 
 namespace muster::cli {
 namespace {

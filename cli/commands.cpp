@@ -3,8 +3,8 @@
 #include <cstdio>
 
 #include "base/fd.hpp"
+#include "base/log.hpp"
 #include "cli/help.hpp"
-#include "report/log.hpp"
 
 namespace muster::cli {
 namespace {

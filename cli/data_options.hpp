@@ -3,7 +3,7 @@
 
 #include "cli/options.hpp"
 #include "muster/worker.hpp"
-#include "tables/reader.hpp"
+#include "trainer/tables/reader.hpp"
 
 namespace muster::cli {
 

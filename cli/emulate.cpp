@@ -1,8 +1,8 @@
 #include "cli/commands.hpp"
 #include "cli/platform_options.hpp"
-#include "emulator/namespaces.hpp"
-#include "emulator/rehearsal.hpp"
 #include "process/init.hpp"
+#include "rehearsal/namespaces.hpp"
+#include "rehearsal/rehearsal.hpp"
 
 namespace muster::cli {
 namespace {

@@ -1,8 +1,8 @@
 #include "base/format.hpp"
+#include "base/log.hpp"
 #include "cli/commands.hpp"
 #include "cli/platform_options.hpp"
-#include "emulator/verify.hpp"
-#include "report/log.hpp"
+#include "rehearsal/verify.hpp"
 
 namespace muster::cli {
 namespace {

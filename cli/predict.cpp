@@ -1,8 +1,8 @@
+#include "base/log.hpp"
 #include "cli/commands.hpp"
 #include "cli/data_options.hpp"
 #include "process/resources.hpp"
-#include "report/log.hpp"
-#include "train/predictor.hpp"
+#include "trainer/model/predictor.hpp"
 #include "worker/backend_instance.hpp"
 
 namespace muster::cli {

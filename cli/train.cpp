@@ -3,7 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/data_options.hpp"
 #include "cli/job_options.hpp"
-#include "train/trainer.hpp"
+#include "trainer/loop/trainer.hpp"
 
 namespace muster::cli {
 namespace {

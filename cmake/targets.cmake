@@ -2,21 +2,52 @@
 add_custom_target(muster_runtime)
 include(${CMAKE_CURRENT_LIST_DIR}/muster_add_plugin.cmake)
 
-# A folder of core/ as a static library. Its headers are visible only to the targets that list it under USES,
-# and it can list only those defined before it, so a cycle between folders fails the build.
-function(muster_add_component name)
+# The floors of the tree. A folder may use its own top-level folder and the floors below, and nothing beside or above.
+set(MUSTER_FLOOR_cli 3)
+set(MUSTER_FLOOR_frameworks 2)
+set(MUSTER_FLOOR_rehearsal 2)
+set(MUSTER_FLOOR_trainer 2)
+set(MUSTER_FLOOR_core 1)
+set(MUSTER_FLOOR_kernels 0)
+
+function(_muster_check_use name top used)
+  if(NOT TARGET muster_${used})
+    message(FATAL_ERROR "${name} may use only the components that are defined before it, and ${used} is not one")
+  endif()
+  get_target_property(used_top muster_${used} MUSTER_TOP_FOLDER)
+  if(NOT used_top STREQUAL top AND NOT MUSTER_FLOOR_${used_top} LESS MUSTER_FLOOR_${top})
+    message(FATAL_ERROR "${top}/ may not use ${used_top}/, which is not below it; see docs/architecture.md")
+  endif()
+endfunction()
+
+# muster_add_component(FOLDER SOURCES file... [USES component...] [LINKS library...])
+#
+# Makes a static library of a folder, such as muster_trainer_tables of trainer/tables, or muster_base of core/base.
+# FOLDER is also how its headers are included. They are reached through a link in the build folder, which only the
+# components that list it under USES have on their include path. So a use that is not declared fails to compile, and
+# one that points up or makes a cycle cannot be declared.
+function(muster_add_component folder)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;LINKS")
+  string(REPLACE "/" "_" name ${folder})
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME top)
+  set(source ${PROJECT_SOURCE_DIR}/${folder})
+  if(top STREQUAL "core")
+    set(source ${PROJECT_SOURCE_DIR}/core/${folder})
+  endif()
+
   set(view ${PROJECT_BINARY_DIR}/views/${name})
-  file(MAKE_DIRECTORY ${view})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${view}/${name} SYMBOLIC)
-  list(TRANSFORM arg_SOURCES PREPEND ${name}/)
+  cmake_path(GET folder PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${view}/${parent})
+  file(CREATE_LINK ${source} ${view}/${folder} SYMBOLIC)
+
+  list(TRANSFORM arg_SOURCES PREPEND ${source}/)
   add_library(muster_${name} STATIC ${arg_SOURCES})
+  set_target_properties(muster_${name} PROPERTIES MUSTER_TOP_FOLDER ${top})
   target_include_directories(muster_${name} PUBLIC ${view})
   target_link_libraries(muster_${name} PUBLIC muster_headers PRIVATE ${arg_LINKS})
   foreach(used IN LISTS arg_USES)
-    if(NOT TARGET muster_${used})
-      message(FATAL_ERROR "${name} may use only the components above it, and ${used} is not one")
-    endif()
+    string(REPLACE "/" "_" used ${used})
+    _muster_check_use(${folder} ${top} ${used})
     target_link_libraries(muster_${name} PUBLIC muster_${used})
   endforeach()
 endfunction()

@@ -5,10 +5,9 @@ target_include_directories(muster_headers INTERFACE
 set_target_properties(muster_headers PROPERTIES EXPORT_NAME headers)
 
 muster_add_component(base
-  SOURCES environment.cpp files.cpp format.cpp library.cpp parse_json.cpp secrets.cpp words.cpp
+  SOURCES environment.cpp files.cpp format.cpp library.cpp log.cpp parse_json.cpp secrets.cpp words.cpp
   LINKS Boost::headers ${CMAKE_DL_LIBS})
-target_compile_definitions(muster_base PRIVATE BOOST_DLL_USE_STD_FS)
-
+target_compile_definitions(muster_base PRIVATE BOOST_DLL_USE_STD_FS FMT_HEADER_ONLY)  # No shared Boost or libfmt.
 
 muster_add_component(topology SOURCES document.cpp roster.cpp USES base)
 
@@ -43,52 +42,18 @@ muster_add_component(diagnose
   USES topology process)
 
 muster_add_component(report
-  SOURCES failure_report.cpp http.cpp hypertune_sink.cpp log.cpp metrics.cpp metrics_relay.cpp mlflow_sink.cpp
+  SOURCES failure_report.cpp http.cpp hypertune_sink.cpp metrics.cpp metrics_relay.cpp mlflow_sink.cpp
           tensorboard_sink.cpp
   USES topology io
   LINKS Boost::headers)
-target_compile_definitions(muster_report PRIVATE FMT_HEADER_ONLY)  # No shared libfmt.
 
 muster_add_component(job
   SOURCES channel_server.cpp crew.cpp dry_run.cpp gate_keeper.cpp job.cpp setup.cpp
   USES process rendezvous frameworks mpi_host diagnose report)
 target_compile_definitions(muster_job PUBLIC MUSTER_VERSION="${PROJECT_VERSION}")
 
-muster_add_component(worker SOURCES backend_instance.cpp channel_client.cpp device.cpp worker.cpp USES topology process)
-target_link_libraries(muster_worker PUBLIC muster_kernel_headers)
-
-muster_add_component(tables
-  SOURCES array_reader.cpp byte_source.cpp cells.cpp csv_reader.cpp dialect.cpp idx.cpp npy.cpp read_ahead.cpp reader.cpp
-          records.cpp text_source.cpp
-  USES base
-  LINKS Boost::headers Threads::Threads ZLIB::ZLIB)
-
-muster_add_component(train
-  SOURCES checkpoints.cpp column_fit.cpp dataset.cpp encoding.cpp idx_dataset.cpp label_fit.cpp lanes.cpp learner.cpp
-          model.cpp network.cpp predictor.cpp progress.cpp safetensors.cpp settings.cpp table_dataset.cpp trainer.cpp
-  USES worker tables
-  LINKS Boost::headers ZLIB::ZLIB)
-
-muster_add_component(emulator
-  SOURCES cluster.cpp emulation.cpp isolation.cpp job_file.cpp namespaces.cpp rehearsal.cpp search.cpp
-          tracking_server.cpp verify.cpp yaml.cpp
-  USES platform process frameworks report
-  LINKS ${YAML_LIBRARY})
-
-
-muster_add_component(cli
-  SOURCES bench.cpp check.cpp commands.cpp data_options.cpp doctor.cpp emulate.cpp help.cpp inspect.cpp
-          job_options.cpp options.cpp platform_options.cpp plugins.cpp predict.cpp run.cpp train.cpp
-  USES job train emulator
-  LINKS Boost::program_options)
-
-
-
-
-add_executable(muster cli/main.cpp)
-target_link_libraries(muster PRIVATE muster_cli)
-set_target_properties(muster PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_dependencies(muster_runtime muster)
+muster_add_component(worker SOURCES backend_instance.cpp channel_client.cpp device.cpp worker.cpp
+  USES topology process kernel_headers)
 
 # The embedding library. It is shared, so that its Boost and RapidJSON cannot clash with a program's own.
 add_library(muster_library SHARED embed/embed.cpp $<TARGET_OBJECTS:muster_worker>)

@@ -1,5 +1,6 @@
 add_library(muster_kernel_headers INTERFACE)
 target_include_directories(muster_kernel_headers INTERFACE .)
+set_target_properties(muster_kernel_headers PROPERTIES MUSTER_TOP_FOLDER kernels)
 if(NOT MUSTER_BACKENDS)
   return()
 endif()

@@ -1,4 +1,4 @@
-#include "emulator/cluster.hpp"
+#include "rehearsal/cluster.hpp"
 
 #include "base/format.hpp"
 #include "base/library.hpp"

@@ -1,13 +1,13 @@
-#include "emulator/emulation.hpp"
+#include "rehearsal/emulation.hpp"
 
 #include <csignal>
 #include <list>
 
-#include "emulator/isolation.hpp"
-#include "emulator/tracking_server.hpp"
+#include "base/log.hpp"
 #include "process/child.hpp"
 #include "process/process_tree.hpp"
-#include "report/log.hpp"
+#include "rehearsal/isolation.hpp"
+#include "rehearsal/tracking_server.hpp"
 
 namespace muster {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/time.hpp"
-#include "emulator/cluster.hpp"
+#include "rehearsal/cluster.hpp"
 
 namespace muster {
 

@@ -1,4 +1,4 @@
-#include "emulator/isolation.hpp"
+#include "rehearsal/isolation.hpp"
 
 #include <fstream>
 

@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "emulator/cluster.hpp"
-#include "emulator/namespaces.hpp"
+#include "rehearsal/cluster.hpp"
+#include "rehearsal/namespaces.hpp"
 
 namespace muster {
 

@@ -1,4 +1,4 @@
-#include "emulator/job_file.hpp"
+#include "rehearsal/job_file.hpp"
 
 #include "base/format.hpp"
 #include "base/parse_json.hpp"

@@ -1,9 +1,9 @@
 // A file that the user would submit, as its platform's plugin reads it.
 #pragma once
 
-#include "emulator/yaml.hpp"
 #include "muster/kit/job_file.hpp"
 #include "platform/platforms.hpp"
+#include "rehearsal/yaml.hpp"
 
 namespace muster {
 

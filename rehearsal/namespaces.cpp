@@ -1,4 +1,4 @@
-#include "emulator/namespaces.hpp"
+#include "rehearsal/namespaces.hpp"
 
 #include <fcntl.h>
 #include <sched.h>

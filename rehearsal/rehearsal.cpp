@@ -1,12 +1,12 @@
-#include "emulator/rehearsal.hpp"
+#include "rehearsal/rehearsal.hpp"
 
 #include <csignal>
 #include <ranges>
 
 #include "base/format.hpp"
+#include "base/log.hpp"
 #include "base/parse_json.hpp"
-#include "emulator/search.hpp"
-#include "report/log.hpp"
+#include "rehearsal/search.hpp"
 
 namespace muster {
 namespace {

@@ -1,8 +1,8 @@
 // Runs a job file: its one job, or its trials one after another.
 #pragma once
 
-#include "emulator/emulation.hpp"
-#include "emulator/job_file.hpp"
+#include "rehearsal/emulation.hpp"
+#include "rehearsal/job_file.hpp"
 
 namespace muster {
 

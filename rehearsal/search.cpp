@@ -1,4 +1,4 @@
-#include "emulator/search.hpp"
+#include "rehearsal/search.hpp"
 
 #include <numbers>
 #include <ranges>

@@ -1,4 +1,4 @@
-#include "emulator/tracking_server.hpp"
+#include "rehearsal/tracking_server.hpp"
 
 #include <fstream>
 
@@ -9,7 +9,7 @@ namespace muster {
 namespace {
 
 // MLflow's client ignores keys that it does not expect, so one answer serves every call.
-constexpr std::string_view answer =
+constexpr std::string_view run_json =
     R"({"run":{"info":{"run_id":"trial","run_uuid":"trial","experiment_id":"0","status":"RUNNING","start_time":1,)"
     R"("lifecycle_stage":"active"}},"run_info":{"run_id":"trial","run_uuid":"trial","experiment_id":"0",)"
     R"("status":"RUNNING","start_time":1,"lifecycle_stage":"active"}})";
@@ -50,8 +50,8 @@ void TrackingServer::serve(int client, std::string_view& received) {
   for (const Json& metric : contains(head, "/runs/log-metric ") ? std::vector{body} : body["metrics"].items())
     record << Json::object({{metric["key"].text(), metric["value"]}}).dump() << '\n';
   record.close();
-  clients_.at(client)->send(
-      cat("HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: ", answer.size(), end_of_head, answer));
+  clients_.at(client)->send(cat(
+      "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: ", run_json.size(), end_of_head, run_json));
   received = rest.substr(size);
 }
 

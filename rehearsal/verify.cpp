@@ -1,4 +1,4 @@
-#include "emulator/verify.hpp"
+#include "rehearsal/verify.hpp"
 
 #include <sys/wait.h>
 
@@ -6,9 +6,9 @@
 
 #include "base/format.hpp"
 #include "base/library.hpp"
-#include "emulator/cluster.hpp"
 #include "muster/kit/emulation.hpp"
 #include "process/capture.hpp"
+#include "rehearsal/cluster.hpp"
 #include "topology/document.hpp"
 
 namespace muster {

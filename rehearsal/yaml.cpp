@@ -1,4 +1,4 @@
-#include "emulator/yaml.hpp"
+#include "rehearsal/yaml.hpp"
 
 #include <yaml.h>
 

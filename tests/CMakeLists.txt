@@ -6,17 +6,21 @@ function(muster_add_unit_tests name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE muster_cli GTest::gmock GTest::gtest_main rapidcheck)
   target_compile_options(${name} PRIVATE -O1)
+  target_include_directories(${name} PRIVATE unit)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD_BATCH_SIZE 4)  # For both cores.
   target_compile_definitions(${name} PRIVATE MUSTER_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
   add_dependencies(${name} muster_runtime)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES ENVIRONMENT RC_PARAMS=seed=1 TIMEOUT 600)
 endfunction()
 
 muster_add_unit_tests(unit_tests
-  unit/formats_test.cpp unit/job_files_test.cpp unit/plugins_test.cpp unit/process_test.cpp unit/protocol_test.cpp
-  unit/simulation.cpp unit/tables_test.cpp unit/training_test.cpp ../plugins/slurm/node_lists.cpp)
+  unit/core/formats_test.cpp unit/core/process_test.cpp unit/core/protocol_test.cpp unit/core/simulation.cpp
+  unit/plugins/plugins_test.cpp ../plugins/slurm/node_lists.cpp
+  unit/rehearsal/job_files_test.cpp
+  unit/trainer/tables_test.cpp unit/trainer/training_test.cpp)
 target_include_directories(unit_tests PRIVATE ../plugins)
 # By themselves, since they also travel in the GPU bundle.
-muster_add_unit_tests(kernel_tests unit/kernels_test.cpp)
+muster_add_unit_tests(kernel_tests unit/kernels/kernels_test.cpp)
 
 # The CUDA backend's own code, with no GPU behind it.
 if(MUSTER_HAS_CUDA)
@@ -26,6 +30,7 @@ if(MUSTER_HAS_CUDA)
     stand_in/peers.cpp stand_in/scheduler.cpp stand_in/streams.cpp)
   target_link_libraries(cuda_stand_in PRIVATE muster_cuda_host muster_base Boost::context)
   set_source_files_properties(stand_in/cublas_lt.cpp PROPERTIES COMPILE_OPTIONS -O3)
+  set_source_files_properties(stand_in/grid.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # It redefines CUDA's keywords.
   target_link_options(cuda_stand_in PRIVATE LINKER:-z,defs LINKER:-Bsymbolic)
   set_target_properties(cuda_stand_in PROPERTIES PREFIX "" OUTPUT_NAME cuda LIBRARY_OUTPUT_DIRECTORY stand_in)
   add_dependencies(kernel_tests cuda_stand_in)
@@ -35,6 +40,7 @@ endif()
 add_library(outside_programs OBJECT
   ../bench/mpi_allreduce.c ../bench/peak.c ../examples/embed/main.cpp ../examples/plugins/acme.cpp
   ../examples/plugins/indexed_job.c)
+set_target_properties(outside_programs PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(outside_programs PRIVATE muster_headers PkgConfig::OPENMPI)
 
 # Programs and plugins for the tests in e2e/.
@@ -42,7 +48,7 @@ add_executable(mpi_world programs/mpi_world.c)
 target_link_libraries(mpi_world PRIVATE PkgConfig::OPENMPI)
 
 add_executable(training_probe programs/training_probe.cpp)
-target_link_libraries(training_probe PRIVATE muster_train)
+target_link_libraries(training_probe PRIVATE muster_trainer_loop)
 
 add_executable(embedder programs/embedder.cpp)
 target_link_libraries(embedder PRIVATE muster::muster)

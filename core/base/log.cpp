@@ -1,4 +1,4 @@
-#include "report/log.hpp"
+#include "base/log.hpp"
 
 #include <spdlog/details/null_mutex.h>
 #include <spdlog/logger.h>

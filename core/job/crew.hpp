@@ -2,13 +2,13 @@
 
 #include <list>
 
+#include "base/log.hpp"
 #include "diagnose/worker_failure.hpp"
 #include "job/channel_server.hpp"
 #include "job/gate_keeper.hpp"
 #include "job/job.hpp"
 #include "mpi_host/mpi_world.hpp"
 #include "process/child.hpp"
-#include "report/log.hpp"
 
 namespace muster {
 

@@ -8,14 +8,12 @@ namespace {
 using Kind = Outcome::Kind;
 using namespace message;
 
-constexpr Duration first_notice = 2s;
-constexpr Duration notice_interval = 30s;
 constexpr Duration wait_for_culprit = 2s;  // A Python process can take this long to die after closing its sockets.
 constexpr Duration wait_for_servers = 1s;  // Those that end by themselves are not cut off in their last line.
 constexpr Duration wait_for_flush = 10s;
 constexpr Duration wait_for_exits = 2s;
 constexpr Duration wait_for_holder = 5s;
-constexpr Replica leader{};
+constexpr Replica the_leader{};
 
 Outcome about(const Seat& seat, Kind kind, int status, const std::string& what) {
   Outcome outcome = Outcome::of(kind, status, cat(seat.name(), ' ', what));
@@ -122,7 +120,7 @@ void Coordinator::admit(LinkId link, const Hello& hello) {
 void Coordinator::refuse(LinkId link, const std::string& reason) {
   links_.send(link, Refused{reason});
   links_.close(link);
-  if (const Seat* own = seating_.find(leader)) links_.send(own->link, Notice{"refused a replica: " + reason});
+  if (const Seat* own = seating_.find(the_leader)) links_.send(own->link, Notice{"refused a replica: " + reason});
 }
 
 void Coordinator::lose(Replica replica, const std::string& reason) {
@@ -329,7 +327,7 @@ void Coordinator::advance() {
   // The leader goes last, since on some platforms its exit ends the others.
   if (phase_ == Phase::releasing && (seating_.all().size() <= 1 || now_ >= deadline_)) {
     phase_ = Phase::over;
-    if (const Seat* own = seating_.find(leader)) links_.send(own->link, Release{});
+    if (const Seat* own = seating_.find(the_leader)) links_.send(own->link, Release{});
   }
 }
 

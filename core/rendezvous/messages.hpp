@@ -35,6 +35,10 @@ struct Policy {
   [[nodiscard]] Duration heartbeat() const { return std::min<Duration>(1s, peer_timeout / 5); }
 };
 
+/// Whoever waits for another replica says so after the first, and then at the interval.
+constexpr Duration first_notice = 2s;
+constexpr Duration notice_interval = 30s;
+
 /// A point on a clock that stands still while this process is suspended.
 using Time = Duration;
 

@@ -5,9 +5,6 @@ namespace {
 
 using Kind = Outcome::Kind;
 
-constexpr Duration first_notice = 2s;
-constexpr Duration notice_interval = 30s;
-
 Outcome about_leader(Kind kind, std::string summary) {
   Outcome outcome = Outcome::of(kind, exit_status::unavailable, std::move(summary));
   outcome.replica = Replica{}.name();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "report/log.hpp"
+#include "base/log.hpp"
 #include "topology/outcome.hpp"
 
 namespace muster {

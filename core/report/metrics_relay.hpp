@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/log.hpp"
 #include "io/event_loop.hpp"
-#include "report/log.hpp"
 #include "report/metrics.hpp"
 
 namespace muster {

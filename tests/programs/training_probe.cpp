@@ -4,7 +4,7 @@
 
 #include "base/wire.hpp"
 #include "muster/json.hpp"
-#include "train/learner.hpp"
+#include "trainer/loop/learner.hpp"
 
 namespace muster::train {
 namespace {

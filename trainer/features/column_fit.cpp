@@ -1,8 +1,8 @@
-#include "train/column_fit.hpp"
+#include "trainer/features/column_fit.hpp"
 
-#include "tables/cells.hpp"
-#include "tables/swar.hpp"
-#include "tables/text_source.hpp"
+#include "trainer/tables/cells.hpp"
+#include "trainer/tables/swar.hpp"
+#include "trainer/tables/text_source.hpp"
 
 namespace muster::train {
 namespace {

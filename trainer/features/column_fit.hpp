@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "muster/error.hpp"
-#include "tables/reader.hpp"
-#include "train/encoding.hpp"
+#include "trainer/features/encoding.hpp"
+#include "trainer/tables/reader.hpp"
 
 namespace muster::train {
 

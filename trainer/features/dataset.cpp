@@ -1,4 +1,4 @@
-#include "train/dataset.hpp"
+#include "trainer/features/dataset.hpp"
 
 #include "base/seeded.hpp"
 #include "muster/error.hpp"

@@ -2,9 +2,9 @@
 
 #include <span>
 
-#include "tables/reader.hpp"
-#include "train/encoding.hpp"
-#include "train/lanes.hpp"
+#include "trainer/features/encoding.hpp"
+#include "trainer/features/lanes.hpp"
+#include "trainer/tables/reader.hpp"
 
 namespace muster::train {
 

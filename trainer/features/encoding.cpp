@@ -1,7 +1,7 @@
-#include "train/encoding.hpp"
+#include "trainer/features/encoding.hpp"
 
 #include "muster/error.hpp"
-#include "tables/reader.hpp"
+#include "trainer/tables/reader.hpp"
 
 namespace muster::train {
 namespace {

@@ -2,8 +2,8 @@
 #include <set>
 
 #include "muster/error.hpp"
-#include "tables/array_reader.hpp"
-#include "train/dataset.hpp"
+#include "trainer/features/dataset.hpp"
+#include "trainer/tables/array_reader.hpp"
 
 namespace muster::train {
 namespace {

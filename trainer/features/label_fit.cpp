@@ -1,4 +1,4 @@
-#include "train/label_fit.hpp"
+#include "trainer/features/label_fit.hpp"
 
 #include "base/format.hpp"
 #include "muster/topology.hpp"

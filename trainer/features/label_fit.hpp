@@ -1,7 +1,7 @@
 #pragma once
 
-#include "train/column_fit.hpp"
-#include "train/dataset.hpp"
+#include "trainer/features/column_fit.hpp"
+#include "trainer/features/dataset.hpp"
 
 namespace muster::train {
 

@@ -1,4 +1,4 @@
-#include "train/lanes.hpp"
+#include "trainer/features/lanes.hpp"
 
 #include "base/seeded.hpp"
 

@@ -4,9 +4,9 @@
 
 #include "base/format.hpp"
 #include "base/wire.hpp"
-#include "tables/cells.hpp"
-#include "tables/read_ahead.hpp"
-#include "train/label_fit.hpp"
+#include "trainer/features/label_fit.hpp"
+#include "trainer/tables/cells.hpp"
+#include "trainer/tables/read_ahead.hpp"
 
 namespace muster::train {
 namespace {

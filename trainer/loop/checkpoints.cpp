@@ -1,4 +1,4 @@
-#include "train/checkpoints.hpp"
+#include "trainer/loop/checkpoints.hpp"
 
 #include <zlib.h>
 
@@ -6,13 +6,13 @@
 
 #include "base/parse_json.hpp"
 #include "base/random.hpp"
-#include "train/safetensors.hpp"
+#include "trainer/model/safetensors.hpp"
 
 namespace muster::train {
 namespace {
 
 constexpr int format_version = 1;
-constexpr std::string_view prefix = "muster-step-";
+constexpr std::string_view name_prefix = "muster-step-";
 constexpr const char* manifest_extension = ".json";
 constexpr const char* data_extension = ".safetensors";
 
@@ -24,7 +24,7 @@ std::string checksum(std::string_view bytes) {
 std::string new_name(std::int64_t step) {
   constexpr std::size_t digits = 15;
   const std::string number = cat(step);
-  return cat(prefix, std::string(digits - number.size(), '0'), number, '-', random_number() >> 32U);
+  return cat(name_prefix, std::string(digits - number.size(), '0'), number, '-', random_number() >> 32U);
 }
 
 Json read_manifest(const fs::path& path) {
@@ -59,7 +59,7 @@ Strings Checkpoints::names() const {
   std::set<std::string, std::greater<>> found;
   std::error_code absent;
   for (const auto& entry : fs::directory_iterator(folder_, absent)) {
-    if (const std::string stem = entry.path().stem(); stem.starts_with(prefix)) found.insert(stem);
+    if (const std::string stem = entry.path().stem(); stem.starts_with(name_prefix)) found.insert(stem);
   }
   return {found.begin(), found.end()};
 }

@@ -5,7 +5,7 @@
 #include "base/files.hpp"
 #include "muster/json.hpp"
 #include "muster/topology.hpp"
-#include "train/network.hpp"
+#include "trainer/model/network.hpp"
 
 namespace muster::train {
 

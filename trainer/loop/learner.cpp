@@ -1,4 +1,4 @@
-#include "train/learner.hpp"
+#include "trainer/loop/learner.hpp"
 
 #include <malloc.h>
 

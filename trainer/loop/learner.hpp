@@ -1,9 +1,9 @@
 #pragma once
 
 #include "muster/worker.hpp"
-#include "train/dataset.hpp"
-#include "train/network.hpp"
-#include "train/schedule.hpp"
+#include "trainer/features/dataset.hpp"
+#include "trainer/loop/schedule.hpp"
+#include "trainer/model/network.hpp"
 
 namespace muster::train {
 

@@ -1,4 +1,4 @@
-#include "train/progress.hpp"
+#include "trainer/loop/progress.hpp"
 
 #include <cstdio>
 #include <tuple>

@@ -1,4 +1,4 @@
-#include "train/settings.hpp"
+#include "trainer/loop/settings.hpp"
 
 #include "base/format.hpp"
 

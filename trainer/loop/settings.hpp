@@ -2,8 +2,8 @@
 
 #include "base/time.hpp"
 #include "muster/worker.hpp"
-#include "train/dataset.hpp"
-#include "train/schedule.hpp"
+#include "trainer/features/dataset.hpp"
+#include "trainer/loop/schedule.hpp"
 
 namespace muster::train {
 

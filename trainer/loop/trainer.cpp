@@ -1,14 +1,14 @@
-#include "train/trainer.hpp"
+#include "trainer/loop/trainer.hpp"
 
 #include <unistd.h>
 
 #include <csignal>
 
 #include "base/format.hpp"
-#include "train/checkpoints.hpp"
-#include "train/learner.hpp"
-#include "train/model.hpp"
-#include "train/progress.hpp"
+#include "trainer/loop/checkpoints.hpp"
+#include "trainer/loop/learner.hpp"
+#include "trainer/loop/progress.hpp"
+#include "trainer/model/model.hpp"
 #include "worker/backend_instance.hpp"
 
 namespace muster::train {

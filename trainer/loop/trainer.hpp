@@ -1,6 +1,6 @@
 #pragma once
 
-#include "train/settings.hpp"
+#include "trainer/loop/settings.hpp"
 
 namespace muster::train {
 

@@ -1,8 +1,8 @@
-#include "train/model.hpp"
+#include "trainer/model/model.hpp"
 
 #include "base/environment.hpp"
 #include "base/parse_json.hpp"
-#include "train/safetensors.hpp"
+#include "trainer/model/safetensors.hpp"
 
 namespace muster::train {
 namespace {

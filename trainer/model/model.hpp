@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/files.hpp"
-#include "train/encoding.hpp"
+#include "trainer/features/encoding.hpp"
 
 namespace muster::train {
 

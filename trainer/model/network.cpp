@@ -1,4 +1,4 @@
-#include "train/network.hpp"
+#include "trainer/model/network.hpp"
 
 #include <algorithm>
 #include <cmath>

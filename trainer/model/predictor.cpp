@@ -1,12 +1,12 @@
-#include "train/predictor.hpp"
+#include "trainer/model/predictor.hpp"
 
 #include <map>
 #include <span>
 
 #include "base/format.hpp"
-#include "tables/text_source.hpp"
-#include "train/column_fit.hpp"
-#include "train/network.hpp"
+#include "trainer/features/column_fit.hpp"
+#include "trainer/model/network.hpp"
+#include "trainer/tables/text_source.hpp"
 
 namespace muster::train {
 namespace {

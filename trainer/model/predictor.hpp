@@ -3,8 +3,8 @@
 #include <functional>
 
 #include "muster/device.hpp"
-#include "tables/reader.hpp"
-#include "train/model.hpp"
+#include "trainer/model/model.hpp"
+#include "trainer/tables/reader.hpp"
 
 namespace muster::train {
 

@@ -1,4 +1,4 @@
-#include "train/safetensors.hpp"
+#include "trainer/model/safetensors.hpp"
 
 #include "base/parse_json.hpp"
 #include "base/wire.hpp"

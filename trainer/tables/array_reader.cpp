@@ -1,4 +1,4 @@
-#include "tables/array_reader.hpp"
+#include "trainer/tables/array_reader.hpp"
 
 #include <zlib.h>
 

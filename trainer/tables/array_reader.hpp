@@ -1,7 +1,7 @@
 #pragma once
 
-#include "tables/byte_source.hpp"
-#include "tables/reader.hpp"
+#include "trainer/tables/byte_source.hpp"
+#include "trainer/tables/reader.hpp"
 
 namespace muster::tables {
 

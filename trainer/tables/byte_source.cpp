@@ -1,4 +1,4 @@
-#include "tables/byte_source.hpp"
+#include "trainer/tables/byte_source.hpp"
 
 #include <zlib.h>
 

@@ -1,9 +1,9 @@
-#include "tables/cells.hpp"
+#include "trainer/tables/cells.hpp"
 
 #include <array>
 #include <cmath>
 
-#include "tables/swar.hpp"
+#include "trainer/tables/swar.hpp"
 
 namespace muster::tables {
 namespace {

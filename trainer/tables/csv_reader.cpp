@@ -4,11 +4,11 @@
 
 #include "base/format.hpp"
 #include "muster/error.hpp"
-#include "tables/cells.hpp"
-#include "tables/dialect.hpp"
-#include "tables/records.hpp"
-#include "tables/swar.hpp"
-#include "tables/text_source.hpp"
+#include "trainer/tables/cells.hpp"
+#include "trainer/tables/dialect.hpp"
+#include "trainer/tables/records.hpp"
+#include "trainer/tables/swar.hpp"
+#include "trainer/tables/text_source.hpp"
 
 namespace muster::tables {
 namespace {

@@ -1,10 +1,10 @@
-#include "tables/dialect.hpp"
+#include "trainer/tables/dialect.hpp"
 
 #include <map>
 
 #include "muster/error.hpp"
-#include "tables/cells.hpp"
-#include "tables/records.hpp"
+#include "trainer/tables/cells.hpp"
+#include "trainer/tables/records.hpp"
 
 namespace muster::tables {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "muster/error.hpp"
-#include "tables/reader.hpp"
+#include "trainer/tables/reader.hpp"
 
 namespace muster::tables {
 

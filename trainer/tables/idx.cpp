@@ -3,7 +3,7 @@
 #include <map>
 
 #include "muster/error.hpp"
-#include "tables/array_reader.hpp"
+#include "trainer/tables/array_reader.hpp"
 
 namespace muster::tables {
 

@@ -1,6 +1,6 @@
 // .npy: a signature, a version, the header's length, and the header: a Python dict of descr, fortran_order and shape.
 #include "muster/error.hpp"
-#include "tables/array_reader.hpp"
+#include "trainer/tables/array_reader.hpp"
 
 namespace muster::tables {
 namespace {

@@ -1,4 +1,4 @@
-#include "tables/read_ahead.hpp"
+#include "trainer/tables/read_ahead.hpp"
 
 #include <array>
 #include <condition_variable>

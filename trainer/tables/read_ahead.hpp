@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tables/reader.hpp"
+#include "trainer/tables/reader.hpp"
 
 namespace muster::tables {
 

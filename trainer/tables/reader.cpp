@@ -1,9 +1,9 @@
-#include "tables/reader.hpp"
+#include "trainer/tables/reader.hpp"
 
 #include <glob.h>
 
 #include "muster/error.hpp"
-#include "tables/array_reader.hpp"
+#include "trainer/tables/array_reader.hpp"
 
 namespace muster::tables {
 namespace {

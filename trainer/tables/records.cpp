@@ -1,8 +1,8 @@
-#include "tables/records.hpp"
+#include "trainer/tables/records.hpp"
 
 #include <algorithm>
 
-#include "tables/swar.hpp"
+#include "trainer/tables/swar.hpp"
 
 namespace muster::tables {
 namespace {

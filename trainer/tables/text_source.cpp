@@ -1,4 +1,4 @@
-#include "tables/text_source.hpp"
+#include "trainer/tables/text_source.hpp"
 
 #include <array>
 #include <boost/locale/utf.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tables/byte_source.hpp"
+#include "trainer/tables/byte_source.hpp"
 
 namespace muster::tables {
 

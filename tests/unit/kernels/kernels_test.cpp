@@ -9,8 +9,8 @@
 #include "base/seeded.hpp"
 #include "process/gpus.hpp"
 #include "support.hpp"
-#include "train/network.hpp"
-#include "train/schedule.hpp"
+#include "trainer/loop/schedule.hpp"
+#include "trainer/model/network.hpp"
 #include "worker/backend_instance.hpp"
 
 namespace muster {

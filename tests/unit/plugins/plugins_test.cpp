@@ -1,5 +1,5 @@
-#include "emulator/cluster.hpp"
 #include "generators.hpp"
+#include "rehearsal/cluster.hpp"
 #include "slurm/node_lists.hpp"
 #include "support.hpp"
 

@@ -1,6 +1,6 @@
-#include "emulator/job_file.hpp"
-#include "emulator/search.hpp"
 #include "generators.hpp"
+#include "rehearsal/job_file.hpp"
+#include "rehearsal/search.hpp"
 #include "support.hpp"
 
 namespace muster {

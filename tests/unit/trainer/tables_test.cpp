@@ -1,10 +1,10 @@
 #include "base/seeded.hpp"
 #include "generators.hpp"
 #include "support.hpp"
-#include "tables/cells.hpp"
-#include "tables/records.hpp"
-#include "tables/swar.hpp"
-#include "train/dataset.hpp"
+#include "trainer/features/dataset.hpp"
+#include "trainer/tables/cells.hpp"
+#include "trainer/tables/records.hpp"
+#include "trainer/tables/swar.hpp"
 
 namespace muster::tables {
 namespace {

@@ -2,11 +2,11 @@
 
 #include "generators.hpp"
 #include "support.hpp"
-#include "tables/array_reader.hpp"
-#include "train/checkpoints.hpp"
-#include "train/column_fit.hpp"
-#include "train/lanes.hpp"
-#include "train/schedule.hpp"
+#include "trainer/features/column_fit.hpp"
+#include "trainer/features/lanes.hpp"
+#include "trainer/loop/checkpoints.hpp"
+#include "trainer/loop/schedule.hpp"
+#include "trainer/tables/array_reader.hpp"
 
 namespace muster::train {
 namespace {

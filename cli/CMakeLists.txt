@@ -1,0 +1,10 @@
+muster_add_component(cli
+  SOURCES bench.cpp check.cpp commands.cpp data_options.cpp doctor.cpp emulate.cpp help.cpp inspect.cpp
+          job_options.cpp options.cpp platform_options.cpp plugins.cpp predict.cpp run.cpp train.cpp
+  USES job trainer/loop rehearsal
+  LINKS Boost::program_options)
+
+add_executable(muster main.cpp)
+target_link_libraries(muster PRIVATE muster_cli)
+set_target_properties(muster PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_dependencies(muster_runtime muster)
