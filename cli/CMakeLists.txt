@@ -1,7 +1,7 @@
 muster_add_component(cli
   SOURCES bench.cpp check.cpp commands.cpp data_options.cpp doctor.cpp emulate.cpp help.cpp inspect.cpp
           job_options.cpp options.cpp platform_options.cpp plugins.cpp predict.cpp run.cpp train.cpp
-  USES job trainer/loop rehearsal
+  USES frameworks job platform rehearsal trainer/loop
   LINKS Boost::program_options)
 
 add_executable(muster main.cpp)

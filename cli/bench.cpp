@@ -117,7 +117,7 @@ void measure(Worker& worker, const Arguments& arguments) {
             : cat("checked all-reduce of floats over ", ranks, " ranks on ", device.description(), '\n', table(rows)));
 }
 
-int run(const Invocation& invocation) {
+int run_bench(const Invocation& invocation) {
   if (!Worker::available()) {
     return launch_self("bench", invocation,
                        [](const Arguments& arguments, const Topology& /*topology*/, JobOptions& options) {
@@ -141,7 +141,7 @@ Subcommand bench_command() {
           "[options]",
           {"muster bench --procs-per-node 2"},
           own + job_options() + platform_options(),
-          run};
+          run_bench};
 }
 
 }  // namespace muster::cli

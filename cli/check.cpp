@@ -2,6 +2,7 @@
 #include "base/secrets.hpp"
 #include "cli/commands.hpp"
 #include "cli/platform_options.hpp"
+#include "frameworks/launchers.hpp"
 #include "rehearsal/job_file.hpp"
 
 namespace muster::cli {
@@ -19,7 +20,7 @@ int check(const Invocation& invocation) {
     verdict = check_sdk_arguments(platforms.named(arguments.text("platform")), arguments.text("args"));
   } else {
     const JobSource source(platforms, arguments.rest().front(), arguments.text("platform"));
-    verdict = source.check();
+    verdict = source.check(frameworks::find_launcher);
     subject = cat(arguments.rest().front(), " (", source.plugin().name(), ')');
   }
   print(Redactor(invocation.env)(cat(verdict.text, subject, ": ", count_of(verdict.errors, "error"), ", ",

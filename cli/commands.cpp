@@ -48,7 +48,7 @@ int main(const Strings& words, const Environment& env) {
   try {
     return dispatch(words, env);
   } catch (const std::exception& error) {
-    Log(env, Log::Format::text).error(error.what());
+    Log(env).error(error.what());
     const auto* known = dynamic_cast<const Error*>(&error);
     return known == nullptr ? exit_status::failure : known->status();
   }

@@ -3,6 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/platform_options.hpp"
 #include "diagnose/checkup.hpp"
+#include "frameworks/catalog.hpp"
 #include "muster/json.hpp"
 #include "process/gpus.hpp"
 
@@ -64,8 +65,12 @@ int doctor(const Invocation& invocation) {
     findings.push_back({Finding::Level::error, "platform", error.what(),
                         "mend the environment; `muster inspect` shows how it is read"});
   }
-  Checkup checkup =
-      full_checkup({env, topology, find_python(arguments, env), static_cast<int>(visible_gpus(env).size())});
+  const CheckupInput input{.env = env,
+                           .topology = topology,
+                           .python = find_python(arguments, env),
+                           .gpus = static_cast<int>(visible_gpus(env).size()),
+                           .is_thorough = true};
+  Checkup checkup = run_checkup(input, frameworks::package_checks());
   checkup.findings.insert(checkup.findings.begin(), findings.begin(), findings.end());
   checkup.facts["platform"] = topology.platform;
   const bool healthy = std::ranges::none_of(checkup.findings, is_error);

@@ -1,5 +1,7 @@
 #include "cli/commands.hpp"
+#include "cli/job_options.hpp"
 #include "cli/platform_options.hpp"
+#include "frameworks/launchers.hpp"
 #include "process/init.hpp"
 #include "rehearsal/namespaces.hpp"
 #include "rehearsal/rehearsal.hpp"
@@ -7,24 +9,11 @@
 namespace muster::cli {
 namespace {
 
-Fault read_fault(const std::string& text, bool isolated) {
-  using enum Fault::Kind;
-  static const std::map<std::string, Fault::Kind> kinds = {
-      {"kill", kill},     {"preempt", preempt},     {"freeze", freeze},    {"late", late},
-      {"absent", absent}, {"partition", partition}, {"late-dns", late_dns}};
-  const auto colon = text.find(':');
-  const auto at = text.find('@');
-  const auto kind = kinds.find(text.substr(0, colon));
-  if (kind == kinds.end() || colon == std::string::npos || (at == std::string::npos && kind->second != absent)) {
-    throw usage_error("--fault is ", excerpt(text),
-                      "; expected KIND:NODE@TIME, such as kill:1@5s, with a KIND of kill, ",
-                      "preempt, freeze, late, absent, partition or late-dns");
-  }
-  if (!isolated && (kind->second == partition || kind->second == late_dns))
-    throw usage_error("--fault ", kind->first, " needs --isolate");
-  return {kind->second,
-          read_integer("the NODE of --fault", text.substr(colon + 1, at - colon - 1), 0, max_emulated_replicas - 1),
-          at == std::string::npos ? 0s : read_duration("the TIME of --fault", text.substr(at + 1))};
+EmulationOptions read_emulation_options(const Arguments& arguments) {
+  EmulationOptions options{.log_level = read_log_level(arguments)};
+  for (const std::string& text : arguments.all("fault"))
+    options.faults.push_back(read_fault(text, arguments.flag("isolate")));
+  return options;
 }
 
 std::string storage_folder(const Arguments& arguments, std::string_view fallback) {
@@ -48,16 +37,18 @@ ClusterRequest read_request(const Arguments& arguments) {
           .isolated = arguments.flag("isolate")};
 }
 
-int rehearse_file(const Arguments& arguments, const Platforms& platforms, const std::vector<Fault>& faults,
+int rehearse_file(const Arguments& arguments, const Platforms& platforms, const EmulationOptions& emulation,
                   const Environment& env) {
   for (const char* option : {"nodes", "ps", "evaluators", "distribution", "replicas-per-node"}) {
     if (arguments.has(option)) throw usage_error("--", option, " cannot go with --job: the file gives the job's shape");
   }
-  const RehearsalOptions options{{.storage = storage_folder(arguments, "storage"),
-                                  .entrypoint = arguments.rest(),
-                                  .isolated = arguments.flag("isolate")},
-                                 faults,
-                                 arguments.integer("max-trials", max_rehearsed_trials, 1, max_rehearsed_trials)};
+  const RehearsalOptions options{
+      .rehearsal = {.storage = storage_folder(arguments, "storage"),
+                    .entrypoint = arguments.rest(),
+                    .isolated = arguments.flag("isolate")},
+      .emulation = emulation,
+      .find_launcher = frameworks::find_launcher,
+      .max_trials = arguments.integer("max-trials", max_rehearsed_trials, 1, max_rehearsed_trials)};
   const auto [status, ranking] =
       rehearse(platforms, JobSource(platforms, arguments.text("job"), arguments.text("platform")), options, env);
   print(ranking);
@@ -66,8 +57,7 @@ int rehearse_file(const Arguments& arguments, const Platforms& platforms, const 
 
 int emulate(const Invocation& invocation) {
   const Arguments arguments = invocation.parse();
-  std::vector<Fault> faults;
-  for (const std::string& text : arguments.all("fault")) faults.push_back(read_fault(text, arguments.flag("isolate")));
+  const EmulationOptions emulation = read_emulation_options(arguments);
   block_supervised_signals();
   if (arguments.flag("isolate")) enter_user_namespace();
 
@@ -77,8 +67,8 @@ int emulate(const Invocation& invocation) {
   const Platforms platforms(folders);
   for (std::string& folder : folders) folder = fs::absolute(folder);
   if (!folders.empty()) env["MUSTER_OPT_PLUGIN_DIR"] = join(folders, ":");
-  if (arguments.has("job")) return rehearse_file(arguments, platforms, faults, env);
-  return run_emulation(build_cluster(platforms, read_request(arguments), env), faults, env);
+  if (arguments.has("job")) return rehearse_file(arguments, platforms, emulation, env);
+  return run_emulation(build_cluster(platforms, read_request(arguments), env), emulation, env);
 }
 
 }  // namespace
@@ -94,8 +84,11 @@ Subcommand emulate_command() {
       {"replicas-per-node", "N", "processes that the platform starts on each node (default 1)"},
       {"output", "DIR", "a folder that stands in for cloud storage (with --job, by default `storage`)"},
       {"isolate", "", "give each node its own network, host name, /dev/shm and process tree"},
-      {"fault", "KIND:NODE@TIME", "kill, preempt, freeze, late, absent; isolated also partition, late-dns; repeatable"},
+      {"fault", "KIND:NODE@WHEN",
+       "kill, preempt, freeze, late, absent; isolated also partition, late-dns. WHEN is a time, or /REGEX/ for the "
+       "first line of output that matches; repeatable"},
       {"max-trials", "N", "run only the first trials of a tuning job"},
+      log_level_option(),
   };
   return {"emulate",
           "Run a platform's job on this machine, each replica in its platform's environment",

@@ -1,33 +1,8 @@
 #include "cli/help.hpp"
 
-#include <boost/program_options/options_description.hpp>
-#include <boost/program_options/value_semantic.hpp>
-#include <sstream>
-
 #include "base/format.hpp"
 
 namespace muster::cli {
-namespace {
-
-namespace po = boost::program_options;
-
-std::string describe_options(const Options& options) {
-  constexpr unsigned line_length = 110;
-  po::options_description description(line_length);
-  for (const Option& option : options) {
-    if (option.value.empty()) {
-      description.add_options()(option.name.c_str(), option.help.c_str());
-    } else {
-      description.add_options()(option.name.c_str(), po::value<std::string>()->value_name(option.value),
-                                option.help.c_str());
-    }
-  }
-  std::ostringstream text;
-  text << description;
-  return text.str();
-}
-
-}  // namespace
 
 std::string overview(const std::vector<Subcommand>& commands) {
   std::vector<Strings> rows;

@@ -1,6 +1,7 @@
 #include "cli/job_options.hpp"
 
 #include "base/library.hpp"
+#include "frameworks/catalog.hpp"
 #include "process/init.hpp"
 
 namespace muster::cli {
@@ -9,6 +10,18 @@ namespace {
 constexpr int most_restarts = 100000;
 
 }  // namespace
+
+Option log_level_option() {
+  return {"log-level", "LEVEL", "of Muster's own messages: debug, info (default), warning or error", true};
+}
+
+Log::Level read_log_level(const Arguments& arguments) {
+  const std::string level = arguments.one_of("log-level", {"info", "debug", "warning", "error"});
+  if (level == "debug") return Log::Level::debug;
+  if (level == "warning") return Log::Level::warning;
+  if (level == "error") return Log::Level::error;
+  return Log::Level::info;
+}
 
 Options job_options() {
   return {
@@ -19,13 +32,15 @@ Options job_options() {
       {"hang-timeout", "TIME", "fail if no worker shows output or metrics for this long (default: off)", true},
       {"grace", "TIME", "how long workers get after SIGTERM (default: nine tenths of the platform's)", true},
       {"log-dir", "DIR", "for event files and failure reports (default: the platform's log folder)", true},
+      log_level_option(),
       {"dry-run", "", "print each local worker's command and variables; start nothing", true},
   };
 }
 
 JobOptions read_job_options(const Arguments& arguments) {
   JobOptions options;
-  options.framework = &framework_named(arguments.text("framework", "torch"));
+  options.framework = frameworks::named(arguments.text("framework", frameworks::names().front()));
+  options.log_level = read_log_level(arguments);
   if (arguments.text("procs-per-node") != "auto")
     options.procs_per_node = arguments.integer("procs-per-node", 0, 1, max_workers_per_replica);
   options.max_restarts = arguments.integer("max-restarts", 0, 0, most_restarts);
@@ -55,8 +70,9 @@ int launch_self(const std::string& command, const Invocation& invocation,
                       "` takes only options");
   JobOptions options = read_job_options(arguments);
   prepare(arguments, topology, options);
-  options.stages = {{own_executable(), command}};
-  options.stages[0].insert(options.stages[0].end(), topology.args.begin(), topology.args.end());
+  Strings worker = {own_executable(), command};
+  std::ranges::copy(topology.args, std::back_inserter(worker));
+  options.stages = {worker};
   return launch(arguments, JobSetup(std::move(topology), std::move(options), invocation.env));
 }
 

@@ -7,6 +7,9 @@
 
 namespace muster::cli {
 
+Option log_level_option();
+Log::Level read_log_level(const Arguments& arguments);
+
 Options job_options();
 JobOptions read_job_options(const Arguments& arguments);
 /// Runs the job, or with --dry-run prints its plan. Returns the status to exit with.

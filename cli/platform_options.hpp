@@ -1,17 +1,15 @@
-// The options that choose a plugin and read the environment.
+// The options that decide how the environment is read. core/platform/describe_replica.hpp reads them.
 #pragma once
 
 #include "cli/options.hpp"
+#include "platform/describe_replica.hpp"
 #include "platform/platforms.hpp"
 
 namespace muster::cli {
 
+/// Only --plugin-dir.
 Options plugin_options();
-Strings plugin_folders(const Arguments& arguments);
-
-/// Those that decide how the environment is read, plugin_options() included.
+/// That and the rest.
 Options platform_options();
-/// The topology of this replica, with `args` decoded.
-Topology describe_replica(const Arguments& arguments, const Environment& env, const Strings& args);
 
 }  // namespace muster::cli

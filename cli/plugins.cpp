@@ -13,7 +13,7 @@ int list(const Arguments& arguments, const Environment& env) {
   for (const Plugin& plugin : platforms.plugins())
     rows.push_back({plugin.name(), cat(plugin.score(env, {})), plugin.summary(), plugin.path()});
   print(table(rows));
-  const Log log(env, Log::Format::text);
+  const Log log(env);
   for (const auto& [path, reason] : platforms.broken()) log.error(cat(path.string(), " did not load: ", reason));
   return platforms.broken().empty() ? 0 : exit_status::bad_input;
 }
@@ -29,7 +29,7 @@ int verify(const Arguments& arguments) {
   return status;
 }
 
-int run(const Invocation& invocation) {
+int run_plugins(const Invocation& invocation) {
   const Arguments arguments(invocation.options, invocation.words, invocation.env, Arguments::Words::among_options);
   const Strings& words = arguments.rest();
   if (words.empty()) return list(arguments, invocation.env);
@@ -45,7 +45,7 @@ Subcommand plugins_command() {
           "[verify LIBRARY] [options]",
           {"muster plugins", "muster plugins --plugin-dir /opt/plugins", "muster plugins verify build/plugins/mine.so"},
           plugin_options() + Options{{"timeout", "TIME", "of each of verify's checks (default 20s)"}},
-          run};
+          run_plugins};
 }
 
 }  // namespace muster::cli

@@ -17,7 +17,7 @@ int predict(const Invocation& invocation) {
   const train::Model model = train::load_model(arguments.text("model"));
   Device device(
       backend::open(read_device(arguments), {0, 1, 0, usable_cpus(), Duration(10min).count()}, invocation.env));
-  const Log log(invocation.env, Log::Format::text);
+  const Log log(invocation.env);
   train::predict(device, model, options, print, [&](std::string_view note) { log.info(std::string(note)); });
   return 0;
 }

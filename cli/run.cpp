@@ -1,6 +1,7 @@
 #include "base/words.hpp"
 #include "cli/commands.hpp"
 #include "cli/job_options.hpp"
+#include "frameworks/catalog.hpp"
 #include "process/init.hpp"
 #include "topology/channel.hpp"
 
@@ -10,13 +11,23 @@ namespace {
 std::vector<Strings> read_stages(const Arguments& arguments) {
   std::vector<Strings> stages;
   for (const std::string& line : arguments.all("stage")) {
-    if (stages.emplace_back(split_words(line)).empty()) throw usage_error("--stage is empty; expected a command");
+    stages.push_back(split_words(line));
+    if (stages.back().empty()) throw usage_error("--stage is empty; expected a command");
   }
   if (stages.empty()) stages.emplace_back();
   return stages;
 }
 
-int run(const Invocation& invocation) {
+// Such as "torch (default), jax or dask".
+std::string framework_choices() {
+  Strings names = frameworks::names();
+  names.front() += " (default)";
+  const std::string last = names.back();
+  names.pop_back();
+  return cat(join(names, ", "), " or ", last);
+}
+
+int run_program(const Invocation& invocation) {
   const Arguments arguments = invocation.parse();
   JobOptions options = read_job_options(arguments);
   options.stages = read_stages(arguments);
@@ -36,7 +47,7 @@ int run(const Invocation& invocation) {
 
 Subcommand run_command() {
   const Options own = {
-      {"framework", "NAME", "torch (default), tensorflow, jax, mpi, horovod or dask", true},
+      {"framework", "NAME", framework_choices(), true},
       {"stage", "'COMMAND'", "run stages in order across the cluster; repeatable; what follows -- is appended to each",
        true},
   };
@@ -46,7 +57,7 @@ Subcommand run_command() {
           {"muster run -- python train.py --epochs 3", "muster run --framework mpi --procs-per-node 4 -- ./solver",
            "muster run --framework tensorflow --stage 'python pretrain.py' --stage 'python tune.py' -- --seed 1"},
           own + job_options() + platform_options(),
-          run};
+          run_program};
 }
 
 }  // namespace muster::cli

@@ -73,7 +73,7 @@ train::Settings read_settings(const Arguments& arguments) {
   return settings;
 }
 
-int run(const Invocation& invocation) {
+int run_train(const Invocation& invocation) {
   if (!Worker::available()) {
     return launch_self("train", invocation,
                        [](const Arguments& arguments, const Topology& topology, JobOptions& options) {
@@ -125,7 +125,7 @@ Subcommand train_command() {
           {"muster train --data sales.csv --label churned --drop id --epochs 50 --patience 3 --output out",
            "muster train --data /usr/share/datasets/fashion-mnist --hidden 512,256 --epochs 3 --output out"},
           own + reading_options() + job_options() + platform_options(),
-          run};
+          run_train};
 }
 
 }  // namespace muster::cli

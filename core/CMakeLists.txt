@@ -5,7 +5,7 @@ target_include_directories(muster_headers INTERFACE
 set_target_properties(muster_headers PROPERTIES EXPORT_NAME headers)
 
 muster_add_component(base
-  SOURCES environment.cpp files.cpp format.cpp library.cpp log.cpp parse_json.cpp secrets.cpp words.cpp
+  SOURCES environment.cpp files.cpp format.cpp library.cpp log.cpp option_values.cpp parse_json.cpp secrets.cpp words.cpp
   LINKS Boost::headers ${CMAKE_DL_LIBS})
 target_compile_definitions(muster_base PRIVATE BOOST_DLL_USE_STD_FS FMT_HEADER_ONLY)  # No shared Boost or libfmt.
 
@@ -18,28 +18,29 @@ muster_add_component(process
           resources.cpp spawn.cpp supervisor.cpp
   USES io)
 
-muster_add_component(platform SOURCES packed_args.cpp platforms.cpp plugin.cpp USES topology LINKS ${SODIUM_LIBRARY})
-
-muster_add_component(rendezvous
-  SOURCES coordinator.cpp follower_transport.cpp gathers.cpp handshake.cpp leader_transport.cpp participant.cpp seating.cpp
-          versions.cpp
-  USES topology io
+muster_add_component(platform
+  SOURCES describe_replica.cpp packed_args.cpp platforms.cpp plugin.cpp
+  USES topology process
   LINKS ${SODIUM_LIBRARY})
 
-muster_add_component(frameworks
-  SOURCES dask.cpp jax.cpp launchers.cpp mpi.cpp plan.cpp tensorflow.cpp variables.cpp
-  USES topology)
+muster_add_component(rendezvous
+  SOURCES coordinator.cpp follower_transport.cpp gathers.cpp handshake.cpp leader_transport.cpp messages.cpp
+          participant.cpp seating.cpp versions.cpp
+  USES topology io
+  LINKS ${SODIUM_LIBRARY})
 
 muster_add_component(mpi_host SOURCES mpi_world.cpp pmi1_server.cpp pmix_server.cpp USES topology io)
 muster_add_module(muster_pmix_host pmix_host muster_pmix_v1 mpi_host/pmix_module.cpp)
 target_include_directories(muster_pmix_host PRIVATE ${PROJECT_BINARY_DIR}/views/mpi_host)
 target_include_directories(muster_pmix_host SYSTEM PRIVATE ${PMIX_INCLUDE_DIR})
-target_link_libraries(muster_pmix_host PRIVATE ${PMIX_LIBRARY})
+target_link_libraries(muster_pmix_host PRIVATE muster_headers ${PMIX_LIBRARY})
 
 muster_add_component(diagnose
-  SOURCES check_cuda.cpp check_horovod.cpp check_libraries.cpp check_machine.cpp check_own_libraries.cpp checkup.cpp
-          known_errors.cpp loader.cpp nvidia_driver.cpp python_install.cpp worker_failure.cpp
+  SOURCES check_cuda.cpp check_machine.cpp check_own_libraries.cpp checkup.cpp known_errors.cpp loader.cpp
+          nvidia_driver.cpp python_install.cpp worker_failure.cpp
   USES topology process)
+
+muster_add_component(plan SOURCES plan.cpp USES topology diagnose)
 
 muster_add_component(report
   SOURCES failure_report.cpp http.cpp hypertune_sink.cpp metrics.cpp metrics_relay.cpp mlflow_sink.cpp
@@ -48,8 +49,8 @@ muster_add_component(report
   LINKS Boost::headers)
 
 muster_add_component(job
-  SOURCES channel_server.cpp crew.cpp dry_run.cpp gate_keeper.cpp job.cpp setup.cpp
-  USES process rendezvous frameworks mpi_host diagnose report)
+  SOURCES channel_server.cpp dry_run.cpp job.cpp probe_poller.cpp round_lifecycle.cpp setup.cpp worker_group.cpp
+  USES process rendezvous plan mpi_host diagnose report)
 target_compile_definitions(muster_job PUBLIC MUSTER_VERSION="${PROJECT_VERSION}")
 
 muster_add_component(worker SOURCES backend_instance.cpp channel_client.cpp device.cpp worker.cpp
@@ -58,7 +59,7 @@ muster_add_component(worker SOURCES backend_instance.cpp channel_client.cpp devi
 # The embedding library. It is shared, so that its Boost and RapidJSON cannot clash with a program's own.
 add_library(muster_library SHARED embed/embed.cpp $<TARGET_OBJECTS:muster_worker>)
 add_library(muster::muster ALIAS muster_library)
-target_link_libraries(muster_library PUBLIC muster_headers PRIVATE muster_cli)
+target_link_libraries(muster_library PUBLIC muster_headers PRIVATE muster_platform muster_worker)
 target_compile_features(muster_library PUBLIC cxx_std_20)
 target_link_options(muster_library PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/embed/exports.map)
 set_target_properties(muster_library muster_worker PROPERTIES CXX_VISIBILITY_PRESET default)

@@ -5,6 +5,9 @@
 namespace muster::frameworks {
 namespace {
 
+constexpr const char* scheduler_port = "scheduler";
+constexpr const char* dashboard_port = "dashboard";
+
 // With the driver's own interpreter if it names one, so that all use the same installation.
 Strings dask_command(const Strings& driver, const Strings& arguments) {
   const bool is_python = fs::path(driver.front()).filename().native().starts_with("python");
@@ -19,8 +22,8 @@ int dask_workers_of(const Member& member) {
   return member.first_local_rank == 0 ? member.gpus : 0;
 }
 
-Strings worker_arguments(const Situation& situation, const Environment& env) {
-  const Member& member = *situation.member();
+Strings worker_arguments(const PlanInput& input, const Environment& env) {
+  const Member& member = *input.member();
   Strings arguments = {"cuda", "worker"};
   if (member.gpus == 0)
     arguments = {"worker", "--nworkers", cat(member.workers), "--nthreads", env.at("OMP_NUM_THREADS")};
@@ -30,36 +33,61 @@ Strings worker_arguments(const Situation& situation, const Environment& env) {
   return arguments;
 }
 
-}  // namespace
+Launch service_beside(const Launch& driver, const PlanInput& input, std::string name, const Strings& arguments) {
+  Launch service{.kind = Launch::Kind::service,
+                 .name = std::move(name),
+                 .argv = dask_command(input.command, arguments),
+                 .env = driver.env};
+  // Dask runs a task on each core itself, so a library's own threads would only compete with them.
+  if (!input.inherited.contains("OMP_NUM_THREADS")) service.env["OMP_NUM_THREADS"] = "1";
+  return service;
+}
 
-Plan dask_plan(const Situation& situation) {
-  const Roster& roster = situation.roster;
-  const Member& member = *situation.member();
-  const Endpoint scheduler = roster.leader().endpoint(PortUse::coordinator);
-  const Endpoint status = roster.leader().endpoint(PortUse::status);
-  Launch driver = plain_plan(situation).launches.front();
+// A driver that started at once would spread its first tasks over only those workers that had joined.
+ReadinessProbe all_workers_have_joined(const Roster& roster, const Endpoint& dashboard) {
+  ReadinessProbe probe{.server = dashboard, .path = "/json/counts.json", .key = "workers"};
+  for (const Member& trainer : roster.trainers) probe.count += dask_workers_of(trainer);
+  return probe;
+}
+
+Plan dask_plan(const PlanInput& input) {
+  const Member& member = *input.member();
+  const Endpoint scheduler = input.endpoint(input.roster.leader(), scheduler_port);
+  const Endpoint dashboard = input.endpoint(input.roster.leader(), dashboard_port);
+  Launch driver = common_plan(input).launches.front();
   driver.name = "driver";
   driver.env["DASK_SCHEDULER_ADDRESS"] = "tcp://" + scheduler.text();
 
   Plan plan;
-  const auto add_service = [&](std::string name, const Strings& arguments) {
-    Launch& service = plan.launches.emplace_back(
-        Launch{Launch::Kind::service, std::move(name), -1, dask_command(situation.command, arguments), driver.env});
-    if (!situation.inherited.contains("OMP_NUM_THREADS"))
-      service.env["OMP_NUM_THREADS"] = "1";  // Dask has the threads.
-  };
   if (member.replica.is_leader()) {
-    add_service("dask scheduler", {"scheduler", "--host", scheduler.host, "--port", cat(scheduler.port),
-                                   "--no-dashboard", "--dashboard-address", status.text()});
+    const Strings arguments = {"scheduler",         "--host",         scheduler.host,        "--port",
+                               cat(scheduler.port), "--no-dashboard", "--dashboard-address", dashboard.text()};
+    plan.launches.push_back(service_beside(driver, input, "dask scheduler", arguments));
   }
-  if (dask_workers_of(member) > 0)
-    add_service(cat("dask worker ", member.replica.index), worker_arguments(situation, driver.env));
+  if (dask_workers_of(member) > 0) {
+    const std::string name = cat("dask worker ", member.replica.index);
+    plan.launches.push_back(service_beside(driver, input, name, worker_arguments(input, driver.env)));
+  }
   if (member.replica.is_leader()) {
     plan.launches.push_back(driver);
-    plan.gate = {status, "/json/counts.json", "workers", 0};
-    for (const Member& trainer : roster.trainers) plan.gate->count += dask_workers_of(trainer);
+    plan.probe = all_workers_have_joined(input.roster, dashboard);
   }
   return plan;
+}
+
+void check_dask(const CheckupInput& input, Checkup& checkup) {
+  checkup.versions["distributed"] = input.python->distribution_version("distributed");
+}
+
+}  // namespace
+
+Framework dask_framework() {
+  return {.name = "dask",
+          .ports = {scheduler_port, dashboard_port},
+          .plan = dask_plan,
+          .worker_per_gpu = false,
+          .has_driver = true,
+          .checks = {check_dask}};
 }
 
 }  // namespace muster::frameworks

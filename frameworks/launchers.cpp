@@ -1,87 +1,92 @@
-// Commands that start workers themselves, and so must not be multiplied.
+#include "frameworks/launchers.hpp"
+
 #include "base/files.hpp"
 #include "frameworks/variables.hpp"
 
 namespace muster::frameworks {
 namespace {
 
+Launcher torch_launcher(std::string name) {
+  return {.name = std::move(name), .spans_nodes = true, .plan = torchrun_plan};
+}
+Launcher mpi_launcher(std::string name) { return {.name = std::move(name), .starts_mpi = true, .plan = per_node_plan}; }
+Launcher one_node_launcher(std::string name) { return {.name = std::move(name), .plan = per_node_plan}; }
+
 std::string program_name(const std::string& word) { return fs::path(word).filename(); }
 
-std::string launcher_module(const std::string& module) {
-  if (module == "torch.distributed.run") return "torchrun";
-  if (module == "torch.distributed.launch") return module;
-  if (module == "accelerate.commands.launch") return "accelerate launch";
-  return module == "deepspeed.launcher.runner" ? "deepspeed" : "";
+// Such as each of the first three words of `exec env DEBUG=1 torchrun`.
+bool precedes_program(const std::string& word) {
+  const bool is_assignment = contains(word, "=") && !word.starts_with('-');
+  return is_assignment || word == "exec" || word == "time" || program_name(word) == "env";
+}
+
+std::optional<Launcher> launcher_by_program(const Strings& words) {
+  const std::string program = program_name(words[0]);
+  if (program == "torchrun") return torch_launcher(program);
+  if (program == "deepspeed") return one_node_launcher(program);
+  if (program == "accelerate" && words.size() > 1 && words[1] == "launch")
+    return one_node_launcher("accelerate launch");
+  if (program == "horovodrun" || program.starts_with("mpirun") || program.starts_with("mpiexec"))
+    return mpi_launcher(program);
+  return std::nullopt;
+}
+
+std::optional<Launcher> launcher_by_module(const std::string& module) {
+  if (module == "torch.distributed.run") return torch_launcher("torchrun");
+  if (module == "torch.distributed.launch") return torch_launcher(module);
+  if (module == "accelerate.commands.launch") return one_node_launcher("accelerate launch");
+  if (module == "deepspeed.launcher.runner") return one_node_launcher("deepspeed");
+  return std::nullopt;
 }
 
 // Looks at each command of a shell script. A wrong guess about quoting costs at most a detection.
-std::string launcher_in_script(const std::string& script) {
+std::optional<Launcher> launcher_in_script(const std::string& script) {
   for (const std::string& command : split(script, ";&|\n(")) {
-    if (std::string launcher = launcher_in(split(command, " \t")); !launcher.empty()) return launcher;
+    if (auto launcher = find_launcher(split(command, " \t"))) return launcher;
   }
-  return "";
+  return std::nullopt;
 }
 
-std::string advice_for(const std::string& launcher) {
-  const bool is_mpi = launcher.starts_with("mpi") || launcher == "horovodrun";
-  return cat("take `", launcher, "` and its options out of the command, and use ",
-             is_mpi ? "--framework mpi" : "--framework torch", ", which gives the script what it needs");
+void refuse_if_multiplied(const Launcher& launcher, const PlanInput& input) {
+  const Roster& roster = input.roster;
+  const std::string advice = cat("take `", launcher.name, "` and its options out of the command, and use --framework ",
+                                 launcher.starts_mpi ? "mpi" : "torch", ", which gives the script what it needs");
+  if (std::ssize(roster.trainers) > roster.node_count()) {
+    const std::string& setting = input.topology.habits.replicas_setting;
+    throw input_error(
+        "the command is a launcher, and the platform has already started several replicas on a node; set ",
+        setting.empty() ? "the replicas per node" : setting, " to 1, or ", advice);
+  }
+  if (roster.node_count() > 1 && !launcher.spans_nodes)
+    throw input_error(launcher.name, " would run a separate job on each of the ", roster.node_count(), " nodes; ",
+                      advice);
 }
 
 }  // namespace
 
-std::string launcher_in(const Strings& command) {
-  const auto is_prefix = [](const std::string& word) {
-    return word == "exec" || word == "time" || program_name(word) == "env" ||
-           (contains(word, "=") && !word.starts_with('-'));
-  };
-  const Strings words(std::ranges::find_if_not(command, is_prefix), command.end());
-  if (words.empty()) return "";
-  std::string program = program_name(words[0]);
-  if (program == "torchrun" || program == "deepspeed" || program == "horovodrun") return program;
-  if (program.starts_with("mpirun") || program.starts_with("mpiexec")) return program;
-  if (program == "accelerate" && words.size() > 1 && words[1] == "launch") return "accelerate launch";
+std::optional<Launcher> find_launcher(const Strings& command) {
+  const Strings words(std::ranges::find_if_not(command, precedes_program), command.end());
+  if (words.empty()) return std::nullopt;
+  if (auto launcher = launcher_by_program(words)) return launcher;
+
+  // An interpreter names what it runs among its first options, as in `python -u -m MODULE` and `bash -ec SCRIPT`.
+  const std::string program = program_name(words[0]);
   for (std::size_t at = 1; at + 1 < words.size() && words[at].starts_with('-'); ++at) {
-    if (program.starts_with("python") && words[at] == "-m") return launcher_module(words[at + 1]);
+    if (program.starts_with("python") && words[at] == "-m") return launcher_by_module(words[at + 1]);
     if (program.ends_with("sh") && words[at].ends_with('c')) return launcher_in_script(words[at + 1]);
   }
-  return "";
+  return std::nullopt;
 }
 
-Plan launcher_plan(const Situation& situation, const std::string& launcher) {
-  const Roster& roster = situation.roster;
-  if (std::ssize(roster.trainers) > roster.node_count()) {
-    const std::string& setting = situation.topology.habits.replicas_setting;
-    throw input_error(
-        "the command is a launcher, and the platform has already started several replicas on a node; set ",
-        setting.empty() ? "the replicas per node" : setting, " to 1, or ", advice_for(launcher));
-  }
-  const bool is_torchrun = launcher.starts_with("torch");
-  if (roster.node_count() > 1 && !is_torchrun) {
-    throw input_error(launcher, " would run a separate job on each of the ", roster.node_count(), " nodes; ",
-                      advice_for(launcher));
-  }
-
-  const Member& member = *situation.member();
-  const int processes = situation.procs_per_node > 0 ? situation.procs_per_node : std::max(situation.gpus, 1);
-  Launch launch{.name = cat("node ", member.node), .argv = situation.command, .env = base_environment(situation)};
-  Environment& env = launch.env;
-  env["MUSTER_NODE_RANK"] = cat(member.node);
-  env["MUSTER_NODE_COUNT"] = cat(roster.node_count());
-  // Only the launcher knows how many will share the cores.
-  if (!situation.inherited.contains("OMP_NUM_THREADS")) env.erase("OMP_NUM_THREADS");
-  if (is_torchrun) {
-    const Endpoint store = roster.leader().endpoint(PortUse::torch_store);
-    std::erase_if(env,
-                  [](const auto& variable) { return variable.first.starts_with("PET_RDZV_"); });  // That port is ours.
-    env["PET_NNODES"] = cat(roster.node_count());
-    env["PET_NODE_RANK"] = cat(member.node);
-    env["PET_MASTER_ADDR"] = store.host;
-    env["PET_MASTER_PORT"] = cat(store.port);
-    // Its "auto" counts the host's cores, not the container's.
-    if (!parse_integer(value_of(env, "PET_NPROC_PER_NODE"))) env["PET_NPROC_PER_NODE"] = cat(processes);
-  }
-  return {{launch}, std::nullopt, {}};
+Plan per_node_plan(const PlanInput& input) {
+  refuse_if_multiplied(find_launcher(input.command).value(), input);
+  const int node = input.member()->node;
+  Launch launch{.name = cat("node ", node), .argv = input.command, .env = base_environment(input)};
+  launch.env["MUSTER_NODE_RANK"] = cat(node);
+  launch.env["MUSTER_NODE_COUNT"] = cat(input.roster.node_count());
+  // Only the launcher knows how many workers will share the cores.
+  if (!input.inherited.contains("OMP_NUM_THREADS")) launch.env.erase("OMP_NUM_THREADS");
+  return {.launches = {launch}};
 }
 
 }  // namespace muster::frameworks

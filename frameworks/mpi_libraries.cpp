@@ -1,8 +1,8 @@
 // Whether the loader finds MPI, NCCL and CUDA for the Python packages that need them.
-#include "diagnose/checkup.hpp"
 #include "diagnose/loader.hpp"
+#include "frameworks/packages.hpp"
 
-namespace muster {
+namespace muster::frameworks {
 namespace {
 
 using Level = Finding::Level;
@@ -32,16 +32,17 @@ std::string cure_for(const std::string& library) {
 }
 
 // One variant that loads is enough: mpi4py's wheels have one for each MPI, and Horovod one for each framework.
-std::string check_package(const Patient& patient, const std::string& name, const std::vector<fs::path>& variants,
-                          Level level, Checkup& checkup) {
+// Returns that variant's MPI, or "".
+std::string check_package(const CheckupInput& input, const std::string& name, const std::vector<fs::path>& variants,
+                          Checkup& checkup) {
   Strings missing;
   for (const fs::path& variant : variants) {
-    const Dependencies needs = dependencies_of(variant, patient.env);
-    missing = really_missing(needs, patient.python->package(name)->parent_path());
+    const Dependencies needs = dependencies_of(variant, input.env);
+    missing = really_missing(needs, input.python->package(name)->parent_path());
     if (missing.empty()) return mpi_among(needs);
   }
   if (!missing.empty())
-    checkup.findings.push_back({level, "libraries",
+    checkup.findings.push_back({Level::error, "libraries",
                                 cat(name, " needs ", join(missing, " and "), ", which the loader does not find"),
                                 cure_for(missing.front())});
   return "";
@@ -49,16 +50,16 @@ std::string check_package(const Patient& patient, const std::string& name, const
 
 }  // namespace
 
-void check_python_libraries(const Patient& patient, Checkup& checkup) {
+void check_mpi_libraries(const CheckupInput& input, Checkup& checkup) {
   std::vector<fs::path> horovod;
   for (const char* framework : {"torch", "tensorflow"}) {
-    const auto folder = patient.python->package("horovod");
+    const auto folder = input.python->package("horovod");
     if (folder) std::ranges::copy(entries_like(*folder / framework, "mpi_lib*.so"), std::back_inserter(horovod));
   }
-  const auto mpi4py = patient.python->package("mpi4py");
+  const auto mpi4py = input.python->package("mpi4py");
   const auto bindings = mpi4py ? entries_like(*mpi4py, "MPI.*.so") : std::vector<fs::path>{};
-  const std::string of_horovod = check_package(patient, "horovod", horovod, Level::error, checkup);
-  const std::string of_mpi4py = check_package(patient, "mpi4py", bindings, Level::error, checkup);
+  const std::string of_horovod = check_package(input, "horovod", horovod, checkup);
+  const std::string of_mpi4py = check_package(input, "mpi4py", bindings, checkup);
   if (!of_horovod.empty() || !of_mpi4py.empty()) checkup.versions["mpi"] = of_horovod.empty() ? of_mpi4py : of_horovod;
   if (bindings.size() == 1 && !of_horovod.empty() && !of_mpi4py.empty() && of_horovod != of_mpi4py) {
     checkup.findings.push_back(
@@ -68,4 +69,4 @@ void check_python_libraries(const Patient& patient, Checkup& checkup) {
   }
 }
 
-}  // namespace muster
+}  // namespace muster::frameworks

@@ -59,9 +59,10 @@ void bypass_proxy(const Roster& roster, Environment& env) {
   std::set<std::string> addresses;
   for (const Member& member : roster.trainers) addresses.insert(member.address);
   for (const Member& member : roster.servers) addresses.insert(member.address);
-  const std::string lower = value_of(env, env.contains("no_proxy") ? "no_proxy" : "NO_PROXY");
-  env.try_emplace("no_proxy", lower);
-  env.try_emplace("NO_PROXY", lower);
+  // Programs differ in which spelling they read, so the user's list goes into both.
+  const std::string users_list = value_of(env, env.contains("no_proxy") ? "no_proxy" : "NO_PROXY");
+  env.try_emplace("no_proxy", users_list);
+  env.try_emplace("NO_PROXY", users_list);
   for (const char* name : {"no_proxy", "NO_PROXY", "no_grpc_proxy"}) {
     const auto list = env.find(name);
     if (list != env.end() && list->second != "*")
@@ -69,11 +70,11 @@ void bypass_proxy(const Roster& roster, Environment& env) {
   }
 }
 
-void choose_interface(const Situation& situation, Environment& env) {
-  const std::string& interface = situation.interface;
+void choose_interface(const PlanInput& input, Environment& env) {
+  const std::string& interface = input.interface;
   if (interface.empty()) return;
   // Without the =, eth1 would match eth10 too.
-  if (!situation.nccl_conf_sets_interface) env.try_emplace("NCCL_SOCKET_IFNAME", "=" + interface);
+  if (!input.nccl_conf_sets_interface) env.try_emplace("NCCL_SOCKET_IFNAME", "=" + interface);
   for (const char* name : {"GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME", "HOROVOD_GLOO_IFACE", "FI_TCP_IFACE",
                            "FI_SOCKETS_IFACE", "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE"}) {
     env.try_emplace(name, interface);
@@ -81,17 +82,17 @@ void choose_interface(const Situation& situation, Environment& env) {
   if (!env.contains("OMPI_MCA_btl_tcp_if_exclude")) env.try_emplace("OMPI_MCA_btl_tcp_if_include", interface);
 }
 
-StringMap rank_variables(const Situation& situation, int worker) {
-  const Roster& roster = situation.roster;
-  const Member& member = *situation.member();
-  const Endpoint store = roster.leader().endpoint(PortUse::torch_store);
-  const std::string& job = situation.topology.job_id;
+StringMap rank_variables(const PlanInput& input, int worker) {
+  const Roster& roster = input.roster;
+  const Member& member = *input.member();
+  const Endpoint store = input.endpoint(roster.leader(), store_port);
+  const std::string& job = input.topology.job_id;
   StringMap env = {{"MASTER_ADDR", store.host},
                    {"MASTER_PORT", cat(store.port)},
                    {"ROLE_NAME", "default"},
                    {"TORCHELASTIC_RUN_ID", job.empty() ? "muster" : job},
                    {"TORCHELASTIC_RESTART_COUNT", cat(roster.round.attempt)},
-                   {"TORCHELASTIC_MAX_RESTARTS", cat(situation.max_restarts)},
+                   {"TORCHELASTIC_MAX_RESTARTS", cat(input.max_restarts)},
                    {"TORCHELASTIC_USE_AGENT_STORE", "False"}};
   const auto set = [&](int value, std::initializer_list<const char*> names) {
     for (const char* name : names) env[name] = cat(value);
@@ -99,46 +100,53 @@ StringMap rank_variables(const Situation& situation, int worker) {
   set(member.first_rank + worker, {"MUSTER_RANK", "RANK", "ROLE_RANK"});
   set(roster.world_size(), {"MUSTER_WORLD_SIZE", "WORLD_SIZE", "ROLE_WORLD_SIZE"});
   set(member.first_local_rank + worker, {"MUSTER_LOCAL_RANK", "LOCAL_RANK"});
-  set(situation.local_size(), {"MUSTER_LOCAL_SIZE", "LOCAL_WORLD_SIZE", "LOCAL_SIZE"});
+  set(input.local_size(), {"MUSTER_LOCAL_SIZE", "LOCAL_WORLD_SIZE", "LOCAL_SIZE"});
   set(member.node, {"MUSTER_NODE_RANK", "GROUP_RANK", "NODE_RANK", "CROSS_RANK"});
   set(roster.node_count(), {"MUSTER_NODE_COUNT", "GROUP_WORLD_SIZE", "CROSS_SIZE"});
   return env;
 }
 
+Launch with_rank(Launch launch, const PlanInput& input, int worker) {
+  launch.rank = input.member()->first_rank + worker;
+  launch.name = cat("rank ", launch.rank);
+  for (const auto& [name, value] : rank_variables(input, worker)) launch.env[name] = value;
+  if (input.inherited.contains("OMPI_COMM_WORLD_RANK")) set_open_mpi_ranks(launch);
+  return launch;
+}
+
 }  // namespace
 
-Environment base_environment(const Situation& situation) {
-  Environment env = situation.inherited;
+Environment base_environment(const PlanInput& input) {
+  Environment env = input.inherited;
   std::erase_if(env, [](const auto& variable) { return is_stale(variable.first); });
-  env.insert(situation.topology.variables.begin(), situation.topology.variables.end());
-  env["MUSTER_ROLE"] = role_name(situation.topology.replica.role);
-  env["MUSTER_ATTEMPT"] = cat(situation.roster.round.attempt);
-  const Folders& dirs = situation.topology.dirs;
+  env.insert(input.topology.variables.begin(), input.topology.variables.end());
+  env["MUSTER_ROLE"] = role_name(input.topology.replica.role);
+  env["MUSTER_ATTEMPT"] = cat(input.roster.round.attempt);
+  const Folders& dirs = input.topology.dirs;
   if (!dirs.model.empty()) env["MUSTER_MODEL_DIR"] = dirs.model;
   if (!dirs.checkpoint.empty()) env["MUSTER_CHECKPOINT_DIR"] = dirs.checkpoint;
   if (!dirs.logs.empty()) env["MUSTER_LOG_DIR"] = dirs.logs;
 
-  env.try_emplace("OMP_NUM_THREADS", cat(std::max(1, situation.cpus / situation.local_size())));
+  env.try_emplace("OMP_NUM_THREADS", cat(std::max(1, input.cpus / input.local_size())));
   env.try_emplace("PYTHONUNBUFFERED", "1");  // Its output is a pipe, and a killed process takes its buffer with it.
   env.try_emplace("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
-  choose_interface(situation, env);
-  bypass_proxy(situation.roster, env);
+  choose_interface(input, env);
+  bypass_proxy(input.roster, env);
   return env;
 }
 
-Plan plain_plan(const Situation& situation) {
-  const Replica replica = situation.topology.replica;
-  const Launch common{.name = replica.name(), .argv = situation.command, .env = base_environment(situation)};
+Plan common_plan(const PlanInput& input) {
+  const Replica replica = input.topology.replica;
+  const Launch unranked{.name = replica.name(), .argv = input.command, .env = base_environment(input)};
   Plan plan;
-  for (int worker = 0; worker < (replica.is_trainer() ? situation.member()->workers : 1); ++worker) {
-    Launch& launch = plan.launches.emplace_back(common);
-    if (replica.is_trainer()) {
-      launch.rank = situation.member()->first_rank + worker;
-      launch.name = cat("rank ", launch.rank);
-      for (const auto& [name, value] : rank_variables(situation, worker)) launch.env[name] = value;
-      if (situation.inherited.contains("OMPI_COMM_WORLD_RANK")) set_open_mpi_ranks(launch);
-    }
-    if (situation.inherited.contains("TF_CONFIG")) set_tf_config(situation, launch);
+  if (replica.is_trainer()) {
+    for (int worker = 0; worker < input.member()->workers; ++worker)
+      plan.launches.push_back(with_rank(unranked, input, worker));
+  } else {
+    plan.launches.push_back(unranked);
+  }
+  if (input.inherited.contains("TF_CONFIG")) {
+    for (Launch& launch : plan.launches) set_tf_config(input, launch);
   }
   return plan;
 }

@@ -16,7 +16,7 @@ if(MUSTER_HAS_CUDA)
     cuda/background_abort.cpp cuda/cuda_backend.cpp cuda/gpu.cpp cuda/host_table.cpp cuda/matmul.cpp
     cuda/nccl_stream.cpp cuda/streams.cpp)
   target_include_directories(muster_cuda_host SYSTEM PUBLIC ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
-  target_link_libraries(muster_cuda_host PUBLIC muster_headers muster_kernel_headers Threads::Threads)
+  target_link_libraries(muster_cuda_host PUBLIC muster_kernel_headers Threads::Threads)
 
   muster_add_module(muster_backend_cuda backends/cuda muster_backend_v1 cuda/kernels.cu)
   target_link_libraries(muster_backend_cuda PRIVATE muster_cuda_host CUDA::cudart_static CUDA::cublasLt ${NCCL_LIBRARY})

@@ -1,6 +1,7 @@
 function(muster_add_platform name)
   list(TRANSFORM ARGN PREPEND ${name}/)
   muster_add_module(muster_plugin_${name} plugins/${name} muster_plugin_v1 ${name}/${name}.cpp ${ARGN})
+  target_link_libraries(muster_plugin_${name} PRIVATE muster_headers)
 endfunction()
 
 muster_add_platform(aiplatform job_file.cpp)

@@ -1,5 +1,5 @@
 muster_add_component(rehearsal
-  SOURCES cluster.cpp emulation.cpp isolation.cpp job_file.cpp namespaces.cpp rehearsal.cpp search.cpp
+  SOURCES cluster.cpp emulation.cpp fault.cpp isolation.cpp job_file.cpp namespaces.cpp rehearsal.cpp search.cpp
           tracking_server.cpp verify.cpp yaml.cpp
-  USES platform process frameworks
+  USES plan platform process
   LINKS ${YAML_LIBRARY})

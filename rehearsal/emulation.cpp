@@ -17,10 +17,10 @@ constexpr Duration time_to_notice = 2s;  // A platform is never instant, and rep
 
 class Emulation {
  public:
-  Emulation(const Cluster& cluster, const Environment& env, Supervisor& supervisor)
+  Emulation(const Cluster& cluster, Log::Level log_level, const Environment& env, Supervisor& supervisor)
       : cluster_(cluster),
         supervisor_(supervisor),
-        log_(Redactor(env), Log::Format::text,
+        log_(Redactor(env), Log::Format::text, log_level,
              [&supervisor](std::string line) { supervisor.output().write(STDERR_FILENO, std::move(line)); }) {
     for (const std::string& note : cluster.notes) log_.info(note);
     for (const Container& container : cluster.containers) slots_.emplace_back(container);
@@ -51,8 +51,8 @@ class Emulation {
 
     const Container& container;
     std::optional<Child> child;
-    Subscription timer;  // until it starts, or until its SIGKILL
-    bool absent = false;
+    Subscription timer;   // until it starts, or until its SIGKILL
+    bool absent = false;  // for good, or until the line that it waits for
     bool frozen = false;
     bool hit = false;  // by a kill or a preemption
   };
@@ -76,7 +76,11 @@ class Emulation {
     const bool cuts = fault.kind == Fault::Kind::partition;
     log_.info(cat("fault: ", cuts ? "cutting off node " : "publishing the name of node ", fault.machine));
     try {
-      cuts ? isolation_->cut_off(fault.machine) : isolation_->publish_name(fault.machine);
+      if (cuts) {
+        isolation_->cut_off(fault.machine);
+      } else {
+        isolation_->publish_name(fault.machine);
+      }
     } catch (const Error& error) {
       break_down(error);
     }
@@ -89,32 +93,69 @@ class Emulation {
   }
 
   void schedule(const Fault& fault) {
-    if (fault.kind == Fault::Kind::partition || fault.kind == Fault::Kind::late_dns)
-      return fault_timers_.push_back(supervisor_.loop().after(fault.at, [this, fault] { inflict_on_network(fault); }));
+    const bool holds_back = fault.kind == Fault::Kind::absent || (fault.kind == Fault::Kind::late && fault.pattern);
     for (Slot& slot : slots_) {
       if (slot.container.machine != fault.machine) continue;
-      if (fault.kind == Fault::Kind::absent) {
+      if (holds_back) {
         slot.absent = true;
       } else if (fault.kind == Fault::Kind::late) {
         start_after(slot, fault.at);
+      }
+    }
+    if (fault.kind == Fault::Kind::absent) return;
+    if (fault.pattern) {
+      awaiting_line_.push_back(fault);
+    } else if (fault.kind != Fault::Kind::late) {
+      inflict_after(fault, fault.at);
+    }
+  }
+
+  // Through a timer, since the lines come from inside a Child, which the fault may replace.
+  void watch_output(std::string_view lines) {
+    if (over_) return;
+    for (auto fault = awaiting_line_.begin(); fault != awaiting_line_.end();) {
+      if (fault->pattern->matches_any(lines)) {
+        inflict_after(*fault, 0s);
+        fault = awaiting_line_.erase(fault);
       } else {
-        fault_timers_.push_back(
-            supervisor_.loop().after(fault.at, [this, &slot, fault] { inflict(fault.kind, slot); }));
+        ++fault;
       }
     }
   }
 
-  void inflict(Fault::Kind kind, Slot& slot) {
-    if (!slot.running()) return;
-    if (kind == Fault::Kind::freeze) {
-      log_.info("fault: freezing " + slot.container.name);
+  void inflict_after(const Fault& fault, Duration delay) {
+    fault_timers_.push_back(supervisor_.loop().after(delay, [this, fault] { inflict(fault); }));
+  }
+
+  void inflict(const Fault& fault) {
+    if (fault.kind == Fault::Kind::partition || fault.kind == Fault::Kind::late_dns) {
+      inflict_on_network(fault);
+      return;
+    }
+    for (Slot& slot : slots_) {
+      if (slot.container.machine == fault.machine) inflict_on_container(fault.kind, slot);
+    }
+    check_over();
+  }
+
+  void inflict_on_container(Fault::Kind kind, Slot& slot) {
+    const std::string& name = slot.container.name;
+    if (kind == Fault::Kind::late && slot.absent) {
+      slot.absent = false;
+      start(slot);
+    } else if (kind == Fault::Kind::freeze && slot.running()) {
+      log_.info("fault: freezing " + name);
       slot.frozen = true;
       signal_tree(slot.child->pid(), SIGSTOP);
-      return check_over();
+    } else if (kind == Fault::Kind::kill && slot.running()) {
+      log_.info("fault: killing " + name);
+      slot.hit = true;
+      kill(slot);
+    } else if (kind == Fault::Kind::preempt && slot.running()) {
+      log_.info("fault: preempting " + name);
+      slot.hit = true;
+      terminate(slot, SIGTERM);
     }
-    log_.info(cat("fault: ", kind == Fault::Kind::kill ? "killing " : "preempting ", slot.container.name));
-    slot.hit = true;
-    kind == Fault::Kind::kill ? kill(slot) : terminate(slot, SIGTERM);
   }
 
   void start_after(Slot& slot, Duration delay) {
@@ -126,18 +167,25 @@ class Emulation {
 
   void start(Slot& slot) {
     slot.timer.reset();
-    slot.hit = slot.frozen = false;
+    slot.hit = false;
+    slot.frozen = false;
     if (over_ || slot.absent) return;
     try {
       slot.child.emplace(supervisor_, isolation_ ? isolation_->confine(slot.container) : slot.container.command,
                          cat('[', slot.container.name, "] "), [this, &slot](Exit exit) { exited(slot, exit); });
+      slot.child->on_output([this](std::string_view lines) { watch_output(lines); });
+      log_.debug("emulator: started ", slot.container.name, " as pid ", slot.child->pid());
     } catch (const Error& error) {
       break_down(error);
     }
   }
 
   void terminate(Slot& slot, int signal) {
-    if (slot.frozen) return kill(slot);
+    if (slot.frozen) {
+      kill(slot);
+      return;
+    }
+    log_.debug("emulator: sending ", signal_name(signal), " to ", slot.container.name);
     slot.child->signal_group(signal);
     slot.timer = supervisor_.loop().after(grace(), [&slot] { kill(slot); });
   }
@@ -149,17 +197,20 @@ class Emulation {
 
   void exited(Slot& slot, Exit exit) {
     slot.timer.reset();
+    log_.debug("emulator: ", slot.container.name, ' ', exit.text());
     const Replica replica = slot.container.replica;
     if (slot.hit && cluster_.habits.replicas_return && !over_) {
       log_.info(cat("starting ", slot.container.name, " again, as the platform would"));
       start_after(slot, time_to_return);
       return;
     }
+    // Once the platform has stopped a job that succeeded, what its leftovers exit with no longer matters.
     const bool decides = replica.is_trainer() || (replica.role == Role::ps && !over_);
     if (exit.status() != 0 && decides && !slot.frozen && (!stopping_ || failed())) {
-      // The survivors know more than the victim of a fault does.
+      // The status of a fault's victim is kept apart, since the survivors know more than it does.
       std::optional<int>& status = slot.hit ? status_of_faults_ : status_;
-      if (!status && (!stopping_ || exit.status() != exit_status::after_signal(SIGTERM))) status = exit.status();
+      const bool was_stopped_by_us = stopping_ && exit.status() == exit_status::after_signal(SIGTERM);
+      if (!status && !was_stopped_by_us) status = exit.status();
       end_job();
     }
     if (replica.is_leader() && cluster_.habits.ends_with_leader) end_job();
@@ -168,26 +219,29 @@ class Emulation {
 
   [[nodiscard]] bool failed() const { return status_ || status_of_faults_; }
 
+  [[nodiscard]] bool any_trainer(bool (*predicate)(const Slot&)) const {
+    return std::ranges::any_of(
+        slots_, [&](const Slot& slot) { return slot.container.replica.is_trainer() && predicate(slot); });
+  }
+
+  static bool is_active(const Slot& slot) { return slot.running() && !slot.frozen; }
+  static bool may_still_work(const Slot& slot) { return slot.running() ? !slot.frozen : slot.timer != nullptr; }
+  static bool never_finished(const Slot& slot) { return slot.absent || slot.frozen; }
+
   void check_over() {
-    const auto pending = [](const Slot& slot) {
-      return (slot.running() && !slot.frozen) || (!slot.running() && slot.timer);
-    };
-    const auto trains = [](const Slot& slot) { return slot.container.replica.is_trainer(); };
-    if (!over_ && std::ranges::none_of(slots_, [&](const Slot& slot) { return trains(slot) && pending(slot); })) {
-      const bool incomplete =
-          std::ranges::any_of(slots_, [&](const Slot& slot) { return trains(slot) && (slot.absent || slot.frozen); });
-      if (incomplete && !failed()) status_of_faults_ = exit_status::unavailable;
+    if (!over_ && !any_trainer(may_still_work)) {
+      if (any_trainer(never_finished) && !failed()) status_of_faults_ = exit_status::unavailable;
       end_job();
     }
-    if (!over_ || finished_ ||
-        std::ranges::any_of(slots_, [](const Slot& slot) { return slot.running() && !slot.frozen; }))
-      return;
+    if (!over_ || finished_ || std::ranges::any_of(slots_, is_active)) return;
     finished_ = true;
     supervisor_.loop().post([this] { finish(); });
   }
 
   void end_job() {
-    if (std::exchange(over_, true)) return;
+    if (over_) return;
+    over_ = true;
+    log_.debug("emulator: the job is over by the platform's rule");
     fault_timers_.clear();
     shutdown_ = supervisor_.loop().after(time_to_notice, [this] { stop_all(SIGTERM); });
   }
@@ -201,6 +255,7 @@ class Emulation {
   }
 
   void signalled(int signal) {
+    log_.debug("emulator: received ", signal_name(signal));
     if (signal == SIGUSR1 || signal == SIGUSR2) {
       for (Slot& slot : slots_) {
         if (slot.running()) ::kill(slot.child->pid(), signal);
@@ -217,6 +272,8 @@ class Emulation {
     shutdown_.reset();
     kill_descendants();
     slots_.clear();
+    for (const Fault& fault : awaiting_line_)
+      log_.warn(cat("no line matched ", excerpt(fault.pattern->text()), ", so that fault never came"));
     supervisor_.output().flush([this] { supervisor_.loop().stop(); });
   }
 
@@ -225,7 +282,7 @@ class Emulation {
   Log log_;
   std::optional<Isolation> isolation_;
   std::optional<TrackingServer> tracking_server_;
-  std::list<Slot> slots_;
+  std::vector<Fault> awaiting_line_;
   std::vector<Subscription> fault_timers_;
   Subscription shutdown_;
   std::optional<int> status_;
@@ -233,12 +290,15 @@ class Emulation {
   bool over_ = false;      // by the platform's rule
   bool stopping_ = false;  // it has signalled those that remain
   bool finished_ = false;
+  std::list<Slot> slots_;  // last, since a Child passes on its last output when it is destroyed
 };
 
 }  // namespace
 
-int run_emulation(const Cluster& cluster, const std::vector<Fault>& faults, const Environment& env) {
-  return supervise(env, [&](Supervisor& supervisor) { return Emulation(cluster, env, supervisor).run(faults); });
+int run_emulation(const Cluster& cluster, const EmulationOptions& options, const Environment& env) {
+  return supervise(env, [&](Supervisor& supervisor) {
+    return Emulation(cluster, options.log_level, env, supervisor).run(options.faults);
+  });
 }
 
 }  // namespace muster

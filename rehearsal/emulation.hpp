@@ -1,28 +1,18 @@
 #pragma once
 
-#include "base/time.hpp"
+#include "base/log.hpp"
 #include "rehearsal/cluster.hpp"
+#include "rehearsal/fault.hpp"
 
 namespace muster {
 
-struct Fault {
-  enum class Kind : std::uint8_t {
-    kill,       // SIGKILL
-    preempt,    // SIGTERM, and SIGKILL after the platform's grace period
-    freeze,     // SIGSTOP, for good
-    late,       // the node starts only then
-    absent,     // it never starts
-    partition,  // its packets are dropped, for good; isolated nodes only, as is the next
-    late_dns,   // its name resolves only then
-  };
-
-  Kind kind = Kind::kill;
-  int machine = 0;
-  Duration at{};
+struct EmulationOptions {
+  std::vector<Fault> faults;
+  Log::Level log_level = Log::Level::info;
 };
 
 /// Runs the containers until the job is over by the platform's rule, and returns its status.
 /// It takes over the process as its init: see supervise.
-int run_emulation(const Cluster& cluster, const std::vector<Fault>& faults, const Environment& env);
+int run_emulation(const Cluster& cluster, const EmulationOptions& options, const Environment& env);
 
 }  // namespace muster

@@ -2,7 +2,6 @@
 
 #include "base/format.hpp"
 #include "base/parse_json.hpp"
-#include "frameworks/variables.hpp"
 #include "platform/packed_args.hpp"
 #include "topology/channel.hpp"
 
@@ -58,41 +57,61 @@ Problems read_problems(const StringMap& answer) {
   return problems;
 }
 
-// Who starts the workers: the platform, Muster, or a launcher. Two of them multiply the job, and none leaves GPUs idle.
-void check_fan_out(const kit::JobFile& job, const kit::Group& group, Problems& problems) {
-  const Strings words = split(join(group.command, " "), " \t\n");
+// Who starts a node's workers: the platform, Muster, or a launcher. If two of them do, the job is multiplied. If none
+// does, GPUs stay idle.
+struct FanOut {
+  bool names_muster = false;
+  bool is_under_muster = false;  // The command is `muster ... -- PROGRAM`.
+  std::optional<Launcher> launcher;
+};
+
+FanOut fan_out_of(const Strings& command, LauncherFinder find_launcher) {
+  const Strings words = split(join(command, " "), " \t\n");
   const auto muster = std::ranges::find(words, "muster", [](const auto& word) { return fs::path(word).filename(); });
   const auto dashes = std::find(muster, words.end(), "--");
-  const bool under_muster = dashes != words.end();
-  const std::string launcher = frameworks::launcher_in(under_muster ? Strings(dashes + 1, words.end()) : group.command);
-  const int per_node = job.replicas_per_node;
-  const std::string& setting = job.distribution_place;
+  FanOut fan_out{.names_muster = muster != words.end(), .is_under_muster = dashes != words.end()};
+  fan_out.launcher = find_launcher(fan_out.is_under_muster ? Strings(dashes + 1, words.end()) : command);
+  return fan_out;
+}
 
-  if (!launcher.empty() && per_node > 1) {
+void check_launcher(const kit::JobFile& job, const kit::Group& group, const FanOut& fan_out, Problems& problems) {
+  if (!fan_out.launcher) return;
+  const std::string& name = fan_out.launcher->name;
+  if (job.replicas_per_node > 1) {
+    problems.push_back(
+        {true, group.place,
+         cat("runs the launcher ", name, " inside each of ", job.replicas_per_node, " processes per node"),
+         cat("set ", job.distribution_place, " to 1, or run the script without ", name)});
+  } else if (name.starts_with("mpi") && job.distribution == "mpi" && !fan_out.is_under_muster) {
+    problems.push_back({true, group.place, cat("runs the launcher ", name, " inside the platform's own mpirun"),
+                        cat("run the program without ", name)});
+  } else if (fan_out.is_under_muster && job.nodes > 1 && !fan_out.launcher->spans_nodes) {
     problems.push_back({true, group.place,
-                        cat("runs the launcher ", launcher, " inside each of ", per_node, " processes per node"),
-                        cat("set ", setting, " to 1, or run the script without ", launcher)});
-  } else if (launcher.starts_with("mpi") && job.distribution == "mpi" && !under_muster) {
-    problems.push_back({true, group.place, cat("runs the launcher ", launcher, " inside the platform's own mpirun"),
-                        cat("run the program without ", launcher)});
-  } else if (under_muster && job.nodes > 1 && !launcher.empty() && !launcher.starts_with("torch")) {
-    problems.push_back({true, group.place,
-                        cat("runs the launcher ", launcher, " inside `muster run` on ", job.nodes, " nodes"),
-                        cat("run the script without ", launcher, "; Muster gives it what it needs")});
+                        cat("runs the launcher ", name, " inside `muster run` on ", job.nodes, " nodes"),
+                        cat("run the script without ", name, "; Muster gives it what it needs")});
   }
-  const bool fans_out =
-      per_node == 1 && (muster != words.end() || !launcher.empty() || job.distribution == "tensorflow");
-  if (setting.empty() || group.gpus == 0 || per_node == group.gpus || fans_out) return;
-  // A node's only process may well drive all of its GPUs.
-  problems.push_back(
-      {per_node > 1 && per_node < group.gpus, setting,
-       cat("starts ", per_node, " on a node with ", count_of(group.gpus, "GPU"), ", so ",
-           per_node < group.gpus ? cat(group.gpus - per_node, " would stay idle") : "some would share one"),
-       cat("set it to ", group.gpus, ", or to 1 with `muster run --` before the command")});
+}
+
+void check_gpu_use(const kit::JobFile& job, const kit::Group& group, const FanOut& fan_out, Problems& problems) {
+  const int per_node = job.replicas_per_node;
+  const bool command_fans_out = fan_out.names_muster || fan_out.launcher || job.distribution == "tensorflow";
+  if (job.distribution_place.empty() || group.gpus == 0 || per_node == group.gpus) return;
+  if (per_node == 1 && command_fans_out) return;
+  // A node's only process may well drive all of its GPUs, so that is only a warning.
+  const bool is_error = per_node > 1 && per_node < group.gpus;
+  const std::string effect =
+      per_node < group.gpus ? cat(group.gpus - per_node, " would stay idle") : "some would share one";
+  problems.push_back({is_error, job.distribution_place,
+                      cat("starts ", per_node, " on a node with ", count_of(group.gpus, "GPU"), ", so ", effect),
+                      cat("set it to ", group.gpus, ", or to 1 with `muster run --` before the command")});
 }
 
 void add(Verdict& verdict, const std::string& where, const kit::Problem& problem) {
-  ++(problem.is_error ? verdict.errors : verdict.warnings);
+  if (problem.is_error) {
+    ++verdict.errors;
+  } else {
+    ++verdict.warnings;
+  }
   verdict.text +=
       cat(where, problem.is_error ? ": error: " : ": warning: ", problem.place.empty() ? "the file" : problem.place,
           ' ', problem.message, "\n  cure: ", problem.cure, '\n');
@@ -139,11 +158,15 @@ StringMap JobSource::ask(const Plugin& plugin, const kit::Rehearsal& rehearsal, 
 
 kit::JobFile JobSource::read(const kit::Rehearsal& rehearsal) const { return read_job(ask(*plugin_, rehearsal, true)); }
 
-Verdict JobSource::check() const {
+Verdict JobSource::check(LauncherFinder find_launcher) const {
   const StringMap answer = ask(*plugin_, {}, true);
   Problems problems = read_problems(answer);
   const kit::JobFile job = read_job(answer);
-  for (const kit::Group& group : job.groups) check_fan_out(job, group, problems);
+  for (const kit::Group& group : job.groups) {
+    const FanOut fan_out = fan_out_of(group.command, find_launcher);
+    check_launcher(job, group, fan_out, problems);
+    check_gpu_use(job, group, fan_out, problems);
+  }
 
   std::ranges::stable_sort(problems, {}, [this](const kit::Problem& problem) { return yaml_.line_of(problem.place); });
   Verdict verdict;
@@ -151,7 +174,8 @@ Verdict JobSource::check() const {
   for (const kit::Problem& problem : problems) {
     const std::string where = cat(file_.string(), ':', yaml_.line_of(problem.place));
     const std::string last_step = problem.place.substr(problem.place.rfind('.') + 1);
-    if (told.insert(cat(where, last_step, problem.message)).second) add(verdict, where, problem);
+    const bool is_new = told.insert(cat(where, last_step, problem.message)).second;
+    if (is_new) add(verdict, where, problem);
   }
   return verdict;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "muster/kit/job_file.hpp"
+#include "plan/framework.hpp"
 #include "platform/platforms.hpp"
 #include "rehearsal/yaml.hpp"
 
@@ -19,7 +20,7 @@ class JobSource {
   JobSource(const Platforms& platforms, fs::path file, const std::string& platform);
 
   [[nodiscard]] const Plugin& plugin() const { return *plugin_; }
-  [[nodiscard]] Verdict check() const;
+  [[nodiscard]] Verdict check(LauncherFinder find_launcher) const;
   /// The rehearsal's `folder` is filled in here.
   [[nodiscard]] kit::JobFile read(const kit::Rehearsal& rehearsal) const;
 

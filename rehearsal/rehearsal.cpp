@@ -30,6 +30,7 @@ std::optional<double> last_report(const fs::path& file, const std::string& metri
 }
 
 std::string ranking(std::vector<Trial> trials, const kit::Tuning& tuning) {
+  // The best comes first, and those without a result last.
   std::ranges::stable_sort(trials, {}, [&](const Trial& trial) {
     return std::pair(!trial.objective, trial.objective.value_or(0) * (tuning.maximize ? -1 : 1));
   });
@@ -49,10 +50,10 @@ class Rehearser {
  public:
   Rehearser(const Platforms& platforms, const JobSource& source, const RehearsalOptions& options,
             const Environment& env)
-      : platforms_(platforms), source_(source), options_(options), env_(env), log_(env, Log::Format::text) {}
+      : platforms_(platforms), source_(source), options_(options), env_(env), log_(env, options.emulation.log_level) {}
 
   RehearsalResult run() {
-    const Verdict verdict = source_.check();
+    const Verdict verdict = source_.check(options_.find_launcher);
     if (verdict.errors > 0)
       throw input_error("the job file has ", count_of(verdict.errors, "error"), '\n', trim(verdict.text));
     if (verdict.warnings > 0) log_.info(std::string(trim(verdict.text)));
@@ -63,7 +64,8 @@ class Rehearser {
     for (const std::string& note : job.notes) log_.info(note);
     log_.info(
         cat("rehearsing on ", source_.plugin().name(), "; cloud storage is the folder ", options_.rehearsal.storage));
-    return job.tuning ? tune(*job.tuning) : RehearsalResult{run_one({}, "").status};
+    if (job.tuning) return tune(*job.tuning);
+    return {.status = run_one({}, "").status};
   }
 
  private:
@@ -78,7 +80,7 @@ class Rehearser {
                                  .isolated = rehearsal.isolated};
     for (const std::string& folder : request.job.folders) make_folder(folder);
     const Cluster cluster = build_cluster(platforms_, request, env_);
-    trial.status = run_emulation(cluster, options_.faults, env_);
+    trial.status = run_emulation(cluster, options_.emulation, env_);
     if (trial.status == 0 && !metric.empty()) trial.objective = last_report(cluster.reports, metric);
     return trial;
   }
@@ -93,7 +95,8 @@ class Rehearser {
       Strings settings;
       for (const auto& [name, value] : values) settings.push_back(cat(name, '=', value));
       log_.info(cat("trial ", trials.size() + 1, " of ", chosen.size(), ": ", join(settings, ", ")));
-      const int status = trials.emplace_back(run_one({cat(trials.size() + 1), values}, tuning.metric)).status;
+      trials.push_back(run_one({.id = cat(trials.size() + 1), .values = values}, tuning.metric));
+      const int status = trials.back().status;
       for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
         if (status == exit_status::after_signal(signal)) return {status, ranking(trials, tuning)};
       }

@@ -10,7 +10,8 @@ constexpr int max_rehearsed_trials = 10000;
 
 struct RehearsalOptions {
   kit::Rehearsal rehearsal;
-  std::vector<Fault> faults;  // in every trial
+  EmulationOptions emulation;  // of every trial
+  LauncherFinder find_launcher = nullptr;
   int max_trials = max_rehearsed_trials;
 };
 

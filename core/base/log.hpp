@@ -15,20 +15,30 @@ namespace muster {
 class Log {
  public:
   enum class Format : std::uint8_t { text, json };
+  enum class Level : std::uint8_t { debug, info, warning, error };
   using Sink = std::function<void(std::string)>;
 
-  Log(Redactor redact, Format format, Sink sink);
-  /// Writes straight to stderr.
-  Log(const Environment& env, Format format);
+  /// Messages below `level` are dropped.
+  Log(Redactor redact, Format format, Level level, Sink sink);
+  /// Writes text straight to stderr.
+  explicit Log(const Environment& env, Level level = Level::info);
 
   /// JSON where the platform's log collector reads it, unless a person does.
   static Format format_for(const Habits& habits, bool on_terminal) {
     return habits.json_logs && !on_terminal ? Format::json : Format::text;
   }
 
-  void info(const std::string& message) const;
-  void warn(const std::string& message) const;
-  void error(const std::string& message) const;
+  void set_level(Level level);
+  [[nodiscard]] bool shows(Level level) const;
+  void write(Level level, const std::string& message) const;
+
+  /// For each decision, message and signal. The parts are joined only if the line is shown.
+  void debug(const auto&... parts) const {
+    if (shows(Level::debug)) write(Level::debug, cat(parts...));
+  }
+  void info(const std::string& message) const { write(Level::info, message); }
+  void warn(const std::string& message) const { write(Level::warning, message); }
+  void error(const std::string& message) const { write(Level::error, message); }
 
   [[nodiscard]] const Redactor& redact() const { return redact_; }
 

@@ -1,4 +1,4 @@
-// A framework's CUDA against the driver and the GPU, both as /proc describes them.
+// The GPUs, and a package's CUDA against them and their driver.
 #include "diagnose/checkup.hpp"
 #include "diagnose/nvidia_driver.hpp"
 #include "process/gpus.hpp"
@@ -53,29 +53,28 @@ void check_architecture(const std::string& subject, const Version& cuda, const G
 
 }  // namespace
 
-void check_cuda(const Patient& patient, Checkup& checkup) {
+void check_gpus(const CheckupInput& input, Checkup& checkup) {
   const std::string driver = nvidia::driver_version();
-  const Gpu gpu = nvidia::first_visible_gpu(patient.env);
   checkup.facts["driver"] = driver.empty() ? "none" : driver;
-  checkup.facts["gpus"] = patient.gpus == 0 ? "none" : cat(patient.gpus, ' ', gpu.model);
-  if (patient.wants_gpus && patient.gpus == 0 && !patient.env.contains("CUDA_VISIBLE_DEVICES"))
+  checkup.facts["gpus"] = input.gpus == 0 ? "none" : cat(input.gpus, ' ', nvidia::first_visible_gpu(input.env).model);
+  if (input.wants_gpus && input.gpus == 0 && !input.env.contains("CUDA_VISIBLE_DEVICES"))
     check_unreachable_gpus(checkup);
-  if (!patient.python) return;
-  const PythonInstall& python = *patient.python;
-  for (const auto& [framework, built_for] :
-       StringMap{{"torch", python.torch_cuda()}, {"tensorflow", python.tensorflow_cuda()}}) {
-    const Version cuda = version_numbers(built_for);
-    if (!cuda.empty()) checkup.facts[framework + " cuda"] = built_for;
-    if (patient.gpus == 0 || driver.empty() || !checkup.versions.contains(framework)) continue;
-    if (cuda.empty()) {
-      checkup.findings.push_back({Level::warning, "cuda", cat(framework, " is a CPU build, so it cannot use the GPUs"),
-                                  "install a CUDA build"});
-      continue;
-    }
-    const std::string subject = cat(framework, " is built for CUDA ", built_for);
-    check_driver(subject, cuda, driver, checkup);
-    check_architecture(subject, cuda, gpu, checkup);
+}
+
+void check_cuda_build(const std::string& package, const std::string& cuda_version, const CheckupInput& input,
+                      Checkup& checkup) {
+  const Version cuda = version_numbers(cuda_version);
+  if (!cuda.empty()) checkup.facts[package + " cuda"] = cuda_version;
+  const std::string driver = nvidia::driver_version();
+  if (input.gpus == 0 || driver.empty()) return;
+  if (cuda.empty()) {
+    checkup.findings.push_back(
+        {Level::warning, "cuda", cat(package, " is a CPU build, so it cannot use the GPUs"), "install a CUDA build"});
+    return;
   }
+  const std::string subject = cat(package, " is built for CUDA ", cuda_version);
+  check_driver(subject, cuda, driver, checkup);
+  check_architecture(subject, cuda, nvidia::first_visible_gpu(input.env), checkup);
 }
 
 }  // namespace muster

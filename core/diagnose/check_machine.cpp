@@ -11,13 +11,13 @@ namespace {
 
 using Level = Finding::Level;
 
-void check_shared_memory(const Patient& patient, Checkup& checkup) {
+void check_shared_memory(const CheckupInput& input, Checkup& checkup) {
   constexpr std::uint64_t enough_mib = 256;  // Docker's default is 64.
   struct statvfs status{};
   const std::uint64_t mib = ::statvfs("/dev/shm", &status) == 0 ? (status.f_blocks * status.f_frsize) >> 20U : 0;
   checkup.facts["/dev/shm"] = cat(mib, " MiB");
-  if (mib >= enough_mib || !patient.shares_memory) return;
-  const std::string& setting = patient.topology.habits.shm_setting;
+  if (mib >= enough_mib || !input.shares_memory) return;
+  const std::string& setting = input.topology.habits.shm_setting;
   checkup.findings.push_back(
       {Level::warning, "shm", cat("/dev/shm has ", mib, " MiB, which NCCL, MPI and data loaders may fill"),
        cat("give the container 1 GiB or more with ", setting.empty() ? "Docker's --shm-size" : setting)});
@@ -66,10 +66,10 @@ void check_folders(const Topology& topology, Checkup& checkup) {
 
 }  // namespace
 
-void check_machine(const Patient& patient, Checkup& checkup) {
-  check_shared_memory(patient, checkup);
+void check_machine(const CheckupInput& input, Checkup& checkup) {
+  check_shared_memory(input, checkup);
   check_locked_memory(checkup);
-  check_folders(patient.topology, checkup);
+  check_folders(input.topology, checkup);
 }
 
 }  // namespace muster

@@ -37,13 +37,13 @@ Needs needs_of_cuda_backend(const fs::path& backend, const std::string& driver, 
   return needs;
 }
 
-Needs needs_of_machine(const Patient& patient, bool has_libcuda) {
+Needs needs_of_machine(const CheckupInput& input, bool has_libcuda) {
   constexpr int oldest_architecture = 75;
   if (!nvidia::driver_is_loaded()) return {"an NVIDIA driver"};
   Needs needs;
   if (!has_libcuda) needs.emplace_back("the driver's libcuda.so.1");
-  if (patient.gpus == 0) needs.emplace_back("a visible GPU");
-  const nvidia::Gpu gpu = nvidia::first_visible_gpu(patient.env);
+  if (input.gpus == 0) needs.emplace_back("a visible GPU");
+  const nvidia::Gpu gpu = nvidia::first_visible_gpu(input.env);
   if (gpu.architecture > 0 && gpu.architecture < oldest_architecture)
     needs.push_back(
         cat("a GPU of sm_", oldest_architecture, " or newer (the ", gpu.model, " is sm_", gpu.architecture, ')'));
@@ -51,15 +51,15 @@ Needs needs_of_machine(const Patient& patient, bool has_libcuda) {
 }
 
 // One build that works is enough.
-Needs needs_of_cuda(const Patient& patient) {
+Needs needs_of_cuda(const CheckupInput& input) {
   const std::vector<fs::path> backends = backend_files("cuda");
   if (backends.empty()) return {"a Muster with backends/cuda.so"};
-  const std::optional<fs::path> libcuda = find_library("libcuda.so.1", patient.env);
+  const std::optional<fs::path> libcuda = find_library("libcuda.so.1", input.env);
   const std::string driver = version_of_driver(libcuda);
-  Needs needs = needs_of_machine(patient, libcuda.has_value());
+  Needs needs = needs_of_machine(input, libcuda.has_value());
   Strings alternatives;
   for (const fs::path& backend : backends) {
-    const Needs of_backend = needs_of_cuda_backend(backend, driver, patient.env);
+    const Needs of_backend = needs_of_cuda_backend(backend, driver, input.env);
     if (of_backend.empty()) return needs;
     alternatives.push_back(join(of_backend, " and "));
   }
@@ -70,10 +70,10 @@ Needs needs_of_cuda(const Patient& patient) {
 }  // namespace
 
 // The backends' needs are facts and not findings, since most jobs never load them.
-void check_own_libraries(const Patient& patient, Checkup& checkup) {
-  checkup.facts["train on cpu"] = verdict(needs_of_library("backends/cpu.so", patient.env));
-  checkup.facts["train on cuda"] = verdict(needs_of_cuda(patient));
-  const Needs of_mpi_host = needs_of_library("pmix_host.so", patient.env);
+void check_own_libraries(const CheckupInput& input, Checkup& checkup) {
+  checkup.facts["train on cpu"] = verdict(needs_of_library("backends/cpu.so", input.env));
+  checkup.facts["train on cuda"] = verdict(needs_of_cuda(input));
+  const Needs of_mpi_host = needs_of_library("pmix_host.so", input.env);
   checkup.facts["hosting mpi"] = verdict(of_mpi_host);
   if (of_mpi_host.empty() || !checkup.versions.contains("mpi")) return;
   checkup.findings.push_back({Finding::Level::error, "libraries",

@@ -9,28 +9,17 @@ std::vector<std::int64_t> version_numbers(std::string_view version) {
   return numbers;
 }
 
-Checkup quick_checkup(const Patient& patient) {
+Checkup run_checkup(const CheckupInput& input, const std::vector<PackageCheck>& package_checks) {
   Checkup checkup;
-  if (const auto& python = patient.python) {
-    checkup.versions = {{"python", python->version()},
-                        {"torch", python->torch_version()},
-                        {"tensorflow", python->tensorflow_version()},
-                        {"nccl", python->distribution_version("nvidia_nccl_cu*")}};
-    for (const char* name : {"horovod", "jax", "distributed", "mpi4py"})
-      checkup.versions[name] = python->distribution_version(name);
+  if (input.python) {
+    checkup.versions["python"] = input.python->version();
+    checkup.versions["nccl"] = input.python->distribution_version("nvidia_nccl_cu*");
+    for (const PackageCheck check : package_checks) check(input, checkup);
     std::erase_if(checkup.versions, [](const auto& entry) { return entry.second.empty(); });
-    check_horovod(patient, checkup);
-    if (patient.needs_horovod) check_python_libraries(patient, checkup);
   }
-  check_cuda(patient, checkup);
-  check_machine(patient, checkup);
-  return checkup;
-}
-
-Checkup full_checkup(const Patient& patient) {
-  Checkup checkup = quick_checkup(patient);
-  if (patient.python && !patient.needs_horovod) check_python_libraries(patient, checkup);
-  check_own_libraries(patient, checkup);
+  check_gpus(input, checkup);
+  check_machine(input, checkup);
+  if (input.is_thorough) check_own_libraries(input, checkup);
   return checkup;
 }
 

@@ -24,27 +24,33 @@ struct Checkup {
   std::vector<Finding> findings;
 };
 
-struct Patient {
+/// The machine and the job that are examined.
+struct CheckupInput {
   const Environment& env;
   const Topology& topology;
   std::optional<PythonInstall> python;
   int gpus = 0;
-  bool shares_memory = true;  // several workers may run on this node
-  bool needs_horovod = false;
   bool wants_gpus = true;
+  bool shares_memory = true;  // Several workers may run on this node.
+  /// The framework that the job is certain to import with this Python, or "".
+  std::string certain_framework;
+  /// Also ask the loader about libraries, which takes too long for the start of every job.
+  bool is_thorough = false;
 };
 
-/// The checks that take a few milliseconds at most.
-Checkup quick_checkup(const Patient& patient);
-/// Those, and whether the libraries that Horovod, mpi4py and Muster itself load are there.
-Checkup full_checkup(const Patient& patient);
+/// A framework's look at its own packages. It is called only where there is a Python.
+using PackageCheck = void (*)(const CheckupInput& input, Checkup& checkup);
 
-// The parts, a file each.
-void check_horovod(const Patient& patient, Checkup& checkup);
-void check_cuda(const Patient& patient, Checkup& checkup);
-void check_python_libraries(const Patient& patient, Checkup& checkup);
-void check_own_libraries(const Patient& patient, Checkup& checkup);
-void check_machine(const Patient& patient, Checkup& checkup);
+Checkup run_checkup(const CheckupInput& input, const std::vector<PackageCheck>& package_checks);
+
+/// Holds an installed package against the driver and the GPU. `cuda_version` is "" for a CPU build.
+void check_cuda_build(const std::string& package, const std::string& cuda_version, const CheckupInput& input,
+                      Checkup& checkup);
+
+// The parts of run_checkup, a file each.
+void check_gpus(const CheckupInput& input, Checkup& checkup);
+void check_machine(const CheckupInput& input, Checkup& checkup);
+void check_own_libraries(const CheckupInput& input, Checkup& checkup);
 
 /// The numbers that a version begins with: 1.13.1+cu116 gives 1, 13, 1.
 std::vector<std::int64_t> version_numbers(std::string_view version);

@@ -56,19 +56,4 @@ std::string PythonInstall::constant(const std::string& package_name, const char*
   return "";
 }
 
-// The distribution's own version lacks the +cu128 that Horovod records.
-std::string PythonInstall::torch_version() const { return constant("torch", "version.py", "__version__"); }
-std::string PythonInstall::torch_cuda() const { return constant("torch", "version.py", "cuda"); }
-
-std::string PythonInstall::tensorflow_version() const {
-  for (const char* name : {"tensorflow", "tensorflow_[cg]pu", "tensorflow_aarch64", "tf_nightly*"}) {
-    if (std::string version = package("tensorflow") ? distribution_version(name) : ""; !version.empty()) return version;
-  }
-  return "";
-}
-
-std::string PythonInstall::tensorflow_cuda() const {
-  return constant("tensorflow", "python/platform/build_info.py", "cuda_version");
-}
-
 }  // namespace muster

@@ -22,15 +22,10 @@ class PythonInstall {
   /// The version of the first distribution whose name, with _ for -, fits the shell pattern; else "".
   [[nodiscard]] std::string distribution_version(const char* pattern) const;
 
-  // Each is "" if the framework is absent, or for CUDA, if it is a CPU build.
-  [[nodiscard]] std::string torch_version() const;
-  [[nodiscard]] std::string torch_cuda() const;
-  [[nodiscard]] std::string tensorflow_version() const;
-  [[nodiscard]] std::string tensorflow_cuda() const;
-
- private:
+  /// The text that a package's file gives a constant, such as `__version__`; else "".
   [[nodiscard]] std::string constant(const std::string& package_name, const char* file, std::string_view name) const;
 
+ private:
   std::string version_;
   std::vector<fs::path> folders_;
 };

@@ -8,15 +8,15 @@
 
 namespace muster {
 
-bool looks_like_victim(const Strings& last_lines) {
-  // Gloo, NCCL, gRPC, Open MPI, Horovod and plain sockets, in upper case.
-  static constexpr std::array symptoms = {"CONNECTION RESET",      "CONNECTIONRESET",  "CLOSED BY PEER",
-                                          "CLOSED BY REMOTE PEER", "BROKEN PIPE",      "BROKENPIPE",
-                                          "REMOTE PROCESS EXITED", "SOCKET CLOSED",    "HOROVOD HAS BEEN SHUT DOWN",
-                                          "CONNECTION CLOSED",     "UNAVAILABLEERROR", "FAILED TO RECV"};
+bool looks_like_victim(const Strings& last_lines, const Strings& more_signs) {
+  // What Gloo, NCCL, gRPC, Open MPI and plain sockets say.
+  static constexpr std::array signs = {
+      "CONNECTION RESET", "CONNECTIONRESET",       "CLOSED BY PEER", "CLOSED BY REMOTE PEER", "BROKEN PIPE",
+      "BROKENPIPE",       "REMOTE PROCESS EXITED", "SOCKET CLOSED",  "CONNECTION CLOSED",     "FAILED TO RECV"};
   for (const std::string& written : last_lines | std::views::reverse) {
     const std::string line = upper(written);
-    if (std::ranges::any_of(symptoms, [&](const char* symptom) { return contains(line, symptom); })) return true;
+    const auto is_in_line = [&](std::string_view sign) { return contains(line, sign); };
+    if (std::ranges::any_of(signs, is_in_line) || std::ranges::any_of(more_signs, is_in_line)) return true;
     if (contains(line, "ERROR: ")) return false;  // Its last error is another, whatever came before.
   }
   return false;

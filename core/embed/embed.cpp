@@ -6,19 +6,23 @@
 #include <csignal>
 
 #include "base/library.hpp"
-#include "cli/platform_options.hpp"
 #include "muster/muster.hpp"
+#include "platform/describe_replica.hpp"
 #include "process/spawn.hpp"
 
 namespace muster {
 namespace {
 
 std::atomic<pid_t> job = 0;
-std::atomic<int> early_signal = 0;
+std::atomic<int> early_signal = 0;  // One that came before the job had started.
 
 void forward(int signal) {
   const int saved_errno = errno;
-  job > 0 ? void(::kill(job, signal)) : void(early_signal = signal);
+  if (job > 0) {
+    ::kill(job, signal);
+  } else {
+    early_signal = signal;
+  }
   errno = saved_errno;
 }
 
@@ -51,7 +55,7 @@ class SignalForwarding {
 
 Topology describe_replica(const Strings& args) {
   const Environment env = current_environment();
-  return cli::describe_replica({cli::platform_options(), {}, env}, env, args);
+  return describe_replica(platform_options_in(env), env, args);
 }
 
 int launch(const LaunchOptions& options) {

@@ -4,6 +4,20 @@
 #include "io/tcp.hpp"
 
 namespace muster {
+namespace {
+
+// The parts come in the roster's order, which is not that of the ranks where a node has several replicas.
+Strings order_by_rank(const Roster& roster, const Strings& parts) {
+  Strings by_rank(roster.world_size());
+  for (std::size_t position = 0; position < roster.trainers.size(); ++position) {
+    auto of_replica = wire::decode<Strings>(parts.at(position));
+    for (std::size_t worker = 0; worker < of_replica.size(); ++worker)
+      by_rank.at(roster.trainers[position].first_rank + worker) = std::move(of_replica[worker]);
+  }
+  return by_rank;
+}
+
+}  // namespace
 
 ChannelServer::ChannelServer(EventLoop& loop, fs::path path, const Roster& roster, const Member* member,
                              Services services)
@@ -28,35 +42,41 @@ ChannelServer::~ChannelServer() { ::unlink(path_.c_str()); }
 
 void ChannelServer::serve(int client, channel::Request request) {
   using Kind = channel::Request::Kind;
-  if (request.kind == Kind::describe) return reply(client, services_.description);
-  const bool ours = member_ != nullptr && request.rank >= member_->first_rank &&
-                    request.rank < member_->first_rank + member_->workers;
-  if (!ours || request.kind > Kind::host_mpi) throw input_error("a worker's request makes no sense");
+  if (request.kind == Kind::describe) {
+    reply(client, services_.description);
+    return;
+  }
+  const bool is_own_rank = member_ != nullptr && request.rank >= member_->first_rank &&
+                           request.rank < member_->first_rank + member_->workers;
+  if (!is_own_rank || request.kind > Kind::host_mpi) throw input_error("a worker's request makes no sense");
 
+  // Either request is passed on only once all of this replica's workers have made it.
   ByRank& waiting = request.kind == Kind::all_gather ? gathering_ : wanting_mpi_;
   waiting[request.rank] = {client, std::move(request.bytes)};
   if (std::ssize(waiting) < member_->workers) return;
-  if (request.kind == Kind::all_gather) return gather(std::exchange(gathering_, {}));
-  services_.host_mpi();
+  if (request.kind == Kind::all_gather) {
+    gather(gathering_);
+    gathering_.clear();
+  } else {
+    services_.host_mpi();
+  }
 }
 
+// Each replica contributes its workers' bytes as one part.
 void ChannelServer::gather(const ByRank& waiting) {
   Strings local;
   for (const auto& [rank, entry] : waiting) local.push_back(entry.bytes);
-  services_.all_gather(cat("channel/", gathers_++), {}, wire::encode(local), [this, waiting](const Strings& parts) {
-    Strings by_rank(roster_.world_size());
-    for (const Member& member : roster_.trainers) {
-      int rank = member.first_rank;
-      for (std::string& bytes : wire::decode<Strings>(parts.at(member.replica.index)))
-        by_rank.at(rank++) = std::move(bytes);
-    }
+  const std::string key = cat("channel/", gathers_);
+  ++gathers_;
+  services_.all_gather(key, {}, wire::encode(local), [this, waiting](const Strings& parts) {
+    const Strings by_rank = order_by_rank(roster_, parts);
     for (const auto& [rank, entry] : waiting) reply(entry.client, by_rank);
   });
 }
 
 void ChannelServer::mpi_ready(const std::function<StringMap(int rank)>& variables) {
-  for (const auto& [rank, entry] : std::exchange(wanting_mpi_, {}))
-    reply(entry.client, channel::flatten(variables(rank)));
+  for (const auto& [rank, entry] : wanting_mpi_) reply(entry.client, channel::flatten(variables(rank)));
+  wanting_mpi_.clear();
 }
 
 void ChannelServer::reply(int client, const Strings& answer) {

@@ -4,7 +4,7 @@
 
 #include "base/format.hpp"
 #include "io/network.hpp"
-#include "job/crew.hpp"
+#include "job/worker_group.hpp"
 #include "rendezvous/handshake.hpp"
 #include "rendezvous/transport.hpp"
 #include "report/failure_report.hpp"
@@ -14,8 +14,8 @@ namespace muster {
 namespace {
 
 constexpr Duration tick_interval = 50ms;
-constexpr Duration longest_tick = 500ms;  // A longer gap was a suspension, and must not count as the peers' silence.
-constexpr Duration double_press = 300ms;
+constexpr Duration longest_tick = 500ms;   // A longer gap was a suspension, and must not count as the peers' silence.
+constexpr Duration double_press = 300ms;   // A launcher above us may pass one Ctrl-C on twice.
 constexpr Duration wait_for_metrics = 8s;  // Less than the leader waits for a replica's report.
 
 class Job final : Participant::Host {
@@ -24,12 +24,12 @@ class Job final : Participant::Host {
       : setup_(setup),
         supervisor_(supervisor),
         log_(Redactor(setup.env, setup.topology.parameters),
-             Log::format_for(setup.topology.habits, supervisor.on_terminal()),
+             Log::format_for(setup.topology.habits, supervisor.on_terminal()), setup.options.log_level,
              [&supervisor](std::string line) { supervisor.output().write(STDERR_FILENO, std::move(line)); }) {}
 
   int run() {
     try {
-      join();
+      join_others();
       loop().run();
     } catch (const Error& error) {
       break_down(error.status(), error.what());
@@ -42,8 +42,9 @@ class Job final : Participant::Host {
  private:
   EventLoop& loop() { return supervisor_.loop(); }
 
-  void join() {
+  void join_others() {
     const Topology& topology = setup_.topology;
+    log_setup();
     for (const std::string& note : topology.notes) log_.info(note);
     for (const Finding& finding : setup_.findings) {
       if (finding.level != Finding::Level::fatal) log_.warn(cat(finding.problem, "; ", finding.cure));
@@ -56,22 +57,32 @@ class Job final : Participant::Host {
                        setup_.events_folder());
       const bool alone = topology.counts == Counts{};
       transport_ = make_leader_transport(loop(), alone ? std::nullopt : topology.leader, token, setup_.hello.terms,
-                                         setup_.policy);
+                                         setup_.policy, log_);
     } else {
       transport_ = make_follower_transport(loop(), leader, token);
     }
-    participant_ = std::make_unique<Participant>(*transport_, static_cast<Participant::Host&>(*this), setup_.hello,
-                                                 setup_.policy, cat("the leader (trainer 0 at ", leader.text(), ')'));
+    participant_ =
+        std::make_unique<Participant>(*transport_, static_cast<Participant::Host&>(*this), setup_.hello, setup_.policy,
+                                      cat("the leader (trainer 0 at ", leader.text(), ')'), log_);
     supervisor_.on_signal([this](int signal) { signalled(signal); });
     ticker_ = loop().every(tick_interval, [this] { tick(); });
     transport_->serve(*participant_);
+  }
+
+  void log_setup() const {
+    const Topology& topology = setup_.topology;
+    log_.debug("the ", topology.platform, " plugin says that this is ", topology.replica.name(), " of ",
+               count_of(topology.counts.trainer, "trainer"), ", led from ",
+               topology.leader ? topology.leader->text() : "here");
+    log_.debug("offering ", count_of(setup_.hello.offer.workers, "worker"), " for ", setup_.options.framework.name,
+               ", with ", count_of(setup_.gpus, "GPU"), " and ", count_of(setup_.cpus, "core"));
   }
 
   // This replica cannot go on. The others, if there are any, will find it lost.
   void break_down(int status, const std::string& reason) {
     supervisor_.on_signal(nullptr);
     ticker_.reset();
-    crew_.reset();
+    workers_.reset();
     status_ = status;
     report_failure(Outcome::of(Outcome::Kind::setup, status, reason), setup_.topology, log_);
     supervisor_.output().flush_now();
@@ -79,21 +90,28 @@ class Job final : Participant::Host {
 
   void tick() {
     const auto clock = std::chrono::time_point_cast<Duration>(Clock::now());
-    now_ += std::min(clock - std::exchange(last_tick_, clock), longest_tick);
-    if (crew_ && setup_.policy.hang_timeout > 0s) {
-      const std::uint64_t activity = crew_->activity();
-      if (std::exchange(activity_, activity) != activity) participant_->active();
+    now_ += std::min(clock - last_tick_, longest_tick);
+    last_tick_ = clock;
+    if (workers_ && setup_.policy.hang_timeout > 0s) {
+      const std::uint64_t activity = workers_->activity();
+      if (activity != activity_) participant_->active();
+      activity_ = activity;
     }
     transport_->tick(now_);
     participant_->tick(now_);
   }
 
   void signalled(int signal) {
+    log_.debug("received ", signal_name(signal));
     if (signal == SIGUSR1 || signal == SIGUSR2) {
-      if (crew_) crew_->forward(signal);
+      if (workers_) workers_->forward(signal);
       return;
     }
-    if (signal == SIGINT && interrupted_ && now_ - *interrupted_ > double_press && crew_) return crew_->kill();
+    const bool is_second_ctrl_c = signal == SIGINT && interrupted_ && now_ - *interrupted_ > double_press;
+    if (is_second_ctrl_c && workers_) {
+      workers_->kill();
+      return;
+    }
     if (signal == SIGINT && !interrupted_) interrupted_ = now_;
     const Topology& topology = setup_.topology;
     Outcome outcome =
@@ -106,27 +124,31 @@ class Job final : Participant::Host {
     participant_->signalled(outcome);
   }
 
-  std::vector<int> reserve_ports(int count) override { return (ports_ = PortReservation(count)).ports(); }
+  std::vector<int> reserve_ports(int count) override {
+    ports_ = PortReservation(count);
+    return ports_.ports();
+  }
 
   void start(std::shared_ptr<const Roster> roster) override {
     if (setup_.topology.replica.is_leader()) announce(*roster);
-    ports_ = {};
+    ports_ = {};  // The workers are about to listen on them.
     const auto all_gather = [this](const std::string& key, std::vector<int> parties, std::string bytes, auto done) {
       gathers_[key] = std::move(done);
       participant_->contribute(key, std::move(parties), std::move(bytes));
     };
     const auto result = [this](const Outcome& outcome) { participant_->result(outcome); };
-    crew_.emplace(Crew::Surroundings{setup_, supervisor_, log_, scratch_->path(), all_gather, result},
-                  std::move(roster));
+    workers_.emplace(WorkerGroup::Context{setup_, supervisor_, log_, scratch_->path(), all_gather, result},
+                     std::move(roster));
   }
 
   void announce(const Roster& roster) const {
     const auto stages = std::ssize(setup_.options.stages);
     if (roster.world_size() == 1 && stages == 1 && roster.round.attempt == 0) return;
+    Strings details = {setup_.topology.platform};
+    if (stages > 1) details.push_back(cat("stage ", roster.round.stage + 1, " of ", stages));
+    if (roster.round.attempt > 0) details.push_back(cat("attempt ", roster.round.attempt));
     log_.info(cat("starting ", count_of(roster.world_size(), "worker"), " on ", count_of(roster.node_count(), "node"),
-                  " (", setup_.topology.platform,
-                  stages > 1 ? cat(", stage ", roster.round.stage + 1, " of ", stages) : "",
-                  roster.round.attempt > 0 ? cat(", attempt ", roster.round.attempt) : "", ')'));
+                  " (", join(details, ", "), ')'));
   }
 
   void gathered(const std::string& key, const Strings& parts) override {
@@ -134,21 +156,29 @@ class Job final : Participant::Host {
   }
 
   void stop(const Outcome& cause) override {
+    // Workers that are signalled may still need an all-gather in order to save.
     if (cause.kind != Outcome::Kind::signal) gathers_.clear();
-    crew_->stop(cause, [this] {
+    workers_->stop(cause, [this] {
       gathers_.clear();
-      crew_.reset();
+      workers_.reset();
       participant_->stopped();
     });
   }
 
   void report(const Outcome& outcome) override {
     const auto conclude = [this, outcome] {
-      if (outcome.failed()) report_failure(outcome, setup_.topology, log_);
+      if (outcome.failed()) {
+        report_failure(outcome, setup_.topology, log_);
+        log_.set_level(Log::Level::error);  // The report stays last, also in a debug log.
+      }
       reported_ = true;
       supervisor_.output().flush([this] { participant_->reported(); });
     };
-    metrics_ ? metrics_->finish(wait_for_metrics, conclude) : conclude();
+    if (metrics_) {
+      metrics_->finish(wait_for_metrics, conclude);
+    } else {
+      conclude();
+    }
   }
 
   void exit(const Outcome& outcome) override {
@@ -156,8 +186,8 @@ class Job final : Participant::Host {
     loop().stop();
   }
 
-  void notice(const std::string& text) override {
-    if (!reported_) log_.info(text);  // The report stays last.
+  void notice(Log::Level level, const std::string& text) override {
+    if (!reported_) log_.write(level, text);  // The report stays last.
   }
 
   const JobSetup& setup_;
@@ -169,7 +199,7 @@ class Job final : Participant::Host {
   std::unique_ptr<Participant> participant_;
   PortReservation ports_;
   std::map<std::string, std::function<void(const Strings&)>> gathers_;
-  std::optional<Crew> crew_;
+  std::optional<WorkerGroup> workers_;
   Subscription ticker_;
   std::chrono::time_point<Clock, Duration> last_tick_ = std::chrono::time_point_cast<Duration>(Clock::now());
   Time now_{};

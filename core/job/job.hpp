@@ -1,15 +1,16 @@
 // One replica's life: join the others, run each round's workers, end with the job's one outcome.
 #pragma once
 
+#include "base/log.hpp"
 #include "diagnose/checkup.hpp"
-#include "frameworks/plan.hpp"
+#include "plan/framework.hpp"
 #include "rendezvous/messages.hpp"
 
 namespace muster {
 
 struct JobOptions {
   std::vector<Strings> stages;  // the commands, in order
-  const Framework* framework = nullptr;
+  Framework framework;
   int procs_per_node = 0;  // 0: not given
   bool uses_gpus = true;
   int max_restarts = 0;
@@ -17,15 +18,16 @@ struct JobOptions {
   Duration peer_timeout = Policy{}.peer_timeout;
   Duration hang_timeout{};
   std::optional<Duration> grace;  // else the platform's, less a margin
-  std::string log_dir;            // else the platform's
-  std::string results_dir;        // else the platform's model folder; without a log folder, event files go below it
+  Log::Level log_level = Log::Level::info;
+  std::string log_dir;      // else the platform's
+  std::string results_dir;  // else the platform's model folder; without a log folder, event files go below it
 };
 
 /// Everything that a replica knows before it meets the others.
 struct JobSetup {
   JobSetup(Topology described, JobOptions chosen, Environment inherited);
 
-  [[nodiscard]] Situation situation(const Roster& roster, const std::string& address) const;
+  [[nodiscard]] PlanInput plan_input(const Roster& roster) const;
   /// Where TensorBoard's event files go. Empty if that is a URI that is not mounted.
   [[nodiscard]] fs::path events_folder() const;
 

@@ -1,4 +1,4 @@
-#include "job/gate_keeper.hpp"
+#include "job/probe_poller.hpp"
 
 #include "base/parse_json.hpp"
 #include "io/tcp.hpp"
@@ -9,41 +9,53 @@ constexpr Duration poll_interval = 100ms;
 constexpr Duration answer_timeout = 5s;
 }  // namespace
 
-GateKeeper::GateKeeper(EventLoop& loop, Gate gate, Duration timeout, std::function<void(const std::string&)> done)
-    : loop_(loop), gate_(std::move(gate)), done_(std::move(done)) {
+ProbePoller::ProbePoller(EventLoop& loop, ReadinessProbe probe, Duration timeout,
+                         std::function<void(const std::string&)> done)
+    : loop_(loop), probe_(std::move(probe)), done_(std::move(done)) {
   deadline_ = loop.after(timeout, [this, timeout] {
-    finish(cat("only ", count_, " of ", gate_.count, ' ', gate_.key, " joined within ", duration_text(timeout),
+    finish(cat("only ", count_, " of ", probe_.count, ' ', probe_.key, " joined within ", duration_text(timeout),
                " (--join-timeout)"));
   });
   ask();
 }
 
-void GateKeeper::ask() {
+void ProbePoller::ask() {
   stream_.reset();
   answer_.clear();
-  pending_ = dial(loop_, gate_.server, answer_timeout, [this](Fd socket, const std::string& /*reason*/) {
-    pending_ = loop_.after(socket ? answer_timeout : poll_interval, [this] { ask(); });
-    if (!socket) return;
-    const auto collect = [this](std::string_view& received) {
-      if (answer_.size() < max_json_bytes) answer_ += received;
-      received = {};
-    };
-    stream_ = std::make_unique<Stream>(loop_, std::move(socket), collect,
-                                       [this](const std::string& /*reason*/) { read_answer(); });
-    stream_->send(cat("GET ", gate_.path, " HTTP/1.0\r\n\r\n"));
+  pending_ = dial(loop_, probe_.server, answer_timeout, [this](Fd socket, const std::string& /*reason*/) {
+    if (socket) {
+      send_request(std::move(socket));
+    } else {
+      pending_ = loop_.after(poll_interval, [this] { ask(); });
+    }
   });
 }
 
-void GateKeeper::read_answer() {
-  // A server that is starting may answer with an error page.
-  const Json body =
-      parse_json_or_null(std::string_view(answer_).substr(std::min(answer_.find("\r\n\r\n"), answer_.size())));
-  count_ = parse_integer(body[gate_.key].text()).value_or(0);
-  if (count_ >= gate_.count) return finish("");
-  pending_ = loop_.after(poll_interval, [this] { ask(); });
+// In HTTP/1.0 the server closes the connection after its answer, so no header needs to be read.
+void ProbePoller::send_request(Fd socket) {
+  pending_ = loop_.after(answer_timeout, [this] { ask(); });
+  const auto collect = [this](std::string_view& received) {
+    if (answer_.size() < max_json_bytes) answer_ += received;
+    received = {};
+  };
+  stream_ = std::make_unique<Stream>(loop_, std::move(socket), collect,
+                                     [this](const std::string& /*reason*/) { read_answer(); });
+  stream_->send(cat("GET ", probe_.path, " HTTP/1.0\r\n\r\n"));
 }
 
-void GateKeeper::finish(const std::string& reason) {
+void ProbePoller::read_answer() {
+  // A server that is starting may answer with an error page, which counts as 0.
+  const std::size_t end_of_head = std::min(answer_.find("\r\n\r\n"), answer_.size());
+  const Json body = parse_json_or_null(std::string_view(answer_).substr(end_of_head));
+  count_ = parse_integer(body[probe_.key].text()).value_or(0);
+  if (count_ >= probe_.count) {
+    finish("");
+  } else {
+    pending_ = loop_.after(poll_interval, [this] { ask(); });
+  }
+}
+
+void ProbePoller::finish(const std::string& reason) {
   deadline_.reset();
   pending_.reset();
   stream_.reset();

@@ -1,23 +1,24 @@
 #pragma once
 
-#include "frameworks/plan.hpp"
 #include "io/stream.hpp"
+#include "plan/plan.hpp"
 
 namespace muster {
 
-/// Polls a plan's gate until it opens or `timeout` has passed.
-class GateKeeper {
+/// Asks a plan's readiness probe until it passes or `timeout` has passed.
+class ProbePoller {
  public:
-  /// `done` gets "" when the gate has opened, else the reason why it has not.
-  GateKeeper(EventLoop& loop, Gate gate, Duration timeout, std::function<void(const std::string&)> done);
+  /// `done` gets "" when the probe has passed, else the reason why it has not.
+  ProbePoller(EventLoop& loop, ReadinessProbe probe, Duration timeout, std::function<void(const std::string&)> done);
 
  private:
   void ask();
+  void send_request(Fd socket);
   void read_answer();
   void finish(const std::string& reason);
 
   EventLoop& loop_;
-  Gate gate_;
+  ReadinessProbe probe_;
   std::function<void(const std::string&)> done_;
   Subscription deadline_;
   Subscription pending_;

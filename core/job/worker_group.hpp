@@ -1,12 +1,12 @@
 #pragma once
 
-#include <list>
+#include <deque>
 
-#include "base/log.hpp"
 #include "diagnose/worker_failure.hpp"
 #include "job/channel_server.hpp"
-#include "job/gate_keeper.hpp"
 #include "job/job.hpp"
+#include "job/probe_poller.hpp"
+#include "job/round_lifecycle.hpp"
 #include "mpi_host/mpi_world.hpp"
 #include "process/child.hpp"
 
@@ -15,10 +15,11 @@ namespace muster {
 /// In the scratch folder. On the leader, this is the file whose metrics are passed on.
 constexpr const char* first_metrics_file = "metrics.jsonl";
 
-/// One replica's processes for one round, and the servers that they talk to.
-class Crew {
+/// One replica's processes for one round, and the servers that they talk to. RoundLifecycle decides what happens when.
+class WorkerGroup final : RoundLifecycle::Effects {
  public:
-  struct Surroundings {
+  /// What the replica lends to each of its rounds.
+  struct Context {
     const JobSetup& setup;
     Supervisor& supervisor;
     const Log& log;
@@ -28,54 +29,62 @@ class Crew {
     std::function<void(const Outcome&)> result;
   };
 
-  Crew(Surroundings surroundings, std::shared_ptr<const Roster> roster);
+  WorkerGroup(Context context, std::shared_ptr<const Roster> roster);
 
-  /// Signals every process once, and kills what is left after the grace period. Calls back when nothing is.
+  /// Calls back when no process is left. The callback may destroy this.
   void stop(const Outcome& cause, Callback stopped);
   /// Cuts the grace period short.
-  void kill();
-  void forward(int signal);
+  void kill() { lifecycle_.kill(); }
+  void forward(int signal) { lifecycle_.forward(signal); }
 
   /// Changes whenever a worker writes output or metrics.
   [[nodiscard]] std::uint64_t activity() const;
 
  private:
+  using ProcessId = RoundLifecycle::ProcessId;
+
   struct Process {
     Launch launch;
     std::optional<Child> child;
-    Subscription sweep;  // kills what it left behind
   };
 
-  void guarded(const Callback& step);
-  void prepare();
-  void host_mpi();
-  void start_services();
-  void start_workers();
-  void start(Process& process);
-  void exited(Process& process, Exit exit);
-  void blame(const Process* process, int rank, Outcome outcome);
-  void conclude(const Outcome& outcome);
-  void check_stopped();
+  std::optional<Outcome> host_mpi() override;
+  std::optional<Outcome> start(ProcessId id) override;
+  void start_probe() override;
+  void cancel_probe() override { probe_poller_.reset(); }
+  Outcome explain_exit(ProcessId id, Exit exit) override;
+  void report(const Outcome& outcome) override;
+  void close_channel() override { channel_.reset(); }
+  void signal(ProcessId id, int number) override;
+  bool is_alive(ProcessId id) override { return processes_.at(id).child->group_alive(); }
+  void drain() override;
+
+  Plan prepare();
+  void exited(ProcessId id, Exit exit);
+  void workers_want_mpi();
+  void mpi_became_ready();
+  void answer_mpi_requests();
   void log_process_states() const;
-  [[nodiscard]] bool alone() const;
+
+  [[nodiscard]] Outcome setup_failure(const Error& error) const;
+  [[nodiscard]] Outcome attribute(const Process* process, int rank, Outcome outcome) const;
+  [[nodiscard]] bool is_alone() const;
   [[nodiscard]] Strings last_lines(const Process& process) const;
   [[nodiscard]] fs::path metrics_file(const Launch& launch) const;
 
-  Surroundings around_;
+  Context context_;
   std::shared_ptr<const Roster> roster_;
-  const Member* member_ = nullptr;  // trainers only
+  const Member* trainer_ = nullptr;  // This replica in the roster, if it is a trainer.
+  RoundLifecycle lifecycle_;
   MemoryWatch memory_;
-  std::optional<Gate> gate_;
   std::optional<MpiWorld> mpi_;
-  bool mpi_ready_ = false;
+  bool is_mpi_ready_ = false;
   std::optional<ChannelServer> channel_;
-  std::optional<GateKeeper> gate_keeper_;
-  std::list<Process> processes_;
-  int unfinished_ = 0;
-  bool concluded_ = false;
+  std::optional<ReadinessProbe> probe_;
+  std::optional<ProbePoller> probe_poller_;
+  std::deque<Process> processes_;
   Callback stopped_;
-  Subscription stop_poll_;
-  Subscription stop_deadline_;
+  Subscription stop_ticker_;
 };
 
 }  // namespace muster

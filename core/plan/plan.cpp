@@ -1,74 +1,65 @@
-#include "frameworks/plan.hpp"
-
-#include <array>
+#include "plan/plan.hpp"
 
 #include "base/format.hpp"
-#include "frameworks/variables.hpp"
+#include "plan/framework.hpp"
 
 namespace muster {
 namespace {
 
-constexpr std::array<Framework, 6> known = {{
-    {.name = "torch", .plan = frameworks::plain_plan},
-    {.name = "tensorflow", .plan = frameworks::tensorflow_plan, .worker_per_gpu = false, .uses_servers = true},
-    {.name = "jax", .plan = frameworks::jax_plan, .divides_gpus = true},
-    {.name = "mpi", .plan = frameworks::mpi_plan, .uses_mpi = true},
-    {.name = "horovod", .plan = frameworks::mpi_plan, .uses_mpi = true},
-    {.name = "dask", .plan = frameworks::dask_plan, .worker_per_gpu = false, .has_driver = true},
-}};
-
-void warn_of_gpu_use(const Framework& framework, const Situation& situation, Plan& plan) {
-  const int workers = situation.local_size();
+void warn_of_gpu_use(const PlanInput& input, Plan& plan) {
+  const int workers = input.local_size();
   const std::string counts =
-      cat("this node has ", count_of(workers, "worker"), " and ", count_of(situation.gpus, "visible GPU"));
-  if (situation.gpus > 0 && workers > situation.gpus)
+      cat("this node has ", count_of(workers, "worker"), " and ", count_of(input.gpus, "visible GPU"));
+  if (input.gpus > 0 && workers > input.gpus)
     plan.warnings.push_back(counts + ", so workers will share a GPU; NCCL will refuse that");
-  const bool all_used = framework.divides_gpus ? situation.gpus % workers == 0 : workers == 1;
-  if (framework.worker_per_gpu && workers < situation.gpus && !all_used)
+
+  // A node's only worker may well drive all of its GPUs.
+  const bool all_used = input.framework.divides_gpus ? input.gpus % workers == 0 : workers == 1;
+  if (input.framework.worker_per_gpu && workers < input.gpus && !all_used)
     plan.warnings.push_back(counts + ", so some GPUs may stay idle");
+}
+
+void warn_of_ignored_count(const PlanInput& input, Plan& plan) {
+  if (input.procs_per_node == 0 || input.procs_per_node == input.local_size()) return;
+  plan.warnings.push_back(cat("--procs-per-node ", input.procs_per_node, " has no effect: the platform started ",
+                              input.local_size(), " replicas on this node, and each runs one worker"));
 }
 
 }  // namespace
 
-const Member* Situation::member() const {
-  const auto& [role, index] = topology.replica;
-  if (role == Role::trainer) return &roster.trainers.at(index);
-  return role == Role::ps && index < std::ssize(roster.servers) ? &roster.servers[index] : nullptr;
+int PlanInput::local_size() const { return topology.replica.is_trainer() ? roster.node_sizes.at(member()->node) : 1; }
+
+Endpoint PlanInput::endpoint(const Member& of, std::string_view port_name) const {
+  const auto name = std::ranges::find(framework.ports, port_name);
+  if (name == framework.ports.end()) throw failure(framework.name, " has not asked for a port named ", port_name);
+  return {of.address, of.ports.at(name - framework.ports.begin())};
 }
 
-int Situation::local_size() const { return topology.replica.is_trainer() ? roster.node_sizes.at(member()->node) : 1; }
-
-const Framework& framework_named(std::string_view name) {
-  Strings names;
-  for (const Framework& framework : known) {
-    if (framework.name == name) return framework;
-    names.emplace_back(framework.name);
-  }
-  throw usage_error("--framework is ", excerpt(name), "; expected one of ", join(names, ", "));
+Endpoint PlanInput::worker_endpoint(const Member& of, int worker) const {
+  return {of.address, of.ports.at(framework.ports.size() + worker)};
 }
 
 int workers_to_offer(const Framework& framework, const Topology& topology, const std::vector<Strings>& stages,
                      int procs_per_node, int gpus) {
-  const auto fans_out_itself = [](const Strings& command) { return !frameworks::launcher_in(command).empty(); };
-  if (!topology.node || topology.node->local_count > 1 || std::ranges::all_of(stages, fans_out_itself)) return 1;
+  const bool has_node_to_itself = topology.node && topology.node->local_count == 1;
+  const auto is_launcher = [&](const Strings& command) { return framework.find_launcher(command).has_value(); };
+  if (!has_node_to_itself || std::ranges::all_of(stages, is_launcher)) return 1;
   if (procs_per_node > 0) return procs_per_node;
   return framework.worker_per_gpu ? std::max(gpus, 1) : 1;
 }
 
-Plan make_plan(const Framework& framework, const Situation& situation) {
-  const Replica replica = situation.topology.replica;
-  if (replica.role == Role::ps && !framework.uses_servers) return {};
-  if (!replica.is_trainer())
-    return framework.uses_servers ? framework.plan(situation) : frameworks::plain_plan(situation);
-  if (const std::string launcher = frameworks::launcher_in(situation.command); !launcher.empty()) {
-    return frameworks::launcher_plan(situation, launcher);
-  }
-  Plan plan = framework.plan(situation);
-  if (situation.member()->first_local_rank > 0) return plan;
-  warn_of_gpu_use(framework, situation, plan);
-  if (situation.procs_per_node > 0 && situation.procs_per_node != situation.local_size()) {
-    plan.warnings.push_back(cat("--procs-per-node ", situation.procs_per_node, " has no effect: the platform started ",
-                                situation.local_size(), " replicas on this node, and each runs one worker"));
+Plan make_plan(const PlanInput& input) {
+  const Framework& framework = input.framework;
+  const Role role = input.topology.replica.role;
+  if (role == Role::ps) return framework.uses_servers ? framework.plan(input) : Plan{};
+  if (role == Role::evaluator) return framework.plan_outside_roster(input);
+  if (const auto launcher = framework.find_launcher(input.command)) return launcher->plan(input);
+
+  Plan plan = framework.plan(input);
+  // Only a node's first replica warns, so that each warning comes once.
+  if (input.member()->first_local_rank == 0) {
+    warn_of_gpu_use(input, plan);
+    warn_of_ignored_count(input, plan);
   }
   return plan;
 }

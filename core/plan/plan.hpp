@@ -20,8 +20,9 @@ struct Launch {
   Environment env;
 };
 
-/// The workers wait until an HTTP server reports `count` under `key`, in a JSON object at `path`.
-struct Gate {
+/// How to tell that the services are ready: an HTTP server reports at least `count` under `key`, in a JSON object at
+/// `path`.
+struct ReadinessProbe {
   Endpoint server;
   std::string path;
   std::string key;
@@ -30,12 +31,15 @@ struct Gate {
 
 struct Plan {
   std::vector<Launch> launches;
-  std::optional<Gate> gate;
+  std::optional<ReadinessProbe> probe;  // The workers start only once it has passed.
   Strings warnings;
 };
 
+struct Framework;
+
 /// Everything that a plan depends on.
-struct Situation {
+struct PlanInput {
+  const Framework& framework;
   const Topology& topology;
   const Roster& roster;
   const Environment& inherited;
@@ -48,29 +52,17 @@ struct Situation {
   bool nccl_conf_sets_interface = false;
 
   /// This replica in the roster. Null for one that is not awaited.
-  [[nodiscard]] const Member* member() const;
+  [[nodiscard]] const Member* member() const { return roster.find(topology.replica); }
   /// The workers on this node, across its replicas.
   [[nodiscard]] int local_size() const;
+
+  /// A member's port, by one of the names in Framework::ports.
+  [[nodiscard]] Endpoint endpoint(const Member& of, std::string_view port_name) const;
+  /// The port of one of its workers, counted from 0.
+  [[nodiscard]] Endpoint worker_endpoint(const Member& of, int worker) const;
 };
 
-struct Framework {
-  std::string_view name;
-  Plan (*plan)(const Situation& situation);
-  bool worker_per_gpu = true;  // else one for the node, unless --procs-per-node says otherwise
-  bool divides_gpus = false;   // a worker takes several GPUs if there are enough
-  bool uses_servers = false;   // parameter servers are awaited and run the command
-  bool has_driver = false;     // the leader's worker alone decides a stage
-  bool uses_mpi = false;
-};
-
-/// Throws a usage error that lists the names there are.
-const Framework& framework_named(std::string_view name);
-
-/// How many workers a replica offers to the rendezvous.
-int workers_to_offer(const Framework& framework, const Topology& topology, const std::vector<Strings>& stages,
-                     int procs_per_node, int gpus);
-
-/// Throws an input error, naming the setting to change, if the command cannot run in this situation.
-Plan make_plan(const Framework& framework, const Situation& situation);
+/// Throws an input error, naming the setting to change, if the command cannot run in this job.
+Plan make_plan(const PlanInput& input);
 
 }  // namespace muster

@@ -19,9 +19,15 @@ void visit_json(const Json& value, muster_json_visitor visit, void* context) {
 // One call of a plugin's function: the host that it sees, and what it left behind.
 class Call {
  public:
-  Call(std::int32_t (*function)(const muster_host*), const Environment& env, const StringMap& request)
+  /// Whether the plugin can list the environment, besides asking for variables by name.
+  enum class Listing : std::uint8_t { allowed, empty };
+
+  Call(std::int32_t (*function)(const muster_host*), const Environment& env, const StringMap& request,
+       Listing listing = Listing::allowed)
       : env_(env), request_(request) {
-    for (const auto& [name, value] : env) names_.push_back(name.c_str());
+    if (listing == Listing::allowed) {
+      for (const auto& [name, value] : env) names_.push_back(name.c_str());
+    }
     const muster_host host{MUSTER_SIZE_THROUGH(muster_host, report_error),
                            this,
                            get_env,
@@ -52,13 +58,12 @@ class Call {
 
   static const char* get_env(void* self, const char* name) noexcept {
     const char* value = find(of(self).env_, name);
-    // A name that came from env_name is being browsed, not asked for.
-    if (value != nullptr && name != of(self).last_listed_) of(self).read_.insert(name);
+    if (value != nullptr) of(self).read_.insert(name);
     return value;
   }
   static const char* env_name(void* self, std::uint32_t index) noexcept {
-    Call& call = of(self);
-    return call.last_listed_ = index < call.names_.size() ? call.names_[index] : nullptr;
+    const std::vector<const char*>& names = of(self).names_;
+    return index < names.size() ? names[index] : nullptr;
   }
   static const char* get_file(void* self, const char* path) noexcept {
     auto content = path == nullptr ? std::nullopt : read_file(path);
@@ -83,7 +88,6 @@ class Call {
   const Environment& env_;
   const StringMap& request_;
   std::vector<const char*> names_;
-  const char* last_listed_ = nullptr;
   std::deque<std::string> kept_;
   std::set<std::string> read_;
   StringMap answer_;
@@ -136,9 +140,12 @@ StringMap Plugin::read_job(const StringMap& request) const {
   return Call(table_->read_job, {}, request).take_answer(name());
 }
 
+// A plugin may read every variable that it can list, in search of a prefix. Those say nothing about its platform, so
+// here it can list none, and whatever it still reads is what it knows by name.
 std::set<std::string> Plugin::variables_read(const Environment& env) const {
-  std::set<std::string> read = Call(table_->score, env, {}).variables_read();
-  read.merge(Call(table_->describe, env, {}).variables_read());
+  const StringMap no_request;
+  std::set<std::string> read = Call(table_->score, env, no_request, Call::Listing::empty).variables_read();
+  read.merge(Call(table_->describe, env, no_request, Call::Listing::empty).variables_read());
   return read;
 }
 

@@ -90,6 +90,7 @@ void Child::drain(Pipe& pipe) {
 
 void Child::pass_on(const Pipe& pipe, std::string bytes) {
   tail_.append(bytes);
+  if (watcher_) watcher_(bytes);
   supervisor_.output().write(pipe.destination, std::move(bytes));
 }
 

@@ -20,6 +20,9 @@ class Child {
   [[nodiscard]] bool group_alive();
   void signal_group(int signal);
 
+  /// Also shows `watcher` all that is passed on from now.
+  void on_output(std::function<void(std::string_view)> watcher) { watcher_ = std::move(watcher); }
+
   /// Grows while it writes, or would if the reader kept up.
   [[nodiscard]] std::uint64_t activity() const { return activity_; }
   [[nodiscard]] Strings last_lines(const Redactor& redact) const { return tail_.lines(label_, redact); }
@@ -46,6 +49,7 @@ class Child {
   bool group_gone_ = false;  // Its number may have been given to a stranger since.
   std::vector<Pipe> pipes_;
   OutputTail tail_;
+  std::function<void(std::string_view)> watcher_;
   std::uint64_t activity_ = 0;
 };
 

@@ -1,5 +1,6 @@
 #include "rendezvous/coordinator.hpp"
 
+#include "base/format.hpp"
 #include "rendezvous/versions.hpp"
 
 namespace muster {
@@ -19,24 +20,28 @@ Outcome about(const Seat& seat, Kind kind, int status, const std::string& what) 
   Outcome outcome = Outcome::of(kind, status, cat(seat.name(), ' ', what));
   outcome.replica = seat.replica().name();
   outcome.host = seat.hello.host;
-  if (seat.replica().is_trainer()) outcome.node = seat.hello.member.node;
+  if (seat.replica().is_trainer()) outcome.node = seat.hello.offer.node;
   return outcome;
 }
 
 }  // namespace
 
-Coordinator::Coordinator(Links& links, const Terms& terms, const Policy& policy)
+Coordinator::Coordinator(Links& links, const Terms& terms, const Policy& policy, const Log& log)
     : links_(links),
       policy_(policy),
+      log_(log),
       seating_(terms),
       gathers_(terms.trainers),
       deadline_(policy.join_timeout),
-      patience_(policy.join_timeout),
+      join_timeout_(policy.join_timeout),
       next_notice_(first_notice) {}
 
 void Coordinator::received(LinkId link, const Message& message) {
   if (phase_ == Phase::over) return;
-  if (Seat* seat = seating_.find(link)) {
+  Seat* seat = seating_.find(link);
+  if (log_.shows(Log::Level::debug) && !is_heartbeat(message))
+    log_.debug("leader: ", describe(message), " from ", seat == nullptr ? "a newcomer" : seat->name());
+  if (seat != nullptr) {
     seat->heard = now_;
     std::visit([&](const auto& content) { handle(*seat, content); }, message);
   } else if (const auto* hello = std::get_if<Hello>(&message)) {
@@ -60,27 +65,35 @@ void Coordinator::closed(LinkId link, const std::string& reason) {
 void Coordinator::tick(Time now) {
   now_ = now;
   check_seats();
-  if (phase_ == Phase::gathering && now >= deadline_) {
+  check_phase();
+  advance();
+}
+
+void Coordinator::check_phase() {
+  const bool is_hung = policy_.hang_timeout > 0s && now_ - last_activity_ > policy_.hang_timeout;
+  if (phase_ == Phase::gathering && now_ >= deadline_) {
+    const char* verb = roster_ ? " did not come back" : " never joined";
     end(Outcome::of(Kind::missing, exit_status::unavailable,
-                    cat(seating_.missing(), roster_ ? " did not come back" : " never joined", " within ",
-                        duration_text(patience_), " (--join-timeout)")));
-  } else if (phase_ == Phase::gathering && now >= next_notice_) {
-    next_notice_ = now + notice_interval;
-    broadcast(
-        Notice{cat("waiting for ", seating_.missing(), "; ", duration_text((deadline_ - now) / 1s * 1s), " left")});
-  } else if (phase_ == Phase::running && verdict_ && now >= deadline_) {
-    conclude(Outcome(*verdict_));
-  } else if (phase_ == Phase::running && policy_.hang_timeout > 0s && now - last_activity_ > policy_.hang_timeout) {
+                    cat(seating_.missing(), verb, " within ", duration_text(join_timeout_), " (--join-timeout)")));
+  } else if (phase_ == Phase::gathering && now_ >= next_notice_) {
+    next_notice_ = now_ + notice_interval;
+    const auto left = std::chrono::floor<std::chrono::seconds>(deadline_ - now_);
+    broadcast(Notice{cat("waiting for ", seating_.missing(), "; ", duration_text(left), " left")});
+  } else if (phase_ == Phase::running && verdict_ && now_ >= deadline_) {
+    conclude(*verdict_);
+  } else if (phase_ == Phase::running && is_hung) {
     conclude(Outcome::of(
         Kind::hang, exit_status::hung,
         cat("no worker showed output or metrics for ", duration_text(policy_.hang_timeout), " (--hang-timeout)")));
   }
-  advance();
 }
 
 void Coordinator::admit(LinkId link, const Hello& hello) {
-  if (const std::string reason = seating_.stranger(hello); !reason.empty()) return refuse(link, reason);
-  const Replica replica = hello.member.replica;
+  if (const std::string reason = seating_.stranger(hello); !reason.empty()) {
+    refuse(link, reason);
+    return;
+  }
+  const Replica replica = hello.offer.replica;
   Seat* holder = seating_.find(replica);
   if (const std::string reason = seating_.disagreement(hello); !reason.empty()) {
     refuse(link, reason);
@@ -90,42 +103,63 @@ void Coordinator::admit(LinkId link, const Hello& hello) {
     return;
   }
   if (holder != nullptr && holder->hello.incarnation != hello.incarnation) {
-    if (holder->rival || replica.is_leader()) return refuse(link, cat("there already is a ", holder->name()));
-    holder->rival = {link, hello, now_ + std::min(wait_for_holder, policy_.peer_timeout / 2)};
-    return links_.send(holder->link, Ping{link});
+    challenge_holder(*holder, link, hello);
+    return;
   }
   if (holder != nullptr) {
-    if (const auto rival = std::exchange(holder->rival, std::nullopt))
-      refuse(rival->link, "there already is a " + holder->name());
+    // The holder itself is back on a new connection, so it is alive, and any rival has lost.
+    if (holder->rival) refuse(holder->rival->link, "there already is a " + holder->name());
+    holder->rival.reset();
     lose(replica, "it connected anew");
   }
+  seat_replica(link, hello);
+}
 
-  seating_.take(link, hello, now_);
-  links_.send(link, Welcome{});
-  if (phase_ == Phase::gathering && seating_.awaits(replica)) {
-    if (hello.next_attempt > round_.attempt && (!roster_ || round_.stage == 0)) round_ = {hello.next_attempt, 0};
-    restarts_ = std::max(restarts_, hello.restarts);
-    if (!roster_ && hello.patience < deadline_ - now_) {
-      deadline_ = now_ + std::max(hello.patience, 0ms);
-      patience_ = std::min(patience_, std::chrono::ceil<std::chrono::seconds>(deadline_) + 0ms);
-    }
+// A second process claims a seat. Either the platform has replaced a replica whose death we have not noticed yet, or
+// two were started by mistake. A ping tells which: the newcomer gets the seat only if the holder does not answer.
+void Coordinator::challenge_holder(Seat& holder, LinkId link, const Hello& hello) {
+  if (holder.rival || holder.replica().is_leader()) {
+    refuse(link, "there already is a " + holder.name());
+    return;
   }
+  log_.debug("leader: another process claims to be ", holder.name(), "; asking whether the first is alive");
+  holder.rival = {link, hello, now_ + std::min(wait_for_holder, policy_.peer_timeout / 2)};
+  send({holder.link}, Ping{link});
+}
+
+void Coordinator::seat_replica(LinkId link, const Hello& hello) {
+  seating_.take(link, hello, now_);
+  send({link}, Welcome{});
+  if (phase_ == Phase::gathering && seating_.awaits(hello.offer.replica)) learn_from(hello);
   if (phase_ >= Phase::ending) {
-    links_.send(link, End{outcome_});
+    send({link}, End{outcome_});
     ++unfinished_;
   }
-  if (phase_ == Phase::releasing) links_.send(link, Release{});
+  if (phase_ == Phase::releasing) send({link}, Release{});
+}
+
+// A leader that the platform has started again knows nothing, so the survivors tell it how far the job had come.
+void Coordinator::learn_from(const Hello& hello) {
+  const bool is_between_attempts = !roster_ || round_.stage == 0;
+  if (is_between_attempts && hello.next_attempt > round_.attempt) round_ = {hello.next_attempt, 0};
+  restarts_ = std::max(restarts_, hello.restarts);
+  // Giving up together with the first replica that would lets all of them report the same cause.
+  if (!roster_ && hello.time_to_join < deadline_ - now_) {
+    deadline_ = now_ + std::max(hello.time_to_join, 0ms);
+    join_timeout_ = std::min<Duration>(join_timeout_, std::chrono::ceil<std::chrono::seconds>(deadline_));
+  }
 }
 
 void Coordinator::refuse(LinkId link, const std::string& reason) {
-  links_.send(link, Refused{reason});
+  send({link}, Refused{reason});
   links_.close(link);
-  if (const Seat* own = seating_.find(the_leader)) links_.send(own->link, Notice{"refused a replica: " + reason});
+  if (const Seat* own = seating_.find(the_leader)) send({own->link}, Notice{"refused a replica: " + reason});
 }
 
 void Coordinator::lose(Replica replica, const std::string& reason) {
   const Seat seat = seating_.vacate(replica);
   links_.close(seat.link);
+  log_.debug("leader: ", seat.name(), " has gone: ", reason);
   const Outcome lost = about(seat, Kind::lost, exit_status::unavailable, "was lost: " + reason);
   if (phase_ >= Phase::ending) {
     if (!seat.finished) --unfinished_;
@@ -157,59 +191,71 @@ void Coordinator::check_seats() {
 
 void Coordinator::handle(Seat& seat, const Idle& idle) {
   const auto is_port = [](int port) { return port > 0 && port <= max_port; };
-  if (std::ssize(idle.ports) != seat.hello.member.ports_needed() || !std::ranges::all_of(idle.ports, is_port)) return;
-  seat.hello.member.ports = idle.ports;
+  const bool has_enough = std::ssize(idle.ports) == seating_.terms().ports_needed(seat.hello.offer);
+  if (!has_enough || !std::ranges::all_of(idle.ports, is_port)) return;
+  seat.hello.offer.ports = idle.ports;
   if (phase_ == Phase::gathering) seating_.set_idle(seat, !seat.leaving);
-  if (phase_ == Phase::running && !seating_.awaits(seat.replica())) links_.send(seat.link, Start{roster_});
+  // One that nobody waits for, such as an evaluator, joins whichever round is running.
+  if (phase_ == Phase::running && !seating_.awaits(seat.replica())) send({seat.link}, Start{roster_});
 }
 
 void Coordinator::handle(Seat& seat, const Result& result) {
   if (!in_round(result.round)) return;
-  if (!result.outcome.failed()) return finish(seat);
-  if (!seating_.awaits(seat.replica()))
-    return broadcast(Notice{result.outcome.summary + "; the job goes on without it"});
-  suspect(result.outcome);
+  if (!result.outcome.failed()) {
+    finish(seat);
+  } else if (seating_.awaits(seat.replica())) {
+    suspect(result.outcome);
+  } else {
+    broadcast(Notice{result.outcome.summary + "; the job goes on without it"});
+  }
 }
 
 void Coordinator::handle(Seat& seat, const Leaving& leaving) {
   if (phase_ >= Phase::ending) return;
   const bool matters = seating_.awaits(seat.replica()) && (roster_ || seat.replica().is_leader());
-  if (matters && !policy_.replicas_return) return end(leaving.outcome);
+  if (matters && !policy_.replicas_return) {
+    end(leaving.outcome);
+    return;
+  }
   // It keeps its seat until it has gone: its workers may need an all-gather in order to save.
   seat.leaving = true;
   seating_.set_idle(seat, false);
   if (matters) end_attempt(leaving.outcome);
-  links_.send(seat.link, Release{});
+  send({seat.link}, Release{});
 }
 
-// Also while the round is being stopped. MPI_Finalize, for one, needs an all-gather.
+// This is served while the round is being stopped too, since MPI_Finalize needs an all-gather.
 void Coordinator::handle(Seat& seat, const Contribute& contribution) {
   if (!roster_ || contribution.round != roster_->round || !seat.replica().is_trainer()) return;
   const auto parts = gathers_.add(seat.replica().index, contribution);
   if (!parts) return;
   Strings ordered;
-  for (const auto& [trainer, bytes] : *parts) ordered.push_back(bytes);
-  const Message gathered =
-      Gathered{contribution.round, contribution.key, std::make_shared<const Strings>(std::move(ordered))};
+  std::vector<LinkId> parties;
   for (const auto& [trainer, bytes] : *parts) {
-    if (const Seat* party = seating_.find(Replica{Role::trainer, trainer})) links_.send(party->link, gathered);
+    ordered.push_back(bytes);
+    if (const Seat* party = seating_.find(Replica{Role::trainer, trainer})) parties.push_back(party->link);
   }
+  send(parties, Gathered{contribution.round, contribution.key, std::make_shared<const Strings>(std::move(ordered))});
 }
 
 void Coordinator::handle(Seat& /*seat*/, const Active& /*active*/) { last_activity_ = now_; }
 
 void Coordinator::handle(Seat& seat, const Done& /*done*/) {
-  if (phase_ >= Phase::ending && !std::exchange(seat.finished, true)) --unfinished_;
+  if (phase_ < Phase::ending || seat.finished) return;
+  seat.finished = true;
+  --unfinished_;
 }
 
-void Coordinator::handle(Seat& seat, const Ping& ping) { links_.send(seat.link, Pong{ping.token}); }
+void Coordinator::handle(Seat& seat, const Ping& ping) { send({seat.link}, Pong{ping.token}); }
 
 void Coordinator::handle(Seat& seat, const Pong& pong) {
-  if (pong.token == roll_call_ && phase_ == Phase::running && verdict_ && --unanswered_ == 0)
-    return conclude(Outcome(*verdict_));
-  if (!seat.rival || seat.rival->link != pong.token || seat.leaving) return;
-  seat.rival.reset();
-  refuse(pong.token, cat("there already is a ", seat.name(), ", and it is alive"));
+  if (pong.token == roll_call_ && phase_ == Phase::running && verdict_) {
+    --unanswered_;
+    if (unanswered_ == 0) conclude(*verdict_);
+  } else if (seat.rival && seat.rival->link == pong.token && !seat.leaving) {
+    seat.rival.reset();
+    refuse(pong.token, cat("there already is a ", seat.name(), ", and it is alive"));
+  }
 }
 
 void Coordinator::start() {
@@ -217,90 +263,126 @@ void Coordinator::start() {
   try {
     roster = seating_.roster();
   } catch (const Error& error) {
-    return end(Outcome::of(Kind::setup, error.status(), error.what()));
+    end(Outcome::of(Kind::setup, error.status(), error.what()));
+    return;
   }
   const VersionDifferences differences = compare_versions(seating_);
-  if (!differences.fatal.empty()) return end(Outcome::of(Kind::setup, exit_status::bad_input, differences.fatal));
-  for (const std::string& text : roster_ ? Strings{} : differences.warnings) broadcast(Notice{"warning: " + text});
+  if (!differences.fatal.empty()) {
+    end(Outcome::of(Kind::setup, exit_status::bad_input, differences.fatal));
+    return;
+  }
+  if (!roster_) {
+    for (const std::string& text : differences.warnings) broadcast(Notice{.text = text, .is_warning = true});
+  }
+
+  log_.debug("leader: all are idle; starting ", round_.text());
   roster.round = round_;
   roster.restarts = restarts_;
   roster_ = std::make_shared<const Roster>(std::move(roster));
   phase_ = Phase::running;
-  gathers_ = Gathers(seating_.terms().trainers);
-  unfinished_ = seating_.terms().trainers + seating_.terms().servers;
+  gathers_ = Gathers(static_cast<int>(roster_->trainers.size()));
+  unfinished_ = static_cast<int>(roster_->trainers.size() + roster_->servers.size());
   last_activity_ = now_;
-  const Message start = Start{roster_};
+  std::vector<LinkId> idle;
   for (auto& [replica, seat] : seating_.all()) {
-    if (seat.idle) links_.send(seat.link, start);
+    if (seat.idle) idle.push_back(seat.link);
     seating_.set_idle(seat, false);
     seat.finished = false;
   }
+  send(idle, Start{roster_});
 }
 
 void Coordinator::finish(Seat& seat) {
-  if (!seating_.awaits(seat.replica()) || std::exchange(seat.finished, true)) return;
+  if (!seating_.awaits(seat.replica()) || seat.finished) return;
+  seat.finished = true;
+  --unfinished_;
   if (seat.replica().is_trainer()) gathers_.retire(seat.replica().index);
-  if (--unfinished_ == 0) return conclude({});
-  if (seat.replica().role == Role::ps && !verdict_) {
-    // Unless the leader is about to finish too.
+
+  if (unfinished_ == 0) {
+    conclude({});
+  } else if (seat.replica().role == Role::ps && !verdict_) {
+    // It counts as a victim, so that the leader's success can still overrule it.
     Outcome early = about(seat, Kind::worker, exit_status::failure, "exited with status 0 before the work was done");
-    early.follow_on = true;
+    early.is_victim = true;
     suspect(early);
-  } else if (policy_.leader_decides && seat.replica().is_leader() && (!verdict_ || verdict_->follow_on)) {
+  } else if (policy_.leader_decides && seat.replica().is_leader() && (!verdict_ || verdict_->is_victim)) {
+    log_.debug("leader: its own workers have succeeded, and they decide the stage");
     verdict_ = Outcome{};
     deadline_ = now_ + wait_for_servers;
   }
 }
 
+// Blame. When one rank dies, its peers fail moments later, and their reports may well arrive first. So a failure only
+// becomes the verdict, which stands unless something better comes by the deadline:
+//
+//   a victim's ("connection reset")    waits the whole time for a failure that is not a victim's
+//   any other worker's                 waits for a roll call, since a replica that was just killed is the real cause
+//
+// Say that rank 3 runs out of memory. Rank 0 reports a reset connection, and becomes the verdict. Rank 3's report
+// replaces it, every replica answers the roll call, and the round ends naming rank 3.
 void Coordinator::suspect(const Outcome& outcome) {
   if (verdict_ && !verdict_->failed()) {
     broadcast(Notice{outcome.summary + ", but the leader's work was done already"});
-    return conclude({});
+    conclude({});
+    return;
   }
-  if (verdict_ && (outcome.follow_on || !verdict_->follow_on)) return;
+  const bool is_better = !verdict_ || (verdict_->is_victim && !outcome.is_victim);
+  if (!is_better) return;
+  log_.debug("leader: ", outcome.is_victim ? "waiting for a better cause than: " : "calling the roll before blaming: ",
+             outcome.summary);
   verdict_ = outcome;
   deadline_ = now_ + wait_for_culprit;
-  if (outcome.follow_on) return;
-  // A roll call: if a replica has just been killed, that is the cause, whatever its peers' workers say.
-  unanswered_ = 0;
-  ++roll_call_;
-  for (const auto& [replica, seat] : seating_.all()) {
-    if (!seating_.awaits(replica)) continue;
-    links_.send(seat.link, Ping{roll_call_});
-    ++unanswered_;
-  }
+  if (!outcome.is_victim) call_the_roll();
 }
 
-void Coordinator::conclude(const Outcome& outcome) {
-  if (!outcome.failed() && round_.stage + 1 < seating_.terms().stages) {
+void Coordinator::call_the_roll() {
+  std::vector<LinkId> awaited;
+  for (const auto& [replica, seat] : seating_.all()) {
+    if (seating_.awaits(replica)) awaited.push_back(seat.link);
+  }
+  ++roll_call_;
+  unanswered_ = static_cast<int>(awaited.size());
+  send(awaited, Ping{roll_call_});
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): it may be a copy of the verdict, which this resets
+void Coordinator::conclude(Outcome outcome) {
+  const bool has_next_stage = round_.stage + 1 < seating_.terms().stages;
+  const bool restart_may_help = outcome.failed() && outcome.kind != Kind::setup && !outcome.permanent;
+  if (!outcome.failed() && has_next_stage) {
     gather_again(outcome, {round_.attempt, round_.stage + 1});
-  } else if (outcome.failed() && outcome.kind != Kind::setup && !outcome.permanent &&
-             restarts_ < policy_.max_restarts) {
+  } else if (restart_may_help && restarts_ < policy_.max_restarts) {
     ++restarts_;
+    log_.debug("leader: using restart ", restarts_, " of ", policy_.max_restarts);
     gather_again(outcome, {round_.attempt + 1, 0});
   } else {
     end(outcome);
   }
 }
 
-// Without using up a restart. Between two attempts there is none to end.
+// This uses up no restart. Between two attempts there is none to end.
 void Coordinator::end_attempt(const Outcome& cause) {
   if (phase_ == Phase::running || round_.stage > 0) gather_again(cause, {round_.attempt + 1, 0});
 }
 
 void Coordinator::gather_again(const Outcome& cause, Round next) {
+  log_.debug("leader: gathering for ", next.text(), " after ", cause.text());
   if (phase_ == Phase::running) broadcast(Stop{cause});
   phase_ = Phase::gathering;
   round_ = next;
   verdict_.reset();
-  ++roll_call_;
-  patience_ = policy_.join_timeout;
+  ++roll_call_;  // Late answers to the last one no longer count.
+  join_timeout_ = policy_.join_timeout;
   // Only a signalled replica and its peers' workers may take the whole grace period to go.
-  deadline_ = now_ + patience_ + (cause.kind == Kind::lost ? 0s : policy_.grace);
+  const Duration time_to_stop = cause.kind == Kind::lost ? 0s : policy_.grace;
+  deadline_ = now_ + join_timeout_ + time_to_stop;
   next_notice_ = now_ + first_notice;
 }
 
+// A job ends in two steps, because on some platforms the first replica to exit gets the others killed. End has every
+// replica stop its workers, report and flush. Only when all have said Done does Release let them exit.
 void Coordinator::end(const Outcome& outcome) {
+  log_.debug("leader: ending the job with ", outcome.text());
   phase_ = Phase::ending;
   outcome_ = outcome;
   deadline_ = now_ + policy_.grace + wait_for_flush;
@@ -310,29 +392,45 @@ void Coordinator::end(const Outcome& outcome) {
 }
 
 void Coordinator::release() {
+  log_.debug("leader: releasing the others; ", unfinished_, " have not said Done");
   phase_ = Phase::releasing;
   deadline_ = now_ + wait_for_exits;
+  std::vector<LinkId> others;
   for (const auto& [replica, seat] : seating_.all()) {
-    if (!replica.is_leader()) links_.send(seat.link, Release{});
+    if (!replica.is_leader()) others.push_back(seat.link);
   }
+  send(others, Release{});
 }
 
+// Takes every step that the last event has made possible.
 void Coordinator::advance() {
   if (phase_ == Phase::gathering && seating_.all_idle()) start();
-  if (const auto deserter = phase_ == Phase::running ? gathers_.deserter() : std::nullopt; deserter && !verdict_) {
-    conclude(about(*seating_.find(Replica{Role::trainer, *deserter}), Kind::worker, exit_status::failure,
-                   "has finished, but other ranks still wait for it; every rank must call MPI_Init and MPI_Finalize"));
+  if (phase_ == Phase::running && !verdict_) {
+    if (const auto deserter = gathers_.deserter()) {
+      conclude(
+          about(*seating_.find(Replica{Role::trainer, *deserter}), Kind::worker, exit_status::failure,
+                "has finished, but other ranks still wait for it; every rank must call MPI_Init and MPI_Finalize"));
+    }
   }
   if (phase_ == Phase::ending && (unfinished_ == 0 || now_ >= deadline_)) release();
   // The leader goes last, since on some platforms its exit ends the others.
   if (phase_ == Phase::releasing && (seating_.all().size() <= 1 || now_ >= deadline_)) {
     phase_ = Phase::over;
-    if (const Seat* own = seating_.find(the_leader)) links_.send(own->link, Release{});
+    if (const Seat* own = seating_.find(the_leader)) send({own->link}, Release{});
   }
 }
 
+void Coordinator::send(const std::vector<LinkId>& links, const Message& message) {
+  if (links.empty()) return;
+  if (log_.shows(Log::Level::debug) && !is_heartbeat(message))
+    log_.debug("leader: ", describe(message), " to ", count_of(std::ssize(links), "replica"));
+  links_.send(links, message);
+}
+
 void Coordinator::broadcast(const Message& message) {
-  for (const auto& [replica, seat] : seating_.all()) links_.send(seat.link, message);
+  std::vector<LinkId> everyone;
+  for (const auto& [replica, seat] : seating_.all()) everyone.push_back(seat.link);
+  send(everyone, message);
 }
 
 }  // namespace muster

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/log.hpp"
 #include "rendezvous/gathers.hpp"
 #include "rendezvous/seating.hpp"
 
@@ -17,11 +18,12 @@ class Coordinator {
   class Links {
    public:
     virtual ~Links() = default;
-    virtual void send(LinkId link, const Message& message) = 0;
+    /// One call for all who get the message, so that it is encoded once. A roster grows with the job.
+    virtual void send(const std::vector<LinkId>& links, const Message& message) = 0;
     virtual void close(LinkId link) = 0;
   };
 
-  Coordinator(Links& links, const Terms& terms, const Policy& policy);
+  Coordinator(Links& links, const Terms& terms, const Policy& policy, const Log& log);
 
   void received(LinkId link, const Message& message);
   void closed(LinkId link, const std::string& reason);
@@ -30,7 +32,11 @@ class Coordinator {
  private:
   enum class Phase : std::uint8_t { gathering, running, ending, releasing, over };
 
+  void check_phase();
   void admit(LinkId link, const message::Hello& hello);
+  void challenge_holder(Seat& holder, LinkId link, const message::Hello& hello);
+  void seat_replica(LinkId link, const message::Hello& hello);
+  void learn_from(const message::Hello& hello);
   void refuse(LinkId link, const std::string& reason);
   void lose(Replica replica, const std::string& reason);
   void check_seats();
@@ -48,33 +54,36 @@ class Coordinator {
   void start();
   void finish(Seat& seat);
   void suspect(const Outcome& outcome);
-  void conclude(const Outcome& outcome);
+  void call_the_roll();
+  void conclude(Outcome outcome);
   void end_attempt(const Outcome& cause);
   void gather_again(const Outcome& cause, Round next);
   void end(const Outcome& outcome);
   void release();
   void advance();
+  void send(const std::vector<LinkId>& links, const Message& message);
   void broadcast(const Message& message);
   [[nodiscard]] bool in_round(Round round) const { return phase_ == Phase::running && round == round_; }
 
   Links& links_;
   Policy policy_;
+  const Log& log_;
   Seating seating_;
   Gathers gathers_;
   Phase phase_ = Phase::gathering;
   Round round_;  // the one that runs, or that is being gathered for
   int restarts_ = 0;
   std::shared_ptr<const Roster> roster_;  // null until the first start
-  int unfinished_ = 0;
+  int unfinished_ = 0;                    // the replicas that the round, or the job's end, still waits for
   std::optional<Outcome> verdict_;  // while running: how the round ends at deadline_, unless something better comes
   Outcome outcome_;                 // once ending
 
   std::uint64_t roll_call_ = std::uint64_t{1} << 63U;  // a ping's token, clear of the link ids that rivals use
-  int unanswered_ = 0;
+  int unanswered_ = 0;                                 // of the roll call
 
   Time now_{};
-  Time deadline_;  // of the phase
-  Duration patience_;
+  Time deadline_;          // of the phase
+  Duration join_timeout_;  // the shortest of the replicas' own, for messages
   Time next_notice_;
   Time next_ping_{};
   Time last_activity_{};

@@ -39,16 +39,31 @@ class FollowerTransport final : public Transport {
 
   void dial_leader() {
     pending_ = dial(loop_, leader_, dial_timeout, [this](Fd socket, const std::string& reason) {
-      if (!socket) return retry(reason);
-      step_ = Step::challenge;
-      own_address_ = local_address(socket);
-      pending_ =
-          loop_.after(handshake_timeout, [this] { retry("something listens there, but it does not greet as Muster"); });
-      participant_->unreachable("something listens there, but it has not greeted as Muster");
-      stream_ = std::make_unique<Stream>(
-          loop_, std::move(socket), [this](std::string_view& received) { consume(received); },
-          [this](const std::string& why) { step_ == Step::open ? participant_->disconnected(why) : retry(why); });
+      if (socket) {
+        await_challenge(std::move(socket));
+      } else {
+        retry(reason);
+      }
     });
+  }
+
+  void await_challenge(Fd socket) {
+    step_ = Step::challenge;
+    own_address_ = local_address(socket);
+    pending_ =
+        loop_.after(handshake_timeout, [this] { retry("something listens there, but it does not greet as Muster"); });
+    participant_->unreachable("something listens there, but it has not greeted as Muster");
+    stream_ = std::make_unique<Stream>(
+        loop_, std::move(socket), [this](std::string_view& received) { consume(received); },
+        [this](const std::string& reason) { closed(reason); });
+  }
+
+  void closed(const std::string& reason) {
+    if (step_ == Step::open) {
+      participant_->disconnected(reason);
+    } else {
+      retry(reason);
+    }
   }
 
   void retry(const std::string& reason) {
@@ -66,30 +81,46 @@ class FollowerTransport final : public Transport {
   void consume(std::string_view& received) {
     const auto bytes = wire::unframe(received, step_ == Step::open ? largest_message : handshake::largest_message);
     if (!bytes) return;
-    if (step_ == Step::open) return participant_->received(wire::decode<Message>(*bytes));
-    if (step_ == Step::challenge) {
-      if (const std::string mismatch = handshake::version_mismatch(*bytes); !mismatch.empty()) return refuse(mismatch);
-      challenge_ = wire::decode<handshake::Challenge>(*bytes);
-      response_ = handshake::respond(token_, challenge_);
-      step_ = Step::verdict;
-      return stream_->send(wire::frame(response_));
+    if (step_ == Step::open) {
+      participant_->received(wire::decode<Message>(*bytes));
+    } else if (step_ == Step::challenge) {
+      answer_challenge(*bytes);
+    } else {
+      check_verdict(wire::decode<handshake::Verdict>(*bytes));
     }
-    if (!handshake::trusts(token_, challenge_, response_, wire::decode<handshake::Verdict>(*bytes))) {
-      return refuse(
+  }
+
+  void answer_challenge(std::string_view bytes) {
+    if (const std::string mismatch = handshake::version_mismatch(bytes); !mismatch.empty()) {
+      refuse(mismatch);
+      return;
+    }
+    challenge_ = wire::decode<handshake::Challenge>(bytes);
+    response_ = handshake::respond(token_, challenge_);
+    step_ = Step::verdict;
+    stream_->send(wire::frame(response_));
+  }
+
+  void check_verdict(const handshake::Verdict& verdict) {
+    const Endpoint real{challenge_.address, leader_.port};
+    if (!handshake::trusts(token_, challenge_, response_, verdict)) {
+      refuse(
           cat(handshake::token_variable, " differs between it and this replica; give all replicas the same, or none"));
+    } else if (real.host == leader_.host || is_loopback(real.host)) {
+      open();
+    } else {
+      probe_real_address(real);
     }
-    probe_real_address();
   }
 
   // The advertised name may be a service that forwards only a few ports. Frameworks will use the address behind it.
-  void probe_real_address() {
-    const Endpoint real{challenge_.address, leader_.port};
-    if (real.host == leader_.host || is_loopback(real.host)) return open();
+  void probe_real_address(const Endpoint& real) {
     step_ = Step::probe;
     pending_ = dial(loop_, real, handshake_timeout / 2, [this, real](Fd socket, const std::string& reason) {
-      if (!socket)
-        return retry(
-            cat("it answers, but its own address ", real.host, ", which the workers need, does not: ", reason));
+      if (!socket) {
+        retry(cat("it answers, but its own address ", real.host, ", which the workers need, does not: ", reason));
+        return;
+      }
       own_address_ = local_address(socket);
       open();
     });

@@ -7,7 +7,8 @@ std::optional<Gathers::Parts> Gathers::add(int trainer, const message::Contribut
   Pending& gather = entry->second;
   if (first) gather.parties.insert(contribution.parties.begin(), contribution.parties.end());
   gather.parts[trainer] = contribution.bytes;
-  if (std::ssize(gather.parts) < (gather.parties.empty() ? trainers_ : std::ssize(gather.parties))) return std::nullopt;
+  const auto expected = gather.parties.empty() ? trainers_ : std::ssize(gather.parties);
+  if (std::ssize(gather.parts) < expected) return std::nullopt;
   return std::move(pending_.extract(entry).mapped().parts);
 }
 

@@ -16,11 +16,11 @@ constexpr std::size_t largest_hello = 65536;
 class LeaderTransport final : public Transport, Coordinator::Links {
  public:
   LeaderTransport(EventLoop& loop, const std::optional<Endpoint>& advertised, std::string token, const Terms& terms,
-                  const Policy& policy)
+                  const Policy& policy, const Log& log)
       : loop_(loop),
         token_(std::move(token)),
         most_strangers_(spare_strangers + terms.trainers + terms.servers),
-        coordinator_(*this, terms, policy) {
+        coordinator_(*this, terms, policy, log) {
     if (!advertised) return;
     listener_ = listen_tcp(loop, *advertised);
     accepting_ = accept_all(loop, listener_, [this](Fd socket) { greet(std::move(socket)); });
@@ -49,11 +49,15 @@ class LeaderTransport final : public Transport, Coordinator::Links {
     bool trusted = false;
   };
 
-  void send(LinkId link, const Message& message) override {
-    if (link == own_link) {
-      loop_.post([this, message] { participant_->received(message); });
-    } else if (const auto found = connections_.find(link); found != connections_.end()) {
-      found->second.stream->send(wire::frame(message));
+  void send(const std::vector<LinkId>& links, const Message& message) override {
+    std::string frame;
+    for (const LinkId link : links) {
+      if (link == own_link) {
+        loop_.post([this, message] { participant_->received(message); });
+      } else if (const auto found = connections_.find(link); found != connections_.end()) {
+        if (frame.empty()) frame = wire::frame(message);
+        found->second.stream->send(frame);
+      }
     }
   }
 
@@ -78,24 +82,35 @@ class LeaderTransport final : public Transport, Coordinator::Links {
     connection.stream->send(wire::frame(connection.challenge));
   }
 
+  // The less is known of the sender, the less it may make us hold.
+  [[nodiscard]] std::size_t message_limit(LinkId link) const {
+    if (!connections_.at(link).trusted) return handshake::largest_message;
+    return strangers_.contains(link) ? largest_hello : largest_message;
+  }
+
   void consume(LinkId link, std::string_view& received) {
-    Connection& connection = connections_.at(link);
-    const std::size_t trusted_limit = strangers_.contains(link) ? largest_hello : largest_message;
-    const auto bytes = wire::unframe(received, connection.trusted ? trusted_limit : handshake::largest_message);
+    const auto bytes = wire::unframe(received, message_limit(link));
     if (!bytes) return;
-    if (connection.trusted) {
-      const auto message = wire::decode<Message>(*bytes);
-      if (std::holds_alternative<message::Hello>(message)) strangers_.erase(link);
-      return coordinator_.received(link, message);
+    if (!connections_.at(link).trusted) {
+      judge_response(link, wire::decode<handshake::Response>(*bytes));
+      return;
     }
-    const auto verdict = handshake::judge(token_, connection.challenge, wire::decode<handshake::Response>(*bytes));
+    const auto message = wire::decode<Message>(*bytes);
+    if (std::holds_alternative<message::Hello>(message)) strangers_.erase(link);
+    coordinator_.received(link, message);
+  }
+
+  void judge_response(LinkId link, const handshake::Response& response) {
+    Connection& connection = connections_.at(link);
+    const handshake::Verdict verdict = handshake::judge(token_, connection.challenge, response);
     connection.trusted = verdict.accepted;
     connection.stream->send(wire::frame(verdict));
     if (verdict.accepted) return;
     close(link);
-    // Once, so that a stranger cannot flood the log.
-    if (!std::exchange(told_of_token_, true))
-      send(own_link, message::Notice{cat("refused a replica: its ", handshake::token_variable, " differs")});
+    // This is told only once, so that a stranger cannot flood the log.
+    if (!told_of_token_)
+      send({own_link}, message::Notice{cat("refused a replica: its ", handshake::token_variable, " differs")});
+    told_of_token_ = true;
   }
 
   EventLoop& loop_;
@@ -115,8 +130,9 @@ class LeaderTransport final : public Transport, Coordinator::Links {
 }  // namespace
 
 std::unique_ptr<Transport> make_leader_transport(EventLoop& loop, const std::optional<Endpoint>& advertised,
-                                                 const std::string& token, const Terms& terms, const Policy& policy) {
-  return std::make_unique<LeaderTransport>(loop, advertised, token, terms, policy);
+                                                 const std::string& token, const Terms& terms, const Policy& policy,
+                                                 const Log& log) {
+  return std::make_unique<LeaderTransport>(loop, advertised, token, terms, policy, log);
 }
 
 }  // namespace muster

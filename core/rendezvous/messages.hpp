@@ -16,10 +16,14 @@ struct Terms {
   int servers = 0;  // the parameter servers to wait for
   int stages = 1;
   std::string framework;
+  int framework_ports = 0;  // what each replica offers, besides a port for each worker
+
+  [[nodiscard]] int ports_needed(const Offer& offer) const { return framework_ports + offer.workers; }
 
   bool operator==(const Terms&) const = default;
   static auto fields(auto& self) {
-    return std::tie(self.job_id, self.trial, self.trainers, self.servers, self.stages, self.framework);
+    return std::tie(self.job_id, self.trial, self.trainers, self.servers, self.stages, self.framework,
+                    self.framework_ports);
   }
 };
 
@@ -55,18 +59,18 @@ struct Software {
 
 struct Hello {
   Terms terms;
-  Member member;
+  Offer offer;
   std::string host;
   std::string leader_address;     // the leader's end of this connection
   std::uint64_t incarnation = 0;  // random for each process
   int next_attempt = 0;           // the last one seen, plus one
   int restarts = 0;
-  Duration patience{};  // what is left of its --join-timeout
+  Duration time_to_join{};  // what is left of its --join-timeout
   std::vector<Software> software;
 
   static auto fields(auto& self) {
-    return std::tie(self.terms, self.member, self.host, self.leader_address, self.incarnation, self.next_attempt,
-                    self.restarts, self.patience, self.software);
+    return std::tie(self.terms, self.offer, self.host, self.leader_address, self.incarnation, self.next_attempt,
+                    self.restarts, self.time_to_join, self.software);
   }
 };
 
@@ -115,7 +119,8 @@ struct Refused {
 
 struct Notice {
   std::string text;
-  static auto fields(auto& self) { return std::tie(self.text); }
+  bool is_warning = false;
+  static auto fields(auto& self) { return std::tie(self.text, self.is_warning); }
 };
 
 struct Start {
@@ -126,7 +131,7 @@ struct Start {
 struct Gathered {
   Round round;
   std::string key;
-  std::shared_ptr<const Strings> parts;  // by trainer index
+  std::shared_ptr<const Strings> parts;  // in the roster's order
   static auto fields(auto& self) { return std::tie(self.round, self.key, self.parts); }
 };
 
@@ -147,6 +152,7 @@ struct Release {};
 
 // Either way.
 
+/// With a token of 0 it is a heartbeat. The leader uses other tokens to learn that a replica is alive right now.
 struct Ping {
   std::uint64_t token = 0;
   static auto fields(auto& self) { return std::tie(self.token); }
@@ -163,5 +169,11 @@ using Any = std::variant<Hello, Idle, Result, Leaving, Contribute, Active, Done,
 }  // namespace message
 
 using Message = message::Any;
+
+/// A line for the debug log, such as "Start(attempt 0, stage 1, 8 workers)". It holds none of the workers' data.
+std::string describe(const Message& message);
+
+/// Whether it only shows that the sender is alive. These come every second, and are left out of the debug log.
+bool is_heartbeat(const Message& message);
 
 }  // namespace muster

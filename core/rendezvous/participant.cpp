@@ -14,12 +14,14 @@ Outcome about_leader(Kind kind, std::string summary) {
 
 }  // namespace
 
-Participant::Participant(Link& link, Host& host, message::Hello hello, const Policy& policy, std::string leader_name)
+Participant::Participant(Link& link, Host& host, message::Hello hello, const Policy& policy, std::string leader_name,
+                         const Log& log)
     : link_(link),
       host_(host),
       hello_(std::move(hello)),
       policy_(policy),
       leader_name_(std::move(leader_name)),
+      log_(log),
       next_notice_(first_notice),
       join_deadline_(policy.join_timeout) {}
 
@@ -27,20 +29,29 @@ void Participant::connected(const std::string& own_address, const std::string& l
   if (outcome_) return;
   connected_ = true;
   heard_ = now_;
-  hello_.member.address = own_address;
+  hello_.offer.address = own_address;
   hello_.leader_address = leader_address;
-  hello_.patience = join_deadline_ - now_;
-  link_.send(hello_);
+  hello_.time_to_join = join_deadline_ - now_;
+  send(hello_);
 }
 
 void Participant::disconnected(const std::string& reason) {
-  const bool was_seated = std::exchange(seated_, false);
+  const bool was_in_a_round = seated_ && round_;
+  seated_ = false;
   connected_ = false;
   last_obstacle_ = reason;
-  const Outcome lost = about_leader(Kind::lost, cat(leader_name_, " was lost: ", reason));
-  if (outcome_ || signal_) return give_up(outcome_ ? *outcome_ : *signal_);
-  if (was_seated && round_ && !policy_.replicas_return) return give_up(lost);
-  if (was_seated && round_) {
+  log_.debug("the connection to the leader has ended: ", reason);
+  if (outcome_ || signal_) {
+    give_up(outcome_ ? *outcome_ : *signal_);
+    return;
+  }
+  if (was_in_a_round) {
+    const Outcome lost = about_leader(Kind::lost, cat(leader_name_, " was lost: ", reason));
+    if (!policy_.replicas_return) {
+      give_up(lost);
+      return;
+    }
+    // The platform will start the leader again.
     join_deadline_ = now_ + policy_.join_timeout;
     next_notice_ = now_ + first_notice;
     stop_work(lost);
@@ -48,9 +59,15 @@ void Participant::disconnected(const std::string& reason) {
   link_.redial();
 }
 
+void Participant::send(const Message& message) {
+  if (log_.shows(Log::Level::debug) && !is_heartbeat(message)) log_.debug("sending ", describe(message));
+  link_.send(message);
+}
+
 void Participant::received(const Message& message) {
   if (!connected_) return;
   heard_ = now_;
+  if (log_.shows(Log::Level::debug) && !is_heartbeat(message)) log_.debug("received ", describe(message));
   std::visit([this](const auto& content) { handle(content); }, message);
   advance();
 }
@@ -60,11 +77,15 @@ void Participant::tick(Time now) {
   if (connected_ && !released_ && !is_leader() && now - heard_ > policy_.peer_timeout) {
     disconnected(cat("no heartbeat for ", duration_text(policy_.peer_timeout), " (--peer-timeout)"));
   }
-  if (!seated_) return wait_for_leader();
-  if (std::exchange(active_, false)) link_.send(message::Active{});
+  if (!seated_) {
+    wait_for_leader();
+    return;
+  }
+  if (active_) send(message::Active{});
+  active_ = false;
   if (now >= next_ping_) {
     next_ping_ = now + policy_.heartbeat();
-    link_.send(message::Ping{});
+    send(message::Ping{});
   }
 }
 
@@ -76,8 +97,9 @@ void Participant::wait_for_leader() {
                                         duration_text(policy_.join_timeout), " (--join-timeout): ", last_obstacle_)));
   } else if (now_ >= next_notice_) {
     next_notice_ = now_ + notice_interval;
-    host_.notice(cat("waiting for ", leader_name_, " (", last_obstacle_, "); ",
-                     duration_text((join_deadline_ - now_) / 1s * 1s), " left"));
+    const auto left = std::chrono::floor<std::chrono::seconds>(join_deadline_ - now_);
+    host_.notice(Log::Level::info,
+                 cat("waiting for ", leader_name_, " (", last_obstacle_, "); ", duration_text(left), " left"));
   }
 }
 
@@ -89,18 +111,21 @@ void Participant::give_up(const Outcome& outcome) {
 }
 
 void Participant::result(const Outcome& outcome) {
-  if (seated_ && round_ && work_ == Work::running) link_.send(message::Result{*round_, outcome});
+  if (seated_ && round_ && work_ == Work::running) send(message::Result{*round_, outcome});
 }
 
 void Participant::contribute(const std::string& key, std::vector<int> parties, std::string bytes) {
-  if (seated_ && round_) link_.send(message::Contribute{*round_, key, std::move(parties), std::move(bytes)});
+  if (seated_ && round_) send(message::Contribute{*round_, key, std::move(parties), std::move(bytes)});
 }
 
 void Participant::signalled(const Outcome& outcome) {
   if (signal_ || outcome_) return;
   signal_ = outcome;
-  if (!seated_) return give_up(outcome);
-  link_.send(message::Leaving{outcome});
+  if (!seated_) {
+    give_up(outcome);
+    return;
+  }
+  send(message::Leaving{outcome});
   stop_work(outcome);
 }
 
@@ -111,7 +136,7 @@ void Participant::stopped() {
 
 void Participant::reported() {
   report_ = Report::flushed;
-  if (seated_) link_.send(message::Done{});
+  if (seated_) send(message::Done{});
   advance();
 }
 
@@ -123,6 +148,10 @@ void Participant::handle(const message::Welcome& /*welcome*/) {
 void Participant::handle(const message::Refused& refused) {
   give_up(
       Outcome::of(Kind::setup, exit_status::bad_input, cat(leader_name_, " refused this replica: ", refused.reason)));
+}
+
+void Participant::handle(const message::Notice& notice) {
+  host_.notice(notice.is_warning ? Log::Level::warning : Log::Level::info, notice.text);
 }
 
 void Participant::handle(const message::Start& start) {
@@ -142,11 +171,13 @@ void Participant::handle(const message::Gathered& gathered) {
 void Participant::handle(const message::Stop& stop) {
   // One that has said Idle and was not started still holds its ports, but the leader has forgotten them.
   owes_idle_ = true;
-  if (stop.cause.failed() && !signal_) host_.notice(stop.cause.summary + "; stopping this attempt to start another");
+  if (stop.cause.failed() && !signal_)
+    host_.notice(Log::Level::info, stop.cause.summary + "; stopping this attempt to start another");
   stop_work(stop.cause);
 }
 
 void Participant::handle(const message::End& end) {
+  // A replica that was signalled says so, even if the others went on to succeed.
   if (!outcome_) outcome_ = signal_ && !end.outcome.failed() ? *signal_ : end.outcome;
   stop_work(end.outcome);
 }
@@ -165,9 +196,9 @@ void Participant::stop_work(const Outcome& cause) {
 void Participant::advance() {
   if (work_ != Work::none) return;
   if (!outcome_) {
-    if (seated_ && !signal_ && std::exchange(owes_idle_, false)) {
-      link_.send(message::Idle{host_.reserve_ports(hello_.member.ports_needed())});
-    }
+    if (!seated_ || signal_ || !owes_idle_) return;
+    owes_idle_ = false;
+    send(message::Idle{host_.reserve_ports(hello_.terms.ports_needed(hello_.offer))});
   } else if (report_ == Report::none) {
     report_ = Report::flushing;
     host_.report(*outcome_);

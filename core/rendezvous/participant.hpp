@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/log.hpp"
 #include "rendezvous/messages.hpp"
 
 namespace muster {
@@ -27,10 +28,11 @@ class Participant {
     /// Reports the job's outcome and flushes, then calls reported().
     virtual void report(const Outcome& outcome) = 0;
     virtual void exit(const Outcome& outcome) = 0;
-    virtual void notice(const std::string& text) = 0;
+    virtual void notice(Log::Level level, const std::string& text) = 0;
   };
 
-  Participant(Link& link, Host& host, message::Hello hello, const Policy& policy, std::string leader_name);
+  Participant(Link& link, Host& host, message::Hello hello, const Policy& policy, std::string leader_name,
+              const Log& log);
 
   // From the transport.
   void connected(const std::string& own_address, const std::string& leader_address);
@@ -55,31 +57,33 @@ class Participant {
 
   void handle(const message::Welcome& welcome);
   void handle(const message::Refused& refused);
-  void handle(const message::Notice& notice) { host_.notice(notice.text); }
+  void handle(const message::Notice& notice);
   void handle(const message::Start& start);
   void handle(const message::Gathered& gathered);
   void handle(const message::Stop& stop);
   void handle(const message::End& end);
   void handle(const message::Release& release);
-  void handle(const message::Ping& ping) { link_.send(message::Pong{ping.token}); }
+  void handle(const message::Ping& ping) { send(message::Pong{ping.token}); }
   void handle(const auto& /*nothing_to_do*/) {}
 
+  void send(const Message& message);
   void wait_for_leader();
   void stop_work(const Outcome& cause);
   void advance();
-  [[nodiscard]] bool is_leader() const { return hello_.member.replica.is_leader(); }
+  [[nodiscard]] bool is_leader() const { return hello_.offer.replica.is_leader(); }
 
   Link& link_;
   Host& host_;
   message::Hello hello_;
   Policy policy_;
   std::string leader_name_;
+  const Log& log_;
 
   bool connected_ = false;
-  bool seated_ = false;
-  bool owes_idle_ = false;
-  bool released_ = false;
-  bool active_ = false;
+  bool seated_ = false;     // The leader has welcomed it.
+  bool owes_idle_ = false;  // It is to say Idle as soon as it has no workers.
+  bool released_ = false;   // It may exit as soon as it has reported.
+  bool active_ = false;     // Its workers have shown progress since the last tick.
   Work work_ = Work::none;
   Report report_ = Report::none;
   std::optional<Round> round_;

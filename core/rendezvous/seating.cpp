@@ -15,32 +15,49 @@ std::string shape(const Terms& terms) {
 
 bool within(int value, int count) { return value >= 0 && value < count; }
 
+bool is_plausible(const message::Hello& hello) {
+  constexpr int far_too_many = 1 << 24;
+  const Offer& offer = hello.offer;
+  const int replicas = offer.replica.is_trainer() ? hello.terms.trainers : max_replicas;
+  const bool has_identity = offer.replica.role <= Role::evaluator && within(offer.replica.index, replicas);
+  const bool has_workers = offer.workers > 0 && offer.workers <= max_workers_per_replica;
+  const bool has_history = within(hello.next_attempt, far_too_many) && within(hello.restarts, far_too_many);
+  return has_identity && has_workers && within(offer.gpus, max_workers_per_replica) && has_history;
+}
+
+// Every trainer is there, so a gap means that the replicas' environments contradict each other.
+void refuse_empty_nodes(const std::vector<Offer>& offers) {
+  std::map<int, Replica> first_on_node;
+  for (const Offer& offer : offers) {
+    if (offer.replica.is_trainer()) first_on_node.try_emplace(offer.node, offer.replica);
+  }
+  int expected = 0;
+  for (const auto& [node, replica] : first_on_node) {
+    if (node != expected)
+      throw input_error(replica.name(), " is on node ", node, ", but no trainer is on node ", expected);
+    ++expected;
+  }
+}
+
 }  // namespace
 
 std::string Seating::stranger(const message::Hello& hello) const {
   if (hello.terms.job_id != terms_.job_id || hello.terms.trial != terms_.trial) {
     return cat("it belongs to ", job_name(hello.terms), ", but the leader runs ", job_name(terms_));
   }
-  constexpr int far_too_many = 1 << 24;
-  const Member& member = hello.member;
-  const bool sane = member.replica.role <= Role::evaluator &&
-                    within(member.replica.index, member.replica.is_trainer() ? hello.terms.trainers : max_replicas) &&
-                    member.workers > 0 && member.workers <= max_workers_per_replica &&
-                    within(member.gpus, max_workers_per_replica) && within(hello.next_attempt, far_too_many) &&
-                    within(hello.restarts, far_too_many);
-  return sane ? "" : "its greeting makes no sense";
+  return is_plausible(hello) ? "" : "its greeting makes no sense";
 }
 
 std::string Seating::disagreement(const message::Hello& hello) const {
   if (hello.terms == terms_) return "";
-  return cat(hello.member.replica.name(), " on ", hello.host, " expects ", shape(hello.terms), ", but the leader has ",
+  return cat(hello.offer.replica.name(), " on ", hello.host, " expects ", shape(hello.terms), ", but the leader has ",
              shape(terms_));
 }
 
-Seat& Seating::take(LinkId link, message::Hello hello, Time now) {
-  const Replica replica = hello.member.replica;
+void Seating::take(LinkId link, message::Hello hello, Time now) {
+  const Replica replica = hello.offer.replica;
   by_link_[link] = replica;
-  return seats_[replica] = Seat{.link = link, .hello = std::move(hello), .heard = now, .rival = {}};
+  seats_[replica] = Seat{.link = link, .hello = std::move(hello), .heard = now, .rival = {}};
 }
 
 Seat Seating::vacate(Replica replica) {
@@ -66,39 +83,47 @@ void Seating::set_idle(Seat& seat, bool idle) {
 }
 
 std::string Seating::missing() const {
-  constexpr int most_named = 16;
+  constexpr std::size_t most_named = 16;
   Strings names;
-  int count = 0;
   for (const auto& [role, expected] :
        {std::pair{Role::trainer, terms_.trainers}, std::pair{Role::ps, terms_.servers}}) {
     for (Replica replica{role, 0}; replica.index < expected; ++replica.index) {
       const auto seat = seats_.find(replica);
-      const bool absent = seat == seats_.end();
-      if ((absent || !seat->second.idle) && ++count <= most_named)
-        names.push_back(replica.name() + (absent ? "" : " (stopping its workers)"));
+      if (seat == seats_.end()) {
+        names.push_back(replica.name());
+      } else if (!seat->second.idle) {
+        names.push_back(replica.name() + " (stopping its workers)");
+      }
     }
   }
-  return cat(join(names, ", "), count > most_named ? cat(" and ", count - most_named, " more") : "");
+  if (names.size() <= most_named) return join(names, ", ");
+  const std::size_t unnamed = names.size() - most_named;
+  names.resize(most_named);
+  return cat(join(names, ", "), " and ", unnamed, " more");
+}
+
+// The leader does not know which of its addresses its peers can reach, but each of them tells which it dialled.
+std::string Seating::leader_address() const {
+  std::string address = "127.0.0.1";
+  for (const auto& [replica, seat] : seats_) {
+    if (!replica.is_leader() && is_loopback(address)) address = seat.hello.leader_address;
+  }
+  return address;
 }
 
 Roster Seating::roster() const {
-  Roster roster;
+  const std::string reached = leader_address();
+  std::vector<Offer> offers;
   for (const auto& [replica, seat] : seats_) {
-    if (awaits(replica)) (replica.is_trainer() ? roster.trainers : roster.servers).push_back(seat.hello.member);
+    if (!awaits(replica)) continue;
+    Offer offer = seat.hello.offer;
+    // A replica on the leader's node came over loopback, which would be of no use to those on other nodes.
+    const bool is_beside_leader = is_loopback(offer.address) && !is_loopback(reached);
+    if (replica.is_leader() || is_beside_leader) offer.address = reached;
+    offers.push_back(std::move(offer));
   }
-  // The leader's address is the one that its peers reached. Those beside it, who came over loopback, have it too.
-  std::string reached = "127.0.0.1";
-  for (const auto& [replica, seat] : seats_) {
-    if (!replica.is_leader() && is_loopback(reached)) reached = seat.hello.leader_address;
-  }
-  for (auto* members : {&roster.trainers, &roster.servers}) {
-    for (Member& member : *members) {
-      if (member.replica.is_leader() || (is_loopback(member.address) && !is_loopback(reached)))
-        member.address = reached;
-    }
-  }
-  assign_ranks(roster);
-  return roster;
+  refuse_empty_nodes(offers);
+  return make_roster(std::move(offers));
 }
 
 }  // namespace muster

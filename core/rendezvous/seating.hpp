@@ -23,7 +23,7 @@ struct Seat {
   bool finished = false;  // with this round, or once the job is ending, with the job
   std::optional<Rival> rival;
 
-  [[nodiscard]] Replica replica() const { return hello.member.replica; }
+  [[nodiscard]] Replica replica() const { return hello.offer.replica; }
   /// Such as "trainer 1 on gpu-7".
   [[nodiscard]] std::string name() const { return cat(replica().name(), " on ", hello.host); }
 };
@@ -42,7 +42,7 @@ class Seating {
   /// How this replica of the job contradicts the leader, or "".
   [[nodiscard]] std::string disagreement(const message::Hello& hello) const;
 
-  Seat& take(LinkId link, message::Hello hello, Time now);
+  void take(LinkId link, message::Hello hello, Time now);
   Seat vacate(Replica replica);
   [[nodiscard]] Seat* find(Replica replica);
   [[nodiscard]] Seat* find(LinkId link);
@@ -56,6 +56,8 @@ class Seating {
   [[nodiscard]] Roster roster() const;
 
  private:
+  [[nodiscard]] std::string leader_address() const;
+
   Terms terms_;
   std::map<Replica, Seat> seats_;
   std::map<LinkId, Replica> by_link_;

@@ -19,7 +19,8 @@ class Transport : public Participant::Link {
 /// The leader's: it runs the coordinator, and with an `advertised` endpoint listens for the other replicas.
 /// Throws an input error if the port is taken.
 std::unique_ptr<Transport> make_leader_transport(EventLoop& loop, const std::optional<Endpoint>& advertised,
-                                                 const std::string& token, const Terms& terms, const Policy& policy);
+                                                 const std::string& token, const Terms& terms, const Policy& policy,
+                                                 const Log& log);
 
 /// Every other replica's: it dials until a handshake completes.
 std::unique_ptr<Transport> make_follower_transport(EventLoop& loop, const Endpoint& leader, const std::string& token);

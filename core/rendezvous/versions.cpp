@@ -11,7 +11,11 @@ VersionDifferences compare_versions(Seating& seating) {
       if (!seating.awaits(replica) || other == seat.hello.software.end() || other->version == own.version) continue;
       const std::string text = cat(seat.name(), " has ", own.name, ' ', other->version, ", but ", leader->name(),
                                    " has ", own.version, "; use one image on every node");
-      (own.must_match && other->must_match ? differences.fatal : differences.warnings.emplace_back()) = text;
+      if (own.must_match && other->must_match) {
+        differences.fatal = text;
+      } else {
+        differences.warnings.push_back(text);
+      }
       break;
     }
   }

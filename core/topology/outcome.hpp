@@ -19,13 +19,14 @@ struct Outcome {
   int node = -1;
   int rank = -1;
   Strings last_lines;
-  bool follow_on = false;  // the worker seems to have died of another's death
+  bool is_victim = false;  // the worker seems to have died of another's death
   std::string cause;       // where the error is a known one
   std::string cure;
   bool permanent = false;  // a restart would meet it again
 
   bool operator==(const Outcome&) const = default;
   [[nodiscard]] bool failed() const { return kind != Kind::success; }
+  [[nodiscard]] std::string text() const { return failed() ? cat("status ", status, ", ", summary) : "success"; }
 
   static Outcome of(Kind kind, int status, std::string summary) {
     Outcome outcome;
@@ -36,7 +37,7 @@ struct Outcome {
   }
   static auto fields(auto& self) {
     return std::tie(self.kind, self.status, self.signal, self.summary, self.replica, self.host, self.node, self.rank,
-                    self.last_lines, self.follow_on, self.cause, self.cure, self.permanent);
+                    self.last_lines, self.is_victim, self.cause, self.cure, self.permanent);
   }
 };
 

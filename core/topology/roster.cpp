@@ -3,32 +3,63 @@
 #include <numeric>
 
 namespace muster {
+namespace {
+
+Member member_of(const Offer& offer) {
+  return {.replica = offer.replica,
+          .gpus = offer.gpus,
+          .address = offer.address,
+          .ports = offer.ports,
+          .workers = offer.workers};
+}
+
+// Returns how many workers the node has.
+int place_on_node(const std::vector<Member*>& members, int node, int first_rank) {
+  int local_rank = 0;
+  for (Member* member : members) {
+    // Where the platform has started several replicas on a node, each of them stands for one worker.
+    if (members.size() > 1) member->workers = 1;
+    member->node = node;
+    member->first_rank = first_rank + local_rank;
+    member->first_local_rank = local_rank;
+    local_rank += member->workers;
+  }
+  return local_rank;
+}
+
+}  // namespace
+
+const Member* Roster::find(Replica replica) const {
+  const std::vector<Member>& members = replica.is_trainer() ? trainers : servers;
+  const auto found = std::ranges::lower_bound(members, replica, {}, &Member::replica);
+  return found != members.end() && found->replica == replica ? &*found : nullptr;
+}
 
 int Roster::first_rank_on(int node) const { return std::accumulate(node_sizes.begin(), node_sizes.begin() + node, 0); }
 
 int Roster::world_size() const { return first_rank_on(node_count()); }
 
-void assign_ranks(Roster& roster) {
-  std::map<int, std::vector<Member*>> nodes;
-  for (Member& member : roster.trainers) nodes[member.node].push_back(&member);
-
-  roster.node_sizes.clear();
-  int rank = 0;
-  for (const auto& [node, members] : nodes) {
-    if (node != roster.node_count()) {
-      throw input_error(members.front()->replica.name(), " is on node ", node, ", but no trainer is on node ",
-                        roster.node_count());
+Roster make_roster(std::vector<Offer> offers) {
+  std::ranges::sort(offers, {}, &Offer::replica);
+  Roster roster;
+  roster.trainers.reserve(offers.size());  // The pointers below must stay valid.
+  std::map<int, std::vector<Member*>> trainers_by_node;
+  for (const Offer& offer : offers) {
+    if (offer.replica.is_trainer()) {
+      roster.trainers.push_back(member_of(offer));
+      trainers_by_node[offer.node].push_back(&roster.trainers.back());
+    } else {
+      roster.servers.push_back(member_of(offer));
     }
-    int local_rank = 0;
-    for (Member* member : members) {
-      if (members.size() > 1) member->workers = 1;  // The platform has fanned out already.
-      member->first_rank = rank + local_rank;
-      member->first_local_rank = local_rank;
-      local_rank += member->workers;
-    }
-    roster.node_sizes.push_back(local_rank);
-    rank += local_rank;
   }
+
+  int next_rank = 0;
+  for (const auto& [platforms_node, members] : trainers_by_node) {
+    const int workers = place_on_node(members, roster.node_count(), next_rank);
+    roster.node_sizes.push_back(workers);
+    next_rank += workers;
+  }
+  return roster;
 }
 
 }  // namespace muster

@@ -9,33 +9,47 @@ namespace muster {
 
 constexpr int max_workers_per_replica = 1024;
 
+/// One stage of one attempt. Each has a roster and processes of its own.
 struct Round {
   int attempt = 0;
   int stage = 0;
 
   auto operator<=>(const Round&) const = default;
+  /// Stages are counted from 1 for people, and attempts as MUSTER_ATTEMPT counts them.
+  [[nodiscard]] std::string text() const { return cat("attempt ", attempt, ", stage ", stage + 1); }
   static auto fields(auto& self) { return std::tie(self.attempt, self.stage); }
 };
 
-/// Each replica offers these ports, and then one for each of its workers.
-enum class PortUse : std::uint8_t { torch_store, coordinator, status, first_worker };
-
-struct Member {
-  Replica replica;
-  int node = 0;  // trainers only, as are the two ranks
+/// What a replica brings to the rendezvous.
+struct Offer {
+  Replica replica;  // Its identity, which comes from the platform and never changes.
+  int node = 0;     // The platform's number for its node; trainers only.
   int workers = 1;
   int gpus = 0;
-  std::string address;  // the one that its peers can reach
+  std::string address;     // The one that its peers can reach.
+  std::vector<int> ports;  // Those that its framework asks for, and then one for each worker.
+
+  static auto fields(auto& self) {
+    return std::tie(self.replica, self.node, self.workers, self.gpus, self.address, self.ports);
+  }
+};
+
+/// A replica in one round's roster. Its place comes from who else is there, and not from its identity: of trainers 0
+/// and 2 with four workers each, trainer 2 is node 1, and has the ranks 4 to 7.
+struct Member {
+  Replica replica;
+  int gpus = 0;
+  std::string address;
   std::vector<int> ports;
+
+  // Its place. A parameter server has only the one worker.
+  int node = 0;
+  int workers = 1;
   int first_rank = 0;
   int first_local_rank = 0;
 
-  [[nodiscard]] int ports_needed() const { return static_cast<int>(PortUse::first_worker) + workers; }
-  [[nodiscard]] Endpoint endpoint(PortUse use, int worker = 0) const {
-    return {address, ports.at(static_cast<std::size_t>(use) + worker)};
-  }
   static auto fields(auto& self) {
-    return std::tie(self.replica, self.node, self.workers, self.gpus, self.address, self.ports, self.first_rank,
+    return std::tie(self.replica, self.gpus, self.address, self.ports, self.node, self.workers, self.first_rank,
                     self.first_local_rank);
   }
 };
@@ -43,10 +57,12 @@ struct Member {
 struct Roster {
   Round round;
   int restarts = 0;              // used so far; an attempt that ends with a lost replica uses none
-  std::vector<Member> trainers;  // by index
-  std::vector<Member> servers;   // the parameter servers that take part, by index
+  std::vector<Member> trainers;  // in the order of their identities
+  std::vector<Member> servers;   // the parameter servers that take part, likewise
   std::vector<int> node_sizes;   // workers on each node
 
+  /// Null for a replica that is not awaited, such as an evaluator.
+  [[nodiscard]] const Member* find(Replica replica) const;
   [[nodiscard]] const Member& leader() const { return trainers.front(); }
   [[nodiscard]] int node_count() const { return static_cast<int>(node_sizes.size()); }
   [[nodiscard]] int world_size() const;
@@ -60,7 +76,7 @@ struct Roster {
   }
 };
 
-/// Numbers the workers node by node, and fills in the node sizes. Throws an input error if a node has no trainer.
-void assign_ranks(Roster& roster);
+/// Gives each replica its place. Nodes are numbered without gaps, and workers node by node.
+Roster make_roster(std::vector<Offer> offers);
 
 }  // namespace muster

@@ -12,8 +12,8 @@
 #include "arithmetic.hpp"
 #include "cpu/loops.hpp"
 #include "cpu/mpi_collectives.hpp"
+#include "failure.hpp"
 #include "make_table.hpp"
-#include "muster/error.hpp"
 
 namespace muster::backend::cpu {
 namespace {
@@ -56,7 +56,7 @@ class CpuBackend : public MpiCollectives {
  public:
   explicit CpuBackend(const Options& options)
       : MpiCollectives(options),
-        description_(cat(instruction_set(), ", ", options.threads, options.threads == 1 ? " thread" : " threads")) {
+        description_(text_of(instruction_set(), ", ", options.threads, options.threads == 1 ? " thread" : " threads")) {
     omp_set_num_threads(options.threads);
     flush_denormals_on_all_threads();
   }

@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "cpu/loops.hpp"
-#include "muster/error.hpp"
+#include "failure.hpp"
 
 namespace muster::backend::cpu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "muster/error.hpp"
+#include "failure.hpp"
 
 namespace muster::backend::cuda {
 

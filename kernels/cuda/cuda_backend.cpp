@@ -25,7 +25,7 @@ class CudaBackend : public NcclStream {
 
   void allocate(std::size_t bytes, void** memory) {
     check(cudaMalloc(memory, std::max<std::size_t>(bytes, 1)),
-          cat("allocating ", bytes >> 20U, " MiB on the GPU").c_str());
+          text_of("allocating ", bytes >> 20U, " MiB on the GPU").c_str());
     check(cudaMemsetAsync(*memory, 0, bytes, stream()), "cudaMemsetAsync");
   }
 

@@ -8,13 +8,13 @@ namespace {
 constexpr int oldest_architecture = 75;
 
 // 12020 is 12.2.
-std::string version_text(int version) { return cat(version / 1000, '.', version % 1000 / 10); }
+std::string version_text(int version) { return text_of(version / 1000, '.', version % 1000 / 10); }
 
 // The runtime's own words for this name neither version, and are the same when there is no driver at all.
-Error insufficient_driver() {
+std::runtime_error insufficient_driver() {
   int driver = 0;
   cudaDriverGetVersion(&driver);
-  const std::string built_for = cat("the backend is built for CUDA ", version_text(CUDART_VERSION));
+  const std::string built_for = text_of("the backend is built for CUDA ", version_text(CUDART_VERSION));
   if (driver == 0) return failure(built_for, ", but there is no NVIDIA driver (libcuda.so.1)");
   return failure(built_for, ", but the driver supports only CUDA ", version_text(driver));
 }
@@ -39,7 +39,7 @@ Gpu select_gpu(int local_rank) {
   if (architecture < oldest_architecture)
     throw failure(properties.name, " is sm_", architecture, "; the kernels need sm_", oldest_architecture, " or newer");
   check(cudaSetDevice(index), "cudaSetDevice");
-  return {index, architecture, cat(properties.name, ", sm_", architecture, ", GPU ", index, " of ", count)};
+  return {index, architecture, text_of(properties.name, ", sm_", architecture, ", GPU ", index, " of ", count)};
 }
 
 }  // namespace muster::backend::cuda

@@ -19,7 +19,7 @@ HostTable::~HostTable() {
 
 const float* HostTable::pin() {
   check(cudaHostRegister(memory_, bytes_, cudaHostRegisterMapped),
-        cat("pinning ", bytes_ >> 20U, " MiB for the data").c_str());
+        text_of("pinning ", bytes_ >> 20U, " MiB for the data").c_str());
   is_pinned_ = true;
   void* on_device = nullptr;
   check(cudaHostGetDevicePointer(&on_device, memory_, 0), "cudaHostGetDevicePointer");

@@ -12,7 +12,9 @@ namespace {
 
 bool is_error(ncclResult_t result) { return result != ncclSuccess && result != ncclInProgress; }
 
-std::string error_text(ncclResult_t result) { return cat(ncclGetErrorString(result), "; ", ncclGetLastError(nullptr)); }
+std::string error_text(ncclResult_t result) {
+  return text_of(ncclGetErrorString(result), "; ", ncclGetLastError(nullptr));
+}
 
 }  // namespace
 
@@ -39,7 +41,7 @@ void NcclStream::wait_for_gpu(const std::function<cudaError_t()>& query) {
   wait("waiting for the GPU", [&](ncclResult_t /*state*/) {
     const cudaError_t progress = query();
     if (progress != cudaSuccess && progress != cudaErrorNotReady)
-      fail(cat("a GPU kernel failed: ", cudaGetErrorString(progress)));
+      fail(text_of("a GPU kernel failed: ", cudaGetErrorString(progress)));
     return progress == cudaSuccess;
   });
 }
@@ -94,7 +96,7 @@ void NcclStream::broadcast(float* data, std::size_t count) {
 // Until a non-blocking call has completed, its kernel may not be on the stream yet, and no other call is allowed.
 void NcclStream::complete(ncclResult_t result, const char* what) {
   refuse_if_aborted();
-  if (is_error(result)) fail(cat(what, " failed: ", error_text(result)));
+  if (is_error(result)) fail(text_of(what, " failed: ", error_text(result)));
   wait(what, [](ncclResult_t state) { return state == ncclSuccess; });
 }
 
@@ -104,10 +106,11 @@ void NcclStream::wait(const char* what, const std::function<bool(ncclResult_t st
   for (;; std::this_thread::yield()) {
     ncclResult_t state = ncclSuccess;
     const ncclResult_t asked = communicator_ == nullptr ? ncclSuccess : ncclCommGetAsyncError(communicator_, &state);
-    if (is_error(asked) || is_error(state)) fail(cat(what, " failed: ", error_text(is_error(asked) ? asked : state)));
+    if (is_error(asked) || is_error(state))
+      fail(text_of(what, " failed: ", error_text(is_error(asked) ? asked : state)));
     if (done(state)) return;
     if (std::chrono::steady_clock::now() > deadline)
-      fail(cat(what, " did not finish within ", options_.timeout_ms / 1000, " s"));
+      fail(text_of(what, " did not finish within ", options_.timeout_ms / 1000, " s"));
   }
 }
 

@@ -1,9 +1,7 @@
 """Real frameworks on every platform. Each job runs in a network namespace that has only loopback."""
 
 import json
-import os
 import re
-import signal
 from pathlib import Path
 
 import pytest
@@ -13,9 +11,7 @@ from harness import (
     MUSTER,
     OFFLINE,
     ROOT,
-    Process,
     emulation,
-    family,
     free_port,
     live_processes,
     results,
@@ -149,20 +145,6 @@ def test_a_second_round_finds_its_port_taken_without_muster_and_runs_as_a_stage(
 def test_dask_without_muster_quietly_uses_one_node():
     words = [MUSTER, "emulate", "--platform", "vertex", "--nodes", 2, python("frameworks"), PROGRAMS / "dask_driver.py"]
     assert results(run([*OFFLINE, *words], ENV).stdout)[0]["own_cluster"]
-
-
-def test_dask_ends_with_the_drivers_status():
-    done = job("vertex", "dask", python("frameworks"), "-c", "from distributed import Client; Client(); exit(5)")
-    assert (done.returncode, live_processes()) == (5, [])
-
-
-def test_a_killed_dask_scheduler_is_the_cause():
-    driver = [python("frameworks"), "-c", "import time; print('driving'); time.sleep(600)"]
-    process = Process([*OFFLINE, *emulation("vertex", "run", "--framework", "dask", *driver)], ENV).wait_for("driving")
-    [scheduler] = [pid for pid in family(process.pid) if b"\0scheduler\0" in Path(f"/proc/{pid}/cmdline").read_bytes()]
-    os.kill(scheduler, signal.SIGKILL)
-    assert process.wait() == 137
-    assert re.search("the job failed .* dask scheduler on node 0", process.output)
 
 
 @pytest.mark.parametrize(

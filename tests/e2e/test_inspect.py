@@ -142,6 +142,9 @@ def test_help_has_an_example(command):
         ("emulate --platform vertex --distribution mpi", "--distribution"),
         ("emulate --platform vertex --nodes 1000000", "--nodes"),
         ("emulate --platform vertex --nodes 2 --fault kill:2@1s", "NODE of --fault"),
+        ("emulate --platform vertex --fault kill:0@/(/", "is no regular expression"),
+        ("run -Zdry-run true", "unknown option '-Zdry-run'"),
+        ("run --log-level loud true", "--log-level is 'loud'"),
     ],
 )
 def test_usage_error(line, words):

@@ -73,19 +73,19 @@ def test_the_bucket_is_mounted(small_data):
 
 
 def test_a_partition_is_noticed():
-    done = emulate("azureml --isolate --fault partition:1@2s", "run", "--peer-timeout", "2s", *IDLE)
+    done = emulate("azureml --isolate --fault partition:1@/up.0/", "run", "--peer-timeout", "2s", *IDLE)
     assert (done.returncode, done.stderr.count("no heartbeat"), live_processes()) == (69, 2, [])
 
 
 def test_a_late_name_is_waited_for():
-    done = emulate("vertex --isolate --fault late-dns:0@4s", "run", "true")
+    done = emulate("vertex --isolate --fault late-dns:0@/does.not.resolve/", "run", "true")
     succeeded(done)
     assert "the name does not resolve" in done.stderr
 
 
 def test_a_killed_node_comes_back():
     script = "echo up $MUSTER_ATTEMPT; [ $MUSTER_ATTEMPT = 1 ] || sleep 600"
-    assert succeeded(emulate("vertex --isolate --fault kill:0@2s", "run", "sh", "-c", script)).count("up 1") == 2
+    assert succeeded(emulate("vertex --isolate --fault kill:0@/up.0/", "run", "sh", "-c", script)).count("up 1") == 2
 
 
 @pytest.mark.parametrize(

@@ -234,12 +234,13 @@ def test_an_evaluators_failure_is_reported_and_decides_nothing():
 @pytest.mark.parametrize(
     ("platform", "status", "words"),
     [
-        ("vertex --fault kill:1@1s", 0, "up 1"),
-        ("vertex --fault preempt:0@1s --fault late:1@100ms", 0, "up 1"),
-        ("azureml --fault kill:1@1s", 69, "was lost"),
-        ("azureml --fault preempt:1@1s", 143, "received SIGTERM"),
-        ("local --fault freeze:0@1s", 69, "no heartbeat"),
+        ("vertex --fault kill:1@/up.0/", 0, "up 1"),
+        ("vertex --fault preempt:0@/up.0/ --fault late:1@100ms", 0, "up 1"),
+        ("azureml --fault kill:1@/up.0/", 69, "was lost"),
+        ("azureml --fault preempt:1@/up.0/", 143, "received SIGTERM"),
+        ("local --fault freeze:0@/up.0/", 69, "no heartbeat"),
         ("vertex --fault absent:1", 69, "trainer 1 never joined"),
+        ("vertex --fault late:1@/no.such.line/", 69, "no line matched 'no.such.line', so that fault never came"),
     ],
 )
 def test_emulated_faults(platform, status, words):
@@ -247,6 +248,16 @@ def test_emulated_faults(platform, status, words):
     done = emulate(platform, "run", "--peer-timeout", "2s", "--join-timeout", "3s", "--", "sh", "-c", script)
     assert (done.returncode, live_processes()) == (status, [])
     assert words in done.stdout + done.stderr
+
+
+def test_a_late_node_can_wait_for_a_line():
+    done = emulate("vertex --fault late:1@/waiting.for.trainer.1/", "run", "true")
+    assert (done.returncode, "waiting for trainer 1" in done.stderr) == (0, True)
+
+
+def test_a_fault_can_come_at_a_time():
+    done = muster("emulate", "--platform", "local", "--fault", "kill:0@10ms", "--", "sleep", 600)
+    assert (done.returncode, "fault: killing" in done.stderr) == (137, True)
 
 
 @pytest.mark.parametrize(("platform", "output"), [("vertex", ""), ("local", "[trainer-1] done\n")])

@@ -6,21 +6,24 @@ namespace muster {
 namespace {
 
 class NoLinks final : public Coordinator::Links {
-  void send(LinkId /*link*/, const Message& message) override { wire::decode<Message>(wire::encode(message)); }
+  void send(const std::vector<LinkId>& /*links*/, const Message& message) override {
+    wire::decode<Message>(wire::encode(message));
+  }
   void close(LinkId /*link*/) override {}
 };
 
 void fuzz(std::string_view bytes) {
   constexpr int trainers = 3;
+  static const Log log(Redactor({}), Log::Format::text, Log::Level::debug, [](const std::string& /*line*/) {});
   NoLinks links;
   Coordinator coordinator(links, {.trainers = trainers, .stages = 2},
-                          {.max_restarts = 1, .replicas_return = bytes.size() % 2 == 0});
+                          {.max_restarts = 1, .replicas_return = bytes.size() % 2 == 0}, log);
   // A fuzzer would rarely find a valid greeting, so the job starts out running.
   for (int index = 0; index < trainers; ++index) {
-    const Member member{.replica = {Role::trainer, index}, .node = index};
+    const Offer offer{.replica = {Role::trainer, index}, .node = index};
     coordinator.received(
-        index, message::Hello{.terms = {.trainers = trainers, .stages = 2}, .member = member, .patience = 1h});
-    coordinator.received(index, message::Idle{std::vector<int>(member.ports_needed(), 1024)});
+        index, message::Hello{.terms = {.trainers = trainers, .stages = 2}, .offer = offer, .time_to_join = 1h});
+    coordinator.received(index, message::Idle{{1024}});
   }
   for (Time now{}; bytes.size() >= 2;) {
     const auto control = static_cast<unsigned char>(bytes[0]);
@@ -35,7 +38,8 @@ void fuzz(std::string_view bytes) {
       coordinator.closed(link, "garbage");
     }
     if (message) coordinator.received(link, *message);
-    coordinator.tick(now += 1s * (control / 16U));
+    now += 1s * (control / 16U);
+    coordinator.tick(now);
   }
 }
 

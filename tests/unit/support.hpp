@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "base/log.hpp"
 #include "muster/error.hpp"
 
 namespace muster {
@@ -14,6 +15,12 @@ std::string error_of(const auto& work) {
     return error.what();
   }
   return "";
+}
+
+/// For code that needs a log, in a test that does not read it.
+inline const Log& silent_log() {
+  static const Log log(Redactor({}), Log::Format::text, Log::Level::error, [](const std::string& /*line*/) {});
+  return log;
 }
 
 }  // namespace muster

@@ -1,8 +1,7 @@
-// The small languages that Muster reads: JSON, quoting, addresses, options, and its own wire format.
+// The small languages that Muster reads: JSON, quoting, addresses, and its own wire format.
 #include "base/parse_json.hpp"
 #include "base/secrets.hpp"
 #include "base/words.hpp"
-#include "cli/options.hpp"
 #include "generators.hpp"
 #include "mpi_host/pmi1_server.hpp"
 #include "platform/packed_args.hpp"
@@ -39,9 +38,12 @@ RC_GTEST_PROP(Json, WritesAnyBytesAsOneValidLine, (const std::string& bytes)) {
 }
 
 RC_GTEST_PROP(Json, DamagedTextIsRefusedOrStable, ()) {
-  const std::string text = damaged(Json::object({{"a", any_json(3)}}).dump());
+  const std::string whole = Json::object({{"a", any_json(3)}}).dump();
+  const std::string text = any_between(0, 3) == 0 ? whole : damaged(whole);
   std::string once;
-  if (error_of([&] { once = parse_json(text).dump(); }).empty()) RC_ASSERT(error_of([&] { parse_json(once); }).empty());
+  const std::string error = error_of([&] { once = parse_json(text).dump(); });
+  if (text == whole) RC_ASSERT(once == whole);
+  if (error.empty()) RC_ASSERT(error_of([&] { parse_json(once); }).empty());
 }
 
 TEST(Json, RefusesWhatIsPastItsLimitsOrAmbiguous) {
@@ -91,21 +93,6 @@ TEST(Secrets, AreKnownByNameAndByForm) {
             "https://u:<redacted>@h.invalid/c?sv=1&sig=<redacted>&x=1");
 }
 
-TEST(Options, AreReadAsPlatformsSpellThem) {
-  const cli::Options options = {{"batch-size", "N", ""}, {"raw-args", "", ""}, {"grace", "TIME", "", true}};
-  const cli::Arguments arguments(options,
-                                 {"--batch-size=1", "--batch_size", "128.0", "--raw_args", "False", "--", "--grace"},
-                                 {{"MUSTER_OPT_GRACE", "1.5m"}});
-  EXPECT_EQ(arguments.integer("batch-size", 0, 1, 1000), 128);
-  EXPECT_FALSE(arguments.flag("raw-args"));
-  EXPECT_EQ(arguments.duration("grace", {}), 90s);
-  EXPECT_EQ(arguments.rest(), Strings{"--grace"});
-  EXPECT_THAT(error_of([&] { cli::Arguments(options, {"--batch", "1"}, {}); }), HasSubstr("did you mean --batch-size"));
-  for (const char* bad : {"", "s", "-1", "5 days", "nan", "1e99"}) {
-    EXPECT_THAT(error_of([&] { cli::read_duration("--grace", bad); }), HasSubstr("expected a duration")) << bad;
-  }
-}
-
 Message any_message() {
   if (any_between(0, 1) == 0)
     return message::Contribute{{any_between(0, 9), 1}, any_text_of("ab/"), {1, 2}, *rc::gen::arbitrary<std::string>()};
@@ -125,10 +112,12 @@ RC_GTEST_PROP(Wire, FramesSurviveAnySplit, ()) {
 }
 
 RC_GTEST_PROP(Wire, DamagedMessagesAreRefusedOrWhole, ()) {
-  const std::string bytes = damaged(wire::encode(any_message()));
-  std::size_t size = bytes.size();
-  error_of([&] { size = wire::encode(wire::decode<Message>(bytes)).size(); });
-  RC_ASSERT(size == bytes.size());
+  const std::string whole = wire::encode(any_message());
+  const std::string bytes = any_between(0, 3) == 0 ? whole : damaged(whole);
+  std::string again;
+  const std::string error = error_of([&] { again = wire::encode(wire::decode<Message>(bytes)); });
+  if (bytes == whole) RC_ASSERT(again == whole);
+  if (error.empty()) RC_ASSERT(again.size() == bytes.size());
 }
 
 TEST(Handshake, NeedsTheSameTokenAndNeverCarriesIt) {
@@ -141,7 +130,7 @@ TEST(Handshake, NeedsTheSameTokenAndNeverCarriesIt) {
   EXPECT_FALSE(handshake::judge(token, handshake::challenge("127.0.0.1"), response).accepted) << "a replay";
   EXPECT_FALSE(handshake::trusts(token, challenge, response, {true, response.proof})) << "a reflection";
   EXPECT_FALSE(contains(wire::encode(challenge) + wire::encode(response) + wire::encode(verdict), token));
-  EXPECT_THAT(handshake::version_mismatch(wire::encode(std::string("muster/2"))), HasSubstr("one version of Muster"));
+  EXPECT_THAT(handshake::version_mismatch(wire::encode(std::string("muster/1"))), HasSubstr("one version of Muster"));
 }
 
 TEST(Pmi1, MapsUnevenNodes) { EXPECT_EQ(Pmi1Server::process_mapping({2, 2, 1}), "(vector,(0,2,2),(2,1,1))"); }

@@ -12,8 +12,11 @@ RC_GTEST_PROP(Lines, AreWholeHoweverTheyArrive, ()) {
   const std::string text = any_text_of(std::string("ab\n\0\xff", 5));
   LineLabeller labeller("> ", false);
   std::string got;
-  for (std::size_t at = 0, size = 0; at < text.size(); at += size)
-    got += labeller.feed(text.substr(at, size = any_between(1, 5)));
+  for (std::size_t at = 0; at < text.size();) {
+    const std::size_t size = any_between(1, 5);
+    got += labeller.feed(text.substr(at, size));
+    at += size;
+  }
   got += labeller.finish();
 
   std::string want;
@@ -40,8 +43,9 @@ TEST(Lines, TheTailIsShortAndPrintable) {
 }
 
 TEST(Victims, AreKnownByTheirLastError) {
-  EXPECT_TRUE(looks_like_victim({"RuntimeError: [gloo] Connection closed by peer", "Warning: not destroyed"}));
-  EXPECT_FALSE(looks_like_victim({"download: connection reset, retrying", "ValueError: bad column"}));
+  EXPECT_TRUE(looks_like_victim({"RuntimeError: [gloo] Connection closed by peer", "Warning: not destroyed"}, {}));
+  EXPECT_FALSE(looks_like_victim({"download: connection reset, retrying", "ValueError: bad column"}, {}));
+  EXPECT_TRUE(looks_like_victim({"AcmeError: the ring broke"}, {"THE RING BROKE"}));
 }
 
 class FakeRoot : public testing::Test {

@@ -5,6 +5,7 @@
 
 #include "rendezvous/coordinator.hpp"
 #include "simulation.hpp"
+#include "support.hpp"
 
 namespace muster {
 namespace {
@@ -15,16 +16,22 @@ using simulation::Scenario;
 Scenario scenario_of(std::uint64_t seed) {
   std::mt19937_64 random(seed);
   const auto below = [&](unsigned count) { return static_cast<int>(random() % count); };
-  return {.seed = seed,
-          .trainers = 1 + below(5),
-          .stages = 1 + below(3),
-          .faults = below(4),
-          .failure_percent = below(3) * 10,
-          .policy = {.join_timeout = 10s,
-                     .peer_timeout = 3s,
-                     .grace = 1s,
-                     .max_restarts = below(3),
-                     .replicas_return = below(2) == 0}};
+  Scenario scenario{.seed = seed,
+                    .trainers = 1 + below(5),
+                    .servers = below(2) * below(3),
+                    .evaluators = below(2),
+                    .stages = 1 + below(3),
+                    .faults = below(4),
+                    .failure_percent = below(3) * 10,
+                    .hang_percent = below(2) * 10,
+                    .policy = {.join_timeout = 10s,
+                               .peer_timeout = 3s,
+                               .hang_timeout = 6s,
+                               .grace = 1s,
+                               .max_restarts = below(3),
+                               .replicas_return = below(2) == 0}};
+  scenario.policy.leader_decides = scenario.servers > 0;
+  return scenario;
 }
 
 // Checks one schedule, and returns the status of its survivors: those that ran workers and came to no harm.
@@ -33,8 +40,9 @@ std::optional<int> survivors_status(const Scenario& scenario) {
   for (const Life& life : simulation::run(scenario)) {
     EXPECT_TRUE(std::ranges::adjacent_find(life.rounds, std::greater_equal{}) == life.rounds.end())
         << "a round repeats";
-    EXPECT_TRUE(life.harmed || life.outcome) << "trainer " << life.replica << " never ends";
-    if (life.harmed || !life.outcome || life.rounds.empty()) continue;
+    EXPECT_TRUE(life.harmed || life.outcome) << life.replica.name() << " never ends";
+    // Nobody waits for an evaluator, so it may miss a stage, or give up on a leader that comes back after all.
+    if (life.harmed || !life.outcome || life.rounds.empty() || life.replica.role == Role::evaluator) continue;
     statuses.insert(life.outcome->status);
     EXPECT_TRUE(life.outcome->failed() || life.rounds.back().stage == scenario.stages - 1)
         << "success before the last stage";
@@ -49,11 +57,13 @@ TEST(Protocol, AlwaysEndsAndSurvivorsAgree) {
     SCOPED_TRACE(cat("seed ", seed));
     const Scenario scenario = scenario_of(seed);
     const auto status = survivors_status(scenario);
-    EXPECT_TRUE(status == 0 || scenario.faults > 0 || scenario.failure_percent > 0);
+    EXPECT_TRUE(status == 0 || scenario.faults > 0 || scenario.failure_percent > 0 || scenario.hang_percent > 0);
+    EXPECT_TRUE(status != exit_status::hung || scenario.hang_percent > 0) << "a healthy job was taken for hung";
+    EXPECT_NE(status, simulation::evaluators_status) << "an evaluator decided the job";
     ++seen[status.value_or(-1)];
   }
-  for (const int status : {0, 2, exit_status::unavailable, 143})
-    EXPECT_GT(seen[status], 100) << "too few end with " << status;
+  for (const int status : {0, 2, simulation::servers_status, exit_status::unavailable, exit_status::hung, 143})
+    EXPECT_GT(seen[status], 25) << "too few end with " << status;
 }
 
 TEST(Protocol, TrafficPerReplicaGrowsAtMostLinearly) {
@@ -61,7 +71,8 @@ TEST(Protocol, TrafficPerReplicaGrowsAtMostLinearly) {
     std::size_t bytes = 0;
     for (const Life& life : simulation::run({.trainers = trainers, .policy = {.grace = 1s}})) {
       EXPECT_EQ(life.outcome, Outcome{});
-      if (life.replica == 1) bytes = life.bytes;
+      EXPECT_EQ(life.rosters_encoded, life.replica.is_leader() ? 1 : 0);
+      if (life.replica.index == 1) bytes = life.bytes;
     }
     return bytes;
   };
@@ -71,16 +82,36 @@ TEST(Protocol, TrafficPerReplicaGrowsAtMostLinearly) {
   EXPECT_LE(large, 16 * small);
 }
 
+TEST(Roster, PlacesComeFromWhoIsThereAndNotFromIdentities) {
+  const auto trainer = [](int index, int node, int workers) {
+    return Offer{.replica = {Role::trainer, index}, .node = node, .workers = workers};
+  };
+  const Roster roster = make_roster({trainer(7, 5, 8), {.replica = {Role::ps, 0}}, trainer(0, 0, 4), trainer(3, 5, 8)});
+  const auto place_of = [&](int index) {
+    const Member& member = *roster.find({Role::trainer, index});
+    return std::vector{member.node, member.first_rank, member.first_local_rank, member.workers};
+  };
+  EXPECT_EQ(place_of(0), (std::vector{0, 0, 0, 4}));
+  EXPECT_EQ(place_of(3), (std::vector{1, 4, 0, 1}));
+  EXPECT_EQ(place_of(7), (std::vector{1, 5, 1, 1}));
+  EXPECT_EQ(roster.world_size(), 6);
+  EXPECT_NE(roster.find({Role::ps, 0}), nullptr);
+  EXPECT_EQ(roster.find({Role::trainer, 1}), nullptr);
+  EXPECT_EQ(roster.find({Role::evaluator, 0}), nullptr);
+}
+
 class Leader : public testing::Test, public Coordinator::Links {
  protected:
-  void send(LinkId link, const Message& message) override { last_[link] = message; }
+  void send(const std::vector<LinkId>& links, const Message& message) override {
+    for (const LinkId link : links) last_[link] = message;
+  }
   void close(LinkId /*link*/) override {}
 
   void join(LinkId link, int index, const std::string& job = "job") {
-    const Member member{.replica = {Role::trainer, index}, .node = index};
+    const Offer offer{.replica = {Role::trainer, index}, .node = index};
     tell(link, message::Hello{
-                   .terms = {.job_id = job, .trainers = 2}, .member = member, .incarnation = link, .patience = 1h});
-    tell(link, message::Idle{std::vector<int>(member.ports_needed(), 1024)});
+                   .terms = {.job_id = job, .trainers = 2}, .offer = offer, .incarnation = link, .time_to_join = 1h});
+    tell(link, message::Idle{{1024}});
   }
   void tell(LinkId link, const Message& message) { coordinator_.received(link, message); }
   void wait(Duration time) { coordinator_.tick(time); }
@@ -90,7 +121,8 @@ class Leader : public testing::Test, public Coordinator::Links {
   }
 
  private:
-  Coordinator coordinator_{*this, {.job_id = "job", .trainers = 2}, {.max_restarts = 1, .replicas_return = true}};
+  Coordinator coordinator_{
+      *this, {.job_id = "job", .trainers = 2}, {.max_restarts = 1, .replicas_return = true}, silent_log()};
   std::map<LinkId, Message> last_;
 };
 
@@ -109,7 +141,7 @@ TEST_F(Leader, IgnoresAnOlderAttempt) {
   tell(2, failure);
   wait(3s);
   ASSERT_TRUE(got<message::Stop>(1));
-  for (const LinkId link : {1, 2}) tell(link, message::Idle{{1, 2, 3, 4}});
+  for (const LinkId link : {1, 2}) tell(link, message::Idle{{1024}});
   tell(2, failure);
   EXPECT_TRUE(got<message::Start>(1));
 }

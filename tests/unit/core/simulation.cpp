@@ -6,11 +6,14 @@
 
 #include "rendezvous/coordinator.hpp"
 #include "rendezvous/participant.hpp"
+#include "support.hpp"
 
 namespace muster::simulation {
 namespace {
 
 class Process;
+
+enum class Harm : std::uint8_t { kill, signal, freeze };
 
 // Delivers in order, as TCP does: what was sent before a close still arrives.
 struct Connection {
@@ -23,11 +26,15 @@ struct Connection {
 
 struct World {
   int between(int low, int high) { return low + static_cast<int>(random() % static_cast<unsigned>(high - low + 1)); }
+  bool happens(int percent) { return between(1, 100) <= percent; }
   Duration up_to(Duration longest) { return Duration(between(0, static_cast<int>(longest.count()))); }
   void at(Time time, std::function<void()> event) { events.emplace(time, std::move(event)); }
   // Mostly quick, sometimes slow.
-  Time arrival(Time& last) { return last = std::max(last, now + up_to(between(0, 19) == 0 ? 400ms : 5ms)); }
-  void start(int replica, Duration delay);
+  Time arrival(Time& last) {
+    last = std::max(last, now + up_to(happens(5) ? 400ms : 5ms));
+    return last;
+  }
+  void start(Replica replica, Duration delay);
 
   const Scenario& scenario;
   std::mt19937_64 random{scenario.seed};
@@ -35,30 +42,30 @@ struct World {
   std::multimap<Time, std::function<void()>> events;
   std::deque<Connection> connections;
   std::vector<std::shared_ptr<Process>> processes;
-  std::map<int, Process*> current;
+  std::map<Replica, Process*> current;
 };
 
 class Process final : Participant::Link, Participant::Host, Coordinator::Links {
  public:
-  Process(World& world, int replica)
+  Process(World& world, Replica replica)
       : world_(world),
         born_(world.now),
         life_{.replica = replica},
-        participant_(*this, *this, hello(), world.scenario.policy, "the leader") {
-    if (replica == 0)
-      coordinator_.emplace(static_cast<Coordinator::Links&>(*this), hello().terms, world.scenario.policy);
+        participant_(*this, *this, hello(), world.scenario.policy, "the leader", silent_log()) {
+    if (replica.is_leader())
+      coordinator_.emplace(static_cast<Coordinator::Links&>(*this), hello().terms, world.scenario.policy, silent_log());
     redial();
     tick();
   }
 
   [[nodiscard]] const Life& life() const { return life_; }
 
-  void harm(int kind) {
+  void suffer(Harm harm) {
     if (!alive_ || life_.harmed) return;
     life_.harmed = true;
-    if (kind == 0) die();
-    if (kind == 1) participant_.signalled(Outcome::of(Outcome::Kind::signal, 143, "signalled"));
-    if (kind == 2) alive_ = false;  // Frozen: its connections stay open.
+    if (harm == Harm::kill) die();
+    if (harm == Harm::signal) participant_.signalled(Outcome::of(Outcome::Kind::signal, 143, "signalled"));
+    if (harm == Harm::freeze) alive_ = false;  // Its connections stay open.
   }
 
  private:
@@ -66,8 +73,8 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
 
   message::Hello hello() {
     const Scenario& scenario = world_.scenario;
-    return {.terms = {.trainers = scenario.trainers, .stages = scenario.stages},
-            .member = {.replica = {Role::trainer, life_.replica}, .node = life_.replica},
+    return {.terms = {.trainers = scenario.trainers, .servers = scenario.servers, .stages = scenario.stages},
+            .offer = {.replica = life_.replica, .node = life_.replica.index},
             .incarnation = world_.random()};
   }
 
@@ -81,6 +88,7 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
   void tick() {
     at(world_.now + 100ms, [this] {
       if (coordinator_) coordinator_->tick(world_.now - born_);
+      if (shows_progress_) participant_.active();
       participant_.tick(world_.now - born_);
       tick();
     });
@@ -105,7 +113,7 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
   void redial() override {
     hang_up();
     at(world_.now + (coordinator_ ? 0ms : 1ms + world_.up_to(300ms)), [this] {
-      Process* leader = coordinator_ ? this : world_.current[0];
+      Process* leader = coordinator_ ? this : world_.current[Replica{}];
       if (leader == nullptr || !leader->alive_) return redial();
       link_ = world_.connections.size();
       world_.connections.push_back({this, leader});
@@ -123,14 +131,17 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
     });
   }
 
-  void send(LinkId link, const Message& message) override {
-    Connection& connection = world_.connections[link];
-    if (!connection.open_at_leader) return;
-    // Encoding the roster for every one of thousands would be the whole cost of the simulation.
-    if (connection.replica->life_.replica == 1) connection.replica->life_.bytes += wire::frame(message).size();
-    connection.replica->at(world_.arrival(connection.last_to_replica), [&connection, link, message] {
-      if (connection.replica->link_ == link) connection.replica->participant_.received(message);
-    });
+  void send(const std::vector<LinkId>& links, const Message& message) override {
+    const std::size_t bytes = wire::frame(message).size();
+    if (std::holds_alternative<message::Start>(message)) ++life_.rosters_encoded;
+    for (const LinkId link : links) {
+      Connection& connection = world_.connections[link];
+      if (!connection.open_at_leader) continue;
+      connection.replica->life_.bytes += bytes;
+      connection.replica->at(world_.arrival(connection.last_to_replica), [&connection, link, message] {
+        if (connection.replica->link_ == link) connection.replica->participant_.received(message);
+      });
+    }
   }
 
   void close(LinkId link) override {
@@ -150,18 +161,35 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
 
   void start(std::shared_ptr<const Roster> roster) override {
     life_.rounds.push_back(roster->round);
-    participant_.contribute("key", {}, "bytes");
+    shows_progress_ = false;
+    const bool fails = world_.happens(world_.scenario.failure_percent);
+    if (life_.replica.is_trainer()) {
+      participant_.contribute("key", {}, "bytes");
+    } else if (life_.replica.role == Role::evaluator) {
+      end_workers(fails ? evaluators_status : 0);
+    } else if (fails) {
+      // A parameter server serves until it is stopped, so even an exit with 0 is a failure.
+      end_workers(world_.happens(50) ? servers_status : 0);
+    }
   }
 
-  // The workers end some time after their one all-gather.
+  // A trainer's workers train for some time after their one all-gather, unless they hang.
   void gathered(const std::string& /*key*/, const Strings& /*parts*/) override {
+    if (world_.happens(world_.scenario.hang_percent)) return;
+    shows_progress_ = true;
+    end_workers(world_.happens(world_.scenario.failure_percent) ? trainers_status + life_.replica.index : 0);
+  }
+
+  void end_workers(int status) {
     Outcome outcome;
-    if (world_.between(1, 100) <= world_.scenario.failure_percent) {
-      outcome = Outcome::of(Outcome::Kind::worker, 1 + life_.replica, "failed");
-      outcome.follow_on = world_.between(0, 2) == 0;
+    if (status != 0) {
+      outcome = Outcome::of(Outcome::Kind::worker, status, "failed");
+      outcome.is_victim = world_.happens(33);
     }
     soon(2s, [this, outcome, round = life_.rounds.size()] {
-      if (life_.rounds.size() == round) participant_.result(outcome);
+      if (life_.rounds.size() != round) return;
+      shows_progress_ = false;
+      participant_.result(outcome);
     });
   }
 
@@ -171,7 +199,7 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
   void report(const Outcome& /*outcome*/) override {
     soon(20ms, [this] { participant_.reported(); });
   }
-  void notice(const std::string& /*text*/) override {}
+  void notice(Log::Level /*level*/, const std::string& /*text*/) override {}
   void exit(const Outcome& outcome) override {
     life_.outcome = outcome;
     soon(0ms, [this] { die(); });
@@ -181,26 +209,41 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
   Time born_;
   Life life_;
   bool alive_ = true;
+  bool shows_progress_ = false;
   LinkId link_ = no_link;
   std::vector<LinkId> accepted_;
   Participant participant_;
   std::optional<Coordinator> coordinator_;
 };
 
-void World::start(int replica, Duration delay) {
-  at(now + delay,
-     [this, replica] { current[replica] = processes.emplace_back(std::make_shared<Process>(*this, replica)).get(); });
+void World::start(Replica replica, Duration delay) {
+  at(now + delay, [this, replica] {
+    processes.push_back(std::make_shared<Process>(*this, replica));
+    current[replica] = processes.back().get();
+  });
+}
+
+std::vector<Replica> replicas_of(const Scenario& scenario) {
+  const Counts counts{scenario.trainers, scenario.servers, scenario.evaluators};
+  std::vector<Replica> replicas;
+  for (const Role role : {Role::trainer, Role::ps, Role::evaluator}) {
+    for (int index = 0; index < counts.of(role); ++index) replicas.push_back({role, index});
+  }
+  return replicas;
 }
 
 }  // namespace
 
 std::vector<Life> run(const Scenario& scenario) {
   World world{scenario};
-  for (int replica = 0; replica < scenario.trainers; ++replica) world.start(replica, world.up_to(1s));
+  const std::vector<Replica> replicas = replicas_of(scenario);
+  for (const Replica replica : replicas) world.start(replica, world.up_to(1s));
   for (int fault = 0; fault < scenario.faults; ++fault) {
-    world.at(world.up_to(8s), [&world] {
-      if (Process* victim = world.current[world.between(0, world.scenario.trainers - 1)])
-        victim->harm(world.between(0, 4) / 2);
+    constexpr std::array harms = {Harm::kill, Harm::kill, Harm::signal, Harm::signal, Harm::freeze};
+    const Replica victim = replicas.at(world.random() % replicas.size());
+    const Harm harm = harms.at(world.random() % harms.size());
+    world.at(world.up_to(8s), [&world, victim, harm] {
+      if (Process* process = world.current[victim]) process->suffer(harm);
     });
   }
   while (!world.events.empty() && world.now < 1h) {

@@ -5,22 +5,31 @@
 
 namespace muster::simulation {
 
+/// What a worker of each role fails with. A trainer adds its index.
+constexpr int trainers_status = 1;
+constexpr int servers_status = 50;
+constexpr int evaluators_status = 99;
+
 struct Scenario {
   std::uint64_t seed = 0;
   int trainers = 2;
+  int servers = 0;
+  int evaluators = 0;
   int stages = 1;
   int faults = 0;           // each a kill, signal or freeze of a random replica at a random time
   int failure_percent = 0;  // of each replica's workers, in each round
+  int hang_percent = 0;     // of each trainer's workers, in each round
   Policy policy;
 };
 
 /// One process. A replica that comes back has another.
 struct Life {
-  int replica = 0;
+  Replica replica;
   bool harmed = false;  // killed, frozen or signalled
   std::vector<Round> rounds;
   std::optional<Outcome> outcome;
-  std::size_t bytes = 0;  // sent and received
+  std::size_t bytes = 0;    // sent and received
+  int rosters_encoded = 0;  // as the leader
 };
 
 /// Stops when every process has exited, been killed or been frozen, or else after a simulated hour.

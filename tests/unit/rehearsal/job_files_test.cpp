@@ -1,3 +1,4 @@
+#include "frameworks/launchers.hpp"
 #include "generators.hpp"
 #include "rehearsal/job_file.hpp"
 #include "rehearsal/search.hpp"
@@ -34,7 +35,8 @@ RC_GTEST_PROP(JobFiles, DamagedOnesAreCheckedOrRefusedWithALine, ()) {
   const std::vector<fs::path> samples(fs::directory_iterator(MUSTER_TEST_DATA "/jobs"), {});
   const ScratchFolder folder("/dev/shm");
   write_file(folder.path() / "job", damaged(read_file(*rc::gen::elementOf(samples)).value_or("")));
-  const std::string error = error_of([&] { std::ignore = JobSource(platforms, folder.path() / "job", "").check(); });
+  const std::string error =
+      error_of([&] { std::ignore = JobSource(platforms, folder.path() / "job", "").check(frameworks::find_launcher); });
   RC_ASSERT(error.empty() || contains(error, "/job:"));
 }
 

@@ -1,0 +1,151 @@
+#include "cli/options.hpp"
+
+#include <boost/program_options/errors.hpp>
+#include <boost/program_options/options_description.hpp>
+#include <boost/program_options/parsers.hpp>
+#include <sstream>
+
+namespace muster::cli {
+namespace {
+
+namespace po = boost::program_options;
+
+const Option* find_option(const Options& options, std::string_view name) {
+  const auto found = std::ranges::find(options, name, &Option::name);
+  return found == options.end() ? nullptr : &*found;
+}
+
+Error unknown_option(const Options& options, const std::string& word) {
+  constexpr std::size_t stem = 3;
+  const std::string spelling = word.substr(0, word.find('='));
+  std::string name = spelling.substr(std::min(spelling.find_first_not_of('-'), spelling.size()));
+  std::ranges::replace(name, '_', '-');
+  const auto similar = std::ranges::find_if(options, [&](const Option& option) {
+    return name.size() > 1 && (contains(option.name, name) || option.name.starts_with(name.substr(0, stem)));
+  });
+  if (similar == options.end()) return usage_error("unknown option ", excerpt(spelling));
+  return usage_error("unknown option ", excerpt(spelling), "; did you mean --", similar->name, '?');
+}
+
+Error missing_value(const Option& option) { return usage_error("--", option.name, " needs a value: ", option.value); }
+
+std::string take_first(Strings& words) {
+  std::string word = std::move(words.front());
+  words.erase(words.begin());
+  return word;
+}
+
+// Boost asks this about the words that are left before it tries its own rules. It takes the spellings that Boost
+// lacks off the front, and returns them as options. Whatever it leaves there, Boost parses.
+class LenientSpellings {
+ public:
+  LenientSpellings(const Options& options, Arguments::Words others) : options_(options), others_(others) {}
+
+  std::vector<po::option> operator()(Strings& words) const {
+    const std::string& word = words.front();
+    if (!word.starts_with('-')) return take_command(words);
+    if (word == "--") return {};
+    if (word == "-h") words.front() = "--help";
+
+    const std::size_t name_end = std::min(word.find('='), word.size());
+    std::string name = word.starts_with("--") ? word.substr(2, name_end - 2) : "";
+    std::ranges::replace(name, '_', '-');
+    const Option* option = find_option(options_, name);
+    if (option == nullptr) return {po::option(take_first(words), {})};
+
+    const bool has_equals = name_end < word.size();
+    if (option->is_flag() && !has_equals) return {take_flag(name, words)};
+    if (name_end + 1 == word.size()) {
+      take_first(words);
+      return {po::option(name, {""})};  // Boost refuses `--name=`, but a platform writes an empty value that way.
+    }
+    words.front().replace(2, name.size(), name);
+    return {};
+  }
+
+ private:
+  // What follows the command's first word belongs to the command, even if it looks like an option of ours. A last word
+  // is left to Boost, which also shows us single words to learn whether an option's value is missing.
+  std::vector<po::option> take_command(Strings& words) const {
+    if (others_ != Arguments::Words::end_options || words.size() == 1) return {};
+    std::vector<po::option> positional;
+    for (const std::string& word : words) positional.emplace_back("", Strings{word});
+    words.clear();
+    return positional;
+  }
+
+  // Only Python's spellings count as the flag's value, since `true` is also a command.
+  static po::option take_flag(const std::string& name, Strings& words) {
+    take_first(words);
+    const bool has_value = !words.empty() && (words.front() == "True" || words.front() == "False");
+    return {name, {has_value ? take_first(words) : "true"}};
+  }
+
+  const Options& options_;
+  Arguments::Words others_;
+};
+
+// To the parser every option has a value, since LenientSpellings gives each flag one.
+std::vector<po::option> parse_words(const Options& options, const Strings& words, Arguments::Words others) {
+  namespace style = po::command_line_style;
+  po::options_description description;
+  for (const Option& option : options) description.add_options()(option.name.c_str(), po::value<std::string>());
+  try {
+    return po::command_line_parser(words)
+        .options(description)
+        .style(style::allow_long | style::long_allow_adjacent | style::long_allow_next)
+        .extra_style_parser(LenientSpellings(options, others))
+        .allow_unregistered()
+        .run()
+        .options;
+  } catch (const po::invalid_command_line_syntax& error) {
+    const Option* option = find_option(options, error.get_option_name().substr(2));
+    throw option == nullptr ? usage_error(error.what()) : missing_value(*option);
+  }
+}
+
+}  // namespace
+
+Options operator+(Options first, const Options& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+std::string describe_options(const Options& options) {
+  constexpr unsigned line_length = 110;
+  po::options_description description(line_length);
+  for (const Option& option : options) {
+    if (option.is_flag()) {
+      description.add_options()(option.name.c_str(), option.help.c_str());
+    } else {
+      description.add_options()(option.name.c_str(), po::value<std::string>()->value_name(option.value),
+                                option.help.c_str());
+    }
+  }
+  std::ostringstream text;
+  text << description;
+  return text.str();
+}
+
+Arguments::Arguments(const Options& options, const Strings& words, const Environment& env, Words others) {
+  for (const po::option& parsed : parse_words(options, words, others)) {
+    if (parsed.string_key.empty()) {
+      rest_.push_back(parsed.value.front());
+      continue;
+    }
+    if (parsed.unregistered) {
+      if (others == Words::ignored) continue;
+      throw unknown_option(options, parsed.string_key);
+    }
+    // Boost would take the next option for the value that the user forgot.
+    const bool took_next_word = parsed.original_tokens.size() > 1;
+    if (took_next_word && parsed.value.front().starts_with("--"))
+      throw missing_value(*find_option(options, parsed.string_key));
+    add(parsed.string_key, parsed.value.front());
+  }
+  for (const Option& option : options) {
+    if (option.from_environment) add_from_environment(option.name, env);
+  }
+}
+
+}  // namespace muster::cli

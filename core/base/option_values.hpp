@@ -1,0 +1,38 @@
+// The values of options, read leniently, since platforms respell what they pass: 128.0 is a whole number, False is
+// false, and the last value wins.
+#pragma once
+
+#include "base/environment.hpp"
+#include "base/time.hpp"
+
+namespace muster {
+
+/// By names such as "join-timeout". Every reader throws a usage error that names the flag or variable at fault.
+class OptionValues {
+ public:
+  void add(const std::string& name, std::string value);
+  /// Takes the value of MUSTER_OPT_JOIN_TIMEOUT for "join-timeout", unless the option has one already.
+  void add_from_environment(const std::string& name, const Environment& env);
+
+  [[nodiscard]] bool has(std::string_view name) const { return values_.contains(name); }
+  [[nodiscard]] Strings all(std::string_view name) const;
+  [[nodiscard]] std::string text(std::string_view name, std::string_view fallback = "") const;
+  /// The first of the choices is the default.
+  [[nodiscard]] std::string one_of(std::string_view name, const Strings& choices) const;
+  [[nodiscard]] bool flag(std::string_view name) const;
+  [[nodiscard]] int integer(std::string_view name, int fallback, int low, int high) const;
+  [[nodiscard]] double number(std::string_view name, double fallback, double low, double high) const;
+  [[nodiscard]] Duration duration(std::string_view name, Duration fallback, Duration shortest = 0s) const;
+
+ private:
+  [[nodiscard]] std::string source(std::string_view name) const;
+
+  std::map<std::string, Strings, std::less<>> values_;
+  StringMap variables_;  // by option: the variable that its value came from
+};
+
+/// These name `source` in their errors.
+int read_integer(std::string_view source, std::string_view text, int low, int high);
+Duration read_duration(std::string_view source, std::string_view text);
+
+}  // namespace muster

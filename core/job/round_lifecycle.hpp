@@ -1,0 +1,97 @@
+#pragma once
+
+#include "base/log.hpp"
+#include "base/time.hpp"
+#include "plan/plan.hpp"
+#include "process/spawn.hpp"
+#include "topology/outcome.hpp"
+
+namespace muster {
+
+/// One round's life on one replica, as a state machine without I/O. WorkerGroup carries its decisions out.
+///
+///   setting_up --MPI is hosted--> starting_services --the probe passes--> running
+///
+///   any of those --stop()--> stopping --all have ended, or the grace is over--> draining --drained()--> done
+///
+/// A success or a failure is only reported. The processes stay until the leader has chosen the round's outcome and
+/// stop() is called, since a worker that is stopped early would look like another failure to its peers.
+class RoundLifecycle {
+ public:
+  enum class Phase : std::uint8_t { setting_up, starting_services, running, stopping, draining, done };
+
+  /// A position in the plan's launches.
+  using ProcessId = std::size_t;
+
+  /// None of these may call back into the machine before it returns.
+  class Effects {
+   public:
+    virtual ~Effects() = default;
+    /// These two return the failure, if there is one. The MPI host is ready only at mpi_ready().
+    virtual std::optional<Outcome> host_mpi() = 0;
+    virtual std::optional<Outcome> start(ProcessId process) = 0;
+    virtual void start_probe() = 0;
+    virtual void cancel_probe() = 0;
+
+    /// The failure of a worker that did not exit with 0, or of a service that exited at all.
+    virtual Outcome explain_exit(ProcessId process, Exit exit) = 0;
+    virtual void report(const Outcome& outcome) = 0;
+
+    /// This tells the workers that their peers may be gone, so that they do not try to save.
+    virtual void close_channel() = 0;
+    /// These two concern the process and all that it has started in its group.
+    virtual void signal(ProcessId process, int signal) = 0;
+    virtual bool is_alive(ProcessId process) = 0;
+    /// Kills what has left the groups, passes on the last output, and later calls drained().
+    virtual void drain() = 0;
+  };
+
+  /// `grace` is how long processes get to end when the job is signalled.
+  RoundLifecycle(Effects& effects, Duration grace, const Log& log);
+
+  [[nodiscard]] Phase phase() const { return phase_; }
+  /// Whether the round has been reported or stopped. Nothing more is started then.
+  [[nodiscard]] bool is_decided() const { return has_reported_ || phase_ >= Phase::stopping; }
+
+  /// With `needs_mpi`, nothing starts until the MPI host is ready.
+  void begin(const Plan& plan, bool needs_mpi);
+  void mpi_ready();
+  void probe_passed();
+  void exited(ProcessId process, Exit exit, Clock::time_point now);
+  /// For a failure other than an exit: the plan's, the probe's, or a rank's breach of MPI's rules.
+  void failed(const Outcome& outcome);
+
+  void forward(int signal);
+  /// Signals every process once, and kills what is left after the grace period.
+  void stop(const Outcome& cause, Clock::time_point now);
+  /// Call it often while stopping, since no event tells that a process group has emptied.
+  void tick(Clock::time_point now);
+  /// Cuts the grace period short.
+  void kill();
+  void drained();
+
+ private:
+  struct Process {
+    Launch::Kind kind;
+    bool has_started = false;
+    std::optional<Clock::time_point> kill_leftovers_at;
+  };
+
+  void enter(Phase phase);
+  void start_services();
+  void start_workers();
+  void start_all(Launch::Kind kind);
+  void kill_if_all_have_ended();
+
+  Effects& effects_;
+  Duration grace_;
+  const Log& log_;
+  Phase phase_ = Phase::setting_up;
+  std::vector<Process> processes_;
+  bool has_probe_ = false;
+  int unfinished_workers_ = 0;
+  bool has_reported_ = false;
+  Clock::time_point kill_at_;
+};
+
+}  // namespace muster

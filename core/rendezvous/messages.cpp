@@ -1,0 +1,47 @@
+#include "rendezvous/messages.hpp"
+
+#include "base/format.hpp"
+
+namespace muster {
+namespace {
+
+struct Describer {
+  std::string operator()(const message::Hello& hello) const {
+    return cat("Hello(", hello.offer.replica.name(), " on ", hello.host, ", ", count_of(hello.offer.workers, "worker"),
+               ')');
+  }
+  std::string operator()(const message::Idle& idle) const { return cat("Idle(ports ", join(idle.ports, " "), ')'); }
+  std::string operator()(const message::Result& result) const {
+    return cat("Result(", result.round.text(), ": ", result.outcome.text(), ')');
+  }
+  std::string operator()(const message::Leaving& leaving) const { return cat("Leaving(", leaving.outcome.text(), ')'); }
+  std::string operator()(const message::Contribute& share) const {
+    return cat("Contribute(", share.key, ", ", share.bytes.size(), " bytes)");
+  }
+  std::string operator()(const message::Active& /*active*/) const { return "Active"; }
+  std::string operator()(const message::Done& /*done*/) const { return "Done"; }
+  std::string operator()(const message::Welcome& /*welcome*/) const { return "Welcome"; }
+  std::string operator()(const message::Refused& refused) const { return cat("Refused(", refused.reason, ')'); }
+  std::string operator()(const message::Notice& notice) const { return cat("Notice(", notice.text, ')'); }
+  std::string operator()(const message::Start& start) const {
+    return cat("Start(", start.roster->round.text(), ", ", count_of(start.roster->world_size(), "worker"), ')');
+  }
+  std::string operator()(const message::Gathered& gathered) const { return cat("Gathered(", gathered.key, ')'); }
+  std::string operator()(const message::Stop& stop) const { return cat("Stop(", stop.cause.text(), ')'); }
+  std::string operator()(const message::End& end) const { return cat("End(", end.outcome.text(), ')'); }
+  std::string operator()(const message::Release& /*release*/) const { return "Release"; }
+  std::string operator()(const message::Ping& /*ping*/) const { return "Ping"; }
+  std::string operator()(const message::Pong& /*pong*/) const { return "Pong"; }
+};
+
+}  // namespace
+
+std::string describe(const Message& message) { return std::visit(Describer(), message); }
+
+bool is_heartbeat(const Message& message) {
+  if (const auto* ping = std::get_if<message::Ping>(&message)) return ping->token == 0;
+  if (const auto* pong = std::get_if<message::Pong>(&message)) return pong->token == 0;
+  return std::holds_alternative<message::Active>(message);
+}
+
+}  // namespace muster

@@ -1,0 +1,21 @@
+# The frameworks of --framework. Each has a file of its name, which defines NAME_framework(). The first is the default.
+set(names
+  torch
+  tensorflow
+  jax
+  mpi
+  horovod
+  dask
+)
+
+list(TRANSFORM names APPEND .cpp OUTPUT_VARIABLE files)
+muster_add_component(frameworks
+  SOURCES ${files} catalog.cpp launchers.cpp mpi_libraries.cpp torchrun.cpp variables.cpp
+  USES plan)
+
+# catalog.cpp gets the list as a header.
+list(TRANSFORM names APPEND "_framework()" OUTPUT_VARIABLE calls)
+list(JOIN calls ";\nFramework " declarations)
+list(JOIN calls ", " calls)
+configure_file(definitions.hpp.in generated/frameworks/definitions.hpp @ONLY)
+target_include_directories(muster_frameworks PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -1,0 +1,46 @@
+#include "frameworks/catalog.hpp"
+
+#include "frameworks/definitions.hpp"
+#include "frameworks/launchers.hpp"
+#include "frameworks/variables.hpp"
+
+namespace muster::frameworks {
+namespace {
+
+// A program often uses more frameworks than the one that it was started for. So a job knows every framework's errors
+// and packages, and every worker gets the common variables, with their port.
+Framework with_common_parts(Framework framework) {
+  framework.ports.insert(framework.ports.begin(), store_port);
+  if (framework.plan_outside_roster == nullptr) framework.plan_outside_roster = common_plan;
+  framework.find_launcher = find_launcher;
+  framework.checks = package_checks();
+  for (const Framework& other : definitions()) {
+    if (other.name == framework.name) continue;
+    std::ranges::copy(other.errors, std::back_inserter(framework.errors));
+    std::ranges::copy(other.victim_signs, std::back_inserter(framework.victim_signs));
+  }
+  return framework;
+}
+
+}  // namespace
+
+Strings names() {
+  Strings all;
+  for (const Framework& framework : definitions()) all.push_back(framework.name);
+  return all;
+}
+
+Framework named(std::string_view name) {
+  for (const Framework& framework : definitions()) {
+    if (framework.name == name) return with_common_parts(framework);
+  }
+  throw usage_error("--framework is ", excerpt(name), "; expected one of ", join(names(), ", "));
+}
+
+std::vector<PackageCheck> package_checks() {
+  std::vector<PackageCheck> checks;
+  for (const Framework& framework : definitions()) std::ranges::copy(framework.checks, std::back_inserter(checks));
+  return checks;
+}
+
+}  // namespace muster::frameworks

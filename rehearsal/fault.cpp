@@ -1,0 +1,58 @@
+#include "rehearsal/fault.hpp"
+
+#include <regex>
+
+#include "base/option_values.hpp"
+#include "rehearsal/cluster.hpp"
+
+namespace muster {
+
+struct LinePattern::Compiled {
+  std::regex expression;
+};
+
+LinePattern::LinePattern(std::string text) : text_(std::move(text)) {
+  try {
+    compiled_ = std::make_shared<const Compiled>(Compiled{std::regex(text_)});
+  } catch (const std::regex_error& error) {
+    throw usage_error("the pattern ", excerpt(text_), " is no regular expression: ", error.what());
+  }
+}
+
+// The search recurses for each letter that it matches, so a line of any length could overflow the stack.
+bool LinePattern::matches_any(std::string_view lines) const {
+  constexpr std::size_t longest_searched = 4096;
+  return std::ranges::any_of(split(lines, "\r\n"), [&](const std::string& line) {
+    return std::regex_search(line.substr(0, longest_searched), compiled_->expression);
+  });
+}
+
+Fault read_fault(const std::string& text, bool isolated) {
+  using enum Fault::Kind;
+  static const std::map<std::string, Fault::Kind> kinds = {
+      {"kill", kill},     {"preempt", preempt},     {"freeze", freeze},    {"late", late},
+      {"absent", absent}, {"partition", partition}, {"late-dns", late_dns}};
+  const std::size_t colon = text.find(':');
+  const std::size_t at = text.find('@');
+  const auto kind = kinds.find(text.substr(0, colon));
+  if (kind == kinds.end() || colon == std::string::npos || (at == std::string::npos && kind->second != absent)) {
+    throw usage_error("--fault is ", excerpt(text),
+                      "; expected KIND:NODE@TIME or KIND:NODE@/REGEX/, such as kill:1@5s, with a KIND of kill, ",
+                      "preempt, freeze, late, absent, partition or late-dns");
+  }
+  if (!isolated && (kind->second == partition || kind->second == late_dns))
+    throw usage_error("--fault ", kind->first, " needs --isolate");
+
+  const std::string node = text.substr(colon + 1, at - colon - 1);
+  Fault fault{.kind = kind->second, .machine = read_integer("the NODE of --fault", node, 0, max_emulated_replicas - 1)};
+  if (at == std::string::npos) return fault;
+  const std::string when = text.substr(at + 1);
+  if (when.size() > 1 && when.starts_with('/') && when.ends_with('/')) {
+    fault.pattern.emplace(when.substr(1, when.size() - 2));
+  } else {
+    fault.at = read_duration("the TIME of --fault", when);
+  }
+  return fault;
+}
+
+}  // namespace muster

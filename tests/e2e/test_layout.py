@@ -1,0 +1,62 @@
+"""Uses point down only, and core knows no framework."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import BUILD, ROOT, run, succeeded
+
+PRODUCT = ["cli", "core", "frameworks", "kernels", "plugins", "rehearsal", "trainer"]
+
+
+def sources(*folders):
+    return [file for folder in folders for file in (ROOT / folder).rglob("*") if file.suffix in (".cpp", ".hpp", ".cu")]
+
+
+@pytest.fixture
+def checkout():
+    for name in [*PRODUCT, "cmake"]:
+        shutil.copytree(ROOT / name, Path("source", name))
+    shutil.copy(ROOT / "CMakeLists.txt", "source")
+    return Path("source")
+
+
+def configure(checkout):
+    return run(["cmake", "-G", "Ninja", "-S", checkout, "-B", "build", "-DMUSTER_TESTS=OFF", "-DMUSTER_BACKENDS=OFF"])
+
+
+def test_an_include_that_points_up_does_not_compile(checkout):
+    file = checkout / "core/topology/roster.cpp"
+    file.write_text('#include "frameworks/catalog.hpp"\n' + file.read_text())
+    succeeded(configure(checkout))
+    done = run(["cmake", "--build", "build", "--target", "muster_topology"])
+    assert (done.returncode, "frameworks/catalog.hpp: No such file" in done.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("folder", "used", "words"),
+    [("rehearsal", "frameworks", "rehearsal/ may not use frameworks/"), ("core", "cli", "cli is not one")],
+)
+def test_such_a_use_cannot_be_declared(checkout, folder, used, words):
+    file = checkout / folder / "CMakeLists.txt"
+    file.write_text(file.read_text().replace(" USES ", f" USES {used} ", 1))
+    done = configure(checkout)
+    assert (done.returncode, words in " ".join(done.stderr.split())) == (1, True)
+
+
+def test_no_include_goes_round_the_build():
+    assert [file for file in sources(*PRODUCT) if re.search(r'#include [<"][^>"]*\.\./', file.read_text())] == []
+
+
+def test_core_names_no_framework_outside_comments_and_released_headers():
+    for file in sources("core"):
+        code = re.sub(r"//.*", "", file.read_text())
+        if file != ROOT / "core/include/muster/kit/ranks.hpp":
+            assert re.findall(r"(?i)torch|tensorflow|dask|horovod|jax", code) == [], file
+
+
+def test_the_library_holds_no_command_line():
+    symbols = succeeded(run(["nm", "-C", BUILD / "lib/libmuster.so"]))
+    assert "muster::Worker::Worker" in symbols
+    assert re.findall(r"muster::(?:cli|frameworks|train)::|program_options", symbols) == []
