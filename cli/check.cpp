@@ -10,8 +10,9 @@ namespace {
 
 int check(const Invocation& invocation) {
   const Arguments arguments(invocation.options, invocation.words, invocation.env, Arguments::Words::among_options);
-  if (arguments.rest().size() != (arguments.has("args") ? 0 : 1) ||
-      (arguments.has("args") && !arguments.has("platform")))
+  const bool names_a_file = !arguments.has("args") && arguments.rest().size() == 1;
+  const bool gives_a_list = arguments.has("args") && arguments.has("platform") && arguments.rest().empty();
+  if (!names_a_file && !gives_a_list)
     throw usage_error("expected `muster check FILE`, or `muster check --platform NAME --args JSON`");
   const Platforms platforms(plugin_folders(arguments));
   Verdict verdict;

@@ -25,8 +25,12 @@ bool asks_for_help(const Invocation& invocation) {
 int dispatch(const Strings& words, const Environment& env) {
   if (words.empty()) throw usage_error("no command was given\n\n", trim(overview(subcommands())));
   if (words[0] == "help" && words.size() > 1) return dispatch({words[1], "--help"}, env);
-  if (words[0] == "--help" || words[0] == "-h" || words[0] == "help" || words[0] == "--version") {
-    print(words[0] == "--version" ? "muster " MUSTER_VERSION "\n" : overview(subcommands()));
+  if (words[0] == "--help" || words[0] == "-h" || words[0] == "help") {
+    print(overview(subcommands()));
+    return 0;
+  }
+  if (words[0] == "--version") {
+    print("muster " MUSTER_VERSION "\n");
     return 0;
   }
   Strings names;

@@ -5,12 +5,13 @@
 namespace muster::cli {
 namespace {
 
+// A delimiter or a decimal mark, or 0 if it is to be detected.
 char read_mark(const Arguments& arguments, std::string_view option) {
   static const StringMap names = {{"tab", "\t"},      {"\\t", "\t"},  {"comma", ","},
                                   {"semicolon", ";"}, {"point", "."}, {"space", " "}};
+  if (!arguments.has(option)) return 0;
   const std::string given = arguments.text(option);
   const std::string mark = names.contains(given) ? names.at(given) : given;
-  if (!arguments.has(option)) return 0;
   if (option == "decimal" && mark != "." && mark != ",")
     throw usage_error("--decimal is ", excerpt(given), "; expected . or ,");
   if (mark.size() != 1 || contains("\"\r\n", mark))

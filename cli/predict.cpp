@@ -15,8 +15,9 @@ int predict(const Invocation& invocation) {
   const train::PredictOptions options{arguments.text("data"), column_names(arguments, "keep"),
                                       read_reading_options(arguments)};
   const train::Model model = train::load_model(arguments.text("model"));
-  Device device(
-      backend::open(read_device(arguments), {0, 1, 0, usable_cpus(), Duration(10min).count()}, invocation.env));
+  const backend::Options alone{
+      .rank = 0, .world_size = 1, .local_rank = 0, .threads = usable_cpus(), .timeout_ms = Duration(10min).count()};
+  Device device(backend::open(read_device(arguments), alone, invocation.env));
   const Log log(invocation.env);
   train::predict(device, model, options, print, [&](std::string_view note) { log.info(std::string(note)); });
   return 0;

@@ -43,7 +43,9 @@ train::Schedule read_schedule(const Arguments& arguments) {
   train::Schedule schedule{.warmup_steps = arguments.integer("warmup-steps", 0, 0, largest),
                            .cosine = arguments.one_of("schedule", {"constant", "cosine"}) == "cosine"};
   if (arguments.one_of("optimizer", {"adamw", "sgd"}) == "sgd") {
-    read("momentum", schedule.optimizer.emplace<Sgd>().momentum, 0, 0.9999);
+    Sgd sgd;
+    read("momentum", sgd.momentum, 0, 0.9999);
+    schedule.optimizer = sgd;
   } else if (arguments.has("momentum")) {
     throw usage_error("--momentum needs --optimizer sgd");
   }

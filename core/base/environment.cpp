@@ -39,9 +39,11 @@ Strings list_of(const StringMap& map, std::string_view key) {
 
 std::vector<StringMap> records_of(const StringMap& map, std::string_view key) {
   std::vector<StringMap> records;
-  for (StringMap record; !(record = with_prefix(map, cat(key, '/', records.size(), '/'))).empty();)
-    records.push_back(record);
-  return records;
+  while (true) {
+    StringMap record = with_prefix(map, cat(key, '/', records.size(), '/'));
+    if (record.empty()) return records;
+    records.push_back(std::move(record));
+  }
 }
 
 }  // namespace muster

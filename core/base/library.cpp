@@ -18,8 +18,9 @@ namespace {
 template <class T>
 T read_at(std::ifstream& file, std::uint64_t offset) {
   T value{};
-  return file.seekg(static_cast<std::streamoff>(offset)).read(reinterpret_cast<char*>(&value), sizeof value) ? value
-                                                                                                             : T{};
+  file.seekg(static_cast<std::streamoff>(offset));
+  file.read(reinterpret_cast<char*>(&value), sizeof value);
+  return file ? value : T{};
 }
 
 // The loader maps a truncated library without looking at its size, and then dies of SIGBUS.
@@ -37,6 +38,8 @@ void refuse_if_truncated(const fs::path& library) {
 
 fs::path own_executable() { return fs::read_symlink("/proc/self/exe"); }
 
+// The loader knows which file holds a given address, and any address of ours will do. The program itself has no name
+// there.
 fs::path install_prefix() {
   static const fs::path prefix = [] {
     Dl_info info{};
@@ -69,8 +72,10 @@ Strings exported_symbols(const fs::path& library) {
     for (std::uint64_t at = 0; file && symbols.sh_type == SHT_DYNSYM && at < symbols.sh_size; at += sizeof(Elf64_Sym)) {
       const auto symbol = read_at<Elf64_Sym>(file, symbols.sh_offset + at);
       if (symbol.st_shndx == SHN_UNDEF || ELF64_ST_BIND(symbol.st_info) == STB_LOCAL) continue;
-      std::getline(file.seekg(static_cast<std::streamoff>(section(symbols.sh_link).sh_offset + symbol.st_name)),
-                   names.emplace_back(), '\0');
+      std::string name;
+      file.seekg(static_cast<std::streamoff>(section(symbols.sh_link).sh_offset + symbol.st_name));
+      std::getline(file, name, '\0');
+      names.push_back(std::move(name));
     }
   }
   return names;

@@ -26,7 +26,9 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   bool EndObject(Size /*count*/) { return close(); }
   bool Key(const char* text, Size size, bool /*copy*/) {
     key_.assign(text, size);
-    return keys_.back().insert(key_).second || refuse(cat("the key ", excerpt(key_), " appears twice"));
+    const bool is_new = keys_.back().insert(key_).second;
+    if (!is_new) return refuse(cat("the key ", excerpt(key_), " appears twice"));
+    return true;
   }
 
   [[nodiscard]] const std::string& refusal() const { return refusal_; }
@@ -35,7 +37,8 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
  private:
   bool add(std::int32_t kind, std::string_view text = {}) {
     if (text.find('\0') != std::string_view::npos) return refuse("a string holds a NUL character");
-    builder_.add(kind, std::exchange(key_, {}), text);
+    builder_.add(kind, key_, text);
+    key_.clear();
     return true;
   }
   bool open(std::int32_t kind) {

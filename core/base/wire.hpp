@@ -2,6 +2,7 @@
 // A struct takes part by listing its members:  static auto fields(auto& self) { return std::tie(self.a, self.b); }
 #pragma once
 
+#include <array>
 #include <bit>
 #include <chrono>
 #include <cstring>
@@ -87,9 +88,10 @@ class Reader {
   }
   template <class... T>
   void get(std::variant<T...>& choice) {
-    std::size_t index = next<std::uint8_t>();
+    const std::size_t index = next<std::uint8_t>();
     if (index >= sizeof...(T)) throw input_error("a message is of an unknown kind");
-    ((index-- == 0 ? get(choice.template emplace<T>()) : void()), ...);
+    const std::array<void (*)(Reader&, std::variant<T...>&), sizeof...(T)> readers = {get_alternative<T>...};
+    readers[index](*this, choice);
   }
 
   template <class T>
@@ -101,9 +103,16 @@ class Reader {
   [[nodiscard]] bool at_end() const { return rest_.empty(); }
 
  private:
+  template <class T, class Variant>
+  static void get_alternative(Reader& reader, Variant& choice) {
+    choice = reader.next<T>();
+  }
+
   std::string_view take(std::size_t count) {
     if (count > rest_.size()) throw input_error("a message is cut short");
-    return std::exchange(rest_, rest_.substr(count)).substr(0, count);
+    const std::string_view taken = rest_.substr(0, count);
+    rest_.remove_prefix(count);
+    return taken;
   }
 
   std::string_view rest_;
@@ -138,7 +147,9 @@ inline std::optional<std::string_view> unframe(std::string_view& received, std::
   const std::size_t size = Reader(received).next<std::uint32_t>();
   if (size > limit) throw input_error("a message claims ", size, " bytes; the limit is ", limit);
   if (received.size() < header + size) return std::nullopt;
-  return std::exchange(received, received.substr(header + size)).substr(header, size);
+  const std::string_view message = received.substr(header, size);
+  received.remove_prefix(header + size);
+  return message;
 }
 
 template <>

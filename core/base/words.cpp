@@ -12,14 +12,16 @@ std::size_t read_quoted(std::string_view line, std::size_t at, std::string& word
     if (line[at] == quote) return at;
     const bool escapes =
         quote == '"' && line[at] == '\\' && at + 1 < line.size() && contains("\"\\$`\n", line.substr(at + 1, 1));
-    if (escapes && line[++at] == '\n') continue;
-    word += line[at];
+    if (escapes) ++at;
+    const bool joins_lines = escapes && line[at] == '\n';
+    if (!joins_lines) word += line[at];
   }
   throw usage_error(excerpt(line), " has a ", quote, " that is never closed");
 }
 
 }  // namespace
 
+// As a POSIX shell splits it, but nothing is expanded: a 'b c' d\ e $HOME is the four words a, b c, d e and $HOME.
 Strings split_words(std::string_view line) {
   Strings words;
   bool in_word = false;

@@ -40,6 +40,7 @@ MpiWorld::MpiWorld(EventLoop& loop, const Roster& roster, const Member& member, 
                  reports_.failed(rank, code == 0 ? exit_status::failure : code,
                                  cat("called MPI_Abort with code ", status));
                }} {
+  // A node has one PMIx server, so its first replica runs that, and gives the others their workers' variables.
   std::vector<Strings> published;
   if (member.first_local_rank == 0) {
     if (is_homeless(current_environment()))
@@ -101,8 +102,9 @@ void MpiWorld::check_deserters() {
   if (connected_.empty() || context_.roster.world_size() == 1) return;
   for (const int rank : exited_) {
     if (!finalized_.contains(rank)) {
-      return reports_.failed(rank, exit_status::failure,
-                             cat("exited without calling ", connected_.contains(rank) ? "MPI_Finalize" : "MPI_Init"));
+      const char* call = connected_.contains(rank) ? "MPI_Finalize" : "MPI_Init";
+      reports_.failed(rank, exit_status::failure, cat("exited without calling ", call));
+      return;
     }
   }
 }

@@ -61,6 +61,7 @@ void PmixServer::post(Callback callback) {
   });
 }
 
+// A fence is an all-gather among the nodes that have one of the ranks. Each node's first replica runs its server.
 void PmixServer::fence(const std::vector<int>& ranks, std::string data, void* ticket) {
   std::vector<int> parties;
   for (const Member& member : context_.roster.trainers) {
@@ -71,12 +72,13 @@ void PmixServer::fence(const std::vector<int>& ranks, std::string data, void* ti
   }
   const std::string group = join(ranks, ",");
   open_tickets_.insert(ticket);
-  context_.all_gather(cat("pmix/", group, '/', fences_held_[group]++), parties, std::move(data),
-                      [this, ticket](const Strings& parts) {
-                        const std::string joined = join(parts, "");
-                        open_tickets_.erase(ticket);
-                        module_.finish_fence(ticket, joined.data(), joined.size());
-                      });
+  const std::string key = cat("pmix/", group, '/', fences_held_[group]);
+  ++fences_held_[group];
+  context_.all_gather(key, parties, std::move(data), [this, ticket](const Strings& parts) {
+    const std::string joined = join(parts, "");
+    open_tickets_.erase(ticket);
+    module_.finish_fence(ticket, joined.data(), joined.size());
+  });
 }
 
 }  // namespace muster

@@ -42,8 +42,11 @@ Captured capture(const Command& command, Duration timeout) {
   drain({{child.out.get(), POLLIN, 0}, {child.err.get(), POLLIN, 0}}, {&done.output, &done.errors}, deadline);
   int wait_status = 0;
   while (::waitpid(child.pid, &wait_status, WNOHANG) == 0) {
-    if (Clock::now() >= deadline && std::exchange(done.status, exit_status::hung) == 0) ::kill(-child.pid, SIGKILL);
-    if (Clock::now() >= deadline + 1s) break;
+    if (Clock::now() >= deadline && done.status == 0) {
+      done.status = exit_status::hung;
+      ::kill(-child.pid, SIGKILL);
+    }
+    if (Clock::now() >= deadline + 1s) break;  // A process that waits for a dead mount cannot even be killed.
     std::this_thread::sleep_for(200us);
   }
   if (done.status == 0) done.status = Exit::from_wait_status(wait_status).status();

@@ -17,7 +17,10 @@ std::optional<std::int64_t> limit_at(const Strings& words, std::size_t index) {
 
 }  // namespace
 
-// Innermost first. In a container the inner ones may not exist, as the mount's root is then the group itself.
+// The folders of this process's group and of those above it, innermost first. In a container the inner ones may not
+// exist, as the mount's root is then the group itself. /proc/self/cgroup has lines such as:
+//   4:cpu,cpuacct:/docker/abc     version 1, with a tree for each controller
+//   0::/pod/app                   version 2, with one tree for all
 std::vector<fs::path> Cgroup::folders(std::string_view controller) const {
   std::vector<fs::path> found;
   for (const std::string& line : split(read_file(root_ / "proc/self/cgroup").value_or(""), "\n")) {

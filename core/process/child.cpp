@@ -24,7 +24,7 @@ Child::Child(Supervisor& supervisor, const Command& command, std::string label, 
   }
   supervisor.on_exit_of(pid_, [this, exited = std::move(exited)](Exit exit) {
     running_ = false;
-    std::ignore = group_alive();
+    std::ignore = group_alive();            // If the group is empty, that is noted before its number can be reused.
     for (Pipe& pipe : pipes_) drain(pipe);  // Its last words belong in the report.
     exited(exit);
   });
@@ -40,7 +40,7 @@ Child::~Child() {
 }
 
 bool Child::group_alive() {
-  group_gone_ = group_gone_ || (!running_ && ::kill(-pid_, 0) != 0);
+  if (!running_ && !group_gone_) group_gone_ = ::kill(-pid_, 0) != 0;
   return !group_gone_;
 }
 
@@ -52,7 +52,7 @@ void Child::watch(Pipe& pipe) {
   pipe.watch = supervisor_.loop().on_readable(pipe.fd.get(), [this, &pipe] {
     read_some(pipe);
     if (!pipe.fd || !supervisor_.output().congested()) return;
-    // Stop reading, so that the pipe fills and the child waits for the reader.
+    // Stop reading, so that the pipe fills and the child waits for the reader. That wait must not look like a hang.
     pipe.watch = supervisor_.loop().every(100ms, [this] { ++activity_; });
     supervisor_.output().when_drained([this, &pipe, paused = std::weak_ptr(pipe.watch)] {
       if (!paused.expired()) watch(pipe);

@@ -24,15 +24,22 @@ void suspend_tree() {
   signal_tree(::getpid(), SIGCONT);
 }
 
+// Reaps every child that has ended, orphans included. Returns the supervisor's status if it is among them.
+std::optional<int> reap_children(pid_t supervisor) {
+  while (true) {
+    int status = 0;
+    const pid_t pid = ::waitpid(-1, &status, WNOHANG);
+    if (pid <= 0) return std::nullopt;
+    if (pid == supervisor) return Exit::from_wait_status(status).status();
+  }
+}
+
 int forward_signals_until_exit(pid_t supervisor) {
   const sigset_t signals = supervised_signals();
-  for (;;) {
+  while (true) {
     const int signal = ::sigwaitinfo(&signals, nullptr);
     if (signal == SIGCHLD) {
-      int status = 0;
-      for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
-        if (pid == supervisor) return Exit::from_wait_status(status).status();
-      }
+      if (const auto status = reap_children(supervisor)) return *status;
     } else if (signal == SIGTSTP) {
       suspend_tree();
     } else if (signal > 0) {
@@ -71,11 +78,12 @@ int run_under_init(const std::function<int()>& supervise) {
   const pid_t supervisor = ::fork();
   if (supervisor < 0) throw Error(exit_status::cannot_run, "cannot start the supervisor: " + errno_text());
   if (supervisor == 0) {
-    // A session of its own: a signal to the init's group then arrives once, and cannot kill both.
+    // In a session of its own, a signal to the init's group arrives only once, and cannot kill both.
     ::setsid();
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
     ::prctl(PR_SET_PDEATHSIG, init_died_signal);
-    ::_exit(::getppid() == init ? supervise() : exit_status::failure);
+    if (::getppid() != init) ::_exit(exit_status::failure);  // The init died before that took effect.
+    ::_exit(supervise());
   }
   const int status = forward_signals_until_exit(supervisor);
   kill_descendants();

@@ -18,7 +18,8 @@ std::string printable(std::string_view line) {
     if (line.substr(at, 2) == "\x1b[") {
       at = std::min(line.find_first_not_of("0123456789;?", at + 2), line.size());  // A colour or a cursor movement.
     } else {
-      text += static_cast<unsigned char>(line[at]) < ' ' && line[at] != '\t' ? '?' : line[at];
+      const bool is_control = static_cast<unsigned char>(line[at]) < ' ' && line[at] != '\t';
+      text += is_control ? '?' : line[at];
     }
   }
   return text.size() <= tail_line_length ? text : text.substr(0, tail_line_length) + "...";
@@ -53,6 +54,8 @@ std::string LineLabeller::finish() {
   return out;
 }
 
+// A progress bar writes "\r10%\r20%\r\n", perhaps in pieces. An empty line beside a \r is only part of that drawing,
+// and gets no label of its own.
 void LineLabeller::take_line(std::string& out, std::string_view last_part, std::string_view ending) {
   const bool empty = last_part.empty() && partial_.empty();
   if (ending == "\r") {
@@ -73,7 +76,7 @@ void LineLabeller::end_line(std::string& out, std::string_view last_part, std::s
 void OutputTail::append(std::string_view bytes) {
   bytes_ += bytes.substr(bytes.size() - std::min(bytes.size(), 2 * tail_bytes));
   if (bytes_.size() < 2 * tail_bytes) return;
-  // At a blank if one is near, so that no secret is cut into a part that the redactor would not know.
+  // The cut is made at a blank if one is near, so that no secret is cut into a part that the redactor would not know.
   const std::size_t cut = bytes_.size() - tail_bytes;
   const auto blank = bytes_.find_first_of(" \n", cut);
   bytes_.erase(0, blank < cut + tail_bytes / 2 ? blank : cut);

@@ -18,7 +18,8 @@ constexpr std::size_t congestion_bytes = std::size_t{1} << 20U;
 constexpr std::size_t largest_write = 65536;
 constexpr Duration longest_stall = 1min;
 
-// Whole lines where possible, so that another process that writes to the same file does not land inside one.
+// Whole lines are written where possible, so that another process that writes to the same file does not land inside
+// one.
 std::size_t next_write_size(std::string_view bytes) {
   if (bytes.size() <= largest_write) return bytes.size();
   const auto line_end = bytes.rfind('\n', largest_write - 1);
@@ -65,7 +66,8 @@ struct Output::Queue {
 
   void notify_drained() {
     changed.notify_all();
-    for (Callback& callback : std::exchange(waiting, {})) loop->post(std::move(callback));
+    for (Callback& callback : waiting) loop->post(std::move(callback));
+    waiting.clear();
   }
 
   std::mutex mutex;
@@ -79,7 +81,7 @@ struct Output::Queue {
 
 Output::Output(EventLoop& loop) : loop_(loop), queue_(std::make_shared<Queue>()) {
   queue_->loop = &loop;
-  // Detached, since it may be stuck in a write when we have to exit.
+  // The thread is detached, since it may be stuck in a write when we have to exit.
   std::thread([queue = queue_] { queue->write_until_closed(); }).detach();
 }
 
@@ -114,7 +116,9 @@ void Output::flush(Callback callback) {
   when_drained(std::move(callback));
   stall_check_ = loop_.every(longest_stall, [this, seen = queue_->progress.load()]() mutable {
     const std::uint64_t progress = queue_->progress;
-    if (std::exchange(seen, progress) != progress) return;
+    const bool is_stalled = progress == seen;
+    seen = progress;
+    if (!is_stalled) return;
     const std::scoped_lock lock(queue_->mutex);
     queue_->notify_drained();
   });

@@ -26,6 +26,7 @@ std::optional<ProcessInfo> read_stat(pid_t pid) {
                      stat.substr(open + 1, close - open - 1)};
 }
 
+// Those that have ended are reaped on the way.
 bool has_children() {
   pid_t reaped = 0;
   do reaped = ::waitpid(-1, nullptr, WNOHANG);
@@ -54,8 +55,12 @@ std::vector<ProcessInfo> process_tree(pid_t root) {
        entry.increment(error)) {
     const auto pid = parse_integer(entry->path().filename().native());
     const auto info = pid ? read_stat(static_cast<pid_t>(*pid)) : std::nullopt;
-    if (info && info->pid == root) tree.push_back(*info);
-    if (info && info->pid != root) by_parent.emplace(info->parent, *info);
+    if (!info) continue;
+    if (info->pid == root) {
+      tree.push_back(*info);
+    } else {
+      by_parent.emplace(info->parent, *info);
+    }
   }
   for (std::size_t at = 0; at < tree.size(); ++at) {
     const auto [first, last] = by_parent.equal_range(tree[at].pid);

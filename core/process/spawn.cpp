@@ -33,16 +33,21 @@ std::string find_program(const Command& command) {
   throw Error(exit_status::not_found, cat("cannot run ", excerpt(name), ": no such program on PATH"));
 }
 
+// The kernel also says "no such file" of a script whose interpreter is missing, which sends people the wrong way.
 Error exec_error(const std::string& program, int error) {
-  std::string reason = errno_text(error);
   std::error_code ignored;
-  const bool missing = error == ENOENT && !fs::exists(program, ignored);
-  std::string first_line;
-  std::getline(std::ifstream(error == ENOENT ? program : ""), first_line);
-  if (error == ENOENT && !missing)
+  if (error == ENOENT && !fs::exists(program, ignored))
+    return {exit_status::not_found, cat("cannot run ", program, ": ", errno_text(error))};
+
+  std::string reason = errno_text(error);
+  if (error == ENOENT) {
+    std::string first_line;
+    std::getline(std::ifstream(program), first_line);
     reason = first_line.ends_with('\r') ? "it has Windows line ends" : "its interpreter is missing; check the #! line";
-  if (error == ENOEXEC) reason = "it is neither a program for this processor nor a script with a #! line";
-  return {missing ? exit_status::not_found : exit_status::cannot_run, cat("cannot run ", program, ": ", reason)};
+  } else if (error == ENOEXEC) {
+    reason = "it is neither a program for this processor nor a script with a #! line";
+  }
+  return {exit_status::cannot_run, cat("cannot run ", program, ": ", reason)};
 }
 
 std::vector<char*> pointers_to(Strings& strings) {
@@ -67,9 +72,11 @@ void run_hook(const Command& command) {
 void prepare_child(const Command& command, pid_t parent, const Pipe& out, const Pipe& err) {
   ::setsid();
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (::getppid() != parent) ::_exit(exit_status::cannot_run);
-  if (const int null = command.reads_stdin ? -1 : ::open("/dev/null", O_RDONLY | O_CLOEXEC); null >= 0)
-    ::dup2(null, STDIN_FILENO);
+  if (::getppid() != parent) ::_exit(exit_status::cannot_run);  // The parent died before that took effect.
+  if (!command.reads_stdin) {
+    const int null = ::open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (null >= 0) ::dup2(null, STDIN_FILENO);
+  }
   if (!command.shares_output) {
     ::dup2(out.write.get(), STDOUT_FILENO);
     ::dup2(err.write.get(), STDERR_FILENO);
@@ -120,8 +127,11 @@ Spawned spawn(const Command& command) {
     std::ignore = ::write(exec_failure.write.get(), &error, sizeof error);
     ::_exit(exit_status::cannot_run);
   }
+  // A successful exec closes this pipe with nothing in it.
   exec_failure.write.close();
-  if (int error = 0; TEMP_FAILURE_RETRY(::read(exec_failure.read.get(), &error, sizeof error)) > 0) {
+  int error = 0;
+  const ssize_t count = TEMP_FAILURE_RETRY(::read(exec_failure.read.get(), &error, sizeof error));
+  if (count > 0) {
     ::waitpid(pid, nullptr, 0);
     throw exec_error(program, error);
   }
@@ -138,10 +148,10 @@ std::string Exit::text() const {
 
 std::string signal_name(int signal) {
   static const std::map<int, const char*> names = {
-      {SIGHUP, "SIGHUP"},   {SIGINT, "SIGINT"},   {SIGQUIT, "SIGQUIT"}, {SIGILL, "SIGILL"},
-      {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},   {SIGKILL, "SIGKILL"},
-      {SIGUSR1, "SIGUSR1"}, {SIGSEGV, "SIGSEGV"}, {SIGUSR2, "SIGUSR2"}, {SIGPIPE, "SIGPIPE"},
-      {SIGALRM, "SIGALRM"}, {SIGTERM, "SIGTERM"}, {SIGXCPU, "SIGXCPU"}, {SIGXFSZ, "SIGXFSZ"}};
+      {SIGHUP, "SIGHUP"},   {SIGINT, "SIGINT"},   {SIGQUIT, "SIGQUIT"}, {SIGILL, "SIGILL"},   {SIGABRT, "SIGABRT"},
+      {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},   {SIGKILL, "SIGKILL"}, {SIGUSR1, "SIGUSR1"}, {SIGSEGV, "SIGSEGV"},
+      {SIGUSR2, "SIGUSR2"}, {SIGPIPE, "SIGPIPE"}, {SIGALRM, "SIGALRM"}, {SIGTERM, "SIGTERM"}, {SIGXCPU, "SIGXCPU"},
+      {SIGXFSZ, "SIGXFSZ"}, {SIGCONT, "SIGCONT"}};
   const auto found = names.find(signal);
   return found == names.end() ? cat("signal ", signal) : found->second;
 }

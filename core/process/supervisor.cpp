@@ -32,9 +32,12 @@ void Supervisor::read_signal() {
   signalfd_siginfo info{};
   if (::read(signals_.get(), &info, sizeof info) != sizeof info) return;
   const int signal = static_cast<int>(info.ssi_signo);
-  if (signal == SIGCHLD) return reap();
   if (signal == init_died_signal) throw Killed();
-  if (signal != SIGTSTP && signal_handler_) signal_handler_(signal);
+  if (signal == SIGCHLD) {
+    reap();
+  } else if (signal != SIGTSTP && signal_handler_) {
+    signal_handler_(signal);
+  }
 }
 
 void Supervisor::reap() {
@@ -47,12 +50,12 @@ void Supervisor::reap() {
 
 int supervise(const Environment& env, const std::function<int(Supervisor&)>& work) {
   return run_under_init([&] {
-    // Never destroyed: that would wait for a name look-up that may be stuck.
+    // It is never destroyed, since that would wait for a name look-up that may be stuck.
     static auto* const supervisor = new Supervisor(env);
     try {
       return work(*supervisor);
     } catch (const Killed&) {
-      // Only now, with our connections closed: the other replicas must hear of the loss before its victims fail.
+      // By now our connections are closed. The other replicas must hear of the loss before its victims fail.
       kill_descendants();
       return exit_status::after_signal(SIGKILL);
     }

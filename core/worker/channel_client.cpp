@@ -32,7 +32,8 @@ Strings ChannelClient::ask(const channel::Request& request, Duration timeout) co
     if (::poll(&readable, 1, poll_ms) <= 0) continue;
     const ssize_t count = ::recv(fd(), chunk.data(), chunk.size(), 0);
     if (count <= 0) throw closed();
-    std::string_view view = received.append(chunk.data(), static_cast<std::size_t>(count));
+    received.append(chunk.data(), static_cast<std::size_t>(count));
+    std::string_view view = received;
     if (const auto answer = wire::unframe(view, channel::largest_message)) return wire::decode<Strings>(*answer);
   }
   throw Error(exit_status::unavailable,

@@ -9,9 +9,11 @@
 namespace muster {
 
 inline backend::Rule rule_of(const AdamW& settings) {
-  return {false, settings.beta1, settings.beta2, settings.epsilon, 0};
+  return {.is_sgd = false, .beta1 = settings.beta1, .beta2 = settings.beta2, .epsilon = settings.epsilon};
 }
-inline backend::Rule rule_of(const Sgd& settings) { return {true, settings.momentum, 0, 0, settings.weight_decay}; }
+inline backend::Rule rule_of(const Sgd& settings) {
+  return {.is_sgd = true, .beta1 = settings.momentum, .penalty = settings.weight_decay};
+}
 
 /// `step` counts from 1.
 inline backend::Rates rates_of(const AdamW& settings, std::int64_t step) {

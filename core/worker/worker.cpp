@@ -20,7 +20,8 @@ using Request = channel::Request;
 std::atomic<int> noted_signal = 0;
 std::atomic<int> channel_fd = -1;
 
-// The replica closes the channel first when it stops the job for a failure.
+// The replica closes the channel before the signal if it stops the job for a failure. Peers may be gone then, so a
+// save would only hang, and the worker ends at once.
 void note_signal(int signal) {
   const int saved_errno = errno;
   char byte = 0;
@@ -96,7 +97,8 @@ Device Worker::open_device(DeviceChoice choice) {
   if (instance->kind == "cpu") state_->adopt_mpi_variables();
   backend::MeetingId id{};
   if (rank() == 0) instance->call(&backend::Table::make_id, &id);
-  all_gather(rank() == 0 ? std::string(id.bytes, sizeof id.bytes) : "").front().copy(id.bytes, sizeof id.bytes);
+  const Strings ids = all_gather(rank() == 0 ? std::string(id.bytes, sizeof id.bytes) : "");
+  ids.front().copy(id.bytes, sizeof id.bytes);
   instance->call(&backend::Table::connect, &id);
   return Device(instance);
 }

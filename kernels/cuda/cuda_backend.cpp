@@ -34,7 +34,10 @@ class CudaBackend : public NcclStream {
     std::size_t available = 0;
     std::size_t total = 0;
     check(cudaMemGetInfo(&available, &total), "cudaMemGetInfo");
-    if (bytes == 0 || bytes + reserve <= available) return allocate(bytes, memory);
+    if (bytes == 0 || bytes + reserve <= available) {
+      allocate(bytes, memory);
+      return;
+    }
     auto table = std::make_unique<HostTable>(bytes);
     *memory = table->memory();
     host_tables_[*memory] = std::move(table);
@@ -105,6 +108,8 @@ class CudaBackend : public NcclStream {
 
   void update(Update update) { check(launch_update(stream(), update), "update"); }
 
+  // A bucket's step runs on the side stream, while the main one goes on with the backward pass of earlier layers. The
+  // fork makes it wait for this bucket's gradients, and the join in finish_step keeps the next step behind all buckets.
   void exchange(Update shard, float* gradients) {
     fork();
     reduce_scatter_aside(gradients, shard.count);

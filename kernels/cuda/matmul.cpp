@@ -102,14 +102,20 @@ std::optional<cublasLtMatmulAlgo_t> Matmul::choose_algorithm(const Plan& plan, c
 void Matmul::multiply(const Product& shape, const void* a, const void* b, void* c, const void* bias) {
   if (shape.m == 0) return;
   // Only the gradient of a rank without rows is an empty sum, and that is in floats.
-  if (shape.k == 0) return check(cudaMemsetAsync(c, 0, sizeof(float) * shape.m * shape.n, stream_), "cudaMemsetAsync");
+  if (shape.k == 0) {
+    check(cudaMemsetAsync(c, 0, sizeof(float) * shape.m * shape.n, stream_), "cudaMemsetAsync");
+    return;
+  }
   const std::uint32_t alignment = common_alignment({a, b, c, bias});
   const Key key(shape.m, shape.n, shape.k, shape.precision, shape.a_transposed, shape.b_transposed, shape.c_is_float,
                 shape.has_bias, shape.has_relu, alignment);
   auto known = plans_.find(key);
   if (known == plans_.end()) known = plans_.emplace(key, make_plan(shape, alignment, bias)).first;
   const Plan& plan = known->second;
-  if (!plan.algorithm) return check(kernels_for(shape.precision).multiply(stream_, shape, a, b, c, bias), "multiply");
+  if (!plan.algorithm) {
+    check(kernels_for(shape.precision).multiply(stream_, shape, a, b, c, bias), "multiply");
+    return;
+  }
   if (bias != nullptr) set(plan.operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
   const float one = 1;
   const float zero = 0;
