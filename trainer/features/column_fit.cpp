@@ -1,62 +1,6 @@
 #include "trainer/features/column_fit.hpp"
 
-#include "trainer/tables/cells.hpp"
-#include "trainer/tables/swar.hpp"
-#include "trainer/tables/text_source.hpp"
-
 namespace muster::train {
-namespace {
-
-// The text itself, padded with zeros, if one word can hold it.
-inline std::optional<std::uint64_t> as_word(std::string_view text) {
-  if (text.size() > 8 || text.ends_with('\0')) return std::nullopt;
-  if (text.size() >= 4) {
-    const auto four_at = [&](std::size_t at) {
-      return std::uint64_t{tables::swar::load<std::uint32_t>(&text[at])} << 8 * at;
-    };
-    return four_at(0) | four_at(text.size() - 4);
-  }
-  std::uint64_t word = 0;
-  for (std::size_t at = 0; at < text.size(); ++at)
-    word |= std::uint64_t{static_cast<unsigned char>(text[at])} << 8 * at;
-  return word;
-}
-
-}  // namespace
-
-std::string Dictionary::canonical(std::string_view cell) const {
-  if (tables::is_gap(cell) && (!keeps_doubtful_ || !tables::is_doubtful_gap(cell))) return "";
-  std::string text = tables::as_utf8(cell);
-  std::erase(text, '\0');
-  return text;
-}
-
-int Dictionary::id_of(std::string_view cell) {
-  if (const auto word = as_word(cell)) {
-    if (const auto known = short_ids_.find(*word); known != short_ids_.end()) return known->second;
-  } else if (const auto known = long_ids_.find(cell); known != long_ids_.end()) {
-    return known->second;
-  }
-  const bool is_full = short_ids_.size() + long_ids_.size() >= capacity;
-  return cell.size() > longest_text || (is_full && !tables::is_gap(cell)) ? overflow : add(cell);
-}
-
-int Dictionary::add(std::string_view cell) {
-  const auto remember = [&](std::string_view spelling, int id) {
-    const auto word = as_word(spelling);
-    return word ? short_ids_.try_emplace(*word, id).first->second
-                : long_ids_.try_emplace(std::string(spelling), id).first->second;
-  };
-  constexpr std::size_t many = 2048;  // Most likely an id, and growing is slow.
-  if (short_ids_.size() == many) short_ids_.reserve(capacity);
-  if (long_ids_.size() == many) long_ids_.reserve(capacity);
-  if (texts_.size() == many) texts_.reserve(capacity);
-  std::string text = canonical(cell);
-  const int id = remember(text, text.empty() ? gap : static_cast<int>(texts_.size()));
-  if (cell != text) remember(cell, id);
-  if (id == std::ssize(texts_)) texts_.push_back(std::move(text));
-  return id;
-}
 
 Error not_a_number(tables::Reader& reader, int column, std::string_view cure) {
   return input_error(reader.where(column), " has ", excerpt(reader.text(column)), ", but the column holds numbers; ",
@@ -68,12 +12,14 @@ double ColumnFit::read_unusual(tables::Reader& reader, int column, double value)
   if (value != tables::no_number) {
     if (std::abs(value) > largest) throw input_error(reader.where(column), " is beyond the range of 32-bit floats");
     kind_ = Kind::number;
-    return pivot_ = value;
+    pivot_ = value;
+    return value;
   }
-  if (kind_ == Kind::number)
-    throw not_a_number(
-        reader, column,
-        cat("mend it, or pass --missing with that text, --categorical ", excerpt(name_), " or --decimal"));
+  if (kind_ == Kind::number) {
+    const std::string cure =
+        cat("mend it, or pass --missing with that text, --categorical ", excerpt(name_), " or --decimal");
+    throw not_a_number(reader, column, cure);
+  }
   kind_ = Kind::text;
   return read_text(reader, column);
 }
@@ -85,7 +31,7 @@ double ColumnFit::read_text(tables::Reader& reader, int column) {
 
 void ColumnFit::count_category(int id) {
   if (id == Dictionary::overflow) {
-    cut_ = true;
+    has_rare_values_ = true;
   } else {
     if (id >= std::ssize(counts_)) counts_.resize(texts().size());
     ++counts_[id];
@@ -93,29 +39,40 @@ void ColumnFit::count_category(int id) {
 }
 
 Column ColumnFit::finish(int max_categories) {
-  if (kind_ != Kind::text) {
-    if (count_ == 0) return {name_};
-    offset_ = sum_ / static_cast<double>(count_);
-    const double mean_square = squares_ / static_cast<double>(count_);
-    constexpr double rounding = 1e-13;
-    if (const double variance = mean_square - offset_ * offset_; variance > mean_square * rounding)
-      deviation_ = std::sqrt(variance);
-    return {name_, pivot_ + offset_, deviation_};
-  }
+  if (kind_ == Kind::text) return finish_categories(max_categories);
+  return finish_numbers();
+}
+
+Column ColumnFit::finish_numbers() {
+  if (count_ == 0) return {name_};
+  offset_ = sum_ / static_cast<double>(count_);
+  const double mean_square = squares_ / static_cast<double>(count_);
+  const double variance = mean_square - offset_ * offset_;
+  // The variance of a constant column is only rounding error, which dividing by it would blow up.
+  constexpr double rounding = 1e-13;
+  if (variance > mean_square * rounding) deviation_ = std::sqrt(variance);
+  return {name_, pivot_ + offset_, deviation_};
+}
+
+Column ColumnFit::finish_categories(int max_categories) {
   counts_.resize(texts().size());
   counts_[Dictionary::gap] = gaps_;
   std::vector<std::size_t> ids;
   for (std::size_t id = 0; id < counts_.size(); ++id) {
     if (counts_[id] > 1) ids.push_back(id);
   }
+  // Ties go by the text and not by the id, so that the result does not depend on the order of the rows.
   std::ranges::sort(ids, [&](std::size_t a, std::size_t b) {
-    return std::tie(counts_[b], texts()[a]) < std::tie(counts_[a], texts()[b]);
+    if (counts_[a] != counts_[b]) return counts_[a] > counts_[b];
+    return texts()[a] < texts()[b];
   });
   ids.resize(std::min<std::size_t>(ids.size(), max_categories));
-  cut_ = cut_ || std::ssize(ids) + std::ranges::count(counts_, 0) < std::ssize(counts_);
+  const auto seen_in_training = std::ssize(counts_) - std::ranges::count(counts_, 0);
+  if (std::ssize(ids) < seen_in_training) has_rare_values_ = true;
 
   Strings categories;
-  codes_.assign(counts_.size() + 1, static_cast<float>(ids.size()));
+  const auto code_of_others = static_cast<float>(ids.size());
+  codes_.assign(counts_.size() + 1, code_of_others);
   for (const std::size_t id : ids) {
     codes_[id + 1] = static_cast<float>(categories.size());
     categories.push_back(texts()[id]);

@@ -8,12 +8,14 @@
 
 namespace muster::train {
 
-/// Rows of one width, in chunks: growing never copies them, and they can be let go of bit by bit.
+/// Rows of one width. They are kept in chunks, so that growing never copies them, and so that they can be freed one
+/// chunk at a time while they move to the device.
 struct Rows {
   std::size_t width = 0;
   std::size_t count = 0;
   std::vector<std::vector<float>> chunks;
 
+  /// Appends a row of zeros, and returns it.
   std::span<float> add();
 };
 
@@ -32,8 +34,8 @@ enum class Task : std::uint8_t { automatic, classification, regression };
 
 struct DataOptions {
   fs::path data;
-  fs::path validation;   // if it is empty,
-  double holdout = 0.1;  // this share of the data is held out
+  fs::path validation;
+  double holdout = 0.1;  // the share of `data` that is held out if there is no `validation`
   std::string label;
   Task task = Task::automatic;
   Strings drop;
@@ -42,6 +44,7 @@ struct DataOptions {
   tables::ReadOptions reading;
 };
 
+/// What decides which rows a rank keeps.
 struct Share {
   int rank = 0;
   int world_size = 1;
@@ -53,26 +56,27 @@ struct Share {
 /// Throws an input error.
 Dataset load_dataset(const DataOptions& options, const Share& share);
 
-/// Decides, row by row, which are held out and which rank keeps them.
-class Dealer {
+/// Decides, row by row, which rows are held out and which rank keeps each.
+class RowSplitter {
  public:
-  Dealer(Dataset& dataset, const Share& share, double holdout);
+  RowSplitter(Dataset& dataset, const Share& share, double holdout);
 
   struct Placement {
     bool held_out;
-    std::span<float> values;  // empty if another rank keeps it
+    std::span<float> values;  // for the caller to fill in; empty if another rank keeps the row
   };
+  /// Every rank must call this for every row, in the same order.
   Placement place(bool from_validation);
 
  private:
-  bool splits_off();
+  bool holds_out_next_row();
 
   Dataset& dataset_;
   Share share_;
   double holdout_;
   std::int64_t row_ = 0;
-  std::int64_t strata_ = 0;
-  std::int64_t chosen_ = -1;
+  std::int64_t strata_ = 0;   // how many have been begun
+  std::int64_t chosen_ = -1;  // the row to hold out of the latest stratum
 };
 
 // The two kinds of data. Each fills in a data set that has only its lanes.

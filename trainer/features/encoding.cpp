@@ -6,6 +6,13 @@
 namespace muster::train {
 namespace {
 
+double number_or(const Json& value, double fallback) { return parse_number(value.text()).value_or(fallback); }
+
+Json json_of(const Column& column) {
+  if (column.categories) return Json::object({{"name", column.name}, {"categories", Json::array(*column.categories)}});
+  return Json::object({{"name", column.name}, {"mean", column.mean}, {"deviation", column.deviation}});
+}
+
 std::optional<Strings> texts_of(const Json& list) {
   if (!list.is_array()) return std::nullopt;
   Strings texts;
@@ -20,8 +27,12 @@ std::vector<backend::Feature> Encoding::features() const {
   if (std::ranges::none_of(columns, [](const Column& column) { return column.categories.has_value(); })) return all;
   for (std::int32_t source = 0; source < std::ssize(columns); ++source) {
     const auto& categories = columns[source].categories;
-    if (!categories) all.push_back({source, -1});
-    for (std::int32_t code = 0; categories && code <= std::ssize(*categories); ++code) all.push_back({source, code});
+    if (categories) {
+      // The code after the last category stands for all other values.
+      for (std::int32_t code = 0; code <= std::ssize(*categories); ++code) all.push_back({source, code});
+    } else {
+      all.push_back({.source = source, .category = -1});
+    }
   }
   return all;
 }
@@ -35,13 +46,12 @@ int Encoding::inputs() const {
 }
 
 Json Encoding::to_json() const {
-  Json json = Json::object({{"pixels", pixels}, {"scale", double{scale}}});
-  if (pixels == 0) {
+  Json json;
+  if (pixels != 0) {
+    json = Json::object({{"pixels", pixels}, {"scale", double{scale}}});
+  } else {
     Json list = Json::array();
-    for (const auto& [name, mean, deviation, categories] : columns) {
-      list.push(categories ? Json::object({{"name", name}, {"categories", Json::array(*categories)}})
-                           : Json::object({{"name", name}, {"mean", mean}, {"deviation", deviation}}));
-    }
+    for (const Column& column : columns) list.push(json_of(column));
     json = Json::object({{"columns", list}, {"label", label.name}});
     if (!missing.empty()) json.set("missing", Json::array(missing));
   }
@@ -50,15 +60,17 @@ Json Encoding::to_json() const {
 }
 
 Encoding Encoding::from_json(const Json& json) {
-  const auto number = [](const Json& value, double fallback) { return parse_number(value.text()).value_or(fallback); };
-  Encoding encoding{
-      .pixels = json.has("pixels") ? integer_in("pixels", json["pixels"].text(), 1, tables::most_columns) : 0,
-      .scale = static_cast<float>(number(json["scale"], 1)),
-      .label = {.name = json["label"].text(), .categories = texts_of(json["classes"])},
-      .missing = texts_of(json["missing"]).value_or(Strings{})};
-  for (const Json& column : json["columns"].items())
-    encoding.columns.push_back({column["name"].text(), number(column["mean"], 0), number(column["deviation"], 1),
-                                texts_of(column["categories"])});
+  Encoding encoding;
+  if (json.has("pixels")) encoding.pixels = integer_in("pixels", json["pixels"].text(), 1, tables::most_columns);
+  encoding.scale = static_cast<float>(number_or(json["scale"], 1));
+  encoding.label = {.name = json["label"].text(), .categories = texts_of(json["classes"])};
+  encoding.missing = texts_of(json["missing"]).value_or(Strings{});
+  for (const Json& column : json["columns"].items()) {
+    encoding.columns.push_back({.name = column["name"].text(),
+                                .mean = number_or(column["mean"], 0),
+                                .deviation = number_or(column["deviation"], 1),
+                                .categories = texts_of(column["categories"])});
+  }
   return encoding;
 }
 

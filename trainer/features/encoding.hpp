@@ -15,16 +15,16 @@ struct Column {
 
 /// All that turns a row into the network's inputs, and its outputs into an answer. It is stored in the model.
 struct Encoding {
-  std::vector<Column> columns;  // of a table
-  int pixels = 0;               // or else, the width of an IDX row,
-  float scale = 1;              // and what it is multiplied by
-  Column label;                 // its categories are the classes, with no further one
+  std::vector<Column> columns;  // empty for IDX images
+  int pixels = 0;               // the width of an IDX row, or 0 for a table
+  float scale = 1;              // what each pixel is multiplied by
+  Column label;                 // Its categories are the classes. There is no extra one for other values.
   Strings missing;              // the user's own spellings of a gap
 
   [[nodiscard]] bool is_regression() const { return !label.categories; }
   /// A row is kept as one value for each column, and then its label.
   [[nodiscard]] int stored_width() const { return pixels + static_cast<int>(columns.size()) + 1; }
-  /// How the inputs come from such a row. Empty if they are just its values.
+  /// Says for each input how it is made from such a row. Empty if the inputs are just the row's values.
   [[nodiscard]] std::vector<backend::Feature> features() const;
   [[nodiscard]] int inputs() const;
   [[nodiscard]] int outputs() const { return is_regression() ? 1 : static_cast<int>(label.categories->size()); }

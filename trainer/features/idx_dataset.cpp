@@ -1,4 +1,7 @@
-// IDX files named as MNIST's are: images and their labels, for training and perhaps for testing.
+// Loads IDX files that are named as MNIST's are, each gzipped or not:
+//
+//   train-images-idx3-ubyte    train-labels-idx1-ubyte    the training rows
+//   t10k-images-idx3-ubyte     t10k-labels-idx1-ubyte     the held-out rows, if there are any
 #include <set>
 
 #include "muster/error.hpp"
@@ -10,16 +13,18 @@ namespace {
 
 constexpr int most_classes = 65536;
 
+// Replaces the last occurrence, if there is one.
 std::string replaced(std::string name, std::string_view from, std::string_view to) {
   const auto at = name.rfind(from);
-  return at == std::string::npos ? name : name.replace(at, from.size(), to);
+  if (at != std::string::npos) name.replace(at, from.size(), to);
+  return name;
 }
 
 std::string without_gz(const std::string& name) {
   return name.ends_with(".gz") ? name.substr(0, name.size() - 3) : name;
 }
 
-// Of a file and its gzipped twin, the plain one.
+// Finds the file with or without .gz. If both are there, the plain one is taken, since it is faster to read.
 std::optional<fs::path> existing(const fs::path& folder, const std::string& name) {
   std::error_code ignored;
   for (const fs::path& path : {folder / without_gz(name), folder / (without_gz(name) + ".gz")}) {
@@ -49,13 +54,16 @@ fs::path find_training_images(const fs::path& data) {
 }
 
 std::string labels_name(const fs::path& images) {
-  return replaced(replaced(replaced(images.filename(), "images", "labels"), "idx3", "idx1"), "idx2", "idx1");
+  std::string name = replaced(images.filename(), "images", "labels");
+  name = replaced(name, "idx3", "idx1");
+  return replaced(name, "idx2", "idx1");
 }
 
 std::optional<fs::path> find_test_images(const fs::path& training) {
+  if (!contains(training.filename().native(), "train")) return std::nullopt;
   for (const char* prefix : {"t10k", "test", "val", "validation"}) {
     auto found = existing(training.parent_path(), replaced(training.filename(), "train", prefix));
-    if (found && contains(training.filename().native(), "train")) return found;
+    if (found) return found;
   }
   return std::nullopt;
 }
@@ -64,7 +72,8 @@ std::unique_ptr<tables::ArrayReader> open_labels(const fs::path& images, std::in
   if (!contains(images.filename().native(), "images"))
     throw input_error(images.string(), " is not named as images are; expected a name such as train-images-idx3-ubyte");
   const fs::path folder = images.parent_path();
-  auto labels = tables::open_idx(existing(folder, labels_name(images)).value_or(folder / labels_name(images)));
+  const std::string name = labels_name(images);
+  auto labels = tables::open_idx(existing(folder, name).value_or(folder / name));
   if (labels->layout().columns != 1 || labels->layout().rows != rows) {
     throw input_error(labels->place(), " has ", labels->layout().rows, " rows of ", labels->layout().columns,
                       " values; expected one label for each of the ", rows, " rows of ", images.filename().string());
@@ -74,7 +83,8 @@ std::unique_ptr<tables::ArrayReader> open_labels(const fs::path& images, std::in
 
 float scale_of(const tables::ArrayLayout& layout) { return layout.kind == 'u' ? 1.0F / 255 : 1; }
 
-void read_pair(const fs::path& path, bool validation, Dealer& dealer, Dataset& dataset) {
+// Reads a file of images together with the file of their labels.
+void read_pair(const fs::path& path, bool validation, RowSplitter& splitter, Dataset& dataset) {
   Encoding& encoding = dataset.encoding;
   const auto images = tables::open_idx(path);
   if (images->layout().columns != encoding.pixels || scale_of(images->layout()) != encoding.scale) {
@@ -84,17 +94,18 @@ void read_pair(const fs::path& path, bool validation, Dealer& dealer, Dataset& d
   const auto labels = open_labels(path, images->layout().rows);
   Strings& classes = *encoding.label.categories;
 
-  while (labels->next() && images->next()) {
+  while (labels->next()) {
+    images->next();  // There are as many images as labels, and a truncated file throws.
     const double label = labels->number(0);
     if (label < 0 || label >= most_classes || label != std::floor(label))
       throw input_error(labels->place(), " is no class number; expected 0 to ", most_classes - 1);
     while (static_cast<double>(classes.size()) <= label) classes.push_back(cat(classes.size()));
-    const std::span<float> values = dealer.place(validation).values;
+    const std::span<float> values = splitter.place(validation).values;
     if (values.empty()) continue;
     images->copy_row(values.data(), encoding.scale);
     values.back() = static_cast<float>(label);
   }
-  images->next();  // That checks its end.
+  images->next();  // This throws if the file goes on after its last row.
   dataset.fingerprint +=
       cat(images->layout().rows, 'x', encoding.pixels, '-', images->checksum(), '-', labels->checksum(), '+');
 }
@@ -107,13 +118,14 @@ void read_idx_files(const DataOptions& options, const Share& share, Dataset& dat
     throw usage_error("--label, --drop, --categorical and --task are for tables, and ", options.data.string(),
                       " is IDX");
   const fs::path training = find_training_images(options.data);
-  const auto test = options.validation.empty() ? find_test_images(training) : options.validation;
+  std::optional<fs::path> test = options.validation;
+  if (options.validation.empty()) test = find_test_images(training);
   const tables::ArrayLayout layout = tables::open_idx(training)->layout();
   dataset.encoding = {
       .pixels = static_cast<int>(layout.columns), .scale = scale_of(layout), .label = {.categories = Strings{}}};
-  Dealer dealer(dataset, share, test ? 0 : options.holdout);
-  read_pair(training, false, dealer, dataset);
-  if (test) read_pair(*test, true, dealer, dataset);
+  RowSplitter splitter(dataset, share, test ? 0 : options.holdout);
+  read_pair(training, /*validation=*/false, splitter, dataset);
+  if (test) read_pair(*test, /*validation=*/true, splitter, dataset);
   dataset.fingerprint += cat(dataset.held_out_rows);
 }
 

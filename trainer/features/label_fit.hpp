@@ -1,5 +1,7 @@
 #pragma once
 
+#include <boost/unordered/unordered_flat_map.hpp>
+
 #include "trainer/features/column_fit.hpp"
 #include "trainer/features/dataset.hpp"
 
@@ -12,13 +14,13 @@ class LabelFit {
 
   [[nodiscard]] const std::string& name() const { return column_.name(); }
   [[nodiscard]] ColumnFit::Kind kind() const { return column_.kind(); }
-  /// NaN if the row has no label.
+  /// Returns the label's number or its text's id, or NaN if the row has no label.
   double read(tables::Reader& reader, int column);
   void learn(double value) { column_.learn(value); }
 
   /// Adds to `notes` what it decided, and why.
   Column finish(Strings& notes);
-  /// A class's number, or a standardised quantity.
+  /// Turns a value from read() into a class's number or a standardised quantity. Call finish() first.
   [[nodiscard]] float final(double value) const;
 
  private:
@@ -29,7 +31,8 @@ class LabelFit {
   Task task_;
   std::int64_t rows_ = 0;
   bool all_whole_ = true;
-  boost::unordered_flat_map<double, float> classes_;  // each distinct value, until there are too many, and its number
+  // Each distinct value, until there are too many to be classes. number_classes() fills in their numbers.
+  boost::unordered_flat_map<double, float> classes_;
   Column fitted_;
 };
 

@@ -20,13 +20,17 @@ std::string checksum(std::string_view bytes) {
   return cat(crc32_z(0, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size()));
 }
 
-// Padded, so that names sort by step. Random, so that no file is ever written twice.
+// The step is padded with zeros so that names sort by step. The random part ensures that no file is written twice.
 std::string new_name(std::int64_t step) {
   constexpr std::size_t digits = 15;
   const std::string number = cat(step);
   return cat(name_prefix, std::string(digits - number.size(), '0'), number, '-', random_number() >> 32U);
 }
 
+// A manifest, such as muster-step-000000000000200-3141592653.json, looks like this:
+//
+//   {"format_version": 1, "step": 200, "best_epoch": 0, "best_loss": 0, "bytes": 6430104, "crc32": "2914120337",
+//    "settings": {"--batch-size": "256", "--epochs": "3", "--hidden": "512,256", ..., "data": "9000+1000-8731..."}}
 Json read_manifest(const fs::path& path) {
   const auto text = read_file(path);
   if (!text) throw input_error("it has no manifest");
@@ -41,12 +45,17 @@ Checkpoint read_state(const fs::path& path, const Json& manifest, std::size_t pa
   if (std::ssize(bytes) != size || checksum(bytes) != manifest["crc32"].text())
     throw input_error("its data does not match its manifest");
   auto tensors = decode_safetensors(bytes).tensors;
-  TrainingState state{parse_integer(manifest["step"].text()).value_or(-1), std::move(tensors["parameters"]),
-                      std::move(tensors["mean"]), std::move(tensors["variance"])};
-  BestEpoch best{static_cast<int>(parse_integer(manifest["best_epoch"].text()).value_or(0)),
-                 parse_number(manifest["best_loss"].text()).value_or(0), std::move(tensors["best"])};
-  if (state.step < 0 || state.parameters.size() != parameters || state.mean.size() != parameters ||
-      state.variance.size() != parameters || best.parameters.size() != (best.epoch == 0 ? 0 : parameters)) {
+  TrainingState state{.step = parse_integer(manifest["step"].text()).value_or(-1),
+                      .parameters = std::move(tensors["parameters"]),
+                      .mean = std::move(tensors["mean"]),
+                      .variance = std::move(tensors["variance"])};
+  BestEpoch best{.epoch = static_cast<int>(parse_integer(manifest["best_epoch"].text()).value_or(0)),
+                 .loss = parse_number(manifest["best_loss"].text()).value_or(0),
+                 .parameters = std::move(tensors["best"])};
+  const bool state_fits =
+      state.parameters.size() == parameters && state.mean.size() == parameters && state.variance.size() == parameters;
+  const std::size_t best_parameters = best.epoch == 0 ? 0 : parameters;
+  if (state.step < 0 || !state_fits || best.parameters.size() != best_parameters) {
     throw input_error("it is not of this model");
   }
   return {std::move(state), std::move(best)};
@@ -54,12 +63,13 @@ Checkpoint read_state(const fs::path& path, const Json& manifest, std::size_t pa
 
 }  // namespace
 
-// Newest first, complete or not.
+// The names of all checkpoints, complete or not, without an extension and with the newest first.
 Strings Checkpoints::names() const {
   std::set<std::string, std::greater<>> found;
   std::error_code absent;
   for (const auto& entry : fs::directory_iterator(folder_, absent)) {
-    if (const std::string stem = entry.path().stem(); stem.starts_with(name_prefix)) found.insert(stem);
+    const std::string stem = entry.path().stem();
+    if (stem.starts_with(name_prefix)) found.insert(stem);
   }
   return {found.begin(), found.end()};
 }
@@ -72,9 +82,12 @@ void Checkpoints::refuse_if_foreign(const Json& manifest) const {
   }
   for (const auto& [name, value] : settings_) {
     const std::string& saved = manifest["settings"][name].text();
-    if (saved != value)
-      differences.push_back(name == "data" ? "its data differs"
-                                           : cat("its ", name, " is ", excerpt(saved), ", not ", excerpt(value)));
+    if (saved == value) continue;
+    if (name == "data") {
+      differences.emplace_back("its data differs");  // The fingerprints would mean nothing to the user.
+    } else {
+      differences.push_back(cat("its ", name, " is ", excerpt(saved), ", not ", excerpt(value)));
+    }
   }
   if (differences.empty()) return;
   throw input_error(folder_.string(), " holds a checkpoint of another run: ", join(differences, "; "),
@@ -85,20 +98,25 @@ std::optional<Checkpoint> Checkpoints::load(std::size_t parameters,
                                             const std::function<void(const std::string&)>& skipped) {
   std::optional<Checkpoint> newest;
   for (const std::string& name : names()) {
-    const auto unless_damaged = [&](const auto& read) {
-      try {
-        read();
-      } catch (const Error& error) {
-        if (!newest) skipped(cat("skipping the incomplete checkpoint ", name, ": ", error.what()));
-      }
+    const auto report = [&](const Error& error) {
+      skipped(cat("skipping the incomplete checkpoint ", name, ": ", error.what()));
     };
     Json manifest;
-    unless_damaged([&] { manifest = read_manifest(folder_ / (name + manifest_extension)); });
-    if (manifest.is_null()) continue;
-    refuse_if_foreign(manifest);  // The older ones too: a save would prune them.
+    try {
+      manifest = read_manifest(folder_ / (name + manifest_extension));
+    } catch (const Error& error) {
+      if (!newest) report(error);
+      continue;
+    }
+    // Older checkpoints are checked too, because the next save would remove them, and they may be another run's.
+    refuse_if_foreign(manifest);
     if (newest) continue;
-    unless_damaged([&] { newest = read_state(folder_ / (name + data_extension), manifest, parameters); });
-    if (newest) last_good_ = name;
+    try {
+      newest = read_state(folder_ / (name + data_extension), manifest, parameters);
+      last_good_ = name;
+    } catch (const Error& error) {
+      report(error);
+    }
   }
   return newest;
 }
@@ -136,7 +154,7 @@ void Checkpoints::save(const Checkpoint& checkpoint) {
   last_good_ = name;
 }
 
-// The manifest first, so that none is ever left without its data.
+// The manifest goes first, so that an interruption never leaves one without its data.
 void Checkpoints::remove(const std::string& name) const {
   std::error_code ignored;
   for (const char* extension : {manifest_extension, data_extension}) fs::remove(folder_ / (name + extension), ignored);

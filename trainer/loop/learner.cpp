@@ -31,7 +31,7 @@ Learner::Learner(Worker& worker, Device& device, Dataset& dataset, const Archite
       training_(move_to_device(dataset.training)),
       held_out_(move_to_device(dataset.held_out)) {}
 
-// A chunk at a time, so that the rows are never in memory twice.
+// Each chunk is freed as soon as it is uploaded, so that the rows are never in memory twice.
 Learner::DeviceRows Learner::move_to_device(Rows& rows) {
   const std::size_t bytes = rows.count * rows.width * sizeof(float);
   DeviceRows moved{.memory = device_.backend().allocate(&Table::allocate_table, bytes)};
@@ -40,7 +40,7 @@ Learner::DeviceRows Learner::move_to_device(Rows& rows) {
     device_.upload(next, chunk);
     next += chunk.size();
     chunk = std::vector<float>();
-    ::malloc_trim(0);  // Or glibc would keep it.
+    ::malloc_trim(0);  // glibc would otherwise keep the freed memory for itself.
   }
   device_.backend().call(&Table::seal_table, moved.memory.get(), &moved.table);
   return moved;
@@ -52,18 +52,17 @@ void Learner::resume(const TrainingState& state) {
   network_.load(state);
 }
 
-// Returns the step within the epoch.
-int Learner::prepare_epoch() {
+// Uploads the order and the rates of the current epoch, unless they are on the device already.
+void Learner::prepare_epoch() {
   const int steps = dataset_.lanes.steps_per_epoch();
   const std::int64_t epoch = step_ / steps;
-  const auto within = static_cast<int>(step_ % steps);
-  if (std::exchange(prepared_epoch_, epoch) == epoch) return within;
+  if (epoch == prepared_epoch_) return;
+  prepared_epoch_ = epoch;
   std::vector<backend::Rates> rates(steps);
   for (int at = 0; at < steps; ++at) rates[at] = schedule_.rates(epoch * steps + at);
   device_.upload(rates_.data(), rates);
   device_.upload(order_.data(), dataset_.lanes.order(static_cast<int>(epoch)));
-  device_.upload(cursor_.data(), {within});
-  return within;
+  device_.upload(cursor_.data(), {step_in_epoch()});
 }
 
 void Learner::enqueue_step(int rows, bool updates) {
@@ -74,39 +73,48 @@ void Learner::enqueue_step(int rows, bool updates) {
                     .stride = dataset_.lanes.own_lanes(),
                     .rows = rows,
                     .features = features_.size() == 0 ? nullptr : features_.data()});
-  // By the full batch size in an epoch's short last step too, so that every row weighs the same.
-  network_.score(rows, 1.0F / static_cast<float>(dataset_.lanes.batch_size()), training_totals_.data());
+  // Even an epoch's short last step divides by the full batch size, so that every row weighs the same.
+  const float scale = 1.0F / static_cast<float>(dataset_.lanes.batch_size());
+  network_.score(rows, scale, training_totals_.data());
   const backend::Update optimizer{.rule = schedule_.rule(), .schedule = rates_.data(), .cursor = cursor_.data()};
   network_.backward(rows, updates ? &optimizer : nullptr);
   if (updates) device_.backend().call(&Table::finish_step, cursor_.data());
 }
 
-// The first runs as it is, so that the libraries have chosen their algorithms and connected before the recording.
+void Learner::try_to_record_step() {
+  tried_to_record_ = true;
+  device_.backend().call(&Table::begin_recording, &recorded_);
+  if (!recorded_) return;
+  enqueue_step(dataset_.lanes.own_lanes(), /*updates=*/true);
+  device_.backend().call(&Table::end_recording);
+}
+
 void Learner::enqueue_full_steps(int count) {
-  backend::Instance& backend = device_.backend();
-  for (; count > 0 && !recorded_; --count) {
-    enqueue_step(dataset_.lanes.own_lanes(), true);
-    if (!std::exchange(warm_, true)) backend.call(&Table::begin_recording, &recorded_);
-    if (!recorded_) continue;
-    enqueue_step(dataset_.lanes.own_lanes(), true);
-    backend.call(&Table::end_recording);
+  int remaining = count;
+  while (remaining > 0 && !recorded_) {
+    enqueue_step(dataset_.lanes.own_lanes(), /*updates=*/true);
+    --remaining;
+    if (!tried_to_record_) try_to_record_step();
   }
-  if (count > 0) backend.call(&Table::replay, count);
+  if (remaining > 0) device_.backend().call(&Table::replay, remaining);
 }
 
 void Learner::train(int steps) {
-  const int first = prepare_epoch();
+  prepare_epoch();
+  const int first = step_in_epoch();
   const int full = std::min(steps, dataset_.lanes.full_steps() - first);
   enqueue_full_steps(full);
-  if (full < steps) enqueue_step(dataset_.lanes.own_rows_in(first + full), true);
+  if (full < steps) enqueue_step(dataset_.lanes.own_rows_in(first + full), /*updates=*/true);
   step_ += steps;
 }
 
 std::vector<float> Learner::gradient() {
-  enqueue_step(dataset_.lanes.own_rows_in(prepare_epoch()), false);
+  prepare_epoch();
+  enqueue_step(dataset_.lanes.own_rows_in(step_in_epoch()), /*updates=*/false);
   return network_.summed_gradient();
 }
 
+// Returns the totals, and resets them to zero.
 backend::LossTotals Learner::take(const Totals& totals) {
   const backend::LossTotals taken = device_.download(totals.data(), 1).front();
   device_.upload(totals.data(), {backend::LossTotals{}});
@@ -123,16 +131,19 @@ Score Learner::evaluate() {
                       .stored_width = static_cast<int>(own.width),
                       .rows = rows,
                       .features = features_.size() == 0 ? nullptr : features_.data()});
-    network_.score(rows, 0, held_out_totals_.data());
+    network_.score(rows, /*scale=*/0, held_out_totals_.data());
   }
-  // Over the channel: the device's collectives sum floats, which cannot count a large set exactly.
-  const auto [loss, correct] = take(held_out_totals_);
-  Score sums;
-  for (const std::string& bytes : worker_.all_gather(wire::encode(std::vector{loss, correct}))) {
-    const auto totals = wire::decode<std::vector<double>>(bytes);
-    sums = {sums.loss + totals.at(0), sums.accuracy + totals.at(1)};
+  // The totals travel as doubles through the replicas. The device's collectives sum floats, which cannot count more
+  // than 2^24 rows exactly.
+  const backend::LossTotals own_totals = take(held_out_totals_);
+  const Strings messages = worker_.all_gather(wire::encode(std::vector{own_totals.loss, own_totals.correct}));
+  backend::LossTotals sums{};
+  for (const std::string& message : messages) {
+    const auto totals = wire::decode<std::vector<double>>(message);
+    sums.loss += totals.at(0);
+    sums.correct += totals.at(1);
   }
-  return {sums.loss / dataset_.held_out_rows, sums.accuracy / dataset_.held_out_rows};
+  return {.loss = sums.loss / dataset_.held_out_rows, .accuracy = sums.correct / dataset_.held_out_rows};
 }
 
 }  // namespace muster::train

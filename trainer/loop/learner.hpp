@@ -13,6 +13,18 @@ struct Score {
 };
 
 /// A network and this rank's share of the data, both on the device. Every rank must make the same calls.
+///
+/// A step of a small network is many short kernels, and launching them can take longer than running them. So a step is
+/// recorded once, on a GPU as a CUDA graph, and then replayed. A recording cannot take new arguments, so all that
+/// differs between steps is uploaded once for each epoch: the order of the rows, and each step's rates. A cursor on the
+/// device picks this step's part of them, and each step ends by advancing it. A first train(5) goes like this:
+///
+///   cursor 0         The step is run as it is, so that the libraries choose their algorithms and connect.
+///   cursor 1         The step is recorded, which does not run it.
+///   cursor 1 to 4    The recording is replayed four times.
+///
+/// An epoch's short last step has another shape, so it is always run as it is. So is every step on the CPU, whose
+/// backend declines to record.
 class Learner {
  public:
   Learner(Worker& worker, Device& device, Dataset& dataset, const Architecture& architecture, const Schedule& schedule);
@@ -23,13 +35,13 @@ class Learner {
   [[nodiscard]] bool rows_are_pinned() const { return training_.table.is_pinned; }
   void resume(const TrainingState& state);
 
-  /// They must not pass the end of an epoch. On a GPU they may still be running when this returns.
+  /// Takes that many steps, which must not pass the end of an epoch. On a GPU they may still be running on return.
   void train(int steps);
   /// The next step's gradient, summed over the ranks. No step is taken.
   std::vector<float> gradient();
   /// This rank's summed loss since the last call.
   double take_loss();
-  /// On the held-out rows of all ranks.
+  /// Scores the network on the held-out rows of all ranks.
   Score evaluate();
 
  private:
@@ -41,8 +53,10 @@ class Learner {
   };
 
   DeviceRows move_to_device(Rows& rows);
-  int prepare_epoch();
+  [[nodiscard]] int step_in_epoch() const { return static_cast<int>(step_ % dataset_.lanes.steps_per_epoch()); }
+  void prepare_epoch();
   void enqueue_step(int rows, bool updates);
+  void try_to_record_step();
   void enqueue_full_steps(int count);
   backend::LossTotals take(const Totals& totals);
 
@@ -53,17 +67,17 @@ class Learner {
   int most_rows_;
   Network network_;
   Buffer<backend::Feature> features_;
-  // What differs between steps is on the device, where the cursor picks it. So every full step is the same work.
-  Buffer<std::int32_t> cursor_;
+  Buffer<std::int32_t> cursor_;  // the step within the epoch, which indexes the next two
   Buffer<std::int32_t> order_;
   Buffer<backend::Rates> rates_;
   Totals training_totals_;
   Totals held_out_totals_;
-  DeviceRows training_;  // last, so that they get what memory is left
+  // The rows are allocated last, so that they get what GPU memory is left and can stay on the host if it is too little.
+  DeviceRows training_;
   DeviceRows held_out_;
   std::int64_t step_ = 0;
   std::int64_t prepared_epoch_ = -1;
-  bool warm_ = false;
+  bool tried_to_record_ = false;
   bool recorded_ = false;
 };
 

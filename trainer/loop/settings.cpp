@@ -5,6 +5,7 @@
 namespace muster::train {
 namespace {
 
+// Returns the local path of `uri`, or throws if it has none. `what` names it in the error.
 std::string mounted(std::string_view what, const std::string& uri, const Habits& habits) {
   const std::string path = habits.locate(uri);
   bool usable = !contains(path, "://");
@@ -19,10 +20,18 @@ std::string mounted(std::string_view what, const std::string& uri, const Habits&
 
 // `given` may name one of the platform's inputs. If it is empty, the first of the `usual` ones will do.
 std::string input_path(const std::string& given, const Strings& usual, const StringMap& inputs) {
-  for (const std::string& name : given.empty() ? usual : Strings{given}) {
+  const Strings candidates = given.empty() ? usual : Strings{given};
+  for (const std::string& name : candidates) {
     if (inputs.contains(name)) return inputs.at(name);
   }
   return given;
+}
+
+std::string first_nonempty(const Strings& choices) {
+  for (const std::string& choice : choices) {
+    if (!choice.empty()) return choice;
+  }
+  return "";
 }
 
 std::string spell(float value) { return significant(value, 7); }
@@ -41,29 +50,32 @@ StringMap Settings::identity() const {
                       {"--seed", cat(seed)}};
   std::visit(
       [&](const auto& chosen) {
-        values.insert(
-            {{"--learning-rate", spell(chosen.learning_rate)}, {"--weight-decay", spell(chosen.weight_decay)}});
+        values["--learning-rate"] = spell(chosen.learning_rate);
+        values["--weight-decay"] = spell(chosen.weight_decay);
       },
       schedule.optimizer);
   return values;
 }
 
 Settings with_real_paths(Settings settings, const Topology& topology) {
-  const auto first_of = [](const Strings& choices) { return *std::ranges::find_if_not(choices, &std::string::empty); };
-  const auto& [inputs, habits] = std::tie(topology.inputs, topology.habits);
+  const StringMap& inputs = topology.inputs;
+  const Habits& habits = topology.habits;
   DataOptions& data = settings.data;
+
+  // The platform's validation input goes with its training input, and not with data that the user has named.
   if (data.data.empty()) data.validation = input_path(data.validation, {"validation"}, inputs);
-  data.data = mounted(
-      "--data",
-      input_path(data.data, {"training", "train", "data", inputs.size() == 1 ? inputs.begin()->first : ""}, inputs),
-      habits);
-  data.validation = mounted("--validation", input_path(data.validation, {}, inputs), habits);
+  const std::string only_input = inputs.size() == 1 ? inputs.begin()->first : "";
+  const std::string data_uri = input_path(data.data, {"training", "train", "data", only_input}, inputs);
+  data.data = mounted("--data", data_uri, habits);
+  const std::string validation_uri = input_path(data.validation, {}, inputs);
+  data.validation = mounted("--validation", validation_uri, habits);
   if (data.data.empty()) throw usage_error("--data is missing; expected a table, a folder or a wildcard");
-  settings.output =
-      mounted("the output folder (--output)", first_of({settings.output, topology.dirs.model, "outputs"}), habits);
-  settings.checkpoint_dir =
-      mounted("the checkpoint folder (--checkpoint-dir)",
-              first_of({settings.checkpoint_dir, topology.dirs.checkpoint, settings.output + "/checkpoints"}), habits);
+
+  const std::string output_uri = first_nonempty({settings.output, topology.dirs.model, "outputs"});
+  settings.output = mounted("the output folder (--output)", output_uri, habits);
+  const std::string checkpoint_uri =
+      first_nonempty({settings.checkpoint_dir, topology.dirs.checkpoint, settings.output + "/checkpoints"});
+  settings.checkpoint_dir = mounted("the checkpoint folder (--checkpoint-dir)", checkpoint_uri, habits);
   return settings;
 }
 

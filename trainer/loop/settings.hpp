@@ -8,20 +8,23 @@
 namespace muster::train {
 
 struct Settings {
-  DataOptions data;            // its paths may be URIs, the names of the platform's inputs, or "" for those
-  std::string output;          // "" for the platform's
-  std::string checkpoint_dir;  // likewise
+  // Until with_real_paths() has resolved them, paths may be URIs, or empty for the platform's default. Those of the
+  // data may also be the names of the platform's inputs.
+  DataOptions data;
+  std::string output;
+  std::string checkpoint_dir;
   std::vector<int> hidden = {512, 256};
   int epochs = 3;
   int batch_size = 256;  // over all ranks
-  Schedule schedule;     // without its total
+  Schedule schedule;     // Its total_steps is not known until the data is loaded.
   int patience = 0;      // epochs without a better held-out loss; 0 never stops early
   int seed = 0;
   DeviceChoice device = DeviceChoice::automatic;
   backend::Precision precision = backend::Precision::fp32;
   Duration checkpoint_every = 1min;
 
-  /// All but the data that decides the result, by option. Ranks, and a run and its checkpoint, must agree on it.
+  /// The options that decide the result, apart from the data, by name. All ranks must agree on them, and so must a
+  /// run and the checkpoint that it resumes from.
   [[nodiscard]] StringMap identity() const;
 };
 

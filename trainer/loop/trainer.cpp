@@ -29,8 +29,8 @@ Architecture architecture_for(const Settings& settings, const Encoding& encoding
   if (parameter_count(widths) > most_parameters)
     throw usage_error("--hidden ", join(settings.hidden, ","), " makes ", parameter_count(widths),
                       " parameters; the limit is ", most_parameters);
-  return {widths, encoding.is_regression() ? backend::Loss::squared_error : backend::Loss::cross_entropy,
-          settings.precision};
+  const backend::Loss loss = encoding.is_regression() ? backend::Loss::squared_error : backend::Loss::cross_entropy;
+  return {.widths = widths, .loss = loss, .precision = settings.precision};
 }
 
 Schedule whole_schedule(const Settings& settings, const Lanes& lanes) {
@@ -62,9 +62,14 @@ class Trainer {
       progress_.line("the rows do not fit on the GPU, so each batch is read from pinned host memory");
     restore();
     worker_.catch_stop_signals();
-    // A checkpoint at an epoch's end was saved before that epoch was judged.
-    for (bool done = step() > 0 && step() % steps_per_epoch() == 0 && judge_epoch(); !done; done = judge_epoch()) {
-      if (const int signal = train_to_end_of_epoch(); signal != 0) return exit_status::after_signal(signal);
+    // A checkpoint from the end of an epoch was saved before that epoch was evaluated, so that comes first.
+    const bool resumed_at_end_of_epoch = step() > 0 && step() % steps_per_epoch() == 0;
+    bool is_over = false;
+    if (resumed_at_end_of_epoch) is_over = finish_epoch();
+    while (!is_over) {
+      const int signal = train_to_end_of_epoch();
+      if (signal != 0) return exit_status::after_signal(signal);
+      is_over = finish_epoch();
     }
     if (settings_.patience > 0) {
       learner_.network().load_parameters(best_.parameters);
@@ -76,7 +81,7 @@ class Trainer {
   }
 
  private:
-  // What the ranks sum at a check-in, so that all take the same decision at the same step.
+  // The positions in the vector that the ranks sum at a check-in.
   enum Vote : std::uint8_t { loss, stop, save, steps_to_next, vote_count };
 
   [[nodiscard]] bool leads() const { return worker_.rank() == 0; }
@@ -91,18 +96,21 @@ class Trainer {
 
   // Only rank 0 reads, so the nodes need no shared disk.
   void restore() {
-    Checkpoint saved;
-    if (leads()) {
-      auto newest = checkpoints_.load(parameter_count(architecture_.widths),
-                                      [this](const std::string& note) { progress_.line(note); });
-      if (newest)
-        progress_.line(cat("resuming from step ", newest->state.step, " of ", schedule_.total_steps, ", saved in ",
-                           checkpoints_.folder().string()));
-      saved = newest ? std::move(*newest) : Checkpoint{initial_state(architecture_.widths, settings_.seed)};
-    }
-    saved.state.step = parse_integer(worker_.all_gather(cat(saved.state.step)).front()).value_or(0);
-    best_ = std::move(saved.best);
-    learner_.resume(saved.state);
+    Checkpoint start;
+    if (leads()) start = newest_or_initial_checkpoint();
+    const Strings steps = worker_.all_gather(cat(start.state.step));
+    start.state.step = parse_integer(steps.front()).value_or(0);
+    best_ = std::move(start.best);
+    learner_.resume(start.state);
+  }
+
+  Checkpoint newest_or_initial_checkpoint() {
+    const auto print_note = [this](const std::string& note) { progress_.line(note); };
+    std::optional<Checkpoint> newest = checkpoints_.load(parameter_count(architecture_.widths), print_note);
+    if (!newest) return {initial_state(architecture_.widths, settings_.seed)};
+    progress_.line(cat("resuming from step ", newest->state.step, " of ", schedule_.total_steps, ", saved in ",
+                       checkpoints_.folder().string()));
+    return std::move(*newest);
   }
 
   // Returns the signal that stopped it, or 0.
@@ -110,45 +118,66 @@ class Trainer {
     const std::int64_t first = step();
     const std::int64_t end = (first / steps_per_epoch() + 1) * steps_per_epoch();
     const std::int64_t batch = dataset_.lanes.batch_size();
+    const std::int64_t rows_before_resuming = (first % steps_per_epoch()) * batch;
+    const std::int64_t rows_to_train = dataset_.lanes.rows() - rows_before_resuming;
     const auto start = Clock::now();
     epoch_loss_ = 0;
     while (step() < end) {
       const auto steps = static_cast<int>(std::min(steps_to_next_, end - step()));
-      const auto leg_start = Clock::now();
+      const auto steps_start = Clock::now();
       learner_.train(steps);
-      if (const int signal = check_in(steps, leg_start); signal != 0) return signal;
-      epoch_rows_ = static_cast<double>(
-          std::min((step() - first) * batch, dataset_.lanes.rows() - first % steps_per_epoch() * batch));
-      progress_.update(epoch_label(end), 1 - static_cast<double>(end - step()) / static_cast<double>(steps_per_epoch()),
-                       "loss " + fixed(epoch_loss_ / epoch_rows_, 4));
+      const int signal = check_in(steps, steps_start);
+      if (signal != 0) return signal;
+      epoch_rows_ = static_cast<double>(std::min((step() - first) * batch, rows_to_train));
+      const double fraction_left = static_cast<double>(end - step()) / static_cast<double>(steps_per_epoch());
+      progress_.update(epoch_label(end), 1 - fraction_left, "loss " + fixed(epoch_loss_ / epoch_rows_, 4));
     }
-    rates_.push_back(epoch_rows_ / seconds_since(start));
+    throughputs_.push_back(epoch_rows_ / seconds_since(start));
     return 0;
   }
 
-  // About twenty times a second, not at every step: reading from a GPU makes it wait.
-  int check_in(int steps, Clock::time_point since) {
+  // Saving and stopping are collective, so all ranks must decide on them at the same step. But a signal reaches each
+  // rank at another moment, and their clocks differ. So the ranks check in: each fills in a vector of votes, an
+  // all-reduce sums them, and all act on the sums. Here rank 1 has had a SIGTERM, so all three save and stop:
+  //
+  //               loss    stop    save    steps_to_next
+  //     rank 0    41.2    0       0       120              Only rank 0 votes on what depends on a clock.
+  //     rank 1    39.7    1       0       0
+  //     rank 2    40.3    0       0       0
+  //     sum      121.2    1       0       120
+  //
+  // Reading the sums waits for the GPU to run dry, so the ranks do not check in at every step. Rank 0 times the last
+  // steps, and sets the number until the next check-in so that there are about twenty in a second.
+  std::vector<float> sum_votes(int steps, Clock::time_point since) {
     std::vector<float> votes(vote_count);
     votes[loss] = static_cast<float>(learner_.take_loss());
     votes[stop] = Worker::stop_signal() == 0 ? 0 : 1;
     if (leads()) {
       const double affordable = seconds_between_check_ins * steps / seconds_since(since);
       votes[steps_to_next] = static_cast<float>(std::clamp(affordable, 1.0, most_steps_between_check_ins));
-      votes[save] = Clock::now() - last_save_ >= settings_.checkpoint_every ? 1 : 0;
+      const bool save_is_due = Clock::now() - last_save_ >= settings_.checkpoint_every;
+      votes[save] = save_is_due ? 1 : 0;
     }
     device_.upload(votes_.data(), votes);
     device_.all_reduce(votes_.data(), vote_count);
-    votes = device_.download(votes_.data(), vote_count);
+    return device_.download(votes_.data(), vote_count);
+  }
 
+  // `steps` have been taken `since` that time. Returns the signal that stops the training, or 0.
+  int check_in(int steps, Clock::time_point since) {
+    const std::vector<float> votes = sum_votes(steps, since);
     if (!std::isfinite(votes[loss])) throw diverged();
     epoch_loss_ += votes[loss];
     steps_to_next_ = static_cast<std::int64_t>(votes[steps_to_next]);
-    if (step() == schedule_.total_steps || (votes[stop] == 0 && votes[save] == 0)) return 0;
-    save_checkpoint();
-    if (votes[stop] == 0) return 0;
+    if (step() == schedule_.total_steps) return 0;  // Only the results are left to write, so it is better to finish.
+
+    const bool must_stop = votes[stop] != 0;
+    if (must_stop || votes[save] != 0) save_checkpoint();
+    if (!must_stop) return 0;
     progress_.line(
         cat("stopped at step ", step(), "; the same command will resume from ", checkpoints_.folder().string()));
-    return Worker::stop_signal() == 0 ? SIGTERM : Worker::stop_signal();  // It may not have arrived here yet.
+    // The signal that another rank voted for may not have reached this one yet.
+    return Worker::stop_signal() == 0 ? SIGTERM : Worker::stop_signal();
   }
 
   void save_checkpoint() {
@@ -158,26 +187,28 @@ class Trainer {
     last_save_ = Clock::now();
   }
 
-  // Returns whether training is over.
-  bool judge_epoch() {
+  // Evaluates and reports the epoch that has just ended. Returns whether training is over.
+  bool finish_epoch() {
     score_ = learner_.evaluate();
     if (!std::isfinite(score_.loss)) throw diverged();
     report_epoch();
     if (settings_.patience == 0) return step() == schedule_.total_steps;
+
     const auto epoch = static_cast<int>(step() / steps_per_epoch());
-    std::vector<float> parameters = learner_.network().parameters();
-    if (leads() && (best_.epoch == 0 || score_.loss < best_.loss)) best_ = {epoch, score_.loss, std::move(parameters)};
-    // Only rank 0 knows the best from before a checkpoint.
-    const bool over =
-        worker_.all_gather(epoch - best_.epoch >= settings_.patience || epoch == settings_.epochs ? "over" : "")
-            .front() == "over";
-    if (over)
-      progress_.line(cat(epoch < settings_.epochs ? "stopping early; " : "", "keeping epoch ", best_.epoch,
-                         ", which had the lowest held-out loss"));
-    return over;
+    std::vector<float> parameters = learner_.network().parameters();  // This is collective, so every rank calls it.
+    const bool is_best = best_.epoch == 0 || score_.loss < best_.loss;
+    if (leads() && is_best) best_ = {epoch, score_.loss, std::move(parameters)};
+
+    // Only rank 0 knows the best epoch from before a checkpoint, so all ranks follow its verdict.
+    const bool seems_over = epoch - best_.epoch >= settings_.patience || epoch == settings_.epochs;
+    const Strings verdicts = worker_.all_gather(seems_over ? "over" : "");
+    if (verdicts.front() != "over") return false;
+    const char* prefix = epoch < settings_.epochs ? "stopping early; " : "";
+    progress_.line(cat(prefix, "keeping epoch ", best_.epoch, ", which had the lowest held-out loss"));
+    return true;
   }
 
-  // A regression's loss is that of the standardised label.
+  // The metric's name and value. A regression's loss is that of the standardised label, so it is scaled back.
   [[nodiscard]] std::pair<std::string, double> quality() const {
     if (!dataset_.encoding.is_regression()) return {"accuracy", score_.accuracy};
     return {"rmse", std::sqrt(score_.loss) * dataset_.encoding.label.deviation};
@@ -186,31 +217,40 @@ class Trainer {
   void report_epoch() {
     const auto [name, value] = quality();
     std::map<std::string, double> metrics = {{"loss", score_.loss}, {name, value}};
-    if (!rates_.empty()) metrics["train_loss"] = epoch_loss_ / epoch_rows_;
-    progress_.line(cat(epoch_label(step()), rates_.empty() ? "" : "  loss " + fixed(metrics["train_loss"], 4),
-                       "  held-out loss ", fixed(score_.loss, 4), "  ", name, ' ', significant(value, 4),
-                       rates_.empty() ? "" : cat("  ", fixed(rates_.back(), 0), " samples/s")));
+    // There are no training figures if this run resumed at the very end of the epoch.
+    const bool has_trained = !throughputs_.empty();
+    std::string line = epoch_label(step());
+    if (has_trained) {
+      metrics["train_loss"] = epoch_loss_ / epoch_rows_;
+      line += "  loss " + fixed(metrics["train_loss"], 4);
+    }
+    line += cat("  held-out loss ", fixed(score_.loss, 4), "  ", name, ' ', significant(value, 4));
+    if (has_trained) line += cat("  ", fixed(throughputs_.back(), 0), " samples/s");
+    progress_.line(line);
     if (leads()) worker_.report_metrics(step(), metrics);
   }
 
   // The first epoch warms up, so it counts only if it is the only one.
-  [[nodiscard]] double median_rate() const {
-    if (rates_.empty()) return 0;
-    std::vector<double> rates(rates_.begin() + (rates_.size() > 1 ? 1 : 0), rates_.end());
-    std::ranges::sort(rates);
-    return (rates[(rates.size() - 1) / 2] + rates[rates.size() / 2]) / 2;
+  [[nodiscard]] double median_throughput() const {
+    if (throughputs_.empty()) return 0;
+    std::vector<double> sorted = throughputs_;
+    if (sorted.size() > 1) sorted.erase(sorted.begin());
+    std::ranges::sort(sorted);
+    const double lower_middle = sorted[(sorted.size() - 1) / 2];
+    const double upper_middle = sorted[sorted.size() / 2];
+    return (lower_middle + upper_middle) / 2;
   }
 
   void write_results(std::vector<float> parameters) {
     if (!all_finite(parameters)) throw diverged();
     const auto [name, value] = quality();
-    // A tuning service takes the last report for the model's.
+    // A tuning service takes the last report as the model's score, so the kept epoch's figures are reported again.
     if (settings_.patience > 0) worker_.report_metrics(step() + 1, {{"loss", score_.loss}, {name, value}});
     const Json metrics = Json::object({{"world_size", worker_.world_size()},
                                        {"device", device_.kind()},
                                        {"loss", score_.loss},
                                        {name, value},
-                                       {"samples_per_second", std::llround(median_rate())}});
+                                       {"samples_per_second", std::llround(median_throughput())}});
     const fs::path output = settings_.output;
     replace_file(output / model_file_name,
                  encode_model({dataset_.encoding, architecture_.widths, std::move(parameters)}));
@@ -235,7 +275,7 @@ class Trainer {
   Clock::time_point last_save_ = Clock::now();
   double epoch_loss_ = 0;  // summed over epoch_rows_
   double epoch_rows_ = 0;
-  std::vector<double> rates_;  // samples per second, of each epoch
+  std::vector<double> throughputs_;  // samples per second, of each epoch
 };
 
 void require_agreement(Worker& worker, const StringMap& identity) {
@@ -251,13 +291,15 @@ void require_agreement(Worker& worker, const StringMap& identity) {
 }  // namespace
 
 int train(Worker& worker, const Settings& given) {
-  if (worker.rank() < 0) return 0;
+  if (worker.rank() < 0) return 0;  // This replica has a role that does not train.
   const Settings settings = with_real_paths(given, worker.topology());
   Progress::Style style = Progress::Style::silent;
   if (worker.rank() == 0) {
+    // Making the folders now shows a bad path before any time is spent on training. The checkpoint folder is removed
+    // again if it is empty, and comes back with the first checkpoint.
     make_folder(settings.output);
     make_folder(settings.checkpoint_dir);
-    ::rmdir(settings.checkpoint_dir.c_str());  // That was only a test. It comes back with the first checkpoint.
+    ::rmdir(settings.checkpoint_dir.c_str());
     style = worker.on_terminal() ? Progress::Style::bar : Progress::Style::lines;
   }
   Progress progress(style);
@@ -268,8 +310,11 @@ int train(Worker& worker, const Settings& given) {
     throw usage_error("--precision tf32 and bf16 need a GPU");
 
   const auto start = Clock::now();
-  Dataset dataset = load_dataset(settings.data, {worker.rank(), worker.world_size(), settings.batch_size,
-                                                 static_cast<std::uint64_t>(settings.seed)});
+  const Share share{.rank = worker.rank(),
+                    .world_size = worker.world_size(),
+                    .batch_size = settings.batch_size,
+                    .seed = static_cast<std::uint64_t>(settings.seed)};
+  Dataset dataset = load_dataset(settings.data, share);
   for (const std::string& note : dataset.notes) progress.line(note);
   progress.line(cat("loaded the data in ", fixed(seconds_since(start), 3), " s"));
   StringMap identity = settings.identity();

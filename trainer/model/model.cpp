@@ -9,15 +9,25 @@ namespace {
 
 constexpr const char* format_version = "1";
 
-// The ReLUs have the odd numbers.
+// nn.Sequential numbers all its modules, and the ReLUs take the odd numbers.
 std::string tensor_name(std::size_t layer, const char* kind) { return cat(2 * layer, '.', kind); }
+
+// A regression is trained on the standardised label. The last layer is linear, so it can undo that by itself.
+void rescale_last_layer(Model& model) {
+  const Column& label = model.encoding.label;
+  const int inputs = model.widths[model.widths.size() - 2];
+  const std::span<float> weights_and_bias = std::span(model.parameters).last(inputs + 1);
+  for (float& value : weights_and_bias) value = static_cast<float>(value * label.deviation);
+  float& bias = weights_and_bias.back();
+  bias = static_cast<float>(bias + label.mean);
+}
 
 Model decode_model(std::string_view bytes) {
   auto [tensors, metadata] = decode_safetensors(bytes);
-  if (const std::string& version = value_of(metadata, "format_version"); version != format_version) {
-    if (version.empty()) throw input_error("`muster train` did not write it");
+  const std::string& version = value_of(metadata, "format_version");
+  if (version.empty()) throw input_error("`muster train` did not write it");
+  if (version != format_version)
     throw input_error("its format version is ", excerpt(version), ", and this Muster reads ", format_version);
-  }
   Model model{Encoding::from_json(parse_json(value_of(metadata, "preprocessing"), largest_header))};
   const Json widths = parse_json(value_of(metadata, "widths"));
   for (const Json& width : widths.items())
@@ -40,12 +50,8 @@ Model decode_model(std::string_view bytes) {
 }  // namespace
 
 std::string encode_model(Model model) {
+  if (model.encoding.is_regression()) rescale_last_layer(model);
   const auto& [encoding, widths, parameters] = model;
-  if (encoding.is_regression()) {
-    for (float& value : std::span(model.parameters).last(widths[widths.size() - 2] + 1))
-      value = static_cast<float>(value * encoding.label.deviation);
-    model.parameters.back() = static_cast<float>(parameters.back() + encoding.label.mean);
-  }
   std::vector<Tensor> tensors;
   std::span<const float> rest = parameters;
   for (std::size_t layer = 0; layer + 1 < widths.size(); ++layer) {
@@ -66,8 +72,9 @@ Model load_model(fs::path path) {
   std::error_code error;
   if (fs::is_directory(path, error)) path /= model_file_name;
   const auto size = fs::file_size(path, error);
-  const auto bytes = error ? std::nullopt : read_file(path, size);
-  if (!bytes) throw input_error("cannot read the model ", path.string(), error ? ": " + error.message() : "");
+  if (error) throw input_error("cannot read the model ", path.string(), ": ", error.message());
+  const auto bytes = read_file(path, size);
+  if (!bytes) throw input_error("cannot read the model ", path.string());
   try {
     return decode_model(*bytes);
   } catch (const Error& reason) {

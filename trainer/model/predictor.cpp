@@ -6,6 +6,7 @@
 #include "base/format.hpp"
 #include "trainer/features/column_fit.hpp"
 #include "trainer/model/network.hpp"
+#include "trainer/tables/table_files.hpp"
 #include "trainer/tables/text_source.hpp"
 
 namespace muster::train {
@@ -14,20 +15,41 @@ namespace {
 constexpr int batch_rows = 1024;
 constexpr int probability_digits = 6;
 
-// A spreadsheet would run text that begins like a formula, so that gets an apostrophe.
 std::string csv_field(std::string text) {
-  if (text.size() > 1 && text.find_first_of("=+-@\t\r") == 0 && !parse_number(text)) text.insert(0, 1, '\'');
+  // A spreadsheet would run text that begins like a formula, unless an apostrophe precedes it.
+  const bool looks_like_formula = text.size() > 1 && text.find_first_of("=+-@\t\r") == 0 && !parse_number(text);
+  if (looks_like_formula) text.insert(0, 1, '\'');
   if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
   std::string quoted = "\"";
-  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
+  for (const char letter : text) {
+    if (letter == '"') quoted += '"';
+    quoted += letter;
+  }
   return quoted + '"';
 }
 
+// The shortest text that reads back as the same float.
 std::string shortest(float value) {
   std::array<char, 32> text{};
-  return {text.data(), std::to_chars(text.begin(), text.end(), value).ptr};
+  char* const end = std::to_chars(text.begin(), text.end(), value).ptr;
+  return {text.data(), end};
 }
 
+std::vector<double> softmax(std::span<const float> logits) {
+  const float largest = std::ranges::max(logits);  // Subtracting it keeps the exponentials from overflowing.
+  std::vector<double> probabilities;
+  probabilities.reserve(logits.size());
+  double sum = 0;
+  for (const float logit : logits) {
+    const float exponential = std::exp(logit - largest);
+    probabilities.push_back(exponential);
+    sum += exponential;
+  }
+  for (double& probability : probabilities) probability /= sum;
+  return probabilities;
+}
+
+// Collects rows until they make a batch, and then prints their predictions.
 class Predictor {
  public:
   Predictor(Device& device, const Model& model, const Print& print)
@@ -38,8 +60,9 @@ class Predictor {
         features_(device.copy_of(model.encoding.features())),
         table_(device.allocate<float>(std::size_t{batch_rows} * model.encoding.stored_width())) {
     network_.load_parameters(model.parameters);
+    // Pixels are treated as columns of numbers, whose deviation does the scaling.
     for (int pixel = 0; pixel < model.encoding.pixels; ++pixel)
-      columns_.push_back({cat(pixel), 0, 1.0 / model.encoding.scale});
+      columns_.push_back({.name = cat(pixel), .mean = 0, .deviation = 1.0 / model.encoding.scale});
     for (const std::string& name : model.encoding.label.categories.value_or(Strings{}))
       classes_.push_back(csv_field(name));
     for (const Column& column : columns_) {
@@ -55,14 +78,19 @@ class Predictor {
   [[nodiscard]] std::vector<int> find_columns(const tables::Reader& reader) const {
     const bool by_position = !reader.has_header() && reader.names().size() == columns_.size();
     std::vector<int> places;
-    for (const Column& column : columns_)
-      places.push_back(by_position ? static_cast<int>(places.size()) : reader.require(column.name, "the model"));
+    for (int at = 0; at < std::ssize(columns_); ++at) {
+      if (by_position) {
+        places.push_back(at);
+      } else {
+        places.push_back(reader.require(columns_[at].name, "the model"));
+      }
+    }
     return places;
   }
 
   void add_row(tables::Reader& reader, const std::vector<int>& places, std::string kept) {
     for (std::size_t at = 0; at < places.size(); ++at) values_.push_back(encode(reader, places[at], at));
-    values_.push_back(0);  // Where the label would be.
+    values_.push_back(0);  // The backend expects a label at the end of each row.
     kept_.push_back(std::move(kept));
     if (kept_.size() == batch_rows) flush();
   }
@@ -74,7 +102,7 @@ class Predictor {
                       .stored_width = static_cast<int>(columns_.size()) + 1,
                       .rows = rows,
                       .features = features_.size() == 0 ? nullptr : features_.data()});
-    std::vector<float> outputs = network_.outputs(rows);
+    const std::vector<float> outputs = network_.outputs(rows);
     const std::size_t width = std::max<std::size_t>(classes_.size(), 1);
     std::string text;
     for (std::size_t row = 0; row < kept_.size(); ++row)
@@ -95,19 +123,20 @@ class Predictor {
     if (value == tables::no_number)
       throw not_a_number(reader, place, "mend it, or pass --missing with that text, or --decimal");
     const double input = std::isnan(value) ? 0 : (value - column.mean) / column.deviation;
-    constexpr double farthest = 1e30;  // The sums must fit a float too.
+    constexpr double farthest = 1e30;  // This leaves room for the layers' sums, which must fit a float too.
     if (std::abs(input) > farthest) throw input_error(reader.where(place), " is beyond the range of 32-bit floats");
     return static_cast<float>(input);
   }
 
-  [[nodiscard]] std::string answer(std::span<float> outputs) const {
+  // The end of a row: the predicted quantity, or the predicted class followed by each class's probability.
+  [[nodiscard]] std::string answer(std::span<const float> outputs) const {
     if (classes_.empty()) return shortest(outputs.front());
-    const auto best = std::ranges::max_element(outputs);
-    const float largest = *best;
-    double sum = 0;
-    for (float& value : outputs) sum += value = std::exp(value - largest);
-    std::string text = classes_[best - outputs.begin()];
-    for (const float value : outputs) text.append(",").append(significant(value / sum, probability_digits));
+    const auto best_class = std::ranges::max_element(outputs) - outputs.begin();
+    std::string text = classes_[best_class];
+    for (const double probability : softmax(outputs)) {
+      text += ',';
+      text += significant(probability, probability_digits);
+    }
     return text;
   }
 
@@ -116,12 +145,12 @@ class Predictor {
   std::vector<Column> columns_;
   Strings classes_;
   std::vector<std::map<std::string, float>> codes_;  // by column and category
-  Dictionary spelling_;
+  Dictionary spelling_;  // It stays empty, and serves only to spell categories as training did.
   Network network_;
   Buffer<backend::Feature> features_;
   Buffer<float> table_;
-  std::vector<float> values_;
-  Strings kept_;  // each row's start
+  std::vector<float> values_;  // the encoded rows of the batch so far
+  Strings kept_;               // the --keep columns of each of those rows, as CSV
 };
 
 std::string header(const Model& model, Strings names) {
@@ -136,15 +165,17 @@ std::string header(const Model& model, Strings names) {
 
 void predict(Device& device, const Model& model, PredictOptions options, const Print& print, const Print& note) {
   Predictor predictor(device, model, print);
-  options.reading.hint = predictor.first_name();
+  options.reading.expected_name = predictor.first_name();
   std::ranges::copy(model.encoding.missing, std::back_inserter(options.reading.missing));
-  std::string unprinted = header(model, options.keep);
+  bool header_is_printed = false;
   for (const fs::path& file : tables::find_tables(options.data, "--data")) {
     const auto reader = tables::open_table(file, options.reading);
     const std::vector<int> places = predictor.find_columns(*reader);
     std::vector<int> kept_places;
     for (const std::string& name : options.keep) kept_places.push_back(reader->require(name, "--keep"));
-    print(std::exchange(unprinted, ""));
+    // The header waits until the first file's columns are found, so that a wrong file prints nothing but its error.
+    if (!header_is_printed) print(header(model, options.keep));
+    header_is_printed = true;
     while (reader->next()) {
       std::string kept;
       for (const int place : kept_places) kept += csv_field(tables::as_utf8(reader->text(place))) + ',';

@@ -6,7 +6,23 @@
 namespace muster::train {
 namespace {
 
+// The header is padded with blanks, so that a reader that maps the file finds the floats aligned.
 constexpr std::size_t header_alignment = 8;
+
+std::vector<float> read_tensor(const Json& entry, std::string_view data) {
+  const auto& range = entry["data_offsets"].items();
+  std::int64_t begin = -1;
+  std::int64_t end = -1;
+  if (range.size() == 2) {
+    begin = parse_integer(range[0].text()).value_or(-1);
+    end = parse_integer(range[1].text()).value_or(-1);
+  }
+  if (entry["dtype"].text() != "F32" || begin < 0 || end < begin || end > std::ssize(data))
+    throw input_error("its tensor ", excerpt(entry.key()), " is no range of 32-bit floats within the file");
+  std::vector<float> values((end - begin) / sizeof(float));
+  data.copy(reinterpret_cast<char*>(values.data()), values.size() * sizeof(float), begin);
+  return values;
+}
 
 }  // namespace
 
@@ -23,7 +39,7 @@ std::string encode_safetensors(const std::vector<Tensor>& tensors, const StringM
     offset = range.back();
   }
   std::string text = header.dump();
-  text.append((header_alignment - text.size() % header_alignment) % header_alignment, ' ');
+  while (text.size() % header_alignment != 0) text += ' ';
   std::string bytes = wire::encode(std::uint64_t{text.size()}) + text;
   for (const Tensor& tensor : tensors)
     bytes.append(reinterpret_cast<const char*>(tensor.values.data()), tensor.values.size_bytes());
@@ -41,16 +57,7 @@ Safetensors decode_safetensors(std::string_view bytes) {
   Safetensors file;
   for (const Json& entry : header["__metadata__"].items()) file.metadata[entry.key()] = entry.text();
   for (const Json& entry : header.items()) {
-    if (entry.key() == "__metadata__") continue;
-    const auto& range = entry["data_offsets"].items();
-    const std::int64_t begin = range.size() == 2 ? parse_integer(range[0].text()).value_or(-1) : -1;
-    const std::int64_t end = range.size() == 2 ? parse_integer(range[1].text()).value_or(-1) : -1;
-    if (entry["dtype"].text() != "F32" || begin < 0 || end < begin || end > std::ssize(bytes)) {
-      throw input_error("its tensor ", excerpt(entry.key()), " is no range of 32-bit floats within the file");
-    }
-    std::vector<float>& values = file.tensors[entry.key()];
-    values.resize((end - begin) / sizeof(float));
-    bytes.copy(reinterpret_cast<char*>(values.data()), values.size() * sizeof(float), begin);
+    if (entry.key() != "__metadata__") file.tensors[entry.key()] = read_tensor(entry, bytes);
   }
   return file;
 }

@@ -1,4 +1,8 @@
-// The safetensors format, for 32-bit floats: a header's length, the header in JSON, then the tensors' bytes.
+// The safetensors format, for 32-bit floats. A file with one 2 x 3 tensor has three parts:
+//
+//   60 00 00 00 00 00 00 00    the header's length with its padding, here 96, as a little-endian integer
+//   {"__metadata__":{"format":"pt"},"0.weight":{"dtype":"F32","shape":[2,3],"data_offsets":[0,24]}}
+//   24 bytes of floats         the tensors' data, from whose start `data_offsets` counts
 #pragma once
 
 #include <span>
@@ -15,7 +19,7 @@ struct Tensor {
 
 std::string encode_safetensors(const std::vector<Tensor>& tensors, const StringMap& metadata);
 
-/// Of the header, which holds a model's categories.
+/// The limit on the header's size, in bytes. It is generous because the header holds all of a model's categories.
 constexpr std::size_t largest_header = 100'000'000;
 
 struct Safetensors {

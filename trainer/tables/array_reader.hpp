@@ -5,14 +5,15 @@
 
 namespace muster::tables {
 
-/// How a matrix of numbers lies in a file, after its header.
+/// How a matrix of numbers is stored in a file, after the header.
 struct ArrayLayout {
-  char kind = 'f';  // NumPy's: f, i or u
-  std::size_t size = 4;
+  char kind = 'f';       // as NumPy spells it: f is a float, i a signed integer and u an unsigned one
+  std::size_t size = 4;  // of one value, in bytes
   bool big_endian = false;
   std::int64_t rows = 0;
   std::int64_t columns = 1;
-  std::optional<std::uint64_t> by_column_from;  // the data's position, if it is stored column by column
+  /// Where the values begin in a column-major file, which is read by seeking. Empty for a row-major file.
+  std::optional<std::uint64_t> column_major_offset;
 };
 
 /// The rows of an IDX or .npy file.
@@ -21,9 +22,9 @@ class ArrayReader final : public Reader {
   ArrayReader(ByteSource source, const ArrayLayout& layout, std::string format);
 
   [[nodiscard]] const ArrayLayout& layout() const { return layout_; }
-  /// The whole row, times `scale`.
+  /// Writes the current row's values to `out`, each multiplied by `scale`. Throws if one is not finite.
   void copy_row(float* out, float scale) const;
-  /// Of the rows so far.
+  /// The CRC-32 of the rows that have been read from the file so far.
   [[nodiscard]] std::uint32_t checksum() const { return checksum_; }
 
   bool next() override;
@@ -35,6 +36,7 @@ class ArrayReader final : public Reader {
 
  private:
   void read_block();
+  std::size_t read_column_major_block(std::size_t rows);
   template <class T>
   void convert(const unsigned char* row, T* out, std::int64_t count, T scale) const;
 
@@ -42,8 +44,8 @@ class ArrayReader final : public Reader {
   ArrayLayout layout_;
   std::string format_;
   std::size_t row_bytes_;
-  std::vector<unsigned char> block_;  // whole rows
-  std::size_t position_ = 0;          // of the current one
+  std::vector<unsigned char> block_;  // a run of whole rows, always row-major
+  std::size_t position_ = 0;          // where the current row begins in the block
   std::int64_t row_ = -1;
   std::uint32_t checksum_ = 0;
   std::string text_;

@@ -11,13 +11,15 @@ namespace muster::tables {
 
 ByteSource::ByteSource(fs::path path) : path_(std::move(path)), file_(gzopen(path_.c_str(), "rbe"), gzclose) {
   if (!file_) throw input_error("cannot read ", path_.string(), ": ", errno_text());
-  gzbuffer(file_.get(), 1U << 15U);  // Reads of twice that go past it, without a copy.
+  // zlib skips its buffer, and so a copy, for a read of at least twice this size. Ours are that large.
+  constexpr unsigned buffer_bytes = 1U << 15U;
+  gzbuffer(file_.get(), buffer_bytes);
 }
 
 bool ByteSource::gzipped() const { return gzdirect(file_.get()) == 0; }
 
 std::uint64_t ByteSource::most_bytes() const {
-  constexpr std::uint64_t best_compression = 1032;  // of deflate
+  constexpr std::uint64_t best_compression = 1032;  // Deflate cannot shrink data by a larger factor.
   std::error_code no_size;
   const std::uint64_t on_disk = fs::file_size(path_, no_size);
   if (no_size) return std::numeric_limits<std::uint64_t>::max();
@@ -30,8 +32,9 @@ std::size_t ByteSource::read(void* to, std::size_t count) {
   const std::string_view reason = gzerror(file_.get(), &code);
   if (got == count || code == Z_OK) return got;
   if (code == Z_BUF_ERROR) throw input_error(path_.string(), " is truncated: its gzip stream has no end mark");
-  throw input_error(path_.string(),
-                    code == Z_ERRNO ? " cannot be read:" : " is damaged:", reason.substr(reason.rfind(':') + 1));
+  const std::string_view without_path = reason.substr(reason.rfind(':') + 1);  // zlib says "PATH: reason".
+  if (code == Z_ERRNO) throw input_error(path_.string(), " cannot be read:", without_path);
+  throw input_error(path_.string(), " is damaged:", without_path);
 }
 
 void ByteSource::seek(std::uint64_t position) {

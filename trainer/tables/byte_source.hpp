@@ -15,10 +15,10 @@ class ByteSource {
 
   [[nodiscard]] const fs::path& path() const { return path_; }
   [[nodiscard]] bool gzipped() const;
-  /// More than it can possibly hold. For refusing a false header before anything is allocated.
+  /// An upper bound on the unpacked size. It lets a reader refuse a false header before allocating anything.
   [[nodiscard]] std::uint64_t most_bytes() const;
 
-  /// Fewer than `count` only at the end.
+  /// Returns how many bytes it read, which is fewer than `count` only at the end of the file.
   std::size_t read(void* to, std::size_t count);
   void seek(std::uint64_t position);
 

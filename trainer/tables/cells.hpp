@@ -11,7 +11,7 @@ std::optional<double> read_number(std::string_view text, char decimal);
 
 /// Whether it is one of the usual ways to say that there is no value, such as "" or NA.
 bool is_gap(std::string_view text);
-/// Those that could as well be the name of a class, such as None or -.
+/// Whether it is a spelling of a gap that could as well be the name of a class, such as None or -.
 bool is_doubtful_gap(std::string_view text);
 
 }  // namespace muster::tables

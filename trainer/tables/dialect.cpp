@@ -1,3 +1,17 @@
+// The start of the file is split once with each likely delimiter, and the delimiter that makes the most regular table
+// wins. Take this file:
+//
+//   Report for May
+//   size;price;label
+//   1,5;20;a
+//   2,25;31,5;b
+//
+// Commas give rows of 1, 1, 2 and 3 fields, which agree on nothing. Semicolons give 1, 3, 3 and 3. Their commonest
+// width is 3, so the first line, which fills no more than half of that, is a title, and the second is the header.
+// Three of the four rows have the header's width, so semicolons win with an agreement of 0.75.
+//
+// The cells then vote on the decimal mark. 1,5 and the like are numbers only with a decimal comma, so that wins.
+// Nothing is guessed: a tie between delimiters, or only cells such as 1,500, is an error that names the option to pass.
 #include "trainer/tables/dialect.hpp"
 
 #include <map>
@@ -12,72 +26,112 @@ namespace {
 constexpr std::size_t sampled_records = 1000;
 constexpr std::size_t most_titles = 50;
 
-struct Row {
+struct SampledRow {
   int lines_above;
   std::size_t bytes_above;
   Strings fields;
-  std::size_t filled_size;
+  std::size_t filled_size;  // the number of fields without the empty ones at the end
 
-  [[nodiscard]] std::size_t filled() const { return fields.size() - std::ranges::count(fields, ""); }
+  [[nodiscard]] std::size_t nonempty_fields() const { return fields.size() - std::ranges::count(fields, ""); }
+
+  [[nodiscard]] bool has_name(const std::string& name) const {
+    return !name.empty() && std::ranges::count(fields, upper(name), upper) > 0;
+  }
 };
 
+// The start of the file as one delimiter splits it.
 struct Sample {
   char delimiter;
-  std::vector<Row> rows;  // from the header on
-  double agreement = 0;   // the share of them that have the header's width
+  std::vector<SampledRow> rows;  // from the header on
+  double agreement = 0;          // the share of all rows, titles included, that have the header's width
 };
 
 void skip_line(std::string_view& text) {
   const auto end = std::min(text.find_first_of("\r\n"), text.size());
-  text.remove_prefix(std::min(text.size(), end + (text.substr(end, 2) == "\r\n" ? 2 : 1)));
+  const std::size_t break_size = text.substr(end, 2) == "\r\n" ? 2 : 1;
+  text.remove_prefix(std::min(text.size(), end + break_size));
 }
 
-// A title need not be valid CSV, and what is wrong further down is for the reader to report.
-std::vector<Row> split_rows(std::string_view head, bool at_end, char delimiter, int skipped_lines) {
+// Malformed lines are passed over. A title need not be valid CSV, and a fault further down is for the reader to report.
+std::vector<SampledRow> split_rows(std::string_view head, bool at_end, char delimiter, int skipped_lines) {
   std::string_view rest = head;
   int line = 0;
-  for (; line < skipped_lines && !rest.empty(); ++line) skip_line(rest);
-  std::vector<Row> rows;
-  for (Record record; !rest.empty() && rows.size() < sampled_records;) {
+  while (line < skipped_lines && !rest.empty()) {
+    skip_line(rest);
+    ++line;
+  }
+  std::vector<SampledRow> rows;
+  Record record;
+  while (!rest.empty() && rows.size() < sampled_records) {
     const std::size_t offset = head.size() - rest.size();
     const Record::Result result = record.take(rest, delimiter, at_end);
     if (result == Record::Result::needs_more) break;
-    if (result == Record::Result::text_after_quote) skip_line(rest);
-    if (result == Record::Result::whole && record.filled_size() > 0)
-      rows.push_back({line, offset, {record.fields().begin(), record.fields().end()}, record.filled_size()});
-    line += result == Record::Result::whole ? record.lines() : 1;
+    if (result == Record::Result::text_after_quote) {
+      skip_line(rest);
+      ++line;
+      continue;
+    }
+    if (record.filled_size() > 0) {
+      Strings fields(record.fields().begin(), record.fields().end());
+      rows.push_back({line, offset, std::move(fields), record.filled_size()});
+    }
+    line += record.lines();
   }
   return rows;
 }
 
-// A title fills less than half of the columns, even if a spreadsheet has padded it.
-std::size_t count_titles(const std::vector<Row>& rows, const std::string& hint) {
-  std::map<std::size_t, int> widths;
-  for (const Row& row : rows) ++widths[row.filled_size];
-  const std::size_t width = std::ranges::max_element(widths, {}, [](const auto& entry) {
-                              return std::pair(entry.second, entry.first);
-                            })->first;
-  const auto last = rows.begin() + static_cast<std::ptrdiff_t>(std::min(rows.size(), most_titles));
-  auto header = std::find_if(rows.begin(), last, [&](const Row& row) {
-    return !hint.empty() && 2 * row.filled() >= width && row.filled_size >= std::min<std::size_t>(width, 2) &&
-           std::ranges::count(row.fields, upper(hint), upper) > 0;
-  });
-  if (header == last)
-    header = std::find_if(rows.begin(), last, [&](const Row& row) { return 2 * row.filled() > width; });
-  return header == last ? 0 : header - rows.begin();
+// Of widths that are equally common, the largest is returned.
+std::size_t commonest_width(const std::vector<SampledRow>& rows) {
+  std::map<std::size_t, int> counts;
+  for (const SampledRow& row : rows) ++counts[row.filled_size];
+  std::size_t commonest = 0;
+  int highest_count = 0;
+  for (const auto& [width, count] : counts) {
+    if (count < highest_count) continue;
+    commonest = width;
+    highest_count = count;
+  }
+  return commonest;
+}
+
+// Counts the rows above the header. A title fills few of the columns, even if a spreadsheet has padded it with empty
+// fields, so the header is the first row that fills more than half. A row with the expected name is preferred.
+std::size_t count_titles(const std::vector<SampledRow>& rows, const std::string& expected_name) {
+  const std::size_t width = commonest_width(rows);
+  const std::size_t candidates = std::min(rows.size(), most_titles);
+  for (std::size_t at = 0; at < candidates; ++at) {
+    const SampledRow& row = rows[at];
+    const bool is_wide = 2 * row.nonempty_fields() >= width && row.filled_size >= std::min<std::size_t>(width, 2);
+    if (is_wide && row.has_name(expected_name)) return at;
+  }
+  for (std::size_t at = 0; at < candidates; ++at) {
+    if (2 * rows[at].nonempty_fields() > width) return at;
+  }
+  return 0;
 }
 
 Sample sample_with(char delimiter, std::string_view head, bool at_end, const ReadOptions& options) {
   Sample sample{delimiter, split_rows(head, at_end, delimiter, options.skip_rows.value_or(0))};
-  std::vector<Row>& rows = sample.rows;
+  std::vector<SampledRow>& rows = sample.rows;
   if (rows.empty()) return sample;
-  const auto all = static_cast<double>(rows.size());
-  if (!options.skip_rows && !options.no_header)
-    rows.erase(rows.begin(), rows.begin() + static_cast<std::ptrdiff_t>(count_titles(rows, options.hint)));
+  const auto all_rows = static_cast<double>(rows.size());
+  if (!options.skip_rows && !options.no_header) {
+    const auto titles = static_cast<std::ptrdiff_t>(count_titles(rows, options.expected_name));
+    rows.erase(rows.begin(), rows.begin() + titles);
+  }
   const std::size_t width = options.no_header ? rows.front().fields.size() : rows.front().filled_size;
-  const auto fits = [&](const Row& row) { return row.fields.size() >= width && row.filled_size <= width; };
-  if (width > 1) sample.agreement = static_cast<double>(std::ranges::count_if(rows, fits)) / all;
+  // A delimiter that never occurs makes one column, on which all rows would agree.
+  if (width <= 1) return sample;
+  const auto fits = [&](const SampledRow& row) { return row.fields.size() >= width && row.filled_size <= width; };
+  sample.agreement = static_cast<double>(std::ranges::count_if(rows, fits)) / all_rows;
   return sample;
+}
+
+// Samples are ranked by whether their header has the expected name, then by their agreement, and then by their width.
+std::tuple<bool, double, std::size_t> merit_of(const Sample& sample, const std::string& expected_name) {
+  if (sample.agreement == 0) return {false, 0.0, 0};
+  const SampledRow& header = sample.rows.front();
+  return {header.has_name(expected_name), sample.agreement, header.filled_size};
 }
 
 Sample best_sample(const std::string& file, std::string_view head, bool at_end, const ReadOptions& options) {
@@ -86,55 +140,66 @@ Sample best_sample(const std::string& file, std::string_view head, bool at_end, 
   for (const char delimiter : {',', ';', '\t', '|'}) {
     if (delimiter != options.decimal) samples.push_back(sample_with(delimiter, head, at_end, options));
   }
-  const auto merit = [&](const Sample& sample) {
-    if (sample.agreement == 0) return std::tuple(false, 0.0, std::size_t{0});
-    const Row& header = sample.rows.front();
-    return std::tuple(std::ranges::count(header.fields, upper(options.hint), upper) > 0 && !options.hint.empty(),
-                      sample.agreement, header.filled_size);
-  };
+  const auto merit = [&](const Sample& sample) { return merit_of(sample, options.expected_name); };
   std::ranges::stable_sort(samples, std::greater{}, merit);
-  if (samples[0].agreement > 0 && merit(samples[0]) == merit(samples[1])) {
-    throw input_error(file, ':', samples[0].rows.front().lines_above + 1, ": the columns could be separated by ",
-                      Dialect{samples[0].delimiter}.text(), " or by ", Dialect{samples[1].delimiter}.text(),
+  const Sample& best = samples[0];
+  const Sample& runner_up = samples[1];
+  if (best.agreement > 0 && merit(best) == merit(runner_up)) {
+    throw input_error(file, ':', best.rows.front().lines_above + 1, ": the columns could be separated by ",
+                      Dialect{best.delimiter}.text(), " or by ", Dialect{runner_up.delimiter}.text(),
                       "; pass --delimiter");
   }
-  return samples.front();
+  return best;
 }
 
+// Returns nothing if no cell has a mark.
 std::optional<char> detect_decimal(const std::string& file, const Sample& sample, bool has_header) {
-  std::map<DecimalSign, int> signs;
-  std::string doubt;
-  const auto is_clear = [&] {
-    constexpr int clear_lead = 200;
-    return std::abs(signs[DecimalSign::point] - signs[DecimalSign::comma]) > clear_lead;
-  };
-  for (std::size_t row = has_header ? 1 : 0; row < sample.rows.size() && !is_clear(); ++row) {
-    for (const std::string& field : sample.rows[row].fields) {
+  constexpr int clear_lead = 200;  // Voting parses each cell twice, so it stops once the result is beyond doubt.
+  int points = 0;
+  int commas = 0;
+  std::string first_doubtful_cell;
+  const std::size_t first_row = has_header ? 1 : 0;
+  for (std::size_t at = first_row; at < sample.rows.size(); ++at) {
+    const SampledRow& row = sample.rows[at];
+    for (std::size_t column = 0; column < row.fields.size(); ++column) {
+      const std::string& field = row.fields[column];
       const DecimalSign sign = decimal_sign(field, sample.delimiter);
-      if (++signs[sign] == 1 && sign == DecimalSign::either)
-        doubt = cat(file, ':', sample.rows[row].lines_above + 1, ": column ",
-                    &field - sample.rows[row].fields.data() + 1, " has ", excerpt(field));
+      if (sign == DecimalSign::point) ++points;
+      if (sign == DecimalSign::comma) ++commas;
+      if (sign == DecimalSign::either && first_doubtful_cell.empty())
+        first_doubtful_cell = cat(file, ':', row.lines_above + 1, ": column ", column + 1, " has ", excerpt(field));
     }
+    if (std::abs(points - commas) > clear_lead) break;
   }
-  if (signs[DecimalSign::point] + signs[DecimalSign::comma] > 0)
-    return signs[DecimalSign::comma] > signs[DecimalSign::point] ? ',' : '.';
-  if (!doubt.empty()) throw doubtful_mark(doubt);
+  if (commas > points) return ',';
+  if (points > 0) return '.';
+  if (!first_doubtful_cell.empty()) throw doubtful_mark(first_doubtful_cell);
   return std::nullopt;
 }
 
-void refuse_numbers_as_header(const std::string& file, const Row& header, char decimal) {
+// A header of nothing but numbers is probably the first row of a file without a header. The exception is one that
+// counts up from 0 or 1, which is how pandas writes columns that have no names.
+void refuse_numbers_as_header(const std::string& file, const SampledRow& header, char decimal) {
   const auto first = read_number(header.fields.front(), decimal);
-  bool counts_up = first == 0 || first == 1;  // As pandas names columns that have no names.
+  bool counts_up = first == 0 || first == 1;
   std::size_t numbers = 0;
   for (const std::string& field : header.fields) {
     const auto value = read_number(field, decimal);
-    counts_up = counts_up && (!value || *value == *first + static_cast<double>(numbers));
-    numbers += value ? 1 : 0;
+    if (!value) continue;
+    if (counts_up && *value != *first + static_cast<double>(numbers)) counts_up = false;
+    ++numbers;
   }
-  if (counts_up || numbers < header.filled()) return;
+  if (counts_up || numbers < header.nonempty_fields()) return;
   throw input_error(file, ':', header.lines_above + 1,
                     ": the header has only numbers; if it is a row, pass --no-header, and else --skip-rows ",
                     header.lines_above);
+}
+
+// Excel reads a first line such as "sep=;" as the file's delimiter. Returns 0 if there is no such line.
+char declared_delimiter(std::string_view head) {
+  constexpr std::string_view prefix = "sep=";
+  if (!head.starts_with(prefix) || head.find_first_of("\r\n") != prefix.size() + 1) return 0;
+  return head[prefix.size()];
 }
 
 }  // namespace
@@ -145,7 +210,11 @@ DecimalSign decimal_sign(std::string_view cell, char delimiter) {
   const auto with_comma = read_number(cell, ',');
   if (with_point == with_comma) return DecimalSign::none;
   if (!with_point) return DecimalSign::comma;
-  return with_comma && (delimiter == ';' || contains(cell, ",")) ? DecimalSign::either : DecimalSign::point;
+  if (!with_comma) return DecimalSign::point;
+  // Both readings work, as in 1.500 or 1,500. A point is taken at face value, except in a file with semicolons, which
+  // is what spreadsheets write in countries where a point marks thousands.
+  if (delimiter == ';' || contains(cell, ",")) return DecimalSign::either;
+  return DecimalSign::point;
 }
 
 Error doubtful_mark(const std::string& cell) {
@@ -154,19 +223,19 @@ Error doubtful_mark(const std::string& cell) {
 
 std::string Dialect::text() const {
   static const std::map<char, std::string> names = {{',', "commas"}, {';', "semicolons"}, {'\t', "tabs"}};
-  return cat(names.contains(delimiter) ? names.at(delimiter) : excerpt({&delimiter, 1}),
-             decimal == ',' ? ", decimal commas" : "");
+  std::string description = names.contains(delimiter) ? names.at(delimiter) : excerpt({&delimiter, 1});
+  if (decimal == ',') description += ", decimal commas";
+  return description;
 }
 
 Dialect detect_dialect(const std::string& file, std::string_view head, bool at_end, const ReadOptions& options) {
   ReadOptions known = options;
-  constexpr std::string_view excel_hint = "sep=";
-  if (head.starts_with(excel_hint) && head.find_first_of("\r\n") == excel_hint.size() + 1 && known.delimiter == 0)
-    known.delimiter = head[excel_hint.size()];
+  if (known.delimiter == 0) known.delimiter = declared_delimiter(head);
   const Sample sample = best_sample(file, head, at_end, known);
   if (sample.rows.empty()) throw input_error(file, " has no whole line of text; expected a header, and rows below it");
-  const Row& first = sample.rows.front();
-  const auto decimal = options.decimal != 0 ? options.decimal : detect_decimal(file, sample, !options.no_header);
+  const SampledRow& first = sample.rows.front();
+  std::optional<char> decimal = options.decimal;
+  if (options.decimal == 0) decimal = detect_decimal(file, sample, !options.no_header);
   if (!options.no_header && !options.skip_rows) refuse_numbers_as_header(file, first, decimal.value_or('.'));
   return {sample.delimiter, decimal.value_or('.'), first.lines_above, first.bytes_above, decimal.has_value()};
 }

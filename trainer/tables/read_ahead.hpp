@@ -4,8 +4,9 @@
 
 namespace muster::tables {
 
-/// The same rows and errors, parsed on another thread while the caller is busy with earlier ones. Only these columns
-/// can be read: `numbers` as numbers, or as text where they are none, and `texts` as text. One may be in both.
+/// Returns a reader with the same rows and errors as `source`, which are parsed on another thread while the caller is
+/// busy with earlier ones. Only the listed columns can be read, and a column may be in both lists. Those in `texts` can
+/// be read as text. Those in `numbers` can be read as numbers, and as text where a cell turns out to be no number.
 std::unique_ptr<Reader> read_ahead(std::unique_ptr<Reader> source, std::vector<int> numbers, std::vector<int> texts);
 
 }  // namespace muster::tables

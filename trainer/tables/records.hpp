@@ -11,15 +11,16 @@ class Record {
  public:
   enum class Result : std::uint8_t { whole, needs_more, text_after_quote };
 
-  /// Takes the first record off `text` if it is whole. With `at_end` it needs no line break, and then needs_more
-  /// means that a quote is never closed. The fields may point into `text`.
+  /// Takes the first record off `text`, if all of it is there. `at_end` says that no more text will come. The last
+  /// record then needs no line break, and needs_more means that a quote is never closed. The fields may point into
+  /// `text`, so they are valid only as long as it is.
   Result take(std::string_view& text, char delimiter, bool at_end);
 
-  /// After a failure, those before the one at fault.
+  /// After a failure, these are the fields before the one at fault.
   [[nodiscard]] const std::vector<std::string_view>& fields() const { return fields_; }
   /// The number of fields without the empty ones at the end.
   [[nodiscard]] std::size_t filled_size() const;
-  /// More than one if it has quoted line breaks.
+  /// How many lines the record spans, which is more than one if it has quoted line breaks.
   [[nodiscard]] int lines() const { return lines_; }
 
   /// Whether swar::reach bytes can be read from within any field.
@@ -27,10 +28,11 @@ class Record {
 
  private:
   bool take_plain_line(std::string_view& text, char delimiter);
+  Result take_any_record(std::string_view& text, char delimiter, bool at_end);
   std::string_view unquote(std::string_view inside);
 
   std::vector<std::string_view> fields_;
-  std::deque<std::string> unquoted_;
+  std::deque<std::string> unquoted_;  // Fields point into these, and a deque does not move them as it grows.
   bool is_padded_ = false;
 
   int lines_ = 1;

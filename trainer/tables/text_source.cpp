@@ -11,6 +11,19 @@ namespace {
 namespace utf = boost::locale::utf;
 using namespace std::string_view_literals;
 
+// The dialect is detected in the first chunk, so that one is large. The others are small enough to stay in the cache.
+constexpr std::size_t first_chunk_bytes = std::size_t{1} << 20U;
+constexpr std::size_t later_chunk_bytes = std::size_t{1} << 16U;
+
+bool is_valid_utf8(std::string_view text) {
+  const char* next = text.begin();
+  while (next != text.end()) {
+    const utf::code_point letter = utf::utf_traits<char>::decode(next, text.end());
+    if (letter == utf::incomplete || letter == utf::illegal) return false;
+  }
+  return true;
+}
+
 void refuse_other_formats(const fs::path& path, std::string_view head) {
   static constexpr auto formats =
       std::to_array<std::pair<std::string_view, const char*>>({{"PK\3\4", "a spreadsheet or a zip archive"},
@@ -32,9 +45,9 @@ void refuse_other_formats(const fs::path& path, std::string_view head) {
 }  // namespace
 
 TextSource::TextSource(const fs::path& path) : source_(path) {
-  read_chunk(std::size_t{1} << 20U);  // The dialect is detected in this.
+  read_chunk(first_chunk_bytes);
   refuse_other_formats(path, pending_);
-  // Without a mark, UTF-16 shows in the zero half of its first letter.
+  // Without a byte order mark, UTF-16 still shows: the first letter is nearly always ASCII, so one of its bytes is 0.
   big_endian_ = pending_.starts_with("\xFE\xFF") || pending_.starts_with('\0');
   utf16_ = big_endian_ || pending_.starts_with("\xFF\xFE") || (pending_.size() > 1 && pending_[1] == '\0');
   for (const std::string_view mark : {"\xEF\xBB\xBF", "\xFE\xFF", "\xFF\xFE"}) {
@@ -45,47 +58,55 @@ TextSource::TextSource(const fs::path& path) : source_(path) {
 void TextSource::read_chunk(std::size_t chunk) {
   const std::size_t kept = pending_.size();
   pending_.resize(kept + chunk);
-  pending_.resize(kept + source_.read(&pending_[kept], chunk));
+  const std::size_t got = source_.read(&pending_[kept], chunk);
+  pending_.resize(kept + got);
 }
 
 bool TextSource::append_to(std::string& text) {
   constexpr std::size_t longest_letter = 4;
-  if (pending_.size() < longest_letter)
-    read_chunk(std::max(text.size(), std::size_t{1} << 16U));  // It stays in the cache.
+  // `text` holds an unfinished record, which is parsed anew each time. Doubling it keeps a long one from being slow.
+  if (pending_.size() < longest_letter) read_chunk(std::max(text.size(), later_chunk_bytes));
   if (pending_.empty()) return false;
-  if (!utf16_) {
+  if (utf16_) {
+    append_utf16_to(text);
+  } else {
     text += pending_;
     pending_.clear();
-    return true;
   }
-  std::u16string units(pending_.size() / 2, 0);
-  for (std::size_t at = 0; at < units.size(); ++at) {
-    const auto byte = [&](bool second) { return static_cast<unsigned char>(pending_[2 * at + (second ? 1 : 0)]); };
-    units[at] = static_cast<char16_t>(byte(big_endian_) | byte(!big_endian_) << 8U);
-  }
-  auto done = units.begin();
-  for (auto next = done; next != units.end(); done = next) {
-    const utf::code_point letter = utf::utf_traits<char16_t>::decode(next, units.end());
-    if (letter == utf::incomplete) break;
-    utf::utf_traits<char>::encode(letter == utf::illegal ? U'\uFFFD' : letter, std::back_inserter(text));
-  }
-  if (done == units.begin()) throw input_error(source_.path().string(), " is truncated within a UTF-16 letter");
-  pending_.erase(0, 2 * (done - units.begin()));
   return true;
 }
 
+// A letter that the end of the chunk has cut in two stays pending.
+void TextSource::append_utf16_to(std::string& text) {
+  std::u16string units(pending_.size() / 2, 0);
+  for (std::size_t at = 0; at < units.size(); ++at) {
+    unsigned low = static_cast<unsigned char>(pending_[2 * at]);
+    unsigned high = static_cast<unsigned char>(pending_[2 * at + 1]);
+    if (big_endian_) std::swap(low, high);
+    units[at] = static_cast<char16_t>((high << 8U) | low);
+  }
+  auto done = units.begin();
+  while (done != units.end()) {
+    auto next = done;
+    utf::code_point letter = utf::utf_traits<char16_t>::decode(next, units.end());
+    if (letter == utf::incomplete) break;
+    if (letter == utf::illegal) letter = U'\uFFFD';
+    utf::utf_traits<char>::encode(letter, std::back_inserter(text));
+    done = next;
+  }
+  if (done == units.begin()) throw input_error(source_.path().string(), " is truncated within a UTF-16 letter");
+  pending_.erase(0, 2 * (done - units.begin()));
+}
+
 std::string as_utf8(std::string_view text) {
-  bool valid = true;
-  for (const char* next = text.begin(); valid && next != text.end();)
-    valid = utf::utf_traits<char>::decode(next, text.end()) < utf::incomplete;
-  if (valid) return std::string(text);
-  constexpr std::u16string_view from_0x80 =
-      u"€\u0081‚ƒ„…†‡ˆ‰Š‹Œ\u008DŽ\u008F\u0090‘’“”•–—˜™š›œ\u009DžŸ";  // The rest is as in Unicode.
+  if (is_valid_utf8(text)) return std::string(text);
+  // These are the bytes 0x80 to 0x9F of Windows-1252. Every other byte has the same number in Unicode.
+  constexpr std::u16string_view from_0x80 = u"€\u0081‚ƒ„…†‡ˆ‰Š‹Œ\u008DŽ\u008F\u0090‘’“”•–—˜™š›œ\u009DžŸ";
   std::string converted;
   for (const char letter : text) {
-    const unsigned byte = static_cast<unsigned char>(letter);
-    utf::utf_traits<char>::encode(byte - 0x80 < from_0x80.size() ? from_0x80[byte - 0x80] : byte,
-                                  std::back_inserter(converted));
+    utf::code_point code = static_cast<unsigned char>(letter);
+    if (code >= 0x80 && code <= 0x9F) code = from_0x80[code - 0x80];
+    utf::utf_traits<char>::encode(code, std::back_inserter(converted));
   }
   return converted;
 }

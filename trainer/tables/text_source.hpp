@@ -16,14 +16,15 @@ class TextSource {
 
  private:
   void read_chunk(std::size_t chunk);
+  void append_utf16_to(std::string& text);
 
   ByteSource source_;
-  std::string pending_;
+  std::string pending_;  // bytes that have been read from the file and not yet handed on
   bool utf16_ = false;
   bool big_endian_ = false;
 };
 
-/// `text` if it is UTF-8, else what it means in Windows-1252.
+/// Returns `text` unchanged if it is valid UTF-8. Otherwise it is taken for Windows-1252, and converted.
 std::string as_utf8(std::string_view text);
 
 }  // namespace muster::tables
