@@ -14,30 +14,49 @@
 
 namespace muster::backend {
 
-/// e^x for x <= 0, to about 1e-7 of its value. Unlike libm's it has no branch, so loops over it vectorise.
+/// e^x for x <= 0, with a relative error of about 1e-7. Unlike libm's it has no branch, so loops over it vectorise.
+///
+/// It splits x into n ln 2 + r, where n is whole and |r| <= ln 2 / 2, so that e^x = 2^n e^r. For x = -3, n is -4 and r
+/// is -0.227. So small an r needs only eight terms of the Taylor series, and 2^n is a float with n in its exponent
+/// bits.
 MUSTER_KERNEL_MATH float exp_of_negative(float x) {
-  constexpr float smallest = -87.0F;      // The result stays a normal number. NaN passes through.
-  constexpr float rounder = 12582912.0F;  // 1.5 * 2^23: adding it leaves the nearest integer in the low bits
-  x = x < smallest ? smallest : x;
-  const float shifted = x * 1.44269504F + rounder;
+  constexpr float smallest = -87.0F;  // Below this, the result would not be a normal float.
+  constexpr float log2_of_e = 1.44269504F;
+  // ln 2 is the first of these minus the second. The first has so few bits that multiplying it by n is exact.
+  constexpr float ln2_coarse = 0.693359375F;
+  constexpr float ln2_excess = 2.12194440e-4F;
+  // Floats near 1.5 * 2^23 are one apart, so adding that rounds to a whole number, and leaves it in the low bits.
+  constexpr float rounder = 12582912.0F;
+  constexpr std::uint32_t exponent_bias = 127;
+  constexpr std::uint32_t mantissa_bits = 23;
+
+  x = x < smallest ? smallest : x;  // Unlike fmaxf, this lets NaN through.
+  const float shifted = x * log2_of_e + rounder;
   const float n = shifted - rounder;
-  const float r = x - n * 0.693359375F + n * 2.12194440e-4F;  // x - n ln 2, with ln 2 in two parts
-  const float series =
-      1 + r * (1 + r * (1.0F / 2 +
-                        r * (1.0F / 6 + r * (1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720 + r * (1.0F / 5040)))))));
+  const float r = x - n * ln2_coarse + n * ln2_excess;
+
+  float series = 1.0F / 720 + r * (1.0F / 5040);
+  series = 1.0F / 120 + r * series;
+  series = 1.0F / 24 + r * series;
+  series = 1.0F / 6 + r * series;
+  series = 1.0F / 2 + r * series;
+  series = 1 + r * series;
+  series = 1 + r * series;
+
   std::uint32_t bits = 0;
   memcpy(&bits, &shifted, sizeof bits);
-  bits = (bits + 127U) << 23U;
+  bits = (bits + exponent_bias) << mantissa_bits;
   float two_to_the_n = 0;
   memcpy(&two_to_the_n, &bits, sizeof bits);
   return series * two_to_the_n;
 }
 
-/// `sum` is that of e^(logit - largest) over the row.
+/// One row's loss. `largest` is the row's largest logit, and `sum` is the sum of e^(logit - largest) over the row.
 MUSTER_KERNEL_MATH float cross_entropy_of(float label_logit, float largest, float sum) {
   return logf(sum) + (largest - label_logit);
 }
 
+/// The cross entropy's gradient is the softmax, minus one at the label. `exponential` is e^(logit - largest).
 MUSTER_KERNEL_MATH float logit_gradient(float exponential, float sum, bool is_label, float scale) {
   return (exponential / sum - (is_label ? 1.0F : 0.0F)) * scale;
 }
@@ -68,8 +87,11 @@ MUSTER_KERNEL_MATH void sgd_update(const Rule& rule, const Rates& rates, float g
 }
 
 MUSTER_KERNEL_MATH const float* stored_row(const Batch& batch, int row) {
-  const std::size_t index =
-      batch.order == nullptr ? row : batch.order[std::size_t{1} * *batch.cursor * batch.stride + row];
+  std::size_t index = row;
+  if (batch.order != nullptr) {
+    const std::size_t step_begin = static_cast<std::size_t>(*batch.cursor) * batch.stride;
+    index = batch.order[step_begin + row];
+  }
   return batch.table + index * batch.stored_width;
 }
 
@@ -81,7 +103,7 @@ MUSTER_KERNEL_MATH float input_of(const float* stored, Feature feature) {
 
 inline std::size_t value_bytes(Precision precision) { return precision == Precision::bf16 ? 2 : sizeof(float); }
 
-/// The update of one rank's part of an exchange.
+/// Narrows the update of a whole bucket to this rank's shard of it. The moments already are those of the shard alone.
 inline Update own_part(Update shard, const float* gradients, int rank) {
   const std::size_t offset = shard.count * rank;
   shard.parameters += offset;

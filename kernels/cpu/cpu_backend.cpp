@@ -31,7 +31,8 @@ void flush_denormals_on_all_threads() {
 #endif
 }
 
-// Calls work(first, count) on fixed blocks of `items`, on all threads if there is enough to pay for waking them.
+// Calls work(first, count) on blocks of `items`, on all threads if there is enough work to pay for waking them. The
+// blocks do not depend on the number of threads. `item_size` is the number of values in an item.
 void in_blocks(std::size_t items, std::size_t item_size, const auto& work) {
   constexpr std::size_t values_per_block = 32768;
   const std::size_t block = std::max<std::size_t>(1, values_per_block / item_size);
@@ -39,12 +40,18 @@ void in_blocks(std::size_t items, std::size_t item_size, const auto& work) {
   for (std::size_t first = 0; first < items; first += block) work(first, std::min(block, items - first));
 }
 
-// c (m x n) = a (m x k) b (k x n), row-major. 'T' marks an operand that is stored transposed.
+// c (m x n) = a (m x k) b (k x n), row-major. 'T' marks an operand that is stored transposed, and 'N' one that is not.
 void multiply(char a_form, char b_form, int m, int n, int k, const float* a, const float* b, float* c) {
+  // A rank may have no rows in a step, and its gradients must then be zero.
   if (m == 0 || k == 0) {
     std::fill_n(c, static_cast<std::size_t>(m) * n, 0.0F);
-  } else if (dnnl_sgemm(a_form, b_form, m, n, k, 1, a, a_form == 'T' ? m : k, b, b_form == 'T' ? k : n, 0, c, n) !=
-             dnnl_success) {
+    return;
+  }
+  const int a_stride = a_form == 'T' ? m : k;
+  const int b_stride = b_form == 'T' ? k : n;
+  const dnnl_status_t status =
+      dnnl_sgemm(a_form, b_form, m, n, k, /*alpha=*/1, a, a_stride, b, b_stride, /*beta=*/0, c, n);
+  if (status != dnnl_success) {
     throw failure("oneDNN could not multiply ", m, " x ", k, " by ", k, " x ", n);
   }
 }
@@ -66,7 +73,7 @@ class CpuBackend : public MpiCollectives {
   // Freeing waits for no other rank, so there is nothing more to do.
   static void abandon(std::unique_ptr<CpuBackend> backend) { backend.reset(); }
 
-  // Its pages stay untouched until the rows move in.
+  // The memory is not cleared, so its pages cost nothing until the rows are moved into them.
   static void allocate_table(std::size_t bytes, void** memory) {
     *memory = ::operator new(bytes, cache_line, std::nothrow);
     if (*memory == nullptr) throw failure("out of memory: cannot allocate ", bytes >> 20U, " MiB");
@@ -92,9 +99,11 @@ class CpuBackend : public MpiCollectives {
       for (std::size_t row = first; row < first + rows; ++row) {
         const float* stored = stored_row(batch, static_cast<int>(row));
         float* inputs = floats(batch.inputs) + row * batch.width;
-        if (batch.features == nullptr) std::copy_n(stored, batch.width, inputs);
-        for (int at = 0; batch.features != nullptr && at < batch.width; ++at)
-          inputs[at] = input_of(stored, batch.features[at]);
+        if (batch.features == nullptr) {
+          std::copy_n(stored, batch.width, inputs);
+        } else {
+          for (int at = 0; at < batch.width; ++at) inputs[at] = input_of(stored, batch.features[at]);
+        }
         batch.labels[row] = stored[batch.stored_width - 1];
       }
     });
@@ -120,8 +129,12 @@ class CpuBackend : public MpiCollectives {
 
   static void loss(Loss loss, void* outputs, const float* labels, int rows, int width, float scale,
                    LossTotals* totals) {
-    const LossTotals batch = loss == Loss::squared_error ? squared_error(floats(outputs), labels, rows, scale)
-                                                         : cross_entropy(floats(outputs), labels, rows, width, scale);
+    LossTotals batch{};
+    if (loss == Loss::squared_error) {
+      batch = squared_error(floats(outputs), labels, rows, scale);
+    } else {
+      batch = cross_entropy(floats(outputs), labels, rows, width, scale);
+    }
     totals->loss += batch.loss;
     totals->correct += batch.correct;
   }
@@ -137,10 +150,10 @@ class CpuBackend : public MpiCollectives {
   }
   static void finish_step(std::int32_t* cursor) { ++*cursor; }
 
-  // Calling a function costs nothing that a recording could save.
+  // A recording saves the cost of launching kernels, and the CPU has no such cost.
   static void begin_recording(bool* recording) { *recording = false; }
   static void end_recording() { throw failure("the CPU makes no recordings"); }
-  static void replay(int /*times*/) { end_recording(); }
+  static void replay(int /*times*/) { throw failure("the CPU makes no recordings"); }
 
  private:
   std::string description_;

@@ -14,20 +14,23 @@ namespace muster::backend::cpu {
 
 MUSTER_VECTORISED void add_bias(float* y, const float* bias, int rows, int width, bool relu) {
   const float floor = relu ? 0.0F : -INFINITY;
-  for (int row = 0; row < rows; ++row, y += width) {
+  for (int row = 0; row < rows; ++row) {
+    float* const outputs = y + static_cast<std::size_t>(row) * width;
 #pragma omp simd
     for (int at = 0; at < width; ++at) {
-      const float value = y[at] + bias[at];
-      y[at] = value < floor ? floor : value;  // In this order NaN survives, and shows in the loss.
+      const float value = outputs[at] + bias[at];
+      // Comparing this way round lets NaN through, so that a diverged run shows in the loss.
+      outputs[at] = value < floor ? floor : value;
     }
   }
 }
 
 MUSTER_VECTORISED void sum_columns(const float* matrix, float* sums, int rows, int width) {
   std::fill_n(sums, width, 0.0F);
-  for (int row = 0; row < rows; ++row, matrix += width) {
+  for (int row = 0; row < rows; ++row) {
+    const float* const values = matrix + static_cast<std::size_t>(row) * width;
 #pragma omp simd
-    for (int at = 0; at < width; ++at) sums[at] += matrix[at];
+    for (int at = 0; at < width; ++at) sums[at] += values[at];
   }
 }
 
@@ -41,24 +44,27 @@ MUSTER_VECTORISED void mask_by_relu(float* gradient, const float* activation, st
 
 MUSTER_VECTORISED LossTotals cross_entropy(float* logits, const float* labels, int rows, int classes, float scale) {
   LossTotals totals{};
-  for (int row = 0; row < rows; ++row, logits += classes) {
+  for (int row = 0; row < rows; ++row) {
+    // These are first the row's logits, then their exponentials, and in the end their gradients.
+    float* const values = logits + static_cast<std::size_t>(row) * classes;
     const int label = static_cast<int>(labels[row]);
-    const float label_logit = logits[label];
+    const float label_logit = values[label];
     float largest = -INFINITY;
 #pragma omp simd reduction(max : largest)
-    for (int at = 0; at < classes; ++at) largest = logits[at] > largest ? logits[at] : largest;
-    // Of equal logits the first is the prediction.
-    if (label_logit == largest && std::find(logits, logits + label, largest) == logits + label) ++totals.correct;
+    for (int at = 0; at < classes; ++at) largest = values[at] > largest ? values[at] : largest;
+    // Of equal logits the first is the prediction, so no earlier class may have the largest too.
+    const bool is_correct = label_logit == largest && std::find(values, values + label, largest) == values + label;
+    if (is_correct) ++totals.correct;
 
     float sum = 0;
 #pragma omp simd reduction(+ : sum)
     for (int at = 0; at < classes; ++at) {
-      logits[at] = exp_of_negative(logits[at] - largest);
-      sum += logits[at];
+      values[at] = exp_of_negative(values[at] - largest);
+      sum += values[at];
     }
     totals.loss += cross_entropy_of(label_logit, largest, sum);
 #pragma omp simd
-    for (int at = 0; at < classes; ++at) logits[at] = logit_gradient(logits[at], sum, at == label, scale);
+    for (int at = 0; at < classes; ++at) values[at] = logit_gradient(values[at], sum, at == label, scale);
   }
   return totals;
 }

@@ -5,11 +5,15 @@
 
 namespace muster::backend::cpu {
 
+/// Adds `bias` to each row of y (rows x width), and then applies ReLU if asked.
 void add_bias(float* y, const float* bias, int rows, int width, bool relu);
 void sum_columns(const float* matrix, float* sums, int rows, int width);
+/// The backward pass of ReLU: it zeroes the gradient wherever the activation is not positive.
 void mask_by_relu(float* gradient, const float* activation, std::size_t count);
+/// The two losses return their sums over the rows, and replace the outputs by `scale` times the gradient.
 LossTotals cross_entropy(float* logits, const float* labels, int rows, int classes, float scale);
 LossTotals squared_error(float* outputs, const float* labels, int rows, float scale);
+/// Takes the optimizer's step for `count` of the update's parameters, from `first` on.
 void update_range(const Update& update, std::size_t first, std::size_t count);
 void add_to(float* sums, const float* values, std::size_t count);
 

@@ -29,25 +29,36 @@ int as_count(std::size_t count) {
   return static_cast<int>(count);
 }
 
-struct Farewell {
-  MPI_Comm communicator;
+struct FinalizeContext {
+  MPI_Comm communicator;  // a private one, so that the barrier cannot be matched with a collective of the program's
   std::chrono::milliseconds timeout;
-  pid_t rank_process = ::getpid();  // and not a fork of it
+  pid_t rank_process = ::getpid();  // A forked child inherits the exit handler, but must not run it.
 };
 
-// MPI_Finalize waits for all ranks without a deadline, and only the exit status says whether they will come.
-// A rank that leaves without it fails the job, and is named.
-void finalize(int status, void* context) {
-  const auto& [communicator, timeout, rank_process] = *static_cast<Farewell*>(context);
-  int done = 0;
-  if (MPI_Finalized(&done); status != 0 || done != 0 || ::getpid() != rank_process) return;
+// Returns whether all ranks reached the barrier in time.
+bool barrier_with_timeout(MPI_Comm communicator, std::chrono::milliseconds timeout) {
+  constexpr std::chrono::microseconds poll_interval{200};
   MPI_Request barrier = MPI_REQUEST_NULL;
   MPI_Ibarrier(communicator, &barrier);
   const auto deadline = std::chrono::steady_clock::now() + timeout;
-  while (MPI_Test(&barrier, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && done == 0 &&
-         std::chrono::steady_clock::now() < deadline)
-    std::this_thread::sleep_for(std::chrono::microseconds(200));
-  if (done != 0) MPI_Finalize();
+  while (true) {
+    int done = 0;
+    const int result = MPI_Test(&barrier, &done, MPI_STATUS_IGNORE);
+    if (done != 0) return true;
+    if (result != MPI_SUCCESS || std::chrono::steady_clock::now() >= deadline) return false;
+    std::this_thread::sleep_for(poll_interval);
+  }
+}
+
+// MPI_Finalize waits for all ranks without a deadline, so it is called only when they are known to come. That is why
+// this is an exit handler: only the exit status tells a rank that has finished from one that is failing while the
+// others still train. A rank that exits without finalising fails the job, and is named as the cause.
+void finalize_at_exit(int status, void* argument) {
+  const auto& context = *static_cast<FinalizeContext*>(argument);
+  int finalized = 0;
+  MPI_Finalized(&finalized);
+  if (status != 0 || finalized != 0 || ::getpid() != context.rank_process) return;
+  if (barrier_with_timeout(context.communicator, context.timeout)) MPI_Finalize();
 }
 
 }  // namespace
@@ -56,7 +67,7 @@ void MpiCollectives::connect(const MeetingId* /*id*/) const {
   int initialised = 0;
   int provided = 0;
   check(MPI_Initialized(&initialised), "MPI_Initialized");
-  // Above the lowest level Open MPI takes locks, which make a small all-reduce half as slow again.
+  // Above the lowest thread level Open MPI takes locks, which make a small all-reduce take half as long again.
   const int level = omp_get_max_threads() > 1 ? MPI_THREAD_FUNNELED : MPI_THREAD_SINGLE;
   if (initialised == 0) check(MPI_Init_thread(nullptr, nullptr, level, &provided), "MPI_Init");
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
@@ -66,10 +77,10 @@ void MpiCollectives::connect(const MeetingId* /*id*/) const {
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   if (rank != rank_ || size != size_)
     throw failure("MPI made this rank ", rank, " of ", size, ", but it is ", rank_, " of ", size_);
-  if (initialised != 0) return;  // Then ending it is the program's business too.
-  static Farewell farewell{MPI_COMM_NULL, timeout_};
-  check(MPI_Comm_dup(MPI_COMM_WORLD, &farewell.communicator), "MPI_Comm_dup");
-  ::on_exit(finalize, &farewell);
+  if (initialised != 0) return;  // The program started MPI itself, so it also ends it.
+  static FinalizeContext context{MPI_COMM_NULL, timeout_};
+  check(MPI_Comm_dup(MPI_COMM_WORLD, &context.communicator), "MPI_Comm_dup");
+  ::on_exit(finalize_at_exit, &context);
 }
 
 void MpiCollectives::all_reduce(float* data, std::size_t count) const {
@@ -77,15 +88,18 @@ void MpiCollectives::all_reduce(float* data, std::size_t count) const {
     check(MPI_Allreduce(MPI_IN_PLACE, data, as_count(count), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD), "MPI_Allreduce");
 }
 
-// MPI_Reduce_scatter would first copy the whole of `data` into memory that it has just allocated.
+// In round d, each rank sends the rank d places after it that rank's shard, and adds what it gets from the rank d
+// places before it to its own. MPI_Reduce_scatter would first copy the whole of `data` into memory that it has just
+// allocated.
 void MpiCollectives::reduce_scatter(float* data, std::size_t shard) {
   if (size_ > 1 && received_.size() < shard) received_.resize(shard);
   for (int distance = 1; distance < size_; ++distance) {
     const int to = (rank_ + distance) % size_;
     const int from = (rank_ + size_ - distance) % size_;
-    check(MPI_Sendrecv(data + to * shard, as_count(shard), MPI_FLOAT, to, 0, received_.data(), as_count(shard),
-                       MPI_FLOAT, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE),
-          "MPI_Sendrecv");
+    const int count = as_count(shard);
+    const int result = MPI_Sendrecv(data + to * shard, count, MPI_FLOAT, to, 0, received_.data(), count, MPI_FLOAT,
+                                    from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    check(result, "MPI_Sendrecv");
     add_to(data + rank_ * shard, received_.data(), shard);
   }
 }

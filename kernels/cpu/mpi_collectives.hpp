@@ -21,7 +21,7 @@ class MpiCollectives {
   static void disconnect() {}  // MPI is finalised when the process exits.
 
   void all_reduce(float* data, std::size_t count) const;
-  /// `data` has `shard` values for each rank. This rank's become the sums.
+  /// `data` has `shard` values for each rank. This rank's part is replaced by its sum over all ranks.
   void reduce_scatter(float* data, std::size_t shard);
   void all_gather(float* data, std::size_t shard) const;
   void broadcast(float* data, std::size_t count) const;

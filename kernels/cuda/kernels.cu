@@ -1,3 +1,5 @@
+// The GPU's kernels, above the functions that launch them. `Value` is the type of the layers' values: float or bf16.
+// Arithmetic is always in float. No kernel uses atomics, so sums have a fixed order and results repeat exactly.
 #include <cuda_bf16.h>
 
 #include <algorithm>
@@ -16,10 +18,12 @@ constexpr unsigned whole_warp = 0xffffffffU;
 
 // Kernels stride over their range, so the grid needs only to fill the largest GPU.
 unsigned blocks_for(std::size_t threads) {
-  return static_cast<unsigned>(std::clamp<std::size_t>((threads + block - 1) / block, 1, 8192));
+  constexpr std::size_t most_blocks = 8192;
+  const std::size_t blocks = (threads + block - 1) / block;
+  return static_cast<unsigned>(std::clamp<std::size_t>(blocks, 1, most_blocks));
 }
 
-// The tests' stand-in, which is compiled without nvcc, has its own.
+// The tests' stand-in for a GPU compiles this file without nvcc, and supplies its own launch().
 #ifdef __CUDACC__
 template <class... Parameters, class... Arguments>
 cudaError_t launch(void (*kernel)(Parameters...), unsigned blocks, unsigned threads, cudaStream_t stream,
@@ -32,11 +36,14 @@ cudaError_t launch(void (*kernel)(Parameters...), unsigned blocks, unsigned thre
 __device__ std::size_t thread_index() { return std::size_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 __device__ std::size_t thread_count() { return std::size_t{gridDim.x} * blockDim.x; }
 
-// Every lane gets the result.
+// Combines the values of a warp's 32 lanes, and gives every lane the result. Each lane combines its value with that of
+// the lane 16 away, then 8, 4, 2 and 1 away.
 template <class T, class Combine>
 __device__ T across_warp(T value, Combine combine) {
-  for (int distance = warp / 2; distance > 0; distance /= 2)
-    value = combine(value, __shfl_xor_sync(whole_warp, value, distance));
+  for (int distance = warp / 2; distance > 0; distance /= 2) {
+    const T other = __shfl_xor_sync(whole_warp, value, distance);
+    value = combine(value, other);
+  }
   return value;
 }
 
@@ -45,19 +52,21 @@ __global__ void round_values(const float* from, Value* to, std::size_t count) {
   for (std::size_t at = thread_index(); at < count; at += thread_count()) to[at] = Value(from[at]);
 }
 
-// A block for each row, so that a table on the host is read in whole lines.
+// One block takes each row, so that a table in host memory is read over the bus in whole cache lines.
 template <class Value>
 __global__ void load_batch(Batch batch) {
   for (int row = blockIdx.x; row < batch.rows; row += gridDim.x) {
     const float* stored = stored_row(batch, row);
     Value* inputs = static_cast<Value*>(batch.inputs) + std::size_t{1} * row * batch.width;
-    for (int at = threadIdx.x; at < batch.width; at += blockDim.x)
-      inputs[at] = Value(batch.features == nullptr ? stored[at] : input_of(stored, batch.features[at]));
+    for (int at = threadIdx.x; at < batch.width; at += blockDim.x) {
+      const float input = batch.features == nullptr ? stored[at] : input_of(stored, batch.features[at]);
+      inputs[at] = Value(input);
+    }
     if (threadIdx.x == 0) batch.labels[row] = stored[batch.stored_width - 1];
   }
 }
 
-// A thread for each value of c.
+// c (m x n) = a (m x k) b (k x n), with one thread for each value of c.
 template <class Value>
 __global__ void multiply_plainly(Product product, const Value* a, const Value* b, void* c, const Value* bias) {
   const std::size_t m = product.m;
@@ -82,7 +91,8 @@ __global__ void multiply_plainly(Product product, const Value* a, const Value* b
   }
 }
 
-// A block takes 32 columns. Its warps share the rows, so that each read is of neighbouring values.
+// A block takes 32 columns, one for each lane, so that a warp reads neighbouring values. Its warps share out the rows,
+// and the first warp then adds up their partial sums.
 template <class Value>
 __global__ void __launch_bounds__(summing_warps* warp)
     sum_columns(const Value* __restrict__ matrix, float* sums, int rows, int width) {
@@ -91,8 +101,10 @@ __global__ void __launch_bounds__(summing_warps* warp)
   const int group = threadIdx.x / warp;
   const int column = blockIdx.x * warp + lane;
   float sum = 0;
-  for (int row = column < width ? group : rows; row < rows; row += summing_warps)
-    sum += float(matrix[std::size_t{1} * row * width + column]);
+  // A thread past the last column may not return yet, since all must reach the barrier below.
+  if (column < width) {
+    for (int row = group; row < rows; row += summing_warps) sum += float(matrix[std::size_t{1} * row * width + column]);
+  }
   partial[group][lane] = sum;
   __syncthreads();
   if (group != 0 || column >= width) return;
@@ -106,7 +118,7 @@ __global__ void mask_by_relu(Value* __restrict__ gradient, const Value* __restri
     gradient[at] = float(activation[at]) > 0 ? gradient[at] : Value(0.0F);
 }
 
-// A warp for each row.
+// One warp takes each row. It writes the row's totals, and replaces the logits by `scale` times their gradient.
 template <class Value>
 __global__ void cross_entropy(Value* logits, const float* labels, int rows, int classes, float scale,
                               LossTotals* row_totals) {
@@ -120,7 +132,7 @@ __global__ void cross_entropy(Value* logits, const float* labels, int rows, int 
   float largest = -INFINITY;
   for (int at = lane; at < classes; at += warp) largest = fmaxf(largest, float(logits[at]));
   largest = across_warp(largest, [](float a, float b) { return fmaxf(a, b); });
-  int predicted = classes;  // Of equal logits, the first.
+  int predicted = classes;  // Of equal logits, the first is the prediction.
   float sum = 0;
   for (int at = lane; at < classes; at += warp) {
     if (float(logits[at]) == largest && at < predicted) predicted = at;
@@ -129,33 +141,45 @@ __global__ void cross_entropy(Value* logits, const float* labels, int rows, int 
   predicted = across_warp(predicted, [](int a, int b) { return a < b ? a : b; });
   sum = across_warp(sum, [](float a, float b) { return a + b; });
 
-  __syncwarp();  // Every lane has read the label's logit before one overwrites it.
-  for (int at = lane; at < classes; at += warp)
-    logits[at] = Value(logit_gradient(exp_of_negative(float(logits[at]) - largest), sum, at == label, scale));
-  if (lane == 0) row_totals[row] = {cross_entropy_of(label_logit, largest, sum), predicted == label ? 1.0 : 0.0};
+  __syncwarp();  // Every lane must have read the label's logit before one overwrites it.
+  for (int at = lane; at < classes; at += warp) {
+    const float exponential = exp_of_negative(float(logits[at]) - largest);
+    logits[at] = Value(logit_gradient(exponential, sum, at == label, scale));
+  }
+  if (lane == 0) {
+    row_totals[row].loss = cross_entropy_of(label_logit, largest, sum);
+    row_totals[row].correct = predicted == label ? 1.0 : 0.0;
+  }
 }
 
 template <class Value>
 __global__ void squared_error(Value* outputs, const float* labels, int rows, float scale, LossTotals* row_totals) {
   for (std::size_t row = thread_index(); row < static_cast<std::size_t>(rows); row += thread_count()) {
     auto output = float(outputs[row]);
-    row_totals[row] = {squared_error_step(output, labels[row], scale), 0};
+    const float loss = squared_error_step(output, labels[row], scale);
+    row_totals[row] = {loss, 0};
     outputs[row] = Value(output);
   }
 }
 
-// One block.
+// This runs as a single block, which can sum the rows in a fixed order.
 __global__ void add_row_totals(const LossTotals* row_totals, int rows, LossTotals* totals) {
   __shared__ LossTotals partial[warps_per_block];  // NOLINT(modernize-avoid-c-arrays)
   const auto add = [](double a, double b) { return a + b; };
   LossTotals own{};
-  for (int row = threadIdx.x; row < rows; row += block)
-    own = {own.loss + row_totals[row].loss, own.correct + row_totals[row].correct};
-  own = {across_warp(own.loss, add), across_warp(own.correct, add)};
+  for (int row = threadIdx.x; row < rows; row += block) {
+    own.loss += row_totals[row].loss;
+    own.correct += row_totals[row].correct;
+  }
+  own.loss = across_warp(own.loss, add);
+  own.correct = across_warp(own.correct, add);
   if (threadIdx.x % warp == 0) partial[threadIdx.x / warp] = own;
   __syncthreads();
   if (threadIdx.x != 0) return;
-  for (const LossTotals& part : partial) *totals = {totals->loss + part.loss, totals->correct + part.correct};
+  for (const LossTotals& part : partial) {
+    totals->loss += part.loss;
+    totals->correct += part.correct;
+  }
 }
 
 __global__ void update_parameters(Update update) {
@@ -180,7 +204,8 @@ struct Launchers {
     return launch(round_values<Value>, blocks_for(count), block, stream, from, static_cast<Value*>(to), count);
   }
   static cudaError_t load(cudaStream_t stream, const Batch& batch) {
-    const unsigned threads = std::min(block, (batch.width + warp - 1) / warp * warp);
+    const int width_in_whole_warps = (batch.width + warp - 1) / warp * warp;
+    const unsigned threads = std::min(block, width_in_whole_warps);
     return launch(load_batch<Value>, blocks_for(std::size_t{block} * batch.rows), threads, stream, batch);
   }
   static cudaError_t multiply(cudaStream_t stream, const Product& product, const void* a, const void* b, void* c,
@@ -199,12 +224,15 @@ struct Launchers {
   static cudaError_t loss(cudaStream_t stream, Loss kind, void* outputs, const float* labels, int rows, int width,
                           float scale, LossTotals* row_totals, LossTotals* totals) {
     auto* values = static_cast<Value*>(outputs);
-    const cudaError_t result =
-        kind == Loss::squared_error
-            ? launch(squared_error<Value>, blocks_for(rows), block, stream, values, labels, rows, scale, row_totals)
-            : launch(cross_entropy<Value>, (rows + warps_per_block - 1) / warps_per_block, block, stream, values,
-                     labels, rows, width, scale, row_totals);
-    return result == cudaSuccess ? launch(add_row_totals, 1, block, stream, row_totals, rows, totals) : result;
+    cudaError_t result = cudaSuccess;
+    if (kind == Loss::squared_error) {
+      result = launch(squared_error<Value>, blocks_for(rows), block, stream, values, labels, rows, scale, row_totals);
+    } else {
+      const unsigned blocks = (rows + warps_per_block - 1) / warps_per_block;
+      result = launch(cross_entropy<Value>, blocks, block, stream, values, labels, rows, width, scale, row_totals);
+    }
+    if (result != cudaSuccess) return result;
+    return launch(add_row_totals, 1, block, stream, row_totals, rows, totals);
   }
 };
 
