@@ -1,3 +1,4 @@
+#include "base/format.hpp"
 #include "base/seeded.hpp"
 #include "generators.hpp"
 #include "support.hpp"
@@ -11,7 +12,10 @@ namespace {
 
 std::string quoted(const std::string& text) {
   std::string field = "\"";
-  for (const char letter : text) field.append(letter == '"' ? 2 : 1, letter);
+  for (const char letter : text) {
+    if (letter == '"') field += '"';
+    field += letter;
+  }
   return field + '"';
 }
 
@@ -21,19 +25,27 @@ RC_GTEST_PROP(Records, ComeBackHoweverTheTextIsCut, ()) {
   for (Strings& row : rows) {
     Strings fields;
     for (int left = any_between(2, 4); left > 0; --left) {
-      const std::string& value = row.emplace_back(any_text_of("a;\"\n,"));
-      fields.push_back(value.find_first_of(";\"\n") != std::string::npos || any_between(0, 1) == 0 ? quoted(value)
-                                                                                                   : value);
+      const std::string value = any_text_of("a;\"\n,");
+      row.push_back(value);
+      const bool needs_quotes = value.find_first_of(";\"\n") != std::string::npos;
+      const bool gets_quotes = needs_quotes || any_between(0, 1) == 0;
+      fields.push_back(gets_quotes ? quoted(value) : value);
     }
     text += join(fields, ";") + *rc::gen::element<std::string>("\n", "\r\n", "\r");
   }
   std::vector<Strings> read;
   Record record;
-  for (std::size_t done = 0, end = 0; done < text.size();) {
+  std::size_t done = 0;
+  std::size_t end = 0;  // The text arrives one letter at a time.
+  while (done < text.size()) {
     std::string_view known = std::string_view(text).substr(done, end - done);
     const Record::Result result = record.take(known, ';', end == text.size());
-    RC_ASSERT(result == Record::Result::whole || (result == Record::Result::needs_more && end++ < text.size()));
-    if (result != Record::Result::whole) continue;
+    if (result != Record::Result::whole) {
+      RC_ASSERT(result == Record::Result::needs_more);
+      RC_ASSERT(end < text.size());
+      ++end;
+      continue;
+    }
     read.emplace_back(record.fields().begin(), record.fields().end());
     done = end - known.size();
   }
@@ -54,6 +66,28 @@ RC_GTEST_PROP(Records, AreTheSameOnTheQuickPath, ()) {
   RC_ASSERT(quick.is_padded() && !slow.is_padded());
   RC_ASSERT(quick.fields() == slow.fields());
   RC_ASSERT(followed.size() == swar::reach);
+}
+
+TEST(PlacesOf, BothFormsAgreeWithAPlainLoop) {
+  Seeded random({2});
+  for (int round = 0; round < 20'000; ++round) {
+    const auto wanted = static_cast<char>(round);  // This goes through all 256 bytes.
+    // Bytes that differ from the wanted one in their lowest or highest bit are those that a carry could make match.
+    constexpr std::array<int, 8> flipped_bits = {0, 0, 0, 0x01, 0x80, 0x81, 0x7F, 0xFF};
+    std::string buffer(swar::reach + random.next() % 16, 0);
+    for (char& letter : buffer) {
+      const int flipped = flipped_bits.at(random.next() % flipped_bits.size());
+      const bool is_arbitrary = random.next() % 4 == 0;
+      letter = static_cast<char>(is_arbitrary ? random.next() : wanted ^ flipped);
+    }
+    const char* text = &buffer[buffer.size() - swar::reach];  // Its alignment varies with the buffer's size.
+    std::uint64_t expected = 0;
+    for (std::size_t at = 0; at < swar::reach; ++at) {
+      if (text[at] == wanted) expected |= std::uint64_t{1} << at;
+    }
+    ASSERT_EQ(swar::places_of(wanted, text), expected) << "round " << round;
+    ASSERT_EQ(swar::portable_places_of(wanted, text), expected) << "round " << round;
+  }
 }
 
 TEST(Numbers, TheQuickPathIsRightOrDeclines) {
@@ -91,17 +125,59 @@ TEST(Numbers, AsPeopleWriteThem) {
     EXPECT_EQ(read_number(text, '.'), std::nullopt) << text;
 }
 
-// Every row is used, or counted in a note, or else the error names the file.
-RC_GTEST_PROP(Tables, DamagedOnesAreRefusedOrAccountedFor, ()) {
+struct ExampleRow {
+  double size;
+  std::string kind;
+  std::string label;
+};
+
+// Every kind and every label occurs more than once, so that each gets a category of its own.
+std::vector<ExampleRow> any_example_rows() {
+  const int count = any_between(20, 60);
+  const int kinds = any_between(1, 5);
+  const int labels = any_between(2, 4);
+  std::vector<ExampleRow> rows;
+  for (int row = 0; row < count; ++row)
+    rows.push_back({any_between(-999, 999) + 0.5, cat('k', row % kinds), cat('c', row % labels)});
+  return rows;
+}
+
+std::string csv_of(const std::vector<ExampleRow>& rows) {
   std::string text = "size,kind,label\n";
-  for (int row = 0; row < 40; ++row) text += cat(row, ".5,\"k", row % 3, "\",c", row % 2, '\n');
-  text = damaged(text);
+  for (const ExampleRow& row : rows) text += cat(fixed(row.size, 1), ',', quoted(row.kind), ',', row.label, '\n');
+  return text;
+}
+
+// Decodes each stored row by the data set's own encoding, which must give back what was written.
+void assert_loads_as(const fs::path& file, const std::vector<ExampleRow>& rows) {
+  // With --validation nothing is split off, so the training rows are the file's, in order.
+  const train::Dataset dataset = train::load_dataset({.data = file, .validation = file}, {});
+  const train::Encoding& encoding = dataset.encoding;
+  RC_ASSERT(dataset.training.count == rows.size());
+  RC_ASSERT(dataset.training.width == 3U);
+  for (std::size_t at = 0; at < rows.size(); ++at) {
+    const float* stored = &dataset.training.chunks.front().at(at * dataset.training.width);
+    const double size = stored[0] * encoding.columns[0].deviation + encoding.columns[0].mean;
+    RC_ASSERT(std::abs(size - rows[at].size) < 1e-3);
+    RC_ASSERT(encoding.columns[1].categories.value().at(static_cast<std::size_t>(stored[1])) == rows[at].kind);
+    RC_ASSERT(encoding.label.categories.value().at(static_cast<std::size_t>(stored[2])) == rows[at].label);
+  }
+}
+
+// A whole table loads exactly. Of a damaged one, every row is used or counted in a note, or the error names the file.
+RC_GTEST_PROP(Tables, DamagedOnesAreRefusedOrAccountedFor, ()) {
+  const std::vector<ExampleRow> rows = any_example_rows();
   const ScratchFolder folder("/dev/shm");
-  write_file(folder.path() / "t.csv", text);
+  const fs::path file = folder.path() / "t.csv";
+  write_file(file, csv_of(rows));
+  assert_loads_as(file, rows);
+
+  const std::string text = damaged(csv_of(rows));
+  write_file(file, text);
   const std::string error = error_of([&] {
-    const train::Dataset dataset = train::load_dataset({.data = folder.path() / "t.csv"}, {});
-    const bool noted =
-        contains(join(dataset.notes, "\n"), "skipped") || contains(join(dataset.notes, "\n"), "from line");
+    const train::Dataset dataset = train::load_dataset({.data = file}, {});
+    const std::string notes = join(dataset.notes, "\n");
+    const bool noted = contains(notes, "skipped") || contains(notes, "from line") || contains(notes, "line breaks");
     RC_ASSERT(noted || dataset.lanes.rows() + dataset.held_out_rows >= std::ranges::count(text, '\n') - 3);
   });
   RC_ASSERT(error.empty() || contains(error, "/t.csv"));

@@ -2,7 +2,7 @@
 
 #include "generators.hpp"
 #include "support.hpp"
-#include "trainer/features/column_fit.hpp"
+#include "trainer/features/dictionary.hpp"
 #include "trainer/features/lanes.hpp"
 #include "trainer/loop/checkpoints.hpp"
 #include "trainer/loop/schedule.hpp"
@@ -84,10 +84,29 @@ TEST(Idx, ReadsBigEndianNumbers) {
 }
 
 RC_GTEST_PROP(Idx, DamagedFilesAreRefusedOrReadWhole, ()) {
-  const std::string bytes = damaged(std::string("\0\0\x08\x02\0\0\0\x03\0\0\0\x04", 12) + std::string(12, 'x'));
+  const int rows = any_between(1, 5);
+  const int columns = any_between(1, 5);
+  std::string header = {0, 0, 0x08, 2};
+  header += {0, 0, 0, static_cast<char>(rows)};
+  header += {0, 0, 0, static_cast<char>(columns)};
+  std::string whole = header;
+  std::vector<float> pixels;
+  for (int left = rows * columns; left > 0; --left) {
+    const int pixel = any_between(0, 255);
+    whole += static_cast<char>(pixel);
+    pixels.push_back(static_cast<float>(pixel));
+  }
+  // Without this, a reader that refused every file would pass.
+  RC_ASSERT(read_idx(whole) == pixels);
+
+  const std::string broken = damaged(whole);
   std::vector<float> values;
-  const std::string error = error_of([&] { values = read_idx(bytes); });
-  RC_ASSERT((error.empty() ? values.size() + 12 == bytes.size() : contains(error, "/file")));
+  const std::string error = error_of([&] { values = read_idx(broken); });
+  if (!error.empty()) {
+    RC_ASSERT(contains(error, "/file"));
+  } else if (broken.starts_with(header.substr(0, 4))) {  // Another type or rank can make another valid file.
+    RC_ASSERT(header.size() + values.size() == broken.size());
+  }
 }
 
 class CheckpointFolder : public testing::Test {
@@ -101,8 +120,10 @@ class CheckpointFolder : public testing::Test {
   }
   [[nodiscard]] std::int64_t newest_step() const {
     const auto saved = open().load(2, [](const std::string& /*note*/) {});
-    EXPECT_TRUE(!saved || (saved->state.parameters == std::vector{static_cast<float>(saved->state.step), 2.0F}));
-    return saved ? saved->state.step : 0;
+    if (!saved) return 0;
+    const std::vector<float> parameters_of_that_step = {static_cast<float>(saved->state.step), 2};
+    EXPECT_EQ(saved->state.parameters, parameters_of_that_step);
+    return saved->state.step;
   }
   [[nodiscard]] std::vector<fs::path> files() const {
     std::vector<fs::path> paths(fs::directory_iterator(folder_.path()), {});
