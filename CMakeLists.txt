@@ -4,7 +4,7 @@ project(muster VERSION 0.1.0 LANGUAGES C CXX)
 option(MUSTER_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(MUSTER_BACKENDS "Build the kernel backends, which only training needs" ON)
 option(MUSTER_CUDA "Build the CUDA backend if the toolkit and NCCL are found" ON)
-option(MUSTER_UNITY_BUILD "Compile each folder as one file, which takes a third of the time" ON)
+option(MUSTER_UNITY_BUILD "Compile each folder as one file, with precompiled standard headers" ON)
 option(MUSTER_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

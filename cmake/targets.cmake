@@ -2,6 +2,21 @@
 add_custom_target(muster_runtime)
 include(${CMAKE_CURRENT_LIST_DIR}/muster_add_plugin.cmake)
 
+# The standard headers take about two seconds to parse, so they are compiled once for all targets.
+if(MUSTER_UNITY_BUILD)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cpp CONTENT "")
+  add_library(muster_standard_headers OBJECT ${PROJECT_BINARY_DIR}/empty.cpp)
+  target_precompile_headers(muster_standard_headers PRIVATE
+    <algorithm> <array> <charconv> <chrono> <cmath> <deque> <filesystem> <fstream> <functional> <map> <memory>
+    <optional> <ranges> <set> <span> <string> <thread> <variant> <vector>)
+endif()
+
+function(muster_reuse_standard_headers target)
+  if(MUSTER_UNITY_BUILD)
+    target_precompile_headers(${target} REUSE_FROM muster_standard_headers)
+  endif()
+endfunction()
+
 # The floors of the tree. A folder may use its own top-level folder and the floors below, and nothing beside or above.
 set(MUSTER_FLOOR_cli 3)
 set(MUSTER_FLOOR_frameworks 2)
@@ -42,6 +57,7 @@ function(muster_add_component folder)
 
   list(TRANSFORM arg_SOURCES PREPEND ${source}/)
   add_library(muster_${name} STATIC ${arg_SOURCES})
+  muster_reuse_standard_headers(muster_${name})
   set_target_properties(muster_${name} PROPERTIES MUSTER_TOP_FOLDER ${top})
   target_include_directories(muster_${name} PUBLIC ${view})
   target_link_libraries(muster_${name} PUBLIC muster_headers PRIVATE ${arg_LINKS})

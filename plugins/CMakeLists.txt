@@ -1,7 +1,11 @@
+# A plugin reads an environment once, so its speed does not matter, and -O1 compiles a fifth faster.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+
 function(muster_add_platform name)
   list(TRANSFORM ARGN PREPEND ${name}/)
   muster_add_module(muster_plugin_${name} plugins/${name} muster_plugin_v1 ${name}/${name}.cpp ${ARGN})
   target_link_libraries(muster_plugin_${name} PRIVATE muster_headers)
+  muster_reuse_standard_headers(muster_plugin_${name})
 endfunction()
 
 muster_add_platform(aiplatform job_file.cpp)
@@ -15,5 +19,6 @@ muster_add_platform(vertex job_file.cpp)
 add_library(muster_google OBJECT google/google.cpp google/job_parts.cpp google/machines.cpp)
 target_include_directories(muster_google PUBLIC google)
 target_link_libraries(muster_google PUBLIC muster_headers)
+muster_reuse_standard_headers(muster_google)
 target_link_libraries(muster_plugin_vertex PRIVATE muster_google)
 target_link_libraries(muster_plugin_aiplatform PRIVATE muster_google)
