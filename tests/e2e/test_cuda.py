@@ -164,6 +164,12 @@ def test_a_dead_rank_is_named_and_not_its_victims(on_gpu):
     assert live_processes() == []
 
 
+def test_ranks_that_differ_in_precision_are_refused(on_stand_in, on_gpu):
+    script = '[ $RANK = 0 ] && exec "$@"; exec "$@" --precision bf16'
+    done = run([on_stand_in, "run", "--procs-per-node", 2, "--", "sh", "-c", script, "sh", *on_gpu(1, *SMALL)])
+    assert (done.returncode, "rank 1 has other --data or settings" in report_of(done)) == (78, True)
+
+
 def test_two_ranks_on_one_gpu_are_explained(on_gpu):
     done = run(on_gpu(2, *SMALL), {"STAND_IN_GPUS": "1", "CUDA_VISIBLE_DEVICES": "0"})
     assert "NCCL will refuse that" in done.stderr

@@ -319,7 +319,10 @@ int train(Worker& worker, const Settings& given) {
   progress.line(cat("loaded the data in ", fixed(seconds_since(start), 3), " s"));
   StringMap identity = settings.identity();
   identity["data"] = dataset.fingerprint;
-  require_agreement(worker, identity);
+  // A checkpoint may be resumed in another precision, but the ranks of one job exchange values of the same size.
+  StringMap shared_by_ranks = identity;
+  shared_by_ranks["--precision"] = cat(static_cast<int>(settings.precision));
+  require_agreement(worker, shared_by_ranks);
   const int status = Trainer(worker, device, progress, settings, dataset, identity).run();
   device.barrier();  // An earlier exit might end the job while rank 0 is saving.
   return status;
