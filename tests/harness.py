@@ -37,7 +37,8 @@ started = []
 
 def environment(extra=None):
     """A container's bare environment. TMPDIR is each test's own, and so marks the test's processes."""
-    kept = {name: os.environ[name] for name in ("TMPDIR", "HOME", "ASAN_OPTIONS", "LSAN_OPTIONS") if name in os.environ}
+    names = ("TMPDIR", "HOME", "ASAN_OPTIONS", "LSAN_OPTIONS", "TSAN_OPTIONS")
+    kept = {name: os.environ[name] for name in names if name in os.environ}
     return {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", **kept, **(extra or {})}
 
 
