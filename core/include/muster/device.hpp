@@ -41,7 +41,7 @@ class Device {
   /// What it is and why it was chosen, for the log.
   [[nodiscard]] const std::string& description() const;
 
-  /// Zeroed.
+  /// The new memory is filled with zeros.
   template <class T>
   [[nodiscard]] Buffer<T> allocate(std::size_t count) {
     return {allocate_bytes(count * sizeof(T)), count};
@@ -69,10 +69,10 @@ class Device {
              float* variance, std::size_t count);
   void sgd(const Sgd& settings, float* parameters, const float* gradients, float* velocity, std::size_t count);
 
-  // By NCCL or MPI. Every rank must call the same ones in the same order.
-  /// It sums, and does not average.
+  // The collectives run on NCCL or MPI. Every rank must call the same ones in the same order.
+  /// Replaces `data` with its sum over all ranks. It does not average.
   void all_reduce(float* data, std::size_t count);
-  /// From rank 0.
+  /// Copies rank 0's `data` to every other rank.
   void broadcast(float* data, std::size_t count);
   /// `data` has `shard` values for each rank. This rank's go to all, and the others' are filled in.
   void all_gather(float* data, std::size_t shard);

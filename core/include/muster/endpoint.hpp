@@ -15,7 +15,9 @@ struct Endpoint {
 
   bool operator==(const Endpoint&) const = default;
   [[nodiscard]] std::string text() const {
-    return contains(host, ":") ? cat('[', host, "]:", port) : cat(host, ':', port);
+    const bool is_ipv6 = contains(host, ":");
+    if (is_ipv6) return cat('[', host, "]:", port);
+    return cat(host, ':', port);
   }
 };
 
@@ -24,25 +26,39 @@ inline bool is_loopback(std::string_view host) {
   return host == "localhost" || host == "::1" || (numeric && host.starts_with("127."));
 }
 
+namespace detail {
+
+// A colon and a percent sign occur in IPv6 addresses, such as fe80::1%eth0.
+inline bool is_host_character(char c) {
+  const bool is_digit = c >= '0' && c <= '9';
+  const bool is_letter = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+  return is_digit || is_letter || contains(".-_:%", {&c, 1});
+}
+
+inline bool is_well_formed_host(std::string_view host) {
+  constexpr std::size_t longest_name = 253;
+  return !host.empty() && host.size() <= longest_name && std::ranges::all_of(host, is_host_character);
+}
+
+}  // namespace detail
+
 /// Reads `host:port` or `[v6]:port`, and with a `default_port` also a bare host. The error names `source`.
 inline Endpoint parse_endpoint(std::string_view source, std::string_view text, int default_port = 0) {
   text = trim(text);
   std::string_view host = text;
   std::optional<std::int64_t> port = default_port;
+  // A bare IPv6 address has colons too, so a port follows only a single colon or a closing bracket.
   const auto colon = text.rfind(':');
-  if (colon != std::string_view::npos && (text.find(':') == colon || text[colon - 1] == ']')) {
+  const bool has_port = colon != std::string_view::npos && (text.find(':') == colon || text[colon - 1] == ']');
+  if (has_port) {
     host = text.substr(0, colon);
     port = parse_integer(text.substr(colon + 1));
   }
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
 
-  constexpr std::size_t longest_name = 253;
-  const bool well_formed = !host.empty() && host.size() <= longest_name && std::ranges::all_of(host, [](char c) {
-    return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || contains(".-_:%", {&c, 1});
-  });
-  if (!well_formed || !port || *port < 1 || *port > max_port) {
-    throw input_error(source, " is ", excerpt(text), "; expected ",
-                      default_port == 0 ? "HOST:PORT" : "HOST or HOST:PORT", ", with a port from 1 to ", max_port);
+  if (!detail::is_well_formed_host(host) || !port || *port < 1 || *port > max_port) {
+    const char* expected = default_port == 0 ? "HOST:PORT" : "HOST or HOST:PORT";
+    throw input_error(source, " is ", excerpt(text), "; expected ", expected, ", with a port from 1 to ", max_port);
   }
   return {std::string(host), static_cast<int>(*port)};
 }

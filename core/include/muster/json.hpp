@@ -28,10 +28,11 @@ class Json {
   Json(bool value) : Json(Kind::boolean, value ? "true" : "false") {}
   Json(std::integral auto value) : Json(Kind::number, std::to_string(value)) {}
   Json(double value) {
-    if (!std::isfinite(value)) return;  // JSON has no spelling for these but null.
+    if (!std::isfinite(value)) return;  // JSON cannot spell NaN or infinity, so they become null.
     std::array<char, 32> digits{};
+    char* const end = std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr;
     kind_ = Kind::number;
-    text_.assign(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr);
+    text_.assign(digits.data(), end);
   }
 
   template <class Items = Strings>
@@ -98,9 +99,12 @@ class Json {
     const bool overlong = (lead == 0xE0 && byte(1) < 0xA0) || (lead == 0xF0 && byte(1) < 0x90);
     const bool not_a_character = (lead == 0xED && byte(1) > 0x9F) || (lead == 0xF4 && byte(1) > 0x8F);
     if (overlong || not_a_character) return 0;
-    const std::size_t length = 2U + (lead >= 0xE0 ? 1U : 0U) + (lead >= 0xF0 ? 1U : 0U);
+    std::size_t length = 2;
+    if (lead >= 0xE0) length = 3;
+    if (lead >= 0xF0) length = 4;
     for (std::size_t at = 1; at < length; ++at) {
-      if ((byte(at) & 0xC0U) != 0x80) return 0;
+      const bool is_continuation = (byte(at) & 0xC0U) == 0x80;
+      if (!is_continuation) return 0;
     }
     return length;
   }
@@ -112,7 +116,7 @@ class Json {
       const auto first = static_cast<unsigned char>(text.front());
       const std::size_t length = sequence_length(text);
       if (length == 0) {
-        out += "\\ufffd";
+        out += "\\ufffd";  // The replacement character stands in for a byte that is not UTF-8.
       } else if (first == '"' || first == '\\') {
         out += {'\\', text.front()};
       } else if (first == '\n') {
@@ -128,17 +132,27 @@ class Json {
   }
 
   void write(std::string& out, int indent, int depth) const {
-    if (kind_ == Kind::string) return write_string(out, text_);
-    if (!is_array() && !is_object()) {
-      out += is_null() ? "null" : text_;
-      return;
+    if (kind_ == Kind::string) {
+      write_string(out, text_);
+    } else if (is_array() || is_object()) {
+      write_container(out, indent, depth);
+    } else if (is_null()) {
+      out += "null";
+    } else {
+      out += text_;
     }
+  }
+
+  void write_container(std::string& out, int indent, int depth) const {
     const auto break_line = [&](int level) {
-      if (indent > 0 && !items_.empty()) out.append("\n").append(static_cast<std::size_t>(indent) * level, ' ');
+      if (indent <= 0 || items_.empty()) return;
+      out += '\n';
+      out.append(static_cast<std::size_t>(indent) * level, ' ');
     };
     out += is_array() ? '[' : '{';
     for (const Json& item : items_) {
-      if (&item != items_.data()) out += ',';
+      const bool is_first = &item == items_.data();
+      if (!is_first) out += ',';
       break_line(depth + 1);
       if (is_object()) {
         write_string(out, item.key_);
@@ -160,16 +174,26 @@ class Json {
 class JsonBuilder {
  public:
   void add(std::int32_t kind, std::string_view key, std::string_view text) {
-    if (kind == MUSTER_JSON_END) return open_.pop_back();
+    if (kind == MUSTER_JSON_END) {
+      open_.pop_back();
+      return;
+    }
     Json value(static_cast<Json::Kind>(kind), std::string(text));
-    Json& placed = open_.empty() ? (root_ = std::move(value)) : open_.back()->push(std::move(value), key);
-    if (placed.is_array() || placed.is_object()) open_.push_back(&placed);
+    Json* placed = &root_;
+    if (open_.empty()) {
+      root_ = std::move(value);
+    } else {
+      placed = &open_.back()->push(std::move(value), key);
+    }
+    if (placed->is_array() || placed->is_object()) open_.push_back(placed);
   }
   [[nodiscard]] Json take() { return std::move(root_); }
 
  private:
   Json root_;
-  std::vector<Json*> open_;  // Stable: a container's siblings are added only after it has ended.
+  // The containers that have begun and not ended, outermost first. The pointers stay valid because a container's
+  // siblings are added only after it has ended.
+  std::vector<Json*> open_;
 };
 
 }  // namespace muster

@@ -19,6 +19,7 @@
 
 namespace muster::kit::detail {
 
+// An exception must not cross the C boundary, so it is reported to the host and becomes the result `on_error`.
 template <class Work>
 std::int32_t guarded(const muster_host* host, std::int32_t on_error, Work work) noexcept {
   try {
@@ -54,15 +55,21 @@ struct Entries {
   static std::int32_t read_job(const muster_host* raw) noexcept {
     return guarded(raw, 1, [](const Host& host) {
       std::vector<Problem> problems;
-      const bool is_file = host.request("arguments").empty();
-      const Json json = host.parse("the job", host.request(is_file ? "job" : "arguments"));
-      const Field root(json, problems, is_file ? "" : "arguments");
-      if (is_file && (host.request("insist") == "true" || Platform::recognises(root))) {
-        host.answer({{"recognised", "true"}});
-        host.answer(to_document(Platform::read_job(root, read_rehearsal(host))));
-      }
-      if constexpr (requires { &Platform::check_arguments; }) {
-        if (!is_file) Platform::check_arguments(root);
+      const std::string arguments = host.request("arguments");
+      if (arguments.empty()) {
+        const Json json = host.parse("the job", host.request("job"));
+        const Field file(json, problems);
+        if (host.request("insist") == "true" || Platform::recognises(file)) {
+          host.answer({{"recognised", "true"}});
+          const JobFile job = Platform::read_job(file, read_rehearsal(host));
+          host.answer(to_document(job));
+        }
+      } else {
+        const Json json = host.parse("the job", arguments);
+        if constexpr (requires { &Platform::check_arguments; }) {
+          const Field list(json, problems, "arguments");
+          Platform::check_arguments(list);
+        }
       }
       host.answer(to_document(problems));
       return 0;
@@ -70,13 +77,12 @@ struct Entries {
   }
 
   static constexpr muster_plugin table() {
-    muster_plugin plugin{MUSTER_SIZE_THROUGH(muster_plugin, read_job),
-                         Platform::name,
-                         Platform::summary,
-                         score,
-                         describe,
-                         nullptr,
-                         nullptr};
+    muster_plugin plugin{};
+    plugin.struct_size = MUSTER_SIZE_THROUGH(muster_plugin, read_job);
+    plugin.name = Platform::name;
+    plugin.summary = Platform::summary;
+    plugin.score = score;
+    plugin.describe = describe;
     if constexpr (requires { &Platform::emulate; }) plugin.emulate = emulate;
     if constexpr (requires { &Platform::read_job; }) plugin.read_job = read_job;
     return plugin;

@@ -52,7 +52,7 @@ struct NodePlace {
   bool operator==(const NodePlace&) const = default;
 };
 
-/// Empty where the platform names none.
+/// Where the job should write. A folder is empty if the platform names none.
 struct Folders {
   std::string model;
   std::string checkpoint;

@@ -37,11 +37,14 @@ struct JobShape {
   /// Where a replica runs if each parameter server and evaluator has a machine to itself.
   [[nodiscard]] int machine_of(Replica replica) const {
     if (replica.is_trainer()) return replica.index / replicas_per_node;
-    return nodes + (replica.role == Role::ps ? 0 : ps) + replica.index;
+    const int first_of_role = replica.role == Role::ps ? nodes : nodes + ps;
+    return first_of_role + replica.index;
   }
 
   [[nodiscard]] Endpoint endpoint_of(Replica replica) const {
-    const int position = replica.is_trainer() ? replica.index : machine_of(replica) - nodes + trainers();
+    // The ports are in the order of replicas(), where the other roles follow the trainers.
+    int position = replica.index;
+    if (!replica.is_trainer()) position = trainers() + machine_of(replica) - nodes;
     return {hosts.at(machine_of(replica)), ports.at(position)};
   }
 
@@ -59,7 +62,7 @@ struct EmulatedReplica {
   Strings extra_args;  // what the platform appends to the command
   StringMap files;     // to write before it starts: by path, within the scratch folder
 
-  // Of an isolated machine.
+  // The rest matters only on an isolated machine.
   std::string host_name;
   std::string service_name;  // the name that the platform advertises, if it is not the host's
   Strings service_ports;     // the only ones that it forwards

@@ -20,19 +20,32 @@ namespace detail {
 
 inline std::string snake_case(std::string_view name) {
   std::string out;
-  for (const char letter : name)
-    out += letter >= 'A' && letter <= 'Z' ? cat('_', static_cast<char>(letter - 'A' + 'a')) : cat(letter);
+  for (const char letter : name) {
+    if (letter >= 'A' && letter <= 'Z') {
+      out += '_';
+      out += static_cast<char>(letter - 'A' + 'a');
+    } else {
+      out += letter;
+    }
+  }
   return out;
 }
 
+// Levenshtein's distance: the fewest insertions, deletions and replacements that turn `from` into `to`. From `cuont` to
+// `count` it is 2. Only one row of the usual table is kept: row[n] is the distance from the letters of `from` that have
+// been read so far to the first n letters of `to`.
 inline std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
   for (const char letter : from) {
-    std::size_t diagonal = row[0]++;
+    std::size_t diagonal = row[0];
+    ++row[0];
     for (std::size_t at = 1; at < row.size(); ++at) {
+      const std::size_t deleted = row[at] + 1;
+      const std::size_t inserted = row[at - 1] + 1;
       const std::size_t replaced = diagonal + (letter == to[at - 1] ? 0 : 1);
-      diagonal = std::exchange(row[at], std::min({row[at] + 1, row[at - 1] + 1, replaced}));
+      diagonal = row[at];
+      row[at] = std::min({deleted, inserted, replaced});
     }
   }
   return row.back();
@@ -48,8 +61,11 @@ inline std::string suggest(const std::string& word, const Strings& choices) {
   };
   const auto nearest = std::ranges::min_element(choices, {}, distance);
   if (nearest == choices.end()) return "remove it";
-  if (distance(*nearest) > 1 + word.size() / 4) return "use one of " + join(choices, ", ");
-  return "write " + (contains(word, "_") && upper(word) != word ? detail::snake_case(*nearest) : *nearest);
+  const std::size_t most_typos = 1 + word.size() / 4;
+  if (distance(*nearest) > most_typos) return "use one of " + join(choices, ", ");
+  const bool user_writes_snake_case = contains(word, "_") && upper(word) != word;
+  if (user_writes_snake_case) return "write " + detail::snake_case(*nearest);
+  return "write " + *nearest;
 }
 
 /// A place in a job file. It may be absent. A reader that finds the wrong thing notes that and returns its fallback.
@@ -65,7 +81,8 @@ class Field {
 
   /// A member. A name in camelCase also finds its snake_case twin.
   Field operator[](std::string_view name) const {
-    const std::string spelt = value_->has(detail::snake_case(name)) ? detail::snake_case(name) : std::string(name);
+    const std::string twin = detail::snake_case(name);
+    const std::string spelt = value_->has(twin) ? twin : std::string(name);
     return member((*value_)[spelt], spelt);
   }
 
@@ -81,21 +98,24 @@ class Field {
   }
 
   [[nodiscard]] std::vector<Field> members() const {
-    if (*this && !value_->is_object())
-      error(cat("is ", kind(), ", where a mapping belongs"), "write `key: value` lines");
-    std::vector<Field> fields;
-    for (const Json& item : value_->items()) {
-      if (value_->is_object()) fields.push_back(member(item, item.key()));
+    if (!value_->is_object()) {
+      if (*this) error(cat("is ", kind(), ", where a mapping belongs"), "write `key: value` lines");
+      return {};
     }
+    std::vector<Field> fields;
+    for (const Json& item : value_->items()) fields.push_back(member(item, item.key()));
     return fields;
   }
 
   [[nodiscard]] std::vector<Field> items() const {
-    if (*this && !value_->is_array())
-      error(cat("is ", kind(), ", where a list belongs"), "write it as [first, second]");
+    if (!value_->is_array()) {
+      if (*this) error(cat("is ", kind(), ", where a list belongs"), "write it as [first, second]");
+      return {};
+    }
     std::vector<Field> fields;
     for (const Json& item : value_->items()) {
-      if (value_->is_array()) fields.emplace_back(item, *problems_, cat(place_, '[', fields.size(), ']'));
+      const std::string item_place = cat(place_, '[', fields.size(), ']');
+      fields.emplace_back(item, *problems_, item_place);
     }
     return fields;
   }
@@ -114,9 +134,11 @@ class Field {
   }
 
   std::string text(std::string_view fallback = "") const {
-    if (!value_->is_array() && !value_->is_object()) return *this ? value_->text() : std::string(fallback);
-    error(cat("is ", kind(), ", where the platform takes a single value"),
-          "quote it, and parse the text in the program" + std::string(in_list() ? "; or splice its items in" : ""));
+    if (value_->is_null()) return std::string(fallback);
+    if (!value_->is_array() && !value_->is_object()) return value_->text();
+    std::string cure = "quote it, and parse the text in the program";
+    if (in_list()) cure += "; or splice its items in";
+    error(cat("is ", kind(), ", where the platform takes a single value"), cure);
     return std::string(fallback);
   }
 
@@ -131,8 +153,9 @@ class Field {
     const std::string written = text();
     const Strings known = split(choices, " ");
     const auto found = std::ranges::find(known, upper(written), upper);
-    if (found == known.end() && !written.empty()) error("is " + excerpt(written), suggest(written, known));
-    return found == known.end() ? "" : *found;
+    if (found != known.end()) return *found;
+    if (!written.empty()) error("is " + excerpt(written), suggest(written, known));
+    return "";
   }
 
   [[nodiscard]] double number(double fallback) const {
@@ -145,7 +168,8 @@ class Field {
   int integer(int fallback, int low, int high = std::numeric_limits<int>::max()) const {
     const std::string written = text();
     const auto value = parse_number(written);
-    if (value && *value == std::floor(*value) && *value >= low && *value <= high) return static_cast<int>(*value);
+    const bool is_whole = value && *value == std::floor(*value);
+    if (is_whole && *value >= low && *value <= high) return static_cast<int>(*value);
     if (!written.empty()) error("is " + excerpt(written), cat("write a whole number from ", low, " to ", high));
     return fallback;
   }

@@ -41,9 +41,8 @@ class Host {
     const auto visit = [](void* context, std::int32_t kind, const char* key, const char* value) noexcept {
       static_cast<JsonBuilder*>(context)->add(kind, key, value);
     };
-    if (const char* reason = host_->walk_json(host_->self, json.c_str(), visit, &builder)) {
-      throw input_error(source, " is not valid JSON: ", reason);
-    }
+    const char* reason = host_->walk_json(host_->self, json.c_str(), visit, &builder);
+    if (reason != nullptr) throw input_error(source, " is not valid JSON: ", reason);
     return builder.take();
   }
 
@@ -57,7 +56,8 @@ class Host {
 
   [[nodiscard]] std::optional<std::string> file(const std::string& path) const {
     const char* content = host_->read_file(host_->self, path.c_str());
-    return content == nullptr ? std::nullopt : std::optional<std::string>(content);
+    if (content == nullptr) return std::nullopt;
+    return content;
   }
 
   /// A value of the request, or "".
@@ -65,8 +65,12 @@ class Host {
 
   [[nodiscard]] Strings request_list(std::string_view key) const {
     Strings items;
-    while (const char* item = host_->get(host_->self, cat(key, '/', items.size()).c_str())) items.emplace_back(item);
-    return items;
+    while (true) {
+      const std::string item_key = cat(key, '/', items.size());
+      const char* item = host_->get(host_->self, item_key.c_str());
+      if (item == nullptr) return items;
+      items.emplace_back(item);
+    }
   }
 
   /// A request cannot be browsed, so its maps are lists of names and values in turn.

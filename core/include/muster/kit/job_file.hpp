@@ -59,9 +59,14 @@ struct JobFile {
 };
 
 inline Rehearsal read_rehearsal(const Host& host) {
-  return {host.request("folder"),          host.request("storage"),
-          host.request_list("entrypoint"), host.request("isolated") == "true",
-          host.request("trial"),           host.request_map("parameters")};
+  Rehearsal rehearsal;
+  rehearsal.folder = host.request("folder");
+  rehearsal.storage = host.request("storage");
+  rehearsal.entrypoint = host.request_list("entrypoint");
+  rehearsal.isolated = host.request("isolated") == "true";
+  rehearsal.trial = host.request("trial");
+  rehearsal.parameters = host.request_map("parameters");
+  return rehearsal;
 }
 
 inline void put_tuning(StringMap& document, const Tuning& tuning) {

@@ -33,14 +33,20 @@ inline std::optional<Ranks> read_rank_and_size(const Host& host, const std::stri
   return ranks;
 }
 
-// Only equal blocks of consecutive ranks tell a process its node without asking anyone.
+// A process can work out its node without asking anyone only if every node has an equal block of consecutive ranks.
+// With 8 ranks and 4 on each node, rank 6 is on node 1 of 2 and has the local rank 2. If the launcher states another
+// local rank in the variable `local_rank`, the ranks are not in such blocks, and the job is refused.
 inline void place_in_blocks(Ranks& ranks, int per_node, const Host& host, const std::string& local_rank) {
   if (per_node < 1 || ranks.size % per_node != 0) {
     throw input_error(ranks.source, " is ", ranks.size, ", which does not divide into nodes of ", per_node,
                       "; start the same number of processes on every node");
   }
-  ranks.node = {ranks.rank / per_node, ranks.size / per_node, ranks.rank % per_node, per_node};
-  if (host.integer(local_rank, 0, per_node - 1).value_or(ranks.node.local_index) != ranks.node.local_index) {
+  ranks.node.index = ranks.rank / per_node;
+  ranks.node.count = ranks.size / per_node;
+  ranks.node.local_index = ranks.rank % per_node;
+  ranks.node.local_count = per_node;
+  const auto stated = host.integer(local_rank, 0, per_node - 1);
+  if (stated && *stated != ranks.node.local_index) {
     throw input_error(local_rank, " is ", host.env(local_rank), ", but rank ", ranks.rank, " with ", per_node,
                       " processes per node must have ", ranks.node.local_index,
                       "; give each node consecutive ranks (mpirun --map-by slot)");
@@ -57,18 +63,26 @@ inline int per_node(const Ranks& ranks, int nodes) {
 }  // namespace detail
 
 /// Open MPI's variables, or those of Intel MPI and MPICH. `nodes` is the node count, if the platform tells it.
-/// OMPI_COMM_WORLD_NODE_RANK is no node index, and is not read.
+/// OMPI_COMM_WORLD_NODE_RANK is not read, because despite its name it is not the node's index.
+///
+///     OMPI_COMM_WORLD_RANK=6 OMPI_COMM_WORLD_SIZE=8 OMPI_COMM_WORLD_LOCAL_RANK=2 OMPI_COMM_WORLD_LOCAL_SIZE=4
+///     PMI_RANK=6 PMI_SIZE=8 MPI_LOCALRANKID=2 MPI_LOCALNRANKS=4
 inline std::optional<Ranks> read_mpi_ranks(const Host& host, std::optional<int> nodes = {}) {
   struct Names {
-    const char *rank, *size, *local_rank, *local_size;
+    const char* rank;
+    const char* size;
+    const char* local_rank;
+    const char* local_size;
   };
-  for (const Names& names : {Names{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
-                                   "OMPI_COMM_WORLD_LOCAL_SIZE"},
-                             Names{"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"}}) {
+  constexpr Names open_mpi = {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
+                              "OMPI_COMM_WORLD_LOCAL_SIZE"};
+  constexpr Names mpich = {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"};
+  for (const Names& names : {open_mpi, mpich}) {
     auto ranks = detail::read_rank_and_size(host, names.rank, names.size);
     if (!ranks) continue;
     const auto stated = host.integer(names.local_size, 1, ranks->size);
-    const int per_node = stated ? *stated : detail::per_node(*ranks, nodes.value_or(ranks->size));
+    const int node_count = nodes.value_or(ranks->size);
+    const int per_node = stated ? *stated : detail::per_node(*ranks, node_count);
     detail::place_in_blocks(*ranks, per_node, host, names.local_rank);
     return ranks;
   }
@@ -76,6 +90,8 @@ inline std::optional<Ranks> read_mpi_ranks(const Host& host, std::optional<int> 
 }
 
 /// RANK and WORLD_SIZE, placed by LOCAL_WORLD_SIZE, else by `nodes`, else by what LOCAL_RANK and NODE_RANK imply.
+///
+///     RANK=6 WORLD_SIZE=8 LOCAL_RANK=2 NODE_RANK=1
 inline std::optional<Ranks> read_torch_ranks(const Host& host, std::optional<int> nodes = {}) {
   auto ranks = detail::read_rank_and_size(host, "RANK", "WORLD_SIZE");
   if (!ranks) return std::nullopt;
@@ -83,20 +99,26 @@ inline std::optional<Ranks> read_torch_ranks(const Host& host, std::optional<int
   const auto node_rank = host.integer(node_variable, 0, ranks->size - 1);
   const int local_rank = host.integer("LOCAL_RANK", 0, ranks->rank).value_or(0);
 
-  if (const auto stated = host.integer("LOCAL_WORLD_SIZE", 1, ranks->size)) {
-    detail::place_in_blocks(*ranks, *stated, host, "LOCAL_RANK");
+  const auto local_size = host.integer("LOCAL_WORLD_SIZE", 1, ranks->size);
+
+  int per_node = 1;
+  if (local_size) {
+    per_node = *local_size;
   } else if (nodes) {
-    detail::place_in_blocks(*ranks, detail::per_node(*ranks, *nodes), host, "LOCAL_RANK");
-  } else if (node_rank.value_or(0) > 0) {
-    detail::place_in_blocks(*ranks, (ranks->rank - local_rank) / node_rank.value_or(1), host, "LOCAL_RANK");
+    per_node = detail::per_node(*ranks, *nodes);
+  } else if (node_rank && *node_rank > 0) {
+    const int ranks_on_earlier_nodes = ranks->rank - local_rank;
+    per_node = ranks_on_earlier_nodes / *node_rank;
   } else if (local_rank > 0 && local_rank < ranks->rank) {
     throw input_error("LOCAL_RANK is ", local_rank, " and RANK is ", ranks->rank,
                       ", which does not tell the node; set LOCAL_WORLD_SIZE or NODE_RANK too");
-  } else {
-    // On the first node the counts are a guess. The rendezvous corrects them from the node indices.
-    detail::place_in_blocks(*ranks, local_rank > 0 ? ranks->size : 1, host, "LOCAL_RANK");
+  } else if (local_rank > 0) {
+    // A process on the first node cannot tell how many share it, so this is a guess, as is the default of 1. The
+    // rendezvous corrects the counts from the node indices.
+    per_node = ranks->size;
   }
-  if (node_rank.value_or(ranks->node.index) != ranks->node.index) {
+  detail::place_in_blocks(*ranks, per_node, host, "LOCAL_RANK");
+  if (node_rank && *node_rank != ranks->node.index) {
     throw input_error(node_variable, " is ", host.env(node_variable), ", but RANK ", ranks->rank, " with ",
                       ranks->node.local_count, " processes per node is on node ", ranks->node.index);
   }
@@ -105,15 +127,19 @@ inline std::optional<Ranks> read_torch_ranks(const Host& host, std::optional<int
 
 /// The port to meet on: MASTER_PORT, or the one after it where an enclosing torchrun listens on that.
 inline int read_master_port(const Host& host, int fallback) {
-  const int taken = host.env("TORCHELASTIC_USE_AGENT_STORE") == "True" ? 1 : 0;
-  return host.integer("MASTER_PORT", 1, max_port - taken).value_or(fallback) + taken;
+  const bool launcher_holds_port = host.env("TORCHELASTIC_USE_AGENT_STORE") == "True";
+  const int offset = launcher_holds_port ? 1 : 0;
+  const int port = host.integer("MASTER_PORT", 1, max_port - offset).value_or(fallback);
+  return port + offset;
 }
 
 /// For a launcher that names no port. It keeps jobs apart, and is below the range that the kernel hands out.
 inline int port_for_job(const std::string& job) {
+  constexpr int first_port = 20000;
+  constexpr std::uint32_t port_count = 9000;
   std::uint32_t hash = 0;
   for (const char letter : job) hash = hash * 131U + static_cast<unsigned char>(letter);
-  return 20000 + static_cast<int>(hash % 9000U);
+  return first_port + static_cast<int>(hash % port_count);
 }
 
 inline StringMap write_mpi_ranks(const JobShape& shape, int rank) {

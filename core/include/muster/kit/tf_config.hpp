@@ -37,7 +37,8 @@ inline std::vector<Endpoint> read_pool(std::string_view source, const Json& pool
   if (!pool.is_array() && !pool.is_null()) throw input_error(where, " is not a list; expected [\"HOST:PORT\", ...]");
   std::vector<Endpoint> endpoints;
   for (const Json& item : pool.items()) {
-    endpoints.push_back(parse_endpoint(cat(where, '[', endpoints.size(), ']'), item.text()));
+    const std::string item_source = cat(where, '[', endpoints.size(), ']');
+    endpoints.push_back(parse_endpoint(item_source, item.text()));
   }
   return endpoints;
 }
@@ -74,6 +75,11 @@ inline int read_pools(std::string_view source, const Json& pools, const TaskName
 }  // namespace detail
 
 /// Reads `{"cluster": {...}, "task": {...}}`. `chief` and `master` always name the primary. Errors name `source`.
+///
+///     {"cluster": {"chief": ["a.invalid:2222"], "worker": ["b.invalid:2222", "c.invalid:2222"]},
+///      "task": {"type": "worker", "index": 1}}
+///
+/// The primary is trainer 0 and the workers follow it, so this task is trainer 2 of 3.
 inline Cluster read_cluster(std::string_view source, const Json& config, const TaskNames& names = {}) {
   for (const char* key : {"cluster", "task"}) {
     if (config.has(key) && !config[key].is_object()) throw input_error(source, ": ", key, " is not an object");
@@ -101,14 +107,17 @@ inline Cluster read_cluster(std::string_view source, const Json& config, const T
       throw input_error(source, ": cluster lists no primary and no worker");
     cluster.counts.trainer = 1;
   } else if (detail::is_primary(type, names)) {
-    cluster.replica = {Role::trainer, index_below(1)};  // Batch AI said `master` of worker 0, with no such list.
+    // The cluster need not list a primary: Azure Batch AI called worker 0 `master` without such a list.
+    cluster.replica = {Role::trainer, index_below(1)};
   } else if (type == names.worker) {
-    cluster.replica = {Role::trainer, primaries + index_below(cluster.counts.trainer - primaries)};
+    const int workers = cluster.counts.trainer - primaries;
+    cluster.replica = {Role::trainer, primaries + index_below(workers)};
   } else if (type == names.ps) {
     cluster.replica = {Role::ps, index_below(cluster.counts.ps)};
   } else if (type == names.evaluator) {
     // TF_CONFIG may leave evaluators out of the cluster.
-    const int index = index_below(cluster.counts.evaluator > 0 ? cluster.counts.evaluator : max_replicas);
+    const int limit = cluster.counts.evaluator > 0 ? cluster.counts.evaluator : max_replicas;
+    const int index = index_below(limit);
     cluster.replica = {Role::evaluator, index};
     cluster.counts.evaluator = std::max(cluster.counts.evaluator, index + 1);
   } else {
@@ -121,9 +130,11 @@ inline Cluster read_cluster(std::string_view source, const Json& config, const T
 /// The `task` object of a replica.
 inline Json write_task(Replica replica, const TaskNames& names) {
   const auto task = [](const std::string& type, int index) { return Json::object({{"type", type}, {"index", index}}); };
-  if (!replica.is_trainer()) return task(replica.role == Role::ps ? names.ps : names.evaluator, replica.index);
+  if (replica.role == Role::ps) return task(names.ps, replica.index);
+  if (!replica.is_trainer()) return task(names.evaluator, replica.index);
   if (names.primary.empty()) return task(names.worker, replica.index);
-  return replica.is_leader() ? task(names.primary, 0) : task(names.worker, replica.index - 1);
+  if (replica.is_leader()) return task(names.primary, 0);
+  return task(names.worker, replica.index - 1);
 }
 
 /// The `cluster` object, without evaluators.
@@ -140,9 +151,8 @@ inline Json write_pools(Strings trainers, const Strings& ps, const TaskNames& na
 
 /// The TF_CONFIG of one replica of an emulated job.
 inline Json write_cluster(const JobShape& shape, Replica replica, const TaskNames& names = {}) {
-  return Json::object({{"cluster", write_pools(shape.addresses_of(Role::trainer), shape.addresses_of(Role::ps), names)},
-                       {"task", write_task(replica, names)},
-                       {"environment", "cloud"}});
+  const Json pools = write_pools(shape.addresses_of(Role::trainer), shape.addresses_of(Role::ps), names);
+  return Json::object({{"cluster", pools}, {"task", write_task(replica, names)}, {"environment", "cloud"}});
 }
 
 }  // namespace muster::kit
