@@ -1,3 +1,10 @@
+// The plugin's entry points, and what a job's variables say apart from its cluster:
+//
+//   AZUREML_RUN_ID=calm_boat_3x7
+//   AZURE_ML_INPUT_data=/mnt/azureml/cr/j/1f/cap/data-capability/wd/INPUT_data
+//   AZURE_ML_OUTPUT_model=/mnt/azureml/cr/j/1f/cap/data-capability/wd/model
+//   AZUREML_SWEEP_lr=0.01
+//   MLFLOW_TRACKING_URI=azureml://region.api.invalid/mlflow/v1.0/subscriptions/.../workspaces/team?
 #include "azureml.hpp"
 
 #include "job_file.hpp"
@@ -5,7 +12,8 @@
 namespace muster::azureml {
 namespace {
 
-// Data paths keep their declared case, and may come a second time in upper case.
+// A path's variable has the name in the case that the job declared, and may come a second time in upper case. That
+// copy is dropped.
 StringMap data_paths(const kit::Host& host, std::string_view prefix) {
   const StringMap all = host.with_prefix(prefix);
   StringMap paths = all;
@@ -16,6 +24,19 @@ StringMap data_paths(const kit::Host& host, std::string_view prefix) {
   return paths;
 }
 
+// Inputs also come as AZUREML_DATAREFERENCE_*. That adds the inputs that only it has, and it restores the declared case
+// of those that AZURE_ML_INPUT_* has in upper case alone.
+StringMap input_paths(const kit::Host& host) {
+  StringMap inputs = data_paths(host, "AZURE_ML_INPUT_");
+  for (const auto& [name, path] : data_paths(host, "AZUREML_DATAREFERENCE_")) {
+    if (inputs.contains(name)) continue;
+    inputs.erase(upper(name));
+    inputs[name] = path;
+  }
+  return inputs;
+}
+
+// The path of the first of `names`, which are in upper case, that is an output of the job.
 std::string first_output(const Topology& topology, const Strings& names) {
   for (const std::string& wanted : names) {
     for (const auto& [name, path] : topology.outputs) {
@@ -28,33 +49,50 @@ std::string first_output(const Topology& topology, const Strings& names) {
 Folders folders(const kit::Host& host, const Topology& topology) {
   const std::string working = host.env("AZUREML_CR_EXECUTION_WORKING_DIR_PATH");
   const std::string prefix = working.empty() ? "" : working + "/";
-  const std::string model = first_output(topology, {"MODEL", "MODEL_DIR"});
   // ./outputs is uploaded at the end and ./logs is streamed, but only a named output is known to outlive a preemption.
-  return {model.empty() ? prefix + "outputs" : model,
-          first_output(topology, {"CHECKPOINTS", "CHECKPOINT", "CHECKPOINT_DIR"}), prefix + "logs"};
+  // That is why checkpoints have no default.
+  Folders dirs;
+  dirs.model = first_output(topology, {"MODEL", "MODEL_DIR"});
+  if (dirs.model.empty()) dirs.model = prefix + "outputs";
+  dirs.checkpoint = first_output(topology, {"CHECKPOINTS", "CHECKPOINT", "CHECKPOINT_DIR"});
+  dirs.logs = prefix + "logs";
+  return dirs;
 }
 
 void note_unexpanded_templates(const kit::Host& host, Topology& topology) {
   for (const auto& [name, value] : host.with_prefix("")) {
-    if (!name.starts_with("AZUREML_") && (value.starts_with("${{inputs.") || value.starts_with("${{outputs."))) {
+    const bool is_template = value.starts_with("${{inputs.") || value.starts_with("${{outputs.");
+    if (is_template && !name.starts_with("AZUREML_")) {
       topology.notes.push_back(cat(name, " holds a ${{...}} template, which Azure ML does not expand in ",
                                    "environment_variables; pass the path as an argument"));
     }
   }
 }
 
-MetricSinks metric_sinks(const kit::Host& host) {
-  // Browsed and not asked for by name, so that an emulation keeps those that the user set for a server of their own.
-  StringMap mlflow = host.with_prefix("MLFLOW_");
-  std::string url = Habits{}.locate(mlflow["TRACKING_URI"].substr(0, mlflow["TRACKING_URI"].find('?')));
+// Turns azureml://HOST/PATH/?QUERY into https://HOST/PATH. The URL of any other server only loses its query.
+std::string tracking_url(const std::string& uri) {
+  const std::string without_query = uri.substr(0, uri.find('?'));
+  std::string url = Habits{}.locate(without_query);  // With no mounts, this only drops trailing slashes.
   if (url.starts_with("azureml://")) url.replace(0, std::string_view("azureml").size(), "https");
+  return url;
+}
+
+MetricSinks metric_sinks(const kit::Host& host) {
+  // The emulator removes from the user's shell each variable that a plugin asks for by name. These are found by their
+  // prefix instead, so that a user can point an emulated job at a server of their own.
+  StringMap mlflow = host.with_prefix("MLFLOW_");
+  const std::string url = tracking_url(mlflow["TRACKING_URI"]);
   if (!url.starts_with("http") || mlflow["RUN_ID"].empty()) return {};
   MetricSinks sinks{
       .mlflow_url = url, .mlflow_run = mlflow["RUN_ID"], .mlflow_token_variable = "MLFLOW_TRACKING_TOKEN"};
+
+  // Fresh tokens come from the workspace's run history service, whose URL differs in one part.
   constexpr std::string_view service = "/mlflow/v1.0/";
   if (const auto at = url.find(service); at != std::string::npos) {
-    sinks.mlflow_refresh_url = cat(url.replace(at, service.size(), "/history/v1.0/"), "/experimentids/",
-                                   mlflow["EXPERIMENT_ID"], "/runs/", sinks.mlflow_run, "/token");
+    std::string history_url = url;
+    history_url.replace(at, service.size(), "/history/v1.0/");
+    sinks.mlflow_refresh_url =
+        cat(history_url, "/experimentids/", mlflow["EXPERIMENT_ID"], "/runs/", sinks.mlflow_run, "/token");
   }
   return sinks;
 }
@@ -70,13 +108,7 @@ struct AzureMl {
   static Topology describe(const kit::Host& host) {
     Topology topology = read_cluster(host);
     topology.job_id = host.env("AZUREML_RUN_ID");
-    topology.inputs = data_paths(host, "AZURE_ML_INPUT_");
-    for (const auto& [input, path] : data_paths(host, "AZUREML_DATAREFERENCE_")) {
-      if (!topology.inputs.contains(input)) {
-        std::erase_if(topology.inputs, [&name = input](const auto& entry) { return entry.first == upper(name); });
-        topology.inputs[input] = path;
-      }
-    }
+    topology.inputs = input_paths(host);
     topology.outputs = data_paths(host, "AZURE_ML_OUTPUT_");
     topology.parameters = host.with_prefix("AZUREML_SWEEP_");
     topology.parameters.merge(host.with_prefix("AZUREML_PARAMETER_"));

@@ -1,18 +1,26 @@
-// Azure ML pastes values into the command as they are, and hands the line to bash.
+// Builds the line that bash gets from a job file's `command`.
+//
+// Azure ML pastes each value in as it is, without quotes. A part in $[[ ... ]] is dropped if an input in it has no
+// value. With the input `lr` set to 0.1 and no value for `seed`:
+//
+//   written:   python train.py --lr ${{inputs.lr}} $[[--seed ${{inputs.seed}}]]
+//   resolved:  python train.py --lr 0.1
 #include "job_file.hpp"
 
 namespace muster::azureml {
 namespace {
 
-constexpr std::size_t longest_line = 131072;  // Linux's limit on one argument
-constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%";
+constexpr std::size_t longest_line = 131072;  // This is Linux's limit on one argument.
+constexpr std::string_view shell_safe_letters =
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%";
+constexpr std::string_view shell_special_letters = " \t\n;&|<>()";
 
 // The quote that is open at the end of `line`, or 0.
 char open_quote(std::string_view line) {
   char quote = 0;
   for (std::size_t at = 0; at < line.size(); ++at) {
     if (line[at] == '\\' && quote != '\'') {
-      ++at;
+      ++at;  // The next letter is escaped, so it cannot be a quote.
     } else if (line[at] == quote) {
       quote = 0;
     } else if (quote == 0 && (line[at] == '\'' || line[at] == '"')) {
@@ -22,55 +30,101 @@ char open_quote(std::string_view line) {
   return quote;
 }
 
-// The platform's own paths need no quoting, but a folder that stands in for one may.
-std::string quoted_path(const std::string& path, char quote) {
-  if (path.find_first_not_of(plain) == std::string::npos) return path;
-  const std::string outer = quote == 0 ? "" : cat(quote);
-  std::string text = outer + "'";
-  for (const char letter : path) text += letter == '\'' ? "'\\''" : cat(letter);
-  return cat(text, "'", outer);
+// The platform's own paths need no quoting, but a local folder that stands in for one may. If the path lands inside the
+// user's own quotes, those are closed before it and opened again after it: within "...", /my data becomes "'/my data'".
+std::string quoted_path(const std::string& path, char enclosing_quote) {
+  if (path.find_first_not_of(shell_safe_letters) == std::string::npos) return path;
+  std::string quoted = "'";
+  for (const char letter : path) {
+    if (letter == '\'') {
+      quoted += "'\\''";
+    } else {
+      quoted += letter;
+    }
+  }
+  quoted += '\'';
+  if (enclosing_quote == 0) return quoted;
+  return cat(enclosing_quote, quoted, enclosing_quote);
 }
 
-const Binding* look_up(const kit::Field& command, const std::string& name, const Bindings& bindings) {
-  if (const auto found = bindings.find(name); found != bindings.end()) return &found->second;
+void report_unknown_name(const kit::Field& command, const std::string& name, const Bindings& bindings) {
   const std::string section = name.substr(0, name.find('.'));
+  const std::string short_name = name.substr(name.find('.') + 1);
+  std::string complaint = "is not something that a command can name";
+  if (section == "inputs") complaint = "is not an input";
+  if (section == "outputs") complaint = "is not an output";
+  if (section == "search_space") complaint = "is not in the search space";
+
   Strings known;
   for (const auto& [other, binding] : bindings) known.push_back(other);
-  std::string what = "is not something that a command can name";
-  if (section == "inputs" || section == "outputs") what = "is not an " + section.substr(0, section.size() - 1);
-  if (section == "search_space") what = "is not in the search space";
-  command.error(cat("has ${{", name, "}}, but ", excerpt(name.substr(name.find('.') + 1)), ' ', what),
-                cat("declare it", known.empty() ? "" : ", or " + kit::suggest(name, known)));
-  return nullptr;
+  std::string cure = "declare it";
+  if (!known.empty()) cure += ", or " + kit::suggest(name, known);
+  command.error(cat("has ${{", name, "}}, but ", excerpt(short_name), ' ', complaint), cure);
 }
 
-// Appends to `line`. Returns whether every placeholder had a value.
-bool resolve(const kit::Field& command, std::string_view text, const Bindings& bindings, bool optional,
-             std::string& line) {
+void paste_value(const kit::Field& command, const std::string& name, const Binding& binding, std::string& line) {
+  const std::string value = binding.value.value_or("");
+  const char quote = open_quote(line);
+  if (binding.is_path) {
+    line += quoted_path(value, quote);
+    return;
+  }
+  if (quote == 0 && value.find_first_of(shell_special_letters) != std::string::npos)
+    command.warn(cat("has ${{", name, "}} without quotes, and bash will split or act on its value"),
+                 cat("write '${{", name, "}}'"));
+  line += value;
+}
+
+enum class Part : std::uint8_t { required, optional };
+
+// Appends `text` to `line` with its ${{...}} resolved. Returns whether every placeholder had a value.
+bool append_resolved(const kit::Field& command, std::string_view text, const Bindings& bindings, Part part,
+                     std::string& line) {
+  constexpr std::string_view opening = "${{";
+  constexpr std::string_view closing = "}}";
   bool complete = true;
-  for (auto open = text.find("${{"); open != std::string_view::npos && line.size() < longest_line;
-       open = text.find("${{")) {
-    const auto close = text.find("}}", open);
+  while (line.size() < longest_line) {
+    const auto open = text.find(opening);
+    if (open == std::string_view::npos) break;
+    const auto close = text.find(closing, open);
     if (close == std::string_view::npos) {
       command.error("has a ${{ that is never closed", "end it with }}");
       break;
     }
-    const std::string name(trim(text.substr(open + 3, close - open - 3)));
+    const auto name_start = open + opening.size();
+    const std::string name(trim(text.substr(name_start, close - name_start)));
     line += text.substr(0, open);
-    text.remove_prefix(close + 2);
-    const Binding* binding = look_up(command, name, bindings);
-    if (binding == nullptr) continue;
-    complete = complete && binding->value;
-    if (!binding->value && !optional)
+    text.remove_prefix(close + closing.size());
+
+    const auto found = bindings.find(name);
+    if (found == bindings.end()) {
+      report_unknown_name(command, name, bindings);
+      continue;
+    }
+    const Binding& binding = found->second;
+    if (!binding.value) complete = false;
+    if (!binding.value && part == Part::required)
       command.error(cat("has ${{", name, "}}, which has no value"), "give it one, or put that part in $[[ ... ]]");
-    const std::string value = binding->value.value_or("");
-    if (!binding->is_path && open_quote(line) == 0 && value.find_first_of(" \t\n;&|<>()") != std::string::npos)
-      command.warn(cat("has ${{", name, "}} without quotes, and bash will split or act on its value"),
-                   cat("write '${{", name, "}}'"));
-    line += binding->is_path ? quoted_path(value, open_quote(line)) : value;
+    paste_value(command, name, binding, line);
   }
   line += text;
   return complete;
+}
+
+std::string_view without_trailing_blanks(std::string_view text) {
+  while (text.ends_with(' ')) text.remove_suffix(1);
+  return text;
+}
+
+// Writes a number as Python's str() writes a float: 0.001 and 100.0, but 1e-05 and 1e+16.
+std::string python_float(double value) {
+  const bool positional = value == 0 || (std::abs(value) >= 1e-4 && std::abs(value) < 1e16);
+  const auto format = positional ? std::chars_format::fixed : std::chars_format::scientific;
+  std::array<char, 48> digits{};
+  char* const end = std::to_chars(digits.begin(), digits.end(), value, format).ptr;
+  std::string text(digits.data(), end);
+  if (positional && !contains(text, ".")) text += ".0";
+  return text;
 }
 
 }  // namespace
@@ -79,8 +133,7 @@ void check_braces(const kit::Field& text) {
   const std::string& written = text.json().text();
   for (const char* section : {"inputs.", "outputs.", "search_space."}) {
     for (auto at = written.find(section); at != std::string::npos; at = written.find(section, at + 1)) {
-      const std::string_view before =
-          std::string_view(written).substr(0, at == 0 ? 0 : written.find_last_not_of(' ', at - 1) + 1);
+      const std::string_view before = without_trailing_blanks(std::string_view(written).substr(0, at));
       const auto close = written.find('}', at);
       if (!before.ends_with('{') || before.ends_with("${{") || close == std::string::npos) continue;
       const std::string name(trim(written.substr(at, close - at)));
@@ -100,33 +153,35 @@ std::string resolve_command(const kit::Field& command, const Bindings& bindings)
   check_braces(command);
   std::string line;
   std::string_view rest = written;
-  for (auto open = rest.find("$[["); open != std::string_view::npos; open = rest.find("$[[")) {
-    const auto close = rest.find("]]", open);
+  constexpr std::string_view opening = "$[[";
+  constexpr std::string_view closing = "]]";
+  while (contains(rest, opening)) {
+    const auto open = rest.find(opening);
+    const auto close = rest.find(closing, open);
     if (close == std::string_view::npos) {
       command.error("has a $[[ that is never closed", "end it with ]]");
       break;
     }
-    resolve(command, rest.substr(0, open), bindings, false, line);
-    const std::size_t before = line.size();
-    if (!resolve(command, rest.substr(open + 3, close - open - 3), bindings, true, line)) line.resize(before);
-    rest.remove_prefix(close + 2);
+    append_resolved(command, rest.substr(0, open), bindings, Part::required, line);
+
+    const auto part_start = open + opening.size();
+    const std::string_view optional_part = rest.substr(part_start, close - part_start);
+    const std::size_t size_without_part = line.size();
+    const bool complete = append_resolved(command, optional_part, bindings, Part::optional, line);
+    if (!complete) line.resize(size_without_part);
+    rest.remove_prefix(close + closing.size());
   }
-  resolve(command, rest, bindings, false, line);
+  append_resolved(command, rest, bindings, Part::required, line);
   return line;
 }
 
 std::string python_text(const kit::Field& literal) {
   std::string text = literal.text();
   if (literal.json().kind() == Json::Kind::boolean) return text == "true" ? "True" : "False";
-  // Without a point, YAML 1.1 has no float: 1e-5 stays text.
-  if (literal.json().kind() != Json::Kind::number || !contains(text, ".")) return text;
-  const double value = parse_number(text).value_or(0);
-  const bool positional = value == 0 || (std::abs(value) >= 1e-4 && std::abs(value) < 1e16);
-  std::array<char, 48> digits{};
-  text.assign(digits.data(), std::to_chars(digits.begin(), digits.end(), value,
-                                           positional ? std::chars_format::fixed : std::chars_format::scientific)
-                                 .ptr);
-  return positional && !contains(text, ".") ? text + ".0" : text;
+  // The SDK reads YAML 1.1, where a float needs a point. So 1e-5 is text there, and is sent as it was written.
+  const bool is_float = literal.json().kind() == Json::Kind::number && contains(text, ".");
+  if (!is_float) return text;
+  return python_float(parse_number(text).value_or(0));
 }
 
 }  // namespace muster::azureml

@@ -1,3 +1,4 @@
+// The variables that Azure ML would give each replica of a job. cluster.cpp has a sample of them.
 #include "azureml.hpp"
 
 namespace muster::azureml {
@@ -41,6 +42,18 @@ StringMap node_variables(const kit::JobShape& shape, int node) {
   return env;
 }
 
+// Parameter servers have no machines of their own here. They are dealt out to the workers' nodes in turn.
+int node_of(const kit::JobShape& shape, Replica replica) {
+  if (replica.is_trainer()) return shape.machine_of(replica);
+  return replica.index % shape.nodes;
+}
+
+// A scale set names its machines by a prefix and six digits.
+std::string scale_set_name(const kit::JobShape& shape, int node) {
+  const std::string six_digits = cat(1'000'000 + node).substr(1);
+  return cat("aml", shape.job_id, six_digits);
+}
+
 StringMap rank_variables(const kit::JobShape& shape, Replica replica, const std::string& distribution) {
   const Endpoint leader = shape.endpoint_of({});
   StringMap env;
@@ -53,19 +66,28 @@ StringMap rank_variables(const kit::JobShape& shape, Replica replica, const std:
   } else if (distribution == "mpi") {
     env = kit::write_mpi_ranks(shape, replica.index);
     env["AZ_BATCHAI_MPI_MASTER_NODE"] = leader.host;
-    // Not Azure's, but two emulations on one network cannot both have port 6105.
+    // Azure ML does not set this under MPI, but two emulations on one network cannot both have the default port.
     if (!shape.isolated) env["MASTER_PORT"] = cat(leader.port);
   }
   return env;
 }
 
-// TensorFlow's tasks on a node count up from 2222, parameter servers first.
+// The service's port for each replica. TensorFlow's tasks on a node count up from 2222, parameter servers first.
 std::vector<int> real_ports(const kit::JobShape& shape, const std::string& distribution) {
-  std::vector<int> ports(shape.ports.size(), 6105);
-  std::vector<int> next(shape.nodes, 2222);
+  constexpr int master_port = 6105;
+  constexpr int first_task_port = 2222;
+  std::vector<int> ports(shape.ports.size(), master_port);
   if (distribution != "tensorflow") return ports;
-  for (int ps = 0; ps < shape.ps; ++ps) ports.at(shape.trainers() + ps) = next[ps % shape.nodes]++;
-  for (int worker = 0; worker < shape.trainers(); ++worker) ports.at(worker) = next[worker / shape.replicas_per_node]++;
+
+  std::vector<int> next_port(shape.nodes, first_task_port);
+  for (const Role role : {Role::ps, Role::trainer}) {
+    const int first_position = role == Role::ps ? shape.trainers() : 0;
+    for (int index = 0; index < shape.counts().of(role); ++index) {
+      const int node = node_of(shape, {role, index});
+      ports.at(first_position + index) = next_port[node];
+      ++next_port[node];
+    }
+  }
   return ports;
 }
 
@@ -73,19 +95,22 @@ std::vector<int> real_ports(const kit::JobShape& shape, const std::string& distr
 
 std::vector<kit::EmulatedReplica> emulate(const kit::JobShape& shape) {
   const std::string distribution = choose_distribution(shape);
-  // Parameter servers share the workers' nodes.
-  kit::JobShape shared = shape;
-  if (shape.isolated) shared.ports = real_ports(shape, distribution);
-  for (int ps = 0; ps < shape.ps; ++ps) shared.hosts.at(shape.nodes + ps) = shape.hosts.at(ps % shape.nodes);
+  kit::JobShape placed = shape;
+  if (shape.isolated) placed.ports = real_ports(shape, distribution);
+  for (int index = 0; index < shape.ps; ++index) {
+    const Replica server{Role::ps, index};
+    placed.hosts.at(shape.machine_of(server)) = shape.hosts.at(node_of(shape, server));
+  }
 
   std::vector<kit::EmulatedReplica> replicas;
   for (const Replica replica : shape.replicas()) {
-    const int node = replica.is_trainer() ? shape.machine_of(replica) : replica.index % shape.nodes;
-    StringMap env = node_variables(shape, node);
-    env.merge(rank_variables(shared, replica, distribution));
-    replicas.push_back({cat(replica.is_trainer() ? "process_" : "ps_", replica.index), node, env});
-    // A scale set names its machines by a prefix and six digits.
-    replicas.back().host_name = cat("aml", shape.job_id, cat(1'000'000 + node).substr(1));
+    kit::EmulatedReplica emulated;
+    emulated.name = cat(replica.is_trainer() ? "process_" : "ps_", replica.index);
+    emulated.machine = node_of(shape, replica);
+    emulated.env = node_variables(shape, emulated.machine);
+    emulated.env.merge(rank_variables(placed, replica, distribution));
+    emulated.host_name = scale_set_name(shape, emulated.machine);
+    replicas.push_back(emulated);
   }
   return replicas;
 }

@@ -8,6 +8,7 @@ namespace muster::azureml {
 bool recognises(const kit::Field& file);
 kit::JobFile read_job(const kit::Field& file, const kit::Rehearsal& rehearsal);
 
+/// What a placeholder in the command stands for.
 struct Binding {
   std::optional<std::string> value;  // nothing for an optional input that is not given
   bool is_path = false;
@@ -17,7 +18,7 @@ using Bindings = std::map<std::string, Binding>;  // by names such as inputs.dat
 /// The line that bash gets: `command` with its ${{...}} and $[[...]] resolved.
 std::string resolve_command(const kit::Field& command, const Bindings& bindings);
 
-/// Notes each `${inputs.x}` and the like: what is left of a placeholder that went through an f-string.
+/// Reports each `${inputs.x}` or `{{inputs.x}}`, which is what a Python f-string makes of a placeholder.
 void check_braces(const kit::Field& text);
 
 /// A literal as the SDK sends it, which is by Python's str().

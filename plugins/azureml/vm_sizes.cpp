@@ -1,3 +1,4 @@
+// How many GPUs Azure's VM sizes have.
 #include "job_file.hpp"
 
 namespace muster::azureml {
@@ -18,7 +19,9 @@ int count_gpus(const kit::Field& size) {
   for (const auto& [gpus, names] : sizes) {
     if (std::ranges::count(split(names, " "), name) > 0) return gpus;
   }
-  if (name.find_first_of("ABDEFGHLM") != 0)  // The families without GPUs.
+  constexpr std::string_view families_without_gpus = "ABDEFGHLM";
+  const bool is_cpu_size = name.find_first_of(families_without_gpus) == 0;
+  if (!is_cpu_size)
     size.warn(cat("is ", excerpt(written), ", a machine type that Muster does not know"),
               "check its spelling; its GPUs are not checked");
   return 0;

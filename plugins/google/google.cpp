@@ -35,28 +35,32 @@ Json job_description(const kit::Host& host) {
   return {};
 }
 
+// Neither service announces itself, and both set CLUSTER_SPEC, TF_CONFIG and CLOUD_ML_JOB_ID. So they are told apart by
+// what is in those variables, with the surest signs first. vertex.cpp and aiplatform.cpp each have a sample.
 Service identify(const kit::Host& host) {
   const Json spec = parse_or_null(host, host.env("CLUSTER_SPEC"));
   const Json tf_config = parse_or_null(host, host.env("TF_CONFIG"));
   const Json job = job_description(host);
-  const auto primary_is = [&](std::string_view part) {
+  const auto primary_host_has = [&](std::string_view part) {
     return primary_host_contains(spec, part) || primary_host_contains(tf_config, part);
   };
 
-  if (uses_pools(spec) || primary_is("workerpool") || job.has("job_args") || job.has("workerPoolSpecs") ||
-      job.has("worker_pool_specs") || host.has("AIP_USE_CUSTOM_CONTAINER")) {
-    return Service::vertex;
-  }
-  if (job.has("region") || job.has("scale_tier") || job.has("job_dir") || job.has("run_on_raw_vm") ||
-      primary_is("cmle-training-master")) {
-    return Service::ai_platform;
-  }
+  const bool has_vertex_cluster = uses_pools(spec) || primary_host_has("workerpool");
+  const bool has_vertex_job = job.has("job_args") || job.has("workerPoolSpecs") || job.has("worker_pool_specs");
+  if (has_vertex_cluster || has_vertex_job || host.has("AIP_USE_CUSTOM_CONTAINER")) return Service::vertex;
+
+  const bool has_ai_platform_job =
+      job.has("region") || job.has("scale_tier") || job.has("job_dir") || job.has("run_on_raw_vm");
+  if (has_ai_platform_job || primary_host_has("cmle-training-master")) return Service::ai_platform;
   if (job.has("job_name") && job.has("args")) return Service::gcloud_local;
-  // Google's for sure, with none of the marks above. Only AI Platform is known to say `master`.
-  if (!host.has("CLOUD_ML_JOB_ID") && !tf_config["task"].has("cloud")) return Service::none;
+
+  const bool is_google = host.has("CLOUD_ML_JOB_ID") || tf_config["task"].has("cloud");
+  if (!is_google) return Service::none;
+  // It is one of the two, but has none of the signs above. Only AI Platform is known to call its primary `master`.
   if (tf_config["cluster"].has("master") || spec["cluster"].has("master")) return Service::ai_platform;
   if (spec.is_object()) return Service::vertex;
-  return tf_config.is_object() ? Service::ai_platform : Service::none;
+  if (tf_config.is_object()) return Service::ai_platform;
+  return Service::none;
 }
 
 Topology describe(const kit::Host& host, const std::string& variable) {
@@ -70,8 +74,8 @@ Topology describe(const kit::Host& host, const std::string& variable) {
   if (uses_pools(config) && config["cluster"][pool_names.primary].items().empty()) {
     throw input_error(variable, ": cluster has no workerpool0; expected one primary replica there");
   }
-  Topology topology =
-      kit::read_cluster(variable, config, uses_pools(config) ? pool_names : kit::TaskNames{}).topology();
+  const kit::TaskNames names = uses_pools(config) ? pool_names : kit::TaskNames{};
+  Topology topology = kit::read_cluster(variable, config, names).topology();
   topology.job_id = host.env("CLOUD_ML_JOB_ID");
   if (topology.trial.empty()) topology.trial = host.env("CLOUD_ML_TRIAL_ID");
 
@@ -79,8 +83,8 @@ Topology describe(const kit::Host& host, const std::string& variable) {
   habits.ends_with_leader = true;
   habits.replicas_return = true;
   habits.json_logs = true;
-  habits.metrics.hypertune_file =
-      host.has("CLOUD_ML_HP_METRIC_FILE") ? host.env("CLOUD_ML_HP_METRIC_FILE") : "/tmp/hypertune/output.metrics";
+  habits.metrics.hypertune_file = "/tmp/hypertune/output.metrics";
+  if (host.has("CLOUD_ML_HP_METRIC_FILE")) habits.metrics.hypertune_file = host.env("CLOUD_ML_HP_METRIC_FILE");
   habits.failure_file = host.env("TERMINATION_LOG");
   if (habits.failure_file.empty() && host.file("/dev/termination-log")) habits.failure_file = "/dev/termination-log";
   return topology;
@@ -107,10 +111,12 @@ kit::JobShape with_real_names(kit::JobShape shape, const kit::TaskNames& tasks) 
   return shape;
 }
 
-void complete(kit::EmulatedReplica& replica, const kit::JobShape& shape) {
+void add_common_settings(kit::EmulatedReplica& replica, const kit::JobShape& shape) {
   replica.env["CLOUD_ML_HP_METRIC_FILE"] = shape.scratch + "/hypertune/output.metrics";
   if (!shape.trial.empty()) replica.env["CLOUD_ML_TRIAL_ID"] = shape.trial;
   if (!shape.isolated) return;
+  // The advertised name belongs to a Kubernetes service that forwards only these ports. The pod's own name has a random
+  // ending, which a fixed one stands in for.
   replica.service_name = shape.hosts.at(replica.machine);
   replica.service_ports = {"2222", "3333", "6000"};
   replica.host_name = replica.service_name + "-x7k2p";
@@ -125,8 +131,10 @@ Json with_trial(Json config, const kit::JobShape& shape) {
 }
 
 StringMap torch_variables(const kit::JobShape& shape, Replica replica) {
-  if (shape.nodes + shape.ps == 1 || replica.role == Role::evaluator) return {};
-  return kit::write_torch_ranks(shape.endpoint_of({}), shape.machine_of(replica), shape.nodes + shape.ps);
+  const int world_size = shape.nodes + shape.ps;
+  if (world_size == 1 || replica.role == Role::evaluator) return {};
+  const Endpoint leader = shape.endpoint_of({});
+  return kit::write_torch_ranks(leader, shape.machine_of(replica), world_size);
 }
 
 }  // namespace muster::google

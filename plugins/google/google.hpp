@@ -27,14 +27,14 @@ void check_shape(const kit::JobShape& shape);
 /// `shape` with the service's own names and port, if its machines are isolated. `tasks` go into the names.
 kit::JobShape with_real_names(kit::JobShape shape, const kit::TaskNames& tasks);
 
-/// What both services give a replica beyond its cluster: a trial's variables, and its place behind a Kubernetes
+/// Adds what both services give a replica beyond its cluster: a trial's variables, and its place behind a Kubernetes
 /// service.
-void complete(kit::EmulatedReplica& replica, const kit::JobShape& shape);
+void add_common_settings(kit::EmulatedReplica& replica, const kit::JobShape& shape);
 
 /// `config` with the trial in its task.
 Json with_trial(Json config, const kit::JobShape& shape);
 
-/// RANK and its kin, which here count machines, parameter servers included.
+/// RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT. Google's ranks count machines, parameter servers included.
 StringMap torch_variables(const kit::JobShape& shape, Replica replica);
 
 }  // namespace muster::google

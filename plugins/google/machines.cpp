@@ -6,6 +6,7 @@ namespace {
 
 using Offers = std::map<std::string, std::vector<int>>;  // the possible counts of each accelerator
 
+// Some machine types come with their GPUs, so they have exactly one offer.
 std::optional<Offers> built_in_gpus(const std::string& machine) {
   struct Family {
     const char* prefix;
@@ -35,25 +36,40 @@ std::optional<Offers> built_in_gpus(const std::string& machine) {
   return std::nullopt;
 }
 
-// Each GPU may serve only so many cores.
+// GPUs are attached in powers of two, and each may serve only so many of the machine's cores, unless the machine has
+// the most that it can take. With 32 cores, 16 for each GPU and at most 4 GPUs, the counts are 2 and 4.
+std::vector<int> possible_counts(std::int64_t cores, int cores_per_gpu, int most_gpus) {
+  std::vector<int> counts;
+  for (int count = 1; count <= most_gpus; count *= 2) {
+    const bool serves_all_cores = std::int64_t{count} * cores_per_gpu >= cores;
+    if (serves_all_cores || count == most_gpus) counts.push_back(count);
+  }
+  return counts;
+}
+
+// The offers for a type such as n1-standard-8. They are empty if it takes no GPUs, and absent if it is not known.
 std::optional<Offers> attachable_gpus(const std::string& machine) {
+  const Strings known_kinds = {"standard", "highmem", "highcpu", "ultramem", "megamem"};
+  const Strings series_without_gpus = {"e2", "n2", "n4", "c2", "m1"};
+  const std::vector<int> n1_core_counts = {2, 4, 8, 16, 32, 64, 96};
+
   const Strings parts = split(machine, "-");
-  const std::int64_t cores = parts.size() == 3 ? parse_integer(parts[2]).value_or(0) : 0;
-  if (cores == 0 || std::ranges::count(Strings{"standard", "highmem", "highcpu", "ultramem", "megamem"}, parts[1]) == 0)
-    return std::nullopt;
-  if (std::ranges::count(Strings{"e2", "n2", "n4", "c2", "m1"}, parts[0]) > 0) return Offers{};
-  if (parts[0] != "n1" || std::ranges::count(std::vector{2, 4, 8, 16, 32, 64, 96}, cores) == 0) return std::nullopt;
-  const auto counts = [cores](int cores_for_each, int most) {
-    std::vector<int> possible;
-    for (int count = 1; count <= most; count *= 2) {
-      if (count == most || std::int64_t{count} * cores_for_each >= cores) possible.push_back(count);
-    }
-    return possible;
-  };
-  Offers offers = {
-      {"NVIDIA_TESLA_P4", counts(16, 4)}, {"NVIDIA_TESLA_T4", counts(16, 4)}, {"NVIDIA_TESLA_V100", counts(8, 8)}};
-  if (cores <= 32 || machine == "n1-highcpu-64")
-    offers.insert({{"NVIDIA_TESLA_P100", counts(16, 4)}, {"NVIDIA_TESLA_K80", counts(8, 8)}});
+  if (parts.size() != 3) return std::nullopt;
+  const std::string& series = parts[0];
+  const std::string& kind = parts[1];
+  const std::int64_t cores = parse_integer(parts[2]).value_or(0);
+  if (cores == 0 || std::ranges::count(known_kinds, kind) == 0) return std::nullopt;
+  if (std::ranges::count(series_without_gpus, series) > 0) return Offers{};
+  if (series != "n1" || std::ranges::count(n1_core_counts, cores) == 0) return std::nullopt;
+
+  Offers offers;
+  offers["NVIDIA_TESLA_P4"] = possible_counts(cores, 16, 4);
+  offers["NVIDIA_TESLA_T4"] = possible_counts(cores, 16, 4);
+  offers["NVIDIA_TESLA_V100"] = possible_counts(cores, 8, 8);
+  if (cores <= 32 || machine == "n1-highcpu-64") {
+    offers["NVIDIA_TESLA_P100"] = possible_counts(cores, 16, 4);
+    offers["NVIDIA_TESLA_K80"] = possible_counts(cores, 8, 8);
+  }
   return offers;
 }
 
@@ -62,11 +78,14 @@ std::optional<Offers> attachable_gpus(const std::string& machine) {
 int count_gpus(const kit::Field& machine, const kit::Field& accelerator, const kit::Field& count) {
   constexpr int most_gpus = 1024;
   const std::string type = machine.text();
-  const std::string gpu = accelerator.text() == "ACCELERATOR_TYPE_UNSPECIFIED" ? "" : accelerator.json().text();
+  std::string gpu = accelerator.text();
+  if (gpu == "ACCELERATOR_TYPE_UNSPECIFIED") gpu.clear();
   const int gpus = count.integer(0, 0, most_gpus);
-  if (type.empty() || type == "cloud-tpu" || type.starts_with("ct") || gpu.starts_with("TPU")) return 0;
-  const auto built_in = built_in_gpus(type);
-  const auto offers = built_in ? built_in : attachable_gpus(type);
+  const bool is_tpu = type == "cloud-tpu" || type.starts_with("ct") || gpu.starts_with("TPU");
+  if (type.empty() || is_tpu) return 0;
+  std::optional<Offers> offers = built_in_gpus(type);
+  const bool built_in = offers.has_value();
+  if (!built_in) offers = attachable_gpus(type);
   if (!offers) {
     machine.warn(cat("is ", excerpt(type), ", a machine type that Muster does not know"),
                  "check its spelling; its GPUs are not checked");
@@ -80,13 +99,14 @@ int count_gpus(const kit::Field& machine, const kit::Field& accelerator, const k
   if (offers->empty()) {
     accelerator.error(cat("asks for a GPU, but ", type, " takes none"), "choose an n1, g2 or a2 machine");
   } else if (offer == offers->end()) {
-    accelerator.error(cat("is ", gpu.empty() ? "missing" : excerpt(gpu), ", but ", type, " has ", join(names, " or ")),
-                      "write " + join(names, " or "));
+    const std::string asked = gpu.empty() ? "missing" : excerpt(gpu);
+    const std::string offered = join(names, " or ");
+    accelerator.error(cat("is ", asked, ", but ", type, " has ", offered), "write " + offered);
   } else if (std::ranges::count(offer->second, gpus) == 0) {
     const std::string possible = join(offer->second, " or ");
-    count.error(
-        cat("is ", gpus, ", but ", type, " has ", possible == "1" ? "one GPU" : possible + " GPUs", " of type ", gpu),
-        cat("write ", possible, ", or choose another machine"));
+    const std::string offered = possible == "1" ? "one GPU" : possible + " GPUs";
+    count.error(cat("is ", gpus, ", but ", type, " has ", offered, " of type ", gpu),
+                cat("write ", possible, ", or choose another machine"));
   }
   return gpus;
 }

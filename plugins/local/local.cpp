@@ -1,4 +1,12 @@
-// No platform: a laptop, a plain mpirun, variables set by hand, or --nodes, --node-rank and --leader.
+// The plugin for when there is no platform. The second replica of two may be told so in any of these ways:
+//
+//   options:  --nodes 2 --node-rank 1 --leader a.invalid:29500
+//   mpirun:   OMPI_COMM_WORLD_RANK=1  OMPI_COMM_WORLD_SIZE=2  OMPI_COMM_WORLD_LOCAL_SIZE=2
+//   by hand:  RANK=1  WORLD_SIZE=2  MASTER_ADDR=a.invalid  MASTER_PORT=29500
+//   by hand:  TF_CONFIG={"cluster": {"worker": ["a.invalid:2222", "b.invalid:2222"]},
+//                        "task": {"type": "worker", "index": 1}}
+//
+// With none of them, as on a laptop, it is a job of one.
 #include "muster/plugin.hpp"
 
 namespace muster {
@@ -8,7 +16,7 @@ constexpr int default_port = 29500;
 
 bool has_cluster_options(const kit::Host& host) { return !host.request("options/nodes").empty(); }
 
-// The host adds --leader, as it does on every platform.
+// The leader is left out, because the host fills it in from --leader on every platform.
 Topology from_options(const kit::Host& host) {
   Topology topology;
   topology.counts.trainer = integer_in("--nodes", host.request("options/nodes"), 1, max_replicas);
@@ -16,15 +24,22 @@ Topology from_options(const kit::Host& host) {
   return topology;
 }
 
-Topology from_ranks(const kit::Host& host, const kit::Ranks& ranks, bool under_mpirun) {
+enum class Launcher : std::uint8_t { mpirun, other };
+
+Topology from_ranks(const kit::Host& host, const kit::Ranks& ranks, Launcher launcher) {
   Topology topology = ranks.topology();
-  topology.habits.replicas_setting = under_mpirun ? "mpirun's processes per node" : "the launcher's processes per node";
-  if (under_mpirun) topology.job_id = host.env(host.has("PMIX_NAMESPACE") ? "PMIX_NAMESPACE" : "PMI_KVSNAME");
-  const int port =
-      kit::read_master_port(host, topology.job_id.empty() ? default_port : kit::port_for_job(topology.job_id));
+  if (launcher == Launcher::mpirun) {
+    topology.habits.replicas_setting = "mpirun's processes per node";
+    const char* job_variable = host.has("PMIX_NAMESPACE") ? "PMIX_NAMESPACE" : "PMI_KVSNAME";
+    topology.job_id = host.env(job_variable);
+  } else {
+    topology.habits.replicas_setting = "the launcher's processes per node";
+  }
+  const int fallback_port = topology.job_id.empty() ? default_port : kit::port_for_job(topology.job_id);
+  const int port = kit::read_master_port(host, fallback_port);
   if (host.has("MASTER_ADDR")) {
-    topology.leader = {parse_endpoint("MASTER_ADDR", host.env("MASTER_ADDR"), port)};
-  } else if (under_mpirun && ranks.node.count == 1) {
+    topology.leader = parse_endpoint("MASTER_ADDR", host.env("MASTER_ADDR"), port);
+  } else if (launcher == Launcher::mpirun && ranks.node.count == 1) {
     topology.leader = {"127.0.0.1", port};
   } else if (ranks.size > 1 && host.request("options/leader").empty()) {
     throw input_error(
@@ -34,35 +49,38 @@ Topology from_ranks(const kit::Host& host, const kit::Ranks& ranks, bool under_m
   return topology;
 }
 
-// Running such a job as several jobs of one would waste the cluster and look like success.
+void refuse_if_set(const kit::Host& host, const char* name) {
+  if (!host.has(name)) return;
+  throw input_error(name, " is ", excerpt(host.env(name)),
+                    ", so this looks like one replica of several, but no plugin ",
+                    "knows the platform; pass --nodes, --node-rank and --leader, or --nodes 1 to run alone");
+}
+
+// These variables show that some platform started several replicas. Running each as a job of one would waste the
+// cluster and look like success.
 void refuse_unknown_clusters(const kit::Host& host) {
-  const auto refuse_unless = [&](const char* name, bool harmless) {
-    if (!host.has(name) || harmless) return;
-    throw input_error(name, " is ", excerpt(host.env(name)),
-                      ", so this looks like one replica of several, but no plugin ",
-                      "knows the platform; pass --nodes, --node-rank and --leader, or --nodes 1 to run alone");
-  };
   for (const char* size : {"SLURM_STEP_NUM_TASKS", "PET_NNODES", "AWS_BATCH_JOB_NUM_NODES", "JAX_NUM_PROCESSES",
                            "DMLC_NUM_WORKER", "AZUREML_NODE_COUNT", "MV2_COMM_WORLD_SIZE"}) {
-    refuse_unless(size, trim(host.env(size)) == "1");
+    if (trim(host.env(size)) != "1") refuse_if_set(host, size);
   }
-  // A batch script has these too, but runs once, as task 0 and outside any step.
-  refuse_unless("SLURM_NTASKS", host.env("SLURM_NTASKS") == "1" || !host.has("SLURM_STEP_NODELIST"));
-  refuse_unless("SLURM_PROCID", host.env("SLURM_PROCID") == "0");
-  refuse_unless("SM_HOSTS", !contains(host.env("SM_HOSTS"), ","));
+  // A Slurm batch script has the next two as well, but it runs once, as task 0 and outside any step.
+  if (host.env("SLURM_NTASKS") != "1" && host.has("SLURM_STEP_NODELIST")) refuse_if_set(host, "SLURM_NTASKS");
+  if (host.env("SLURM_PROCID") != "0") refuse_if_set(host, "SLURM_PROCID");
+  if (contains(host.env("SM_HOSTS"), ",")) refuse_if_set(host, "SM_HOSTS");
 }
 
 Topology from_environment(const kit::Host& host) {
-  // torchrun may itself run under mpirun, and the innermost launcher counts.
-  if (!host.has("TORCHELASTIC_RUN_ID")) {
-    if (const auto ranks = kit::read_mpi_ranks(host)) return from_ranks(host, *ranks, true);
+  // torchrun may itself have been started by another launcher. Then only its own ranks describe this process.
+  const bool under_torchrun = host.has("TORCHELASTIC_RUN_ID");
+  if (!under_torchrun) {
+    if (const auto ranks = kit::read_mpi_ranks(host)) return from_ranks(host, *ranks, Launcher::mpirun);
   }
-  // A cluster comes before RANK, which knows no roles.
+  // A cluster is preferred to RANK, because RANK cannot tell a trainer from a parameter server.
   for (const char* variable : {"TF_CONFIG", "CLUSTER_SPEC"}) {
     const kit::Cluster cluster = kit::read_cluster(variable, host.object(variable));
-    if (!cluster.trainers.empty() && !host.has("TORCHELASTIC_RUN_ID")) return cluster.topology();
+    if (!cluster.trainers.empty() && !under_torchrun) return cluster.topology();
   }
-  if (const auto ranks = kit::read_torch_ranks(host)) return from_ranks(host, *ranks, false);
+  if (const auto ranks = kit::read_torch_ranks(host)) return from_ranks(host, *ranks, Launcher::other);
   refuse_unknown_clusters(host);
   return {};
 }
@@ -90,7 +108,8 @@ struct Local {
   }
 
   static Topology describe(const kit::Host& host) {
-    return has_cluster_options(host) ? from_options(host) : from_environment(host);
+    if (has_cluster_options(host)) return from_options(host);
+    return from_environment(host);
   }
 
   static std::vector<kit::EmulatedReplica> emulate(const kit::JobShape& shape) {
@@ -107,10 +126,9 @@ struct Local {
     }
     std::vector<kit::EmulatedReplica> replicas;
     for (const Replica replica : shape.replicas()) {
-      replicas.push_back({cat(role_name(replica.role), '-', replica.index),
-                          shape.machine_of(replica),
-                          emulated_variables(shape, replica, distribution),
-                          {}});
+      replicas.push_back({.name = cat(role_name(replica.role), '-', replica.index),
+                          .machine = shape.machine_of(replica),
+                          .env = emulated_variables(shape, replica, distribution)});
     }
     return replicas;
   }

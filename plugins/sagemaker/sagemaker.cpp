@@ -1,4 +1,4 @@
-// Amazon SageMaker training jobs.
+// Amazon SageMaker training jobs. The service describes a job in files, of which training_files.hpp has a sample.
 #include "training_files.hpp"
 
 namespace muster::sagemaker {
@@ -7,44 +7,62 @@ namespace {
 constexpr int default_port = 7777;
 constexpr const char* booleans_variable = "MUSTER_SAGEMAKER_BOOLEANS";
 
-// On a mixed cluster, the hosts of the other groups run the command without a rank.
+int index_in(const Strings& hosts, const std::string& name) {
+  return static_cast<int>(std::ranges::find(hosts, name) - hosts.begin());
+}
+
+// On a heterogeneous cluster, the hosts of the groups that do not train still run the command. They become evaluators,
+// which have no rank.
 void find_place(const TrainingFiles& files, Topology& topology) {
   const std::string& own = files.resources["current_host"].text();
-  Strings others = files.hosts;
-  std::erase_if(others, [&](const std::string& name) { return std::ranges::count(files.trainers, name) > 0; });
   if (std::ranges::count(files.hosts, own) != 1)
     throw input_error("resourceconfig.json: current_host is ", excerpt(own), "; expected it once among the hosts ",
                       excerpt(join(files.hosts, ", ")));
-  const bool trains = std::ranges::count(others, own) == 0;
-  const Strings& peers = trains ? files.trainers : others;
-  topology.replica = {trains ? Role::trainer : Role::evaluator,
-                      static_cast<int>(std::ranges::find(peers, own) - peers.begin())};
-  topology.counts = {static_cast<int>(files.trainers.size()), 0, static_cast<int>(others.size())};
+  Strings evaluators;
+  for (const std::string& name : files.hosts) {
+    if (std::ranges::count(files.trainers, name) == 0) evaluators.push_back(name);
+  }
+  topology.counts.trainer = static_cast<int>(files.trainers.size());
+  topology.counts.evaluator = static_cast<int>(evaluators.size());
+  if (std::ranges::count(files.trainers, own) > 0) {
+    topology.replica = {Role::trainer, index_in(files.trainers, own)};
+  } else {
+    topology.replica = {Role::evaluator, index_in(evaluators, own)};
+  }
 }
 
-// SageMaker starts the image with the one argument `train`, and leaves the hyperparameters in a file.
-Strings decode_arguments(const kit::Host& host, const TrainingFiles& files, Topology& topology) {
-  const std::string booleans = host.has(booleans_variable) ? host.env(booleans_variable) : "value";
-  if (booleans != "value" && booleans != "flag" && booleans != "negated")
-    throw input_error(booleans_variable, " is ", excerpt(booleans), "; expected value, flag or negated");
-  Strings added = to_arguments(files.hyperparameters, booleans);
-  if (host.request("options/raw-args") == "true") return added;
+BooleanStyle read_boolean_style(const kit::Host& host) {
+  if (!host.has(booleans_variable)) return BooleanStyle::value;
+  const std::string style = host.env(booleans_variable);
+  if (style == "value") return BooleanStyle::value;
+  if (style == "flag") return BooleanStyle::flag;
+  if (style == "negated") return BooleanStyle::negated;
+  throw input_error(booleans_variable, " is ", excerpt(style), "; expected value, flag or negated");
+}
+
+// SageMaker starts the image with the one argument `train`, which is not meant for the user's program. The
+// hyperparameters, which it leaves in a file, take that argument's place.
+void decode_arguments(const kit::Host& host, const Strings& hyperparameter_args, Topology& topology) {
   topology.args = host.request_list("args");
   topology.args_decoded = true;
   if (!topology.args.empty() && topology.args.back() == "train") {
     topology.args.pop_back();
     topology.notes.emplace_back("dropped SageMaker's argument `train`");
   }
-  topology.args.insert(topology.args.end(), added.begin(), added.end());
+  topology.args.insert(topology.args.end(), hyperparameter_args.begin(), hyperparameter_args.end());
+}
+
+void note_hyperparameters(const Json& hyperparameters, BooleanStyle style, Topology& topology) {
   Strings names;
-  for (const Json& value : files.hyperparameters.items()) {
+  for (const Json& value : hyperparameters.items()) {
     names.push_back(value.key());
-    if (booleans == "value" && !as_boolean(value).value_or(true))
+    const std::optional<bool> is_on = as_boolean(value);
+    const bool is_false = is_on.has_value() && !*is_on;
+    if (is_false && style == BooleanStyle::value)
       topology.notes.push_back(cat("passing `--", value.key(),
                                    " False`, which argparse's type=bool reads as true; see ", booleans_variable));
   }
   if (!names.empty()) topology.notes.push_back("appended the hyperparameters " + join(names, ", "));
-  return added;
 }
 
 struct SageMaker {
@@ -62,13 +80,20 @@ struct SageMaker {
     const TrainingFiles files(host);
     Topology topology{.job_id = host.env("TRAINING_JOB_NAME")};
     find_place(files, topology);
-    topology.leader = parse_endpoint("resourceconfig.json: the first host", files.trainers.front(),
-                                     host.integer("SM_MASTER_PORT", 1, max_port).value_or(default_port));
-    topology.dirs = {files.model_folder, files.base + "/checkpoints", files.data_folder};
+    const int port = host.integer("SM_MASTER_PORT", 1, max_port).value_or(default_port);
+    topology.leader = parse_endpoint("resourceconfig.json: the first host", files.trainers.front(), port);
+    topology.dirs = {.model = files.model_folder, .checkpoint = files.base + "/checkpoints", .logs = files.data_folder};
     for (const Json& channel : files.channels.items())
       topology.inputs[channel.key()] = cat(files.base, "/input/data/", channel.key());
     for (const Json& value : files.hyperparameters.items()) topology.parameters[value.key()] = plain_text(value);
-    topology.variables = toolkit_variables(host, files, decode_arguments(host, files, topology));
+
+    const BooleanStyle style = read_boolean_style(host);
+    const Strings hyperparameter_args = to_arguments(files.hyperparameters, style);
+    if (host.request("options/raw-args") != "true") {
+      decode_arguments(host, hyperparameter_args, topology);
+      note_hyperparameters(files.hyperparameters, style, topology);
+    }
+    topology.variables = toolkit_variables(host, files, hyperparameter_args);
     topology.habits.grace_seconds = grace_seconds;
     topology.habits.failure_file = files.base + "/output/failure";
     return topology;
@@ -79,7 +104,7 @@ struct SageMaker {
       throw usage_error("SageMaker starts one replica on each node, and has no roles and no distributions");
     Strings names;
     for (int node = 1; node <= shape.nodes; ++node) names.push_back(cat("algo-", node));
-    std::ranges::sort(names);
+    std::ranges::sort(names);  // SageMaker sorts its hosts as text, so algo-10 comes before algo-2.
     const Strings& hosts = shape.isolated ? names : shape.hosts;
     const std::string storage = shape.storage.empty() ? "outputs" : shape.storage;
     std::vector<kit::EmulatedReplica> replicas;

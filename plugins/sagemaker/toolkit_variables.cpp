@@ -1,10 +1,30 @@
-// SM_* comes from the training toolkit and not from the service, so whatever replaces the toolkit has to provide it.
+// The SM_* variables come from AWS's training toolkit and not from the service. Scripts rely on them, so whatever takes
+// the toolkit's place has to provide them. Each setting is given twice: as a variable such as SM_NUM_GPUS, and as a
+// member such as "num_gpus" of the JSON object in SM_TRAINING_ENV.
 #include "training_files.hpp"
 
 namespace muster::sagemaker {
 namespace {
 
 Json or_else(const Json& value, const Json& fallback) { return value.is_null() ? fallback : value; }
+
+Json variable_or_null(const kit::Host& host, const char* name) {
+  if (!host.has(name)) return {};
+  return host.env(name);
+}
+
+// A job that names no groups for distribution, but turns on a setting such as sagemaker_mpi_enabled, distributes over
+// the current one.
+Json distribution_groups(const Json& reserved, const std::string& current_group) {
+  const Json& named = reserved["sagemaker_distribution_instance_groups"];
+  if (!named.is_null()) return named;
+  const bool distributes = std::ranges::any_of(reserved.items(), [](const Json& setting) {
+    return setting.key().ends_with("_enabled") && setting.text() == "true";
+  });
+  Json groups = Json::array();
+  if (distributes) groups.push(current_group);
+  return groups;
+}
 
 Json cluster_settings(const kit::Host& host, const TrainingFiles& files) {
   const Json& resources = files.resources;
@@ -15,38 +35,32 @@ Json cluster_settings(const kit::Host& host, const TrainingFiles& files) {
     names.push(each["instance_group_name"]);
     by_name.set(each["instance_group_name"].text(), each);
   }
-  const bool distributes = std::ranges::any_of(files.reserved.items(), [](const Json& setting) {
-    return setting.key().ends_with("_enabled") && setting.text() == "true";
-  });
   const auto count = [&](const char* key) { return parse_integer(host.request(key)).value_or(0); };
-  return Json::object(
-      {{"hosts", resources["hosts"]},
-       {"current_host", resources["current_host"]},
-       {"network_interface_name", or_else(resources["network_interface_name"], "eth0")},
-       {"resource_config", resources},
-       {"current_instance_type", or_else(resources["current_instance_type"], "local")},
-       {"current_instance_group", group},
-       {"current_instance_group_hosts", or_else(by_name[group.text()]["hosts"], Json::array())},
-       {"instance_groups", names},
-       {"instance_groups_dict", by_name},
-       {"distribution_instance_groups", or_else(files.reserved["sagemaker_distribution_instance_groups"],
-                                                Json::array(distributes ? Strings{group.text()} : Strings{}))},
-       {"is_hetero", names.items().size() > 1},
-       {"num_cpus", count("machine/cpus")},
-       {"num_gpus", count("machine/gpus")},
-       {"num_neurons", 0}});
+  return Json::object({{"hosts", resources["hosts"]},
+                       {"current_host", resources["current_host"]},
+                       {"network_interface_name", or_else(resources["network_interface_name"], "eth0")},
+                       {"resource_config", resources},
+                       {"current_instance_type", or_else(resources["current_instance_type"], "local")},
+                       {"current_instance_group", group},
+                       {"current_instance_group_hosts", or_else(by_name[group.text()]["hosts"], Json::array())},
+                       {"instance_groups", names},
+                       {"instance_groups_dict", by_name},
+                       {"distribution_instance_groups", distribution_groups(files.reserved, group.text())},
+                       {"is_hetero", names.items().size() > 1},
+                       {"num_cpus", count("machine/cpus")},
+                       {"num_gpus", count("machine/gpus")},
+                       {"num_neurons", 0}});
 }
 
 Json program_settings(const kit::Host& host, const TrainingFiles& files) {
-  const auto variable = [&](const char* name) { return host.has(name) ? Json(host.env(name)) : Json(); };
-  const Json program = or_else(variable("SAGEMAKER_PROGRAM"), files.reserved["sagemaker_program"]);
-  std::string module = or_else(program, "None").text();
+  const Json program = or_else(variable_or_null(host, "SAGEMAKER_PROGRAM"), files.reserved["sagemaker_program"]);
+  std::string module = or_else(program, "None").text();  // The toolkit turns Python's None into text here.
   if (module.ends_with(".py")) module.resize(module.rfind('.'));
   constexpr int python_info_level = 20;
   return Json::object({{"user_entry_point", program},
                        {"module_name", module},
                        {"module_dir", or_else(files.reserved["sagemaker_submit_directory"], files.base + "/code")},
-                       {"framework_module", variable("SAGEMAKER_TRAINING_MODULE")},
+                       {"framework_module", variable_or_null(host, "SAGEMAKER_TRAINING_MODULE")},
                        {"log_level", or_else(files.reserved["sagemaker_container_log_level"], python_info_level)},
                        {"input_data_config", files.channels},
                        {"input_dir", files.base + "/input"},
@@ -57,15 +71,15 @@ Json program_settings(const kit::Host& host, const TrainingFiles& files) {
                        {"output_intermediate_dir", files.base + "/output/intermediate"}});
 }
 
+// The reserved hyperparameters that the toolkit does not use itself, and so passes on to a framework's container.
 Json framework_parameters(const Json& reserved) {
-  const Strings the_toolkits = split(
-      "sagemaker_program sagemaker_submit_directory sagemaker_enable_cloudwatch_metrics sagemaker_region "
-      "sagemaker_job_name "
-      "sagemaker_container_log_level sagemaker_s3_output _tuning_objective_metric",
-      " ");
+  const Strings used_by_toolkit = {
+      "sagemaker_program",   "sagemaker_submit_directory", "sagemaker_enable_cloudwatch_metrics",
+      "sagemaker_region",    "sagemaker_job_name",         "sagemaker_container_log_level",
+      "sagemaker_s3_output", "_tuning_objective_metric"};
   Json parameters = Json::object();
   for (const Json& value : reserved.items()) {
-    if (std::ranges::count(the_toolkits, value.key()) == 0) parameters.push(value, value.key());
+    if (std::ranges::count(used_by_toolkit, value.key()) == 0) parameters.push(value, value.key());
   }
   return parameters;
 }
@@ -85,7 +99,9 @@ StringMap toolkit_variables(const kit::Host& host, const TrainingFiles& files, c
   Json folders = Json::object();
   Strings channels;
   for (const Json& channel : files.channels.items()) {
-    set("channel_" + channel.key(), folders.push(cat(files.base, "/input/data/", channel.key()), channel.key()));
+    const std::string folder = cat(files.base, "/input/data/", channel.key());
+    set("channel_" + channel.key(), folder);
+    folders.push(folder, channel.key());
     channels.push_back(channel.key());
   }
   std::ranges::sort(channels);
@@ -96,10 +112,11 @@ StringMap toolkit_variables(const kit::Host& host, const TrainingFiles& files, c
   set("framework_params", framework_parameters(files.reserved));
   if (!files.resources["topology"].items().empty()) set("topology", files.resources["topology"]);
 
+  // The remaining settings are in SM_TRAINING_ENV alone.
   everything.set("channel_input_dirs", folders);
   everything.set("hyperparameters", files.hyperparameters);
   everything.set("additional_framework_parameters", framework_parameters(files.reserved));
-  everything.set("job_name", host.has("TRAINING_JOB_NAME") ? Json(host.env("TRAINING_JOB_NAME")) : Json());
+  everything.set("job_name", variable_or_null(host, "TRAINING_JOB_NAME"));
   everything.set("master_hostname", files.trainers.front());
   everything.set("is_master", files.trainers.front() == files.resources["current_host"].text());
   everything.set("distribution_hosts", Json::array(files.trainers));

@@ -5,10 +5,10 @@
 
 namespace muster::slurm {
 
-/// `gpu-[08-10],head` as gpu-08, gpu-09, gpu-10, head. Order and duplicates are kept. Errors name `source`.
+/// Expands `gpu-[08-10],head` to gpu-08, gpu-09, gpu-10, head. Order and duplicates are kept. Errors name `source`.
 Strings expand_hosts(std::string_view source, std::string_view list);
 
-/// `4(x2),1` as 4, 4, 1.
+/// Expands the tasks per node, such as `4(x2),1`, to 4, 4, 1.
 std::vector<int> expand_counts(std::string_view source, std::string_view list);
 
 }  // namespace muster::slurm

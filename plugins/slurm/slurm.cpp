@@ -1,4 +1,8 @@
-// A step of a Slurm job: each task that srun starts is a replica.
+// A step of a Slurm job: each task that srun starts is a replica. The last task of five, on three nodes, is given:
+//
+//   SLURM_JOB_ID=4711  SLURM_STEP_ID=0  SLURM_STEP_NODELIST=gpu-[01-03].invalid
+//   SLURM_STEP_NUM_TASKS=5  SLURM_STEP_TASKS_PER_NODE=2(x2),1
+//   SLURM_PROCID=4  SLURM_NODEID=2  SLURM_LOCALID=0
 #include <numeric>
 
 #include "muster/plugin.hpp"
@@ -7,20 +11,22 @@
 namespace muster {
 namespace {
 
-int needed(const kit::Host& host, const std::string& name, int low, int high) {
+int required_integer(const kit::Host& host, const std::string& name, int low, int high) {
   return integer_in(name, host.env(name), low, high);
 }
 
-// A batch script has SLURM_PROCID too, and salloc's shell is a step with a reserved id.
+// SLURM_PROCID does not show that srun started us, because a batch script has it too. A node list for the step does,
+// except in salloc's shell, which is a step with one of the reserved ids.
 bool is_step(const kit::Host& host) {
   constexpr std::int64_t first_reserved_id = 0xFFFFFFF0;
-  return host.has("SLURM_STEP_NODELIST") && parse_integer(host.env("SLURM_STEP_ID")).value_or(0) < first_reserved_id;
+  if (!host.has("SLURM_STEP_NODELIST")) return false;
+  const std::int64_t step = parse_integer(host.env("SLURM_STEP_ID")).value_or(0);
+  return step < first_reserved_id;
 }
 
 Topology outside_a_step(const kit::Host& host) {
-  const int nodes =
-      host.integer(host.has("SLURM_JOB_NUM_NODES") ? "SLURM_JOB_NUM_NODES" : "SLURM_NNODES", 1, max_replicas)
-          .value_or(1);
+  const char* variable = host.has("SLURM_JOB_NUM_NODES") ? "SLURM_JOB_NUM_NODES" : "SLURM_NNODES";
+  const int nodes = host.integer(variable, 1, max_replicas).value_or(1);
   if (nodes > 1)
     throw input_error("this Slurm job has ", nodes,
                       " nodes, but this process is on one; start it with srun, or pass --nodes 1 to run alone");
@@ -31,39 +37,64 @@ const char* task_count_variable(const kit::Host& host) {
   return host.has("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS";
 }
 
-// As the default distribution, in blocks, has it.
-int node_of(int task, const std::vector<int>& tasks) {
+// Where a task is under Slurm's default distribution, which fills one node after the other. With 2, 2 and 1 tasks on
+// the nodes, task 3 is on node 1.
+int node_in_block_distribution(int task, const std::vector<int>& tasks_per_node) {
   int node = 0;
-  while (task >= tasks[node]) task -= tasks[node++];
+  int tasks_so_far = tasks_per_node[0];
+  while (task >= tasks_so_far) {
+    ++node;
+    tasks_so_far += tasks_per_node[node];
+  }
   return node;
 }
 
-std::vector<int> tasks_by_node(const kit::Host& host, int nodes) {
+std::vector<int> read_tasks_per_node(const kit::Host& host, int nodes) {
   const std::string variable =
       host.has("SLURM_STEP_TASKS_PER_NODE") ? "SLURM_STEP_TASKS_PER_NODE" : "SLURM_TASKS_PER_NODE";
-  const std::string total = task_count_variable(host);
-  const int tasks = needed(host, total, nodes, max_replicas);
-  std::vector<int> counts =
-      host.has(variable) ? slurm::expand_counts(variable, host.env(variable)) : std::vector(nodes, tasks / nodes);
-  if (std::ssize(counts) != nodes || std::accumulate(counts.begin(), counts.end(), std::int64_t{0}) != tasks) {
-    throw input_error(variable, " is ", excerpt(host.env(variable)), "; expected the ", tasks, " tasks of ", total,
-                      " on the ", nodes, " nodes of SLURM_STEP_NODELIST");
+  const std::string total_variable = task_count_variable(host);
+  const int tasks = required_integer(host, total_variable, nodes, max_replicas);
+  std::vector<int> counts(nodes, tasks / nodes);
+  if (host.has(variable)) counts = slurm::expand_counts(variable, host.env(variable));
+  const std::int64_t listed_tasks = std::accumulate(counts.begin(), counts.end(), std::int64_t{0});
+  if (std::ssize(counts) != nodes || listed_tasks != tasks) {
+    throw input_error(variable, " is ", excerpt(host.env(variable)), "; expected the ", tasks, " tasks of ",
+                      total_variable, " on the ", nodes, " nodes of SLURM_STEP_NODELIST");
   }
   return counts;
+}
+
+NodePlace read_node_place(const kit::Host& host, int task, const std::vector<int>& tasks_per_node) {
+  NodePlace place;
+  place.count = static_cast<int>(tasks_per_node.size());
+  const auto stated = host.integer("SLURM_NODEID", 0, place.count - 1);
+  place.index = stated.value_or(node_in_block_distribution(task, tasks_per_node));
+  place.local_count = tasks_per_node.at(place.index);
+  place.local_index = required_integer(host, "SLURM_LOCALID", 0, place.local_count - 1);
+  return place;
+}
+
+std::string leader_host(const kit::Host& host, const Strings& nodes) {
+  if (nodes.size() == 1) return "127.0.0.1";
+  // A node's name in Slurm need not resolve, so the user's MASTER_ADDR wins.
+  if (host.has("MASTER_ADDR")) return host.env("MASTER_ADDR");
+  return nodes.front();
 }
 
 struct Slurm {
   static constexpr const char* name = "slurm";
   static constexpr const char* summary = "Slurm: srun, with one task on each node or several";
 
-  // Another launcher within the job is the innermost, and counts.
+  // Slurm's variables are inherited by whatever runs inside the job. They describe this process only if no other
+  // launcher has started it since, and if the user has not arranged the replicas by hand.
   static int score(const kit::Host& host) {
-    const bool nested =
+    const bool under_other_launcher =
         host.has("OMPI_COMM_WORLD_SIZE") || host.has("MPI_LOCALNRANKS") || host.has("TORCHELASTIC_RUN_ID");
     const bool several_tasks = is_step(host) && host.env(task_count_variable(host)) != "1";
-    const bool by_hand =
+    const bool arranged_by_hand =
         !several_tasks && (host.has("WORLD_SIZE") || host.has("TF_CONFIG") || host.has("CLUSTER_SPEC"));
-    return host.has("SLURM_JOB_ID") && !nested && !by_hand ? MUSTER_SCORE_MATCH - 1 : MUSTER_SCORE_DECLINE;
+    if (!host.has("SLURM_JOB_ID") || under_other_launcher || arranged_by_hand) return MUSTER_SCORE_DECLINE;
+    return MUSTER_SCORE_MATCH - 1;  // A cloud's own plugin wins over this one.
   }
 
   static Topology describe(const kit::Host& host) {
@@ -71,22 +102,21 @@ struct Slurm {
     if (host.integer("SLURM_HET_SIZE", 1, max_replicas).value_or(1) > 1)
       throw input_error("SLURM_HET_SIZE is ", host.env("SLURM_HET_SIZE"), ", but heterogeneous jobs are not supported");
     const Strings nodes = slurm::expand_hosts("SLURM_STEP_NODELIST", host.env("SLURM_STEP_NODELIST"));
-    const auto count = static_cast<int>(nodes.size());
-    const std::vector<int> tasks = tasks_by_node(host, count);
+    const std::vector<int> tasks = read_tasks_per_node(host, static_cast<int>(nodes.size()));
 
     Topology topology{.job_id = cat(host.env("SLURM_JOB_ID"), '.', host.env("SLURM_STEP_ID"))};
     topology.counts.trainer = std::accumulate(tasks.begin(), tasks.end(), 0);
-    topology.replica.index = needed(host, "SLURM_PROCID", 0, topology.counts.trainer - 1);
-    const int node = host.integer("SLURM_NODEID", 0, count - 1).value_or(node_of(topology.replica.index, tasks));
-    topology.node = {node, count, needed(host, "SLURM_LOCALID", 0, tasks.at(node) - 1), tasks.at(node)};
-    // There task 0 may be on any node, and the others are not told which.
-    if (host.env("SLURM_DISTRIBUTION").starts_with("arbitrary"))
-      topology.replica.index = std::accumulate(tasks.begin(), tasks.begin() + node, topology.node->local_index);
-    // A node's name in Slurm need not resolve, so the user's MASTER_ADDR wins.
-    const std::string leader = count == 1 ? "127.0.0.1" : nodes.front();
-    topology.leader =
-        parse_endpoint("the first node", count > 1 && host.has("MASTER_ADDR") ? host.env("MASTER_ADDR") : leader,
-                       kit::read_master_port(host, kit::port_for_job(topology.job_id)));
+    topology.replica.index = required_integer(host, "SLURM_PROCID", 0, topology.counts.trainer - 1);
+    const NodePlace place = read_node_place(host, topology.replica.index, tasks);
+    topology.node = place;
+    // Under the arbitrary distribution task 0 may be on any node, and the others are not told which. So the replicas
+    // are numbered node by node instead, which puts the leader on the first.
+    if (host.env("SLURM_DISTRIBUTION").starts_with("arbitrary")) {
+      const int tasks_on_earlier_nodes = std::accumulate(tasks.begin(), tasks.begin() + place.index, 0);
+      topology.replica.index = tasks_on_earlier_nodes + place.local_index;
+    }
+    const int port = kit::read_master_port(host, kit::port_for_job(topology.job_id));
+    topology.leader = parse_endpoint("the first node", leader_host(host, nodes), port);
     topology.habits.replicas_setting = "srun's --ntasks-per-node";
     return topology;
   }
@@ -95,7 +125,8 @@ struct Slurm {
     if (shape.ps + shape.evaluators > 0 || !shape.distribution.empty())
       throw usage_error("Slurm has no roles and no distributions");
     const std::string list = shape.isolated ? cat("node-[0-", shape.nodes - 1, ']') : join(shape.hosts, ",");
-    const std::string counts = cat(shape.replicas_per_node, shape.nodes > 1 ? cat("(x", shape.nodes, ')') : "");
+    std::string counts = cat(shape.replicas_per_node);
+    if (shape.nodes > 1) counts += cat("(x", shape.nodes, ')');
     std::vector<kit::EmulatedReplica> replicas;
     for (const Replica replica : shape.replicas()) {
       const int node = shape.machine_of(replica);
@@ -112,8 +143,8 @@ struct Slurm {
                        {"SLURM_PROCID", cat(replica.index)},
                        {"SLURM_NODEID", cat(node)},
                        {"SLURM_LOCALID", cat(replica.index % shape.replicas_per_node)}};
-      if (!shape.isolated)
-        env["MASTER_PORT"] = cat(shape.ports.front());  // Not Slurm's, but this one is known to be free.
+      // Slurm does not set this. On a shared network it steers the job to a port that is known to be free.
+      if (!shape.isolated) env["MASTER_PORT"] = cat(shape.ports.front());
       replicas.push_back(
           {.name = cat("task-", replica.index), .machine = node, .env = env, .host_name = cat("node-", node)});
     }

@@ -1,3 +1,12 @@
+// A CustomJob looks like this. A tuning job has the same under `trialJobSpec`, and a `studySpec` beside it.
+//
+//   workerPoolSpecs:
+//     - replicaCount: 1
+//       machineSpec: {machineType: g2-standard-24, acceleratorType: NVIDIA_L4, acceleratorCount: 2}
+//       containerSpec: {imageUri: registry.invalid/trainer:1, args: [--epochs, "3"]}
+//     - replicaCount: 3
+//       ...
+//   baseOutputDirectory: {outputUriPrefix: "gs://bucket/run"}
 #include "job_file.hpp"
 
 #include "job_parts.hpp"
@@ -13,17 +22,42 @@ constexpr std::string_view resource_keys =
     "name displayName labels encryptionSpec state createTime startTime endTime updateTime error satisfiesPzs "
     "satisfiesPzi ";
 
-// $(NAME) is an earlier variable. An unknown name stays, and $$( is $(.
-std::string expand(std::string_view text, const StringMap& earlier) {
+// A pool's position in the list decides its role.
+constexpr std::size_t primary_pool = 0;
+constexpr std::size_t worker_pool = 1;
+constexpr std::size_t ps_pool = 2;
+constexpr std::size_t evaluator_pool = 3;
+constexpr std::size_t most_pools = 4;
+
+// The entry of `earlier` that `text` begins by naming, as in $(NAME), or else its end.
+StringMap::const_iterator referenced_variable(std::string_view text, const StringMap& earlier) {
+  constexpr std::string_view opening = "$(";
+  if (!text.starts_with(opening)) return earlier.end();
+  const auto close = text.find(')');
+  if (close == std::string_view::npos) return earlier.end();
+  return earlier.find(text.substr(opening.size(), close - opening.size()));
+}
+
+// As in Kubernetes, a variable's value may refer to those listed before it. If A is 1 and B is not known,
+// "$(A) $(B) $$(A)" becomes "1 $(B) $(A)". Expansion stops at a size limit, because each variable can double the last.
+std::string expand_references(std::string_view text, const StringMap& earlier) {
+  constexpr std::string_view escaped_opening = "$$(";
   std::string out;
   while (!text.empty() && out.size() < longest_arguments) {
-    const auto close = text.starts_with("$(") ? text.find(')') : std::string_view::npos;
-    const auto known = close == std::string_view::npos ? earlier.end() : earlier.find(text.substr(2, close - 2));
-    const bool escaped = text.starts_with("$$(");
-    out += known != earlier.end() ? known->second : std::string(text.substr(escaped ? 1 : 0, escaped ? 2 : 1));
-    text.remove_prefix(known != earlier.end() ? close + 1 : 1 + (escaped ? 2 : 0));
+    const auto variable = referenced_variable(text, earlier);
+    if (variable != earlier.end()) {
+      out += variable->second;
+      text.remove_prefix(text.find(')') + 1);
+    } else if (text.starts_with(escaped_opening)) {
+      out += "$(";
+      text.remove_prefix(escaped_opening.size());
+    } else {
+      out += text.front();
+      text.remove_prefix(1);
+    }
   }
-  return out.append(text);
+  out += text;
+  return out;
 }
 
 StringMap read_variables(const Field& list) {
@@ -34,8 +68,9 @@ StringMap read_variables(const Field& list) {
   }
   StringMap env;
   for (const Field& entry : entries) {
-    const std::string name = entry.allow("name value")["name"].required("write {name: NAME, value: VALUE}").text();
-    const std::string value = expand(entry["value"].text(), env);
+    entry.allow("name value");
+    const std::string name = entry["name"].required("write {name: NAME, value: VALUE}").text();
+    const std::string value = expand_references(entry["value"].text(), env);
     if (!name.empty()) env[name] = value;
   }
   return env;
@@ -44,86 +79,105 @@ StringMap read_variables(const Field& list) {
 kit::Group read_program(const Field& pool, const kit::Rehearsal& rehearsal, kit::JobFile& job) {
   const Field container = pool["containerSpec"].allow("imageUri command args env");
   const Field package = pool["pythonPackageSpec"].allow("executorImageUri packageUris pythonModule args env");
-  if (static_cast<bool>(container) == static_cast<bool>(package))
-    pool.error(container ? "has both containerSpec and pythonPackageSpec" : "has no containerSpec",
-               "give exactly one of containerSpec and pythonPackageSpec");
+  constexpr const char* choose_one = "give exactly one of containerSpec and pythonPackageSpec";
+  if (container && package) pool.error("has both containerSpec and pythonPackageSpec", choose_one);
+  if (!container && !package) pool.error("has no containerSpec", choose_one);
+  // The image is not used, but reading it reports one that is not a single value.
   if (container) container["imageUri"].required("name the image").text();
   if (package) package["pythonModule"].required("name the module to run");
 
   const Field& spec = container ? container : package;
-  kit::Group group{
-      .command = google::choose_program(container["command"].texts(), package["pythonModule"].text(), rehearsal, job),
-      .place = container["command"].place(),
-      .env = read_variables(spec["env"])};
-  Strings args = spec["args"].texts();
+  const Strings container_command = container["command"].texts();
+  const std::string python_module = package["pythonModule"].text();
+  kit::Group group;
+  group.command = google::choose_program(container_command, python_module, rehearsal, job);
+  group.place = container["command"].place();
+  group.env = read_variables(spec["env"]);
+  const Strings args = spec["args"].texts();
   if (join(args, "").size() > longest_arguments)
     spec["args"].error("is too long", cat("keep it within ", longest_arguments, " characters"));
-  std::ranges::move(google::trial_arguments(rehearsal, !container), std::back_inserter(args));
-  if (!group.command.empty()) std::ranges::move(args, std::back_inserter(group.command));
+  const bool runs_module = !container;
+  google::append_arguments(group.command, args, rehearsal, runs_module);
   return group;
 }
 
 void read_pool(const Field& pool, std::size_t index, const kit::Rehearsal& rehearsal, kit::JobFile& job) {
-  if (index > 0 && pool.json().items().empty()) return;  // {} skips a pool.
+  // A job that needs a later pool writes {} for those that it skips.
+  if (index != primary_pool && pool.json().items().empty()) return;
   pool.allow("machineSpec replicaCount diskSpec nfsMounts lustreMounts containerSpec pythonPackageSpec");
-  pool["diskSpec"].allow("bootDiskType bootDiskSizeGb")["bootDiskSizeGb"].integer(1, 1);
+  pool["diskSpec"].allow("bootDiskType bootDiskSizeGb");
+  pool["diskSpec"]["bootDiskSizeGb"].integer(1, 1);  // The size is only checked.
   const Field machine = pool["machineSpec"].allow(
       "machineType acceleratorType acceleratorCount gpuPartitionSize tpuTopology minGpuDriverVersion "
-      "multihostGpuNodeCount "
-      "reservationAffinity");
+      "multihostGpuNodeCount reservationAffinity");
   kit::Group group = read_program(pool, rehearsal, job);
-  group.gpus = google::count_gpus(machine["machineType"].required("name one, such as n1-standard-4"),
-                                  machine["acceleratorType"], machine["acceleratorCount"]);
-  group.replicas = pool["replicaCount"].integer(1, 0, max_replicas - 1);
-  if (index == 0 && std::exchange(group.replicas, 1) != 1) {
-    pool["replicaCount"].error(
-        cat("is ", pool["replicaCount"].text(), ", but the primary pool has exactly one replica"),
-        "write 1, and put the other replicas in a second pool");
+  machine["machineType"].required("name one, such as n1-standard-4");
+  group.gpus = google::count_gpus(machine["machineType"], machine["acceleratorType"], machine["acceleratorCount"]);
+
+  const Field count = pool["replicaCount"];
+  group.replicas = count.integer(1, 0, max_replicas - 1);
+  if (index == primary_pool && group.replicas != 1) {
+    count.error(cat("is ", count.text(), ", but the primary pool has exactly one replica"),
+                "write 1, and put the other replicas in a second pool");
+    group.replicas = 1;
   }
-  if (index == 2 && contains(pool["containerSpec"]["imageUri"].json().text(), "reductionserver")) {
+  if (index == ps_pool && contains(pool["containerSpec"]["imageUri"].json().text(), "reductionserver")) {
     job.notes.emplace_back("the reduction servers are left out");
     return;
   }
-  if (index == 1) job.nodes += group.replicas;
-  if (index >= 2) (index == 2 ? job.ps : job.evaluators) = group.replicas;
+  if (index == worker_pool) job.nodes += group.replicas;
+  if (index == ps_pool) job.ps = group.replicas;
+  if (index == evaluator_pool) job.evaluators = group.replicas;
   job.groups.push_back(group);
 }
 
-void set_folders(const Field& base, const kit::Rehearsal& rehearsal, kit::JobFile& job) {
-  const std::string prefix = Habits{}.locate(base.allow("outputUriPrefix")["outputUriPrefix"].text());
+// The service derives the AIP_*_DIR variables from baseOutputDirectory, with a folder for each trial.
+void read_output_directory(const Field& base, const kit::Rehearsal& rehearsal, kit::JobFile& job) {
+  base.allow("outputUriPrefix");
+  const std::string prefix = google::without_trailing_slash(base["outputUriPrefix"].text());
   if (base && !prefix.starts_with("gs://"))
     base["outputUriPrefix"].error("is no Cloud Storage folder", "write gs://BUCKET/PATH");
-  const std::string folder = cat(prefix, '/', rehearsal.trial, rehearsal.trial.empty() ? "" : "/");
-  if (!prefix.empty()) job.folders.push_back(google::in_local_storage(folder, rehearsal));
+  if (prefix.empty()) return;
+  std::string folder = prefix + '/';
+  if (!rehearsal.trial.empty()) folder += rehearsal.trial + '/';
+  job.folders.push_back(google::in_local_storage(folder, rehearsal));
   for (kit::Group& group : job.groups) {
-    if (!prefix.empty()) {
-      group.env.insert({{"AIP_MODEL_DIR", folder + "model/"},
-                        {"AIP_CHECKPOINT_DIR", folder + "checkpoints/"},
-                        {"AIP_TENSORBOARD_LOG_DIR", folder + "logs/"}});
-    }
-    if (rehearsal.isolated) continue;  // /gcs is there.
+    group.env.insert({{"AIP_MODEL_DIR", folder + "model/"},
+                      {"AIP_CHECKPOINT_DIR", folder + "checkpoints/"},
+                      {"AIP_TENSORBOARD_LOG_DIR", folder + "logs/"}});
+  }
+}
+
+void redirect_to_local_storage(const kit::Rehearsal& rehearsal, kit::JobFile& job) {
+  for (kit::Group& group : job.groups) {
     for (std::string& word : group.command) word = google::in_local_storage(word, rehearsal);
     for (auto& [name, value] : group.env) value = google::in_local_storage(value, rehearsal);
   }
 }
 
+// A single pool may be written without the list around it.
+std::vector<Field> list_pools(const Field& list) {
+  if (list.json().is_object()) return {list};
+  return list.items();
+}
+
 kit::JobFile read_spec(const Field& spec, const kit::Rehearsal& rehearsal) {
-  constexpr std::size_t most_pools = 4;
   spec.allow(
       "workerPoolSpecs scheduling baseOutputDirectory serviceAccount network reservedIpRanges pscInterfaceConfig "
-      "tensorboard "
-      "persistentResourceId protectedArtifactLocationId enableWebAccess enableDashboardAccess experiment experimentRun "
-      "models");
+      "tensorboard persistentResourceId protectedArtifactLocationId enableWebAccess enableDashboardAccess experiment "
+      "experimentRun models");
   spec["scheduling"].allow("timeout restartJobOnWorkerRestart strategy disableRetries maxWaitDuration");
   const Field list = spec["workerPoolSpecs"];
-  const std::vector<Field> pools = list.json().is_object() ? std::vector{list} : list.items();
+  const std::vector<Field> pools = list_pools(list);
   if (pools.empty() || pools.size() > most_pools)
     list.error(cat("has ", pools.size(), " pools"),
                "list one to four: primary, workers, parameter servers, evaluators");
   kit::JobFile job;
   for (std::size_t index = 0; index < std::min(pools.size(), most_pools); ++index)
     read_pool(pools[index], index, rehearsal, job);
-  set_folders(spec["baseOutputDirectory"], rehearsal, job);
+  read_output_directory(spec["baseOutputDirectory"], rehearsal, job);
+  // Isolated nodes have the storage folder mounted at /gcs, so their paths work as they are written.
+  if (!rehearsal.isolated) redirect_to_local_storage(rehearsal, job);
   return job;
 }
 
@@ -135,14 +189,18 @@ kit::Parameter read_parameter(const Field& spec, kit::JobFile& job) {
   if (spec["conditionalParameterSpecs"])
     job.notes.push_back(cat("the parameters that depend on ", name, " are left out"));
   for (const char* kind : {"categoricalValueSpec", "discreteValueSpec"}) {
-    if (spec[kind]) return google::read_choice(name, spec[kind].allow("values defaultValue")["values"]);
+    if (!spec[kind]) continue;
+    spec[kind].allow("values defaultValue");
+    return google::read_choice(name, spec[kind]["values"]);
   }
-  const Field range = spec["integerValueSpec"] ? spec["integerValueSpec"] : spec["doubleValueSpec"];
-  if (range)
-    return google::read_range(name, range.allow("minValue maxValue defaultValue"), spec["scaleType"],
-                              static_cast<bool>(spec["integerValueSpec"]));
+  const bool is_integer = static_cast<bool>(spec["integerValueSpec"]);
+  const Field range = is_integer ? spec["integerValueSpec"] : spec["doubleValueSpec"];
+  if (range) {
+    range.allow("minValue maxValue defaultValue");
+    return google::read_range(name, range, spec["scaleType"], is_integer);
+  }
   spec.error("has no values", "give a doubleValueSpec, integerValueSpec, categoricalValueSpec or discreteValueSpec");
-  return {name};
+  return {.name = name};
 }
 
 void read_study(const Field& file, kit::JobFile& job) {
@@ -151,30 +209,43 @@ void read_study(const Field& file, kit::JobFile& job) {
       "metrics parameters algorithm observationNoise measurementSelectionType decayCurveStoppingSpec "
       "medianAutomatedStoppingSpec convexAutomatedStoppingSpec convexStopConfig studyStoppingConfig "
       "transferLearningConfig");
-  kit::Tuning& tuning = job.tuning.emplace();
+  kit::Tuning tuning;
   tuning.max_trials = file["maxTrialCount"].integer(1, 1);
-  for (const Field& metric : study["metrics"].required("list one, with metricId and goal").items()) {
-    const std::string name = metric.allow("metricId goal safetyConfig")["metricId"].required("name the metric").text();
-    const bool maximize = metric["goal"].one_of("MAXIMIZE MINIMIZE GOAL_TYPE_UNSPECIFIED") != "MINIMIZE";
-    if (tuning.metric.empty()) std::tie(tuning.metric, tuning.maximize) = std::pair(name, maximize);
+  study["metrics"].required("list one, with metricId and goal");
+  for (const Field& metric : study["metrics"].items()) {
+    metric.allow("metricId goal safetyConfig");
+    const std::string name = metric["metricId"].required("name the metric").text();
+    const bool maximize = google::is_maximized(metric["goal"]);
+    // Every metric is checked, but the trials are ranked by the first.
+    if (tuning.metric.empty()) {
+      tuning.metric = name;
+      tuning.maximize = maximize;
+    }
   }
-  for (const Field& parameter : study["parameters"].required("list what to tune").items())
-    tuning.parameters.push_back(read_parameter(parameter, job));
+  study["parameters"].required("list what to tune");
+  for (const Field& spec : study["parameters"].items()) {
+    const kit::Parameter parameter = read_parameter(spec, job);
+    tuning.parameters.push_back(parameter);
+  }
   google::read_algorithm(study["algorithm"], tuning);
+  job.tuning = tuning;
 }
 
 }  // namespace
 
 bool recognises(const Field& file) {
-  return std::ranges::any_of(
-      Strings{"workerPoolSpecs", "jobSpec", "trialJobSpec", "studySpec", "trainingTaskInputs", "baseOutputDirectory"},
-      [&](const std::string& key) { return static_cast<bool>(file[key]); });
+  return file["workerPoolSpecs"] || file["jobSpec"] || file["trialJobSpec"] || file["studySpec"] ||
+         file["trainingTaskInputs"] || file["baseOutputDirectory"];
 }
 
 kit::JobFile read_job(const Field& file, const kit::Rehearsal& rehearsal) {
   if (file["trainingTaskInputs"]) return read_job(file["trainingTaskInputs"], rehearsal);
-  if (file["jobSpec"]) return read_spec(file.allow(cat(resource_keys, "jobSpec webAccessUris"))["jobSpec"], rehearsal);
-  if (!file["trialJobSpec"] && !file["studySpec"]) return read_spec(file, rehearsal);
+  if (file["jobSpec"]) {
+    file.allow(cat(resource_keys, "jobSpec webAccessUris"));
+    return read_spec(file["jobSpec"], rehearsal);
+  }
+  const bool is_tuning_job = file["trialJobSpec"] || file["studySpec"];
+  if (!is_tuning_job) return read_spec(file, rehearsal);
   file.allow(cat(resource_keys, "trialJobSpec studySpec maxTrialCount parallelTrialCount maxFailedTrialCount trials"));
   kit::JobFile job = read_spec(file["trialJobSpec"], rehearsal);
   read_study(file, job);

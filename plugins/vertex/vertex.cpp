@@ -1,4 +1,9 @@
-// Vertex AI custom training.
+// Vertex AI custom training. The second replica of two is given:
+//
+//   CLUSTER_SPEC={"cluster": {"workerpool0": ["pool0-0.invalid:2222"], "workerpool1": ["pool1-0.invalid:2222"]},
+//                 "task": {"type": "workerpool1", "index": 0}, "job": "{\"job_args\":[]}"}
+//   CLOUD_ML_JOB_ID=4711
+//   AIP_MODEL_DIR=gs://bucket/run/model/
 #include "google.hpp"
 #include "job_file.hpp"
 
@@ -9,8 +14,11 @@ namespace {
 constexpr const char* emulated_job = R"({"python_module":"","package_uris":[],"job_args":[]})";
 
 Json cluster_spec(const kit::JobShape& shape, Replica replica) {
-  const bool alone = shape.replicas().size() == 1;  // Then the only pool is called `chief`.
-  Json spec = kit::write_cluster(shape, replica, alone ? kit::TaskNames{} : google::pool_names);
+  // In a job of one replica, the service calls the only pool `chief` and not workerpool0.
+  const bool alone = shape.replicas().size() == 1;
+  const kit::TaskNames names = alone ? kit::TaskNames{} : google::pool_names;
+  Json spec = kit::write_cluster(shape, replica, names);
+  // Unlike TF_CONFIG, CLUSTER_SPEC lists the evaluators.
   if (shape.evaluators > 0) {
     Json pools = spec["cluster"];
     pools.set(google::pool_names.evaluator, Json::array(shape.addresses_of(Role::evaluator)));
@@ -30,12 +38,15 @@ struct Vertex {
   }
 
   static Topology describe(const kit::Host& host) {
-    Topology topology = google::describe(host, host.has("CLUSTER_SPEC") ? "CLUSTER_SPEC" : "TF_CONFIG");
+    const char* cluster_variable = host.has("CLUSTER_SPEC") ? "CLUSTER_SPEC" : "TF_CONFIG";
+    Topology topology = google::describe(host, cluster_variable);
     topology.habits.mounts = {{"gs://", "/gcs/"}};
-    topology.dirs = {host.env("AIP_MODEL_DIR"), host.env("AIP_CHECKPOINT_DIR"), host.env("AIP_TENSORBOARD_LOG_DIR")};
-    for (const char* split : {"training", "validation", "test"}) {
-      const std::string variable = cat("AIP_", upper(split), "_DATA_URI");
-      if (host.has(variable)) topology.inputs[split] = host.env(variable);
+    topology.dirs.model = host.env("AIP_MODEL_DIR");
+    topology.dirs.checkpoint = host.env("AIP_CHECKPOINT_DIR");
+    topology.dirs.logs = host.env("AIP_TENSORBOARD_LOG_DIR");
+    for (const char* input : {"training", "validation", "test"}) {
+      const std::string variable = cat("AIP_", upper(input), "_DATA_URI");
+      if (host.has(variable)) topology.inputs[input] = host.env(variable);
     }
     return topology;
   }
@@ -60,8 +71,11 @@ struct Vertex {
                     {"AIP_TENSORBOARD_LOG_DIR", shape.storage + "/logs/"}});
       }
       const Json task = kit::write_task(replica, google::pool_names);
-      replicas.push_back({cat(task["type"].text(), '-', task["index"].text()), shape.machine_of(replica), env});
-      google::complete(replicas.back(), shape);
+      kit::EmulatedReplica emulated{.name = cat(task["type"].text(), '-', task["index"].text()),
+                                    .machine = shape.machine_of(replica),
+                                    .env = env};
+      google::add_common_settings(emulated, shape);
+      replicas.push_back(emulated);
     }
     return replicas;
   }
