@@ -17,6 +17,7 @@ using Descriptor = asio::posix::stream_descriptor;
 template <class Source>
 void wait(const std::shared_ptr<Source>& source, const std::shared_ptr<Callback>& callback) {
   source->async_wait([weak = std::weak_ptr(source), callback](const boost::system::error_code& error) {
+    // The source is held only within this block, so that a callback which drops its subscription destroys it at once.
     {
       const auto alive = weak.lock();
       if (error || !alive) return;

@@ -15,14 +15,16 @@ namespace muster {
 namespace {
 
 std::string numeric_host(const sockaddr* address) {
+  if (address == nullptr) return "";
   std::array<char, NI_MAXHOST> text{};
-  if (address == nullptr ||
-      ::getnameinfo(address, sizeof(sockaddr_storage), text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) != 0) {
-    return "";
-  }
+  const int error =
+      ::getnameinfo(address, sizeof(sockaddr_storage), text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
+  if (error != 0) return "";
+  // A socket that serves both families shows the IPv4 address 10.0.0.1 as ::ffff:10.0.0.1.
   constexpr std::string_view mapped_v4 = "::ffff:";
-  const std::string host = text.data();
-  return host.starts_with(mapped_v4) && contains(host, ".") ? host.substr(mapped_v4.size()) : host;
+  std::string host = text.data();
+  if (host.starts_with(mapped_v4) && contains(host, ".")) host.erase(0, mapped_v4.size());
+  return host;
 }
 
 Fd unix_socket(const std::string& path, int (*attach)(int, const sockaddr*, socklen_t)) {
@@ -42,7 +44,8 @@ std::string local_address(const Fd& socket) {
   sockaddr_storage address{};
   socklen_t size = sizeof address;
   auto* generic = reinterpret_cast<sockaddr*>(&address);
-  return ::getsockname(socket.get(), generic, &size) == 0 ? numeric_host(generic) : "";
+  if (::getsockname(socket.get(), generic, &size) != 0) return "";
+  return numeric_host(generic);
 }
 
 std::string interface_with(const std::string& address) {
@@ -63,7 +66,8 @@ std::string host_name() {
 }
 
 PortReservation::PortReservation(int count) {
-  // Bound to the wildcard, as frameworks will bind them, but never listening.
+  // Binding to port 0 makes the kernel choose a free one. The sockets are bound to the wildcard address, as the
+  // frameworks will bind theirs, but they never listen.
   while (std::ssize(ports_) < count) {
     sockaddr_in address{};
     address.sin_family = AF_INET;

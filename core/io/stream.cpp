@@ -14,29 +14,41 @@ struct Stream::State : std::enable_shared_from_this<State> {
       : loop(event_loop), socket(std::move(connected)), consumer(std::move(on_data)), closed(std::move(on_closed)) {}
 
   void receive() {
-    const auto keep_alive = shared_from_this();
+    const auto keep_alive = shared_from_this();  // A callback may destroy the Stream while we are still in here.
     std::array<char, 65536> chunk;
     const ssize_t count = ::recv(socket.get(), chunk.data(), chunk.size(), MSG_DONTWAIT);
-    if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
-    if (count <= 0) return fail(count == 0 ? "the connection closed" : errno_text());
-    received.append(chunk.data(), static_cast<std::size_t>(count));
+    if (count > 0) {
+      received.append(chunk.data(), static_cast<std::size_t>(count));
+      consume_messages();
+    } else if (count == 0) {
+      fail("the connection closed");
+    } else if (errno != EAGAIN && errno != EINTR) {
+      fail(errno_text());
+    }
+  }
 
+  void consume_messages() {
     std::string_view rest = received;
     try {
-      for (std::size_t before = 0; socket && !rest.empty() && rest.size() != before;) {
-        before = rest.size();
+      while (socket && !rest.empty()) {
+        const std::size_t size_before = rest.size();
         consumer(rest);
+        if (rest.size() == size_before) break;  // The next message has not arrived in full.
       }
     } catch (const Error& error) {
-      return fail(error.what());
+      fail(error.what());
+      return;
     }
     received.erase(0, received.size() - rest.size());
   }
 
   void flush() {
     const ssize_t count = ::send(socket.get(), unsent.data(), unsent.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
-    const bool broken = count < 0 && errno != EAGAIN && errno != EINTR;  // The reading side will report it.
-    unsent.erase(0, broken ? unsent.size() : static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+    if (count >= 0) {
+      unsent.erase(0, static_cast<std::size_t>(count));
+    } else if (errno != EAGAIN && errno != EINTR) {
+      unsent.clear();  // The connection is broken, and the next read will report that.
+    }
     if (unsent.empty()) {
       writable.reset();
     } else if (!writable) {

@@ -13,7 +13,7 @@ namespace asio = boost::asio;
 using asio::ip::tcp;
 using ErrorCode = boost::system::error_code;
 
-// Workers must not inherit it, and small messages must not wait.
+// Takes ownership of a socket. Workers must not inherit it, and small messages must not wait for Nagle's algorithm.
 Fd adopt(int fd) {
   const int on = 1;
   ::fcntl(fd, F_SETFD, FD_CLOEXEC);
@@ -21,16 +21,25 @@ Fd adopt(int fd) {
   return Fd(fd);
 }
 
+// Sets `error` if `host` is a name that needs resolving. `localhost` needs none, so it works without /etc/hosts.
+asio::ip::address parse_address(const std::string& host, ErrorCode& error) {
+  return asio::ip::make_address(host == "localhost" ? "127.0.0.1" : host, error);
+}
+
 ErrorCode open_listener(tcp::acceptor& acceptor, const tcp::endpoint& local) {
   ErrorCode error;
   acceptor.close(error);
-  if (acceptor.open(local.protocol(), error)) return error;
+  acceptor.open(local.protocol(), error);
+  if (error) return error;
   if (local.address().is_v6()) acceptor.set_option(asio::ip::v6_only(false), error);
   acceptor.set_option(tcp::acceptor::reuse_address(true), error);
-  if (!acceptor.bind(local, error)) acceptor.listen(tcp::acceptor::max_listen_connections, error);
+  acceptor.bind(local, error);
+  if (error) return error;
+  acceptor.listen(tcp::acceptor::max_listen_connections, error);
   return error;
 }
 
+// One attempt to connect: it resolves the name, and then tries each of its addresses in turn until the deadline.
 class Dial : public std::enable_shared_from_this<Dial> {
  public:
   Dial(EventLoop& loop, Dialled dialled)
@@ -38,22 +47,36 @@ class Dial : public std::enable_shared_from_this<Dial> {
 
   void start(EventLoop& loop, const Endpoint& target, Duration timeout) {
     deadline_ = loop.after(timeout, [this, timeout] { finish({}, "no answer within " + duration_text(timeout)); });
-    ErrorCode is_name;
-    const auto address = asio::ip::make_address(target.host == "localhost" ? "127.0.0.1" : target.host, is_name);
-    if (!is_name) return connect({tcp::endpoint(address, static_cast<std::uint16_t>(target.port))});
-    resolver_.async_resolve(
-        target.host, cat(target.port), tcp::resolver::numeric_service,
-        [weak = weak_from_this()](const ErrorCode& error, const tcp::resolver::results_type& found) {
-          const auto self = weak.lock();
-          if (self && error) self->finish({}, "the name does not resolve: " + error.message());
-          if (self && !error) self->connect({found.begin(), found.end()});
-        });
+    ErrorCode not_an_address;
+    const auto address = parse_address(target.host, not_an_address);
+    if (not_an_address) {
+      resolve(target);
+    } else {
+      connect({tcp::endpoint(address, static_cast<std::uint16_t>(target.port))});
+    }
   }
 
  private:
-  // Not asio::async_connect: between candidates that touches the socket, which cancelling has destroyed.
+  void resolve(const Endpoint& target) {
+    auto resolved = [weak = weak_from_this()](const ErrorCode& error, const tcp::resolver::results_type& found) {
+      const auto self = weak.lock();
+      if (!self) return;
+      if (error) {
+        self->finish({}, "the name does not resolve: " + error.message());
+      } else {
+        self->connect({found.begin(), found.end()});
+      }
+    };
+    resolver_.async_resolve(target.host, cat(target.port), tcp::resolver::numeric_service, std::move(resolved));
+  }
+
+  // asio::async_connect would do this loop for us, but it touches the socket between two candidates, and by then a
+  // caller who cancelled the attempt has destroyed the socket.
   void connect_to_next(const ErrorCode& last_error) {
-    if (candidates_.empty()) return finish({}, last_error.message());
+    if (candidates_.empty()) {
+      finish({}, last_error.message());
+      return;
+    }
     ErrorCode ignored;
     socket_.close(ignored);
     socket_.async_connect(candidates_.front(), [weak = weak_from_this()](const ErrorCode& error) {
@@ -69,15 +92,23 @@ class Dial : public std::enable_shared_from_this<Dial> {
 
   void connected(ErrorCode error) {
     // Dialling a closed local port can pick that same port as the source, and so connect to itself.
-    if (!error && socket_.local_endpoint(error) == socket_.remote_endpoint(error))
-      error = asio::error::connection_refused;
-    if (error) return connect_to_next(error);
-    finish(adopt(socket_.release()), "");
+    if (!error) {
+      const tcp::endpoint local = socket_.local_endpoint(error);
+      const tcp::endpoint remote = socket_.remote_endpoint(error);
+      if (local == remote) error = asio::error::connection_refused;
+    }
+    if (error) {
+      connect_to_next(error);
+    } else {
+      finish(adopt(socket_.release()), "");
+    }
   }
 
   void finish(Fd socket, const std::string& reason) {
     deadline_.reset();
-    if (const Dialled dialled = std::exchange(dialled_, nullptr)) dialled(std::move(socket), reason);
+    // The callback is taken out first, so that it runs only once and may destroy this attempt.
+    const Dialled dialled = std::exchange(dialled_, nullptr);
+    if (dialled) dialled(std::move(socket), reason);
   }
 
   tcp::resolver resolver_;
@@ -94,9 +125,10 @@ Fd listen_tcp(EventLoop& loop, const Endpoint& advertised) {
   tcp::acceptor acceptor(loop.context());
   ErrorCode error;
   if (is_loopback(advertised.host)) {
-    const auto address = asio::ip::make_address(advertised.host == "localhost" ? "127.0.0.1" : advertised.host, error);
+    const auto address = parse_address(advertised.host, error);
     if (!error) error = open_listener(acceptor, {address, port});
   } else {
+    // An IPv6 socket serves both families. IPv4 alone is for machines that have IPv6 turned off.
     error = open_listener(acceptor, {tcp::v6(), port});
     if (error && error != asio::error::address_in_use) error = open_listener(acceptor, {tcp::v4(), port});
   }
@@ -110,7 +142,8 @@ Fd listen_tcp(EventLoop& loop, const Endpoint& advertised) {
 
 Subscription accept_all(EventLoop& loop, const Fd& listener, std::function<void(Fd)> accepted) {
   return loop.on_readable(listener.get(), [fd = listener.get(), accepted = std::move(accepted)] {
-    if (const int socket = ::accept4(fd, nullptr, nullptr, SOCK_CLOEXEC); socket >= 0) accepted(adopt(socket));
+    const int socket = ::accept4(fd, nullptr, nullptr, SOCK_CLOEXEC);
+    if (socket >= 0) accepted(adopt(socket));
   });
 }
 

@@ -17,8 +17,11 @@ class Pmi1Server {
   static std::string process_mapping(const std::vector<int>& node_sizes);
 
  private:
+  void serve_request(int rank, std::string_view& received);
+  /// The reply without its leading `cmd=`, or "" if there is none to send now.
   [[nodiscard]] std::string answer(int rank, const StringMap& request);
   void enter_barrier();
+  void leave_barrier(const Strings& entries_by_replica);
 
   const MpiHostContext& context_;
   std::map<int, std::unique_ptr<Stream>> workers_;

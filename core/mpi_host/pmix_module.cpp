@@ -20,6 +20,7 @@ std::string open_world;
 std::string last_error;
 bool server_started = false;
 
+// What is needed to answer a fence later, once the other nodes' data has arrived.
 struct Ticket {
   pmix_modex_cbfunc_t callback;
   void* argument;
@@ -30,6 +31,7 @@ void check(pmix_status_t status, const char* call) {
     throw failure(call, " failed: ", PMIx_Error_string(status));
 }
 
+// Calls `tell` with the open world's events and the process's rank. A process of an earlier world is turned away.
 pmix_status_t notify(const pmix_proc_t& process, const auto& tell) {
   const std::scoped_lock lock(mutex);
   if (!events || open_world != process.nspace) return PMIX_ERR_UNREACH;
@@ -41,12 +43,15 @@ pmix_status_t on_fence(const pmix_proc_t* processes, std::size_t count, const pm
                        std::size_t /*infos*/, char* data, std::size_t size, pmix_modex_cbfunc_t callback,
                        void* argument) {
   std::vector<int> ranks;
-  for (std::size_t at = 0; at < count && processes[0].rank != PMIX_RANK_WILDCARD; ++at) {
-    ranks.push_back(static_cast<int>(processes[at].rank));
+  const bool among_all = count > 0 && processes[0].rank == PMIX_RANK_WILDCARD;
+  if (!among_all) {
+    for (std::size_t at = 0; at < count; ++at) ranks.push_back(static_cast<int>(processes[at].rank));
   }
   const pmix_status_t status = notify(processes[0], [&](const Events& to, int /*rank*/) {
-    to.fence(to.context, ranks.data(), ranks.size(), data, size, new Ticket{callback, argument});
+    auto* ticket = new Ticket{callback, argument};  // finish_fence deletes it.
+    to.fence(to.context, ranks.data(), ranks.size(), data, size, ticket);
   });
+  // To libpmix, PMIX_OPERATION_SUCCEEDED means that the work is done, and PMIX_SUCCESS that a callback will follow.
   return status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status;
 }
 
@@ -75,7 +80,8 @@ class InfoList {
   }
 
   void add(const char* key, const void* value, pmix_data_type_t type) {
-    check(PMIx_Info_load(&infos_.emplace_back(), key, value, type), key);
+    pmix_info_t& info = infos_.emplace_back();
+    check(PMIx_Info_load(&info, key, value, type), key);
   }
   void add(const char* key, const std::string& text) { add(key, text.c_str(), PMIX_STRING); }
   void add(const char* key, int number) { add(key, &number, PMIX_UINT32); }
@@ -109,7 +115,8 @@ void start_server(const World& world) {
   server_started = true;
 }
 
-// Returns the ranks on this node.
+// Tells libpmix which ranks run where, and returns those on this node. For nodes of 2 and 1 ranks, the node map is made
+// from "node0,node1" and the process map from "0,1;2".
 std::vector<int> register_world(const World& world, const char* name) {
   Strings nodes;
   Strings ranks_by_node;
@@ -152,7 +159,8 @@ const char* open(const World* world) {
     start_server(*world);
     pmix_proc_t process{};
     std::string_view(world->name).copy(process.nspace, PMIX_MAX_NSLEN);
-    for (const int rank : register_world(*world, process.nspace)) {
+    const std::vector<int> local_ranks = register_world(*world, process.nspace);
+    for (const int rank : local_ranks) {
       process.rank = static_cast<pmix_rank_t>(rank);
       register_rank(*world, process);
     }
@@ -161,17 +169,21 @@ const char* open(const World* world) {
     open_world = process.nspace;
     return nullptr;
   } catch (const std::exception& error) {
-    return (last_error = error.what()).c_str();
+    last_error = error.what();
+    return last_error.c_str();
   }
 }
 
 void finish_fence(void* ticket, const char* data, std::size_t size) {
   const std::unique_ptr<Ticket> owned(static_cast<Ticket*>(ticket));
-  if (data == nullptr) return owned->callback(PMIX_ERR_UNREACH, nullptr, 0, owned->argument, nullptr, nullptr);
+  if (data == nullptr) {
+    owned->callback(PMIX_ERR_UNREACH, nullptr, 0, owned->argument, nullptr, nullptr);
+    return;
+  }
+  // libpmix reads the data later, on its own thread, and calls `release` when it has finished.
   auto* copy = new std::string(data, size);
-  owned->callback(
-      PMIX_SUCCESS, copy->data(), size, owned->argument, [](void* done) { delete static_cast<std::string*>(done); },
-      copy);
+  const auto release = [](void* done) { delete static_cast<std::string*>(done); };
+  owned->callback(PMIX_SUCCESS, copy->data(), size, owned->argument, release, copy);
 }
 
 // The server and the namespace stay: they are small, and the next round registers another beside it.

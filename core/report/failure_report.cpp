@@ -10,31 +10,47 @@ namespace {
 
 constexpr int report_schema = 1;
 
+Json text_or_null(const std::string& text) {
+  if (text.empty()) return {};
+  return text;
+}
+
+// An Outcome marks a number that does not apply with a value below `lowest`.
+Json number_or_null(int value, int lowest) {
+  if (value < lowest) return {};
+  return value;
+}
+
+const char* kind_name(Outcome::Kind kind) {
+  constexpr std::array names = {"success", "worker", "signal", "lost", "missing", "hang", "setup"};
+  // The outcome may have come over the network, so its kind is not trusted to be in range.
+  const std::size_t index = std::min(static_cast<std::size_t>(kind), names.size() - 1);
+  return names.at(index);
+}
+
 Json to_json(const Outcome& outcome, const Redactor& redact) {
-  constexpr std::array kinds = {"success", "worker", "signal", "lost", "missing", "hang", "setup"};
-  const auto text = [](const std::string& value) { return value.empty() ? Json() : Json(value); };
-  const auto number = [](int value, int lowest) { return value < lowest ? Json() : Json(value); };
   Json lines = Json::array();
   for (const std::string& line : outcome.last_lines) lines.push(redact(line));
   return Json::object({{"schema", report_schema},
-                       {"kind", kinds.at(std::min(static_cast<std::size_t>(outcome.kind), kinds.size() - 1))},
+                       {"kind", kind_name(outcome.kind)},
                        {"status", outcome.status},
-                       {"signal", number(outcome.signal, 1)},
+                       {"signal", number_or_null(outcome.signal, 1)},
                        {"summary", redact(outcome.summary)},
-                       {"replica", text(outcome.replica)},
-                       {"host", text(outcome.host)},
-                       {"node", number(outcome.node, 0)},
-                       {"rank", number(outcome.rank, 0)},
+                       {"replica", text_or_null(outcome.replica)},
+                       {"host", text_or_null(outcome.host)},
+                       {"node", number_or_null(outcome.node, 0)},
+                       {"rank", number_or_null(outcome.rank, 0)},
                        {"last_lines", lines},
-                       {"cause", text(outcome.cause)},
-                       {"cure", text(outcome.cure)}});
+                       {"cause", text_or_null(outcome.cause)},
+                       {"cure", text_or_null(outcome.cure)}});
 }
 
+// A report that cannot be written gets only a warning, because that error must not hide why the job failed.
 void try_writing(const Log& log, const std::function<void()>& write) {
   try {
     write();
   } catch (const Error& error) {
-    log.warn(error.what());  // It must not hide the real cause.
+    log.warn(error.what());
   }
 }
 
@@ -44,30 +60,44 @@ std::string last_lines_of(const Outcome& outcome) {
   return text;
 }
 
+// A platform may show only the beginning of this file. So the cause comes first, then whatever the user's program has
+// written there, and the worker's last lines come last.
+void write_failure_file(const std::string& file, const std::string& headline, const std::string& last_lines,
+                        const Redactor& redact) {
+  const std::string from_program = read_file(file).value_or("");
+  std::string text = headline;
+  if (!from_program.empty()) text += cat('\n', trim(from_program));
+  text += last_lines + '\n';
+  write_file(file, redact(text));
+}
+
+// Each replica writes a file of its own, because on a mounted bucket two writers of one file both lose.
+void write_json_report(const fs::path& folder, Replica replica, const Json& report) {
+  const std::string name = cat("muster-failure-", role_name(replica.role), '-', replica.index, ".json");
+  make_folder(folder);
+  write_file(folder / name, report.dump(2) + '\n');
+}
+
 }  // namespace
 
 void report_failure(const Outcome& outcome, const Topology& topology, const Log& log) {
   const char* verb = outcome.kind == Outcome::Kind::signal ? "was stopped" : "failed";
   const std::string summary = cat("the job ", verb, " with status ", outcome.status, ": ", outcome.summary);
-  const std::string cause = outcome.cause.empty() ? "" : cat("\n  cause: ", outcome.cause, "\n  cure: ", outcome.cure);
+  std::string cause;
+  if (!outcome.cause.empty()) cause = cat("\n  cause: ", outcome.cause, "\n  cure: ", outcome.cure);
   const std::string lines = last_lines_of(outcome);
-  if (const std::string& file = topology.habits.failure_file; !file.empty()) {
-    // A platform may show only the beginning. So the cause comes first, and then what the user's program wrote there.
-    try_writing(log, [&] {
-      const std::string own = read_file(file).value_or("");
-      write_file(file, log.redact()(cat(summary, cause, own.empty() ? "" : "\n", trim(own), lines, '\n')));
-    });
-  }
-  if (const std::string& folder = topology.dirs.logs; !folder.empty() && !contains(folder, "://")) {
-    // A name for each replica: on a bucket, two writers of one file both lose.
-    const std::string name =
-        cat("muster-failure-", role_name(topology.replica.role), '-', topology.replica.index, ".json");
-    try_writing(log, [&] {
-      make_folder(folder);
-      write_file(fs::path(folder) / name, to_json(outcome, log.redact()).dump(2) + '\n');
-    });
-  }
-  log.error(cat(summary, lines.empty() ? "" : ". Its last lines:", lines, cause));
+
+  const std::string& file = topology.habits.failure_file;
+  if (!file.empty()) try_writing(log, [&] { write_failure_file(file, summary + cause, lines, log.redact()); });
+
+  const std::string& folder = topology.dirs.logs;
+  const bool is_local_folder = !folder.empty() && !contains(folder, "://");
+  if (is_local_folder)
+    try_writing(log, [&] { write_json_report(folder, topology.replica, to_json(outcome, log.redact())); });
+
+  std::string message = summary;
+  if (!lines.empty()) message += ". Its last lines:" + lines;
+  log.error(message + cause);
 }
 
 }  // namespace muster

@@ -11,6 +11,7 @@
 namespace muster {
 namespace {
 
+// libcurl is loaded on first use and not linked, so that only jobs that report to MLflow need it in their image.
 void* load_curl() {
   for (const char* name : {"libcurl.so.4", "libcurl-gnutls.so.4"}) {
     if (void* library = ::dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
@@ -35,7 +36,8 @@ struct Curl {
   MUSTER_CURL_FUNCTION(slist_free_all);
 };
 
-std::size_t keep(char* bytes, std::size_t /*one*/, std::size_t count, void* body) {
+// libcurl calls this with each piece of the response. It would abort the transfer if we did not claim all the bytes.
+std::size_t append_to_body(char* bytes, std::size_t /*item_size*/, std::size_t count, void* body) {
   constexpr std::size_t most_kept = 65536;
   auto& text = *static_cast<std::string*>(body);
   if (text.size() < most_kept) text.append(bytes, count);
@@ -50,7 +52,7 @@ HttpAnswer http_request(const std::string& url, const std::string& bearer_token,
   const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
       curl.slist_append(nullptr, "Content-Type: application/json"), curl.slist_free_all);
   if (!request || !headers) throw failure("libcurl cannot start a request");
-  curl.slist_append(headers.get(), "Expect:");
+  curl.slist_append(headers.get(), "Expect:");  // Otherwise libcurl waits for a "100 Continue" before a large body.
   if (!bearer_token.empty())
     curl.slist_append(headers.get(), cat("Authorization: Bearer ", trim(bearer_token)).c_str());
 
@@ -60,12 +62,13 @@ HttpAnswer http_request(const std::string& url, const std::string& bearer_token,
   set(CURLOPT_HTTPHEADER, headers.get());
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_TIMEOUT, 30L);
-  set(CURLOPT_WRITEFUNCTION, keep);
+  set(CURLOPT_WRITEFUNCTION, append_to_body);
   set(CURLOPT_WRITEDATA, &answer.body);
   if (!json.empty()) set(CURLOPT_POSTFIELDS, json.c_str());
-  if (url.starts_with("http://127.") || url.starts_with("http://localhost:")) set(CURLOPT_NOPROXY, "*");
-  if (const CURLcode result = curl.easy_perform(request.get()); result != CURLE_OK)
-    throw failure(curl.easy_strerror(result));
+  const bool is_local = url.starts_with("http://127.") || url.starts_with("http://localhost:");
+  if (is_local) set(CURLOPT_NOPROXY, "*");
+  const CURLcode result = curl.easy_perform(request.get());
+  if (result != CURLE_OK) throw failure(curl.easy_strerror(result));
   curl.easy_getinfo(request.get(), CURLINFO_RESPONSE_CODE, &answer.status);
   return answer;
 }

@@ -17,6 +17,7 @@ class HypertuneSink final : public MetricSink {
 
   void write(const std::vector<Metric>& metrics) override {
     if (metrics.empty()) return;
+    // The work is done on a copy, because a write that fails is repeated with the same metrics.
     std::deque<Metric> entries = entries_;
     for (const Metric& metric : metrics) add(metric, entries);
     std::string text;
@@ -27,20 +28,26 @@ class HypertuneSink final : public MetricSink {
   }
 
  private:
-  // The oldest that is not its metric's last goes, so that a chatty metric cannot push the objective out.
+  // When the file is full, the oldest entry that is not its metric's latest is dropped. A metric that is reported often
+  // therefore cannot push out the one that the tuning service is looking for.
   static void add(const Metric& metric, std::deque<Metric>& entries) {
     entries.push_back(metric);
     if (entries.size() <= kept_entries) return;
     const auto superseded = std::ranges::find_if(
         entries, [&](const Metric& old) { return std::ranges::count(entries, old.name, &Metric::name) > 1; });
-    entries.erase(superseded == entries.end() ? entries.begin() : superseded);
+    const auto dropped = superseded == entries.end() ? entries.begin() : superseded;
+    entries.erase(dropped);
   }
 
-  // Keys are sorted, and only the time is a number.
+  // As in the cloudml-hypertune package, the keys are sorted and only the time is a number:
+  //
+  //   {"checkpoint_path": "", "global_step": "3", "loss": "0.2", "timestamp": 1700000000.5, "trial": "7"}
   [[nodiscard]] std::string line(const Metric& metric) const {
     std::map<std::string, Json> entry = {
         {"checkpoint_path", ""}, {"global_step", cat(metric.step)}, {"timestamp", metric.time}, {"trial", trial_}};
-    entry.emplace(metric.name, std::isfinite(metric.value) ? Json(metric.value).text() : std::to_string(metric.value));
+    const bool is_finite = std::isfinite(metric.value);
+    const std::string value_text = is_finite ? Json(metric.value).text() : std::to_string(metric.value);
+    entry.emplace(metric.name, value_text);
     Strings members;
     for (const auto& [key, value] : entry) members.push_back(cat(Json(key).dump(), ": ", value.dump()));
     return cat('{', join(members, ", "), "}\n");
