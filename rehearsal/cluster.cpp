@@ -13,13 +13,17 @@
 namespace muster {
 namespace {
 
+// Machine 0 is 127.0.0.1, or 10.77.0.1 in its own network, and machine 250 begins the next block with 127.0.1.1.
 std::string machine_address(int machine, bool isolated) {
   constexpr int hosts_per_block = 250;
-  return cat(isolated ? "10.77." : "127.0.", machine / hosts_per_block, '.', machine % hosts_per_block + 1);
+  const char* network = isolated ? "10.77." : "127.0.";
+  const int block = machine / hosts_per_block;
+  const int host = machine % hosts_per_block + 1;
+  return cat(network, block, '.', host);
 }
 
 StringMap plugin_request(const ClusterRequest& request, const Cluster& cluster) {
-  constexpr std::uint64_t job_ids = 1'000'000'000'000;
+  constexpr std::uint64_t job_ids = 1'000'000'000'000;  // Every id has 13 digits.
   const kit::JobFile& job = request.job;
   StringMap document = {{"nodes", cat(job.nodes)},
                         {"replicas_per_node", cat(job.replicas_per_node)},
@@ -60,10 +64,11 @@ void write_files(const StringMap& files, const fs::path& scratch) {
 void add_machine(Cluster& cluster, int index, const StringMap& replica) {
   while (std::ssize(cluster.machines) <= index) {
     const auto next = static_cast<int>(cluster.machines.size());
-    cluster.machines.push_back({machine_address(next, cluster.isolated), cat("node-", next)});
+    cluster.machines.push_back({.address = machine_address(next, cluster.isolated), .host_name = cat("node-", next)});
   }
   Machine& machine = cluster.machines[index];
-  if (const std::string& name = value_of(replica, "host_name"); !name.empty()) machine.host_name = name;
+  const std::string& host_name = value_of(replica, "host_name");
+  if (!host_name.empty()) machine.host_name = host_name;
   machine.service_name = value_of(replica, "service_name");
   machine.service_ports = list_of(replica, "service_ports");
 }
@@ -78,8 +83,13 @@ void add_container(Cluster& cluster, const Plugin& plugin, const kit::JobFile& j
   add_machine(cluster, container.machine, replica);
   write_files(with_prefix(replica, "files/"), cluster.scratch->path());
 
-  Command& command = container.command = {.argv = group.command, .env = group.env, .folder = job.working_folder};
-  std::ranges::move(list_of(replica, "extra_args"), std::back_inserter(command.argv));
+  Command& command = container.command;
+  command.argv = group.command;
+  for (const std::string& argument : list_of(replica, "extra_args")) command.argv.push_back(argument);
+  command.folder = job.working_folder;
+  // Where names collide, the job file's variables win over the platform's, and those over the user's shell. The
+  // replica is described before the shell's are added, so that they cannot change its role.
+  command.env = group.env;
   command.env.merge(with_prefix(replica, "env/"));
   const Topology topology = read_topology(plugin.name(), plugin.describe(command.env, {}));
   command.env.insert(base.begin(), base.end());
@@ -87,22 +97,25 @@ void add_container(Cluster& cluster, const Plugin& plugin, const kit::JobFile& j
   if (topology.replica.is_leader()) cluster.habits = topology.habits;
 }
 
-// What a container would not inherit from the user's shell goes, and `muster` is found as in an image.
+// The user's shell may itself be in a job, whose variables a container would not inherit, so those are removed. Our own
+// folder goes first on the PATH, so that the command finds `muster` as it would in an image.
 Environment base_environment(const Platforms& platforms, const Environment& env) {
   Environment base = platforms.without_platform_variables(env);
   base.erase(channel::path_variable);
-  const std::string& path = value_of(base, "PATH");
-  base["PATH"] =
-      cat(own_executable().parent_path().native(), ':', path.empty() ? "/usr/local/bin:/usr/bin:/bin" : path);
+  std::string path = value_of(base, "PATH");
+  if (path.empty()) path = "/usr/local/bin:/usr/bin:/bin";
+  base["PATH"] = cat(own_executable().parent_path().native(), ':', path);
   return base;
 }
 
-// A machine's share of `all`. If there is too little to go round, machines take turns at single items.
+// A machine's share of `all`. Of 5 cores, 2 machines get 0-1 and 2-3. If there are too few to go round, the machines
+// take turns: of 2 cores, 3 machines get 0, 1 and 0.
 template <class T>
 std::vector<T> share_of(const std::vector<T>& all, std::size_t machine, std::size_t machines) {
   if (all.size() < machines) return {all[machine % all.size()]};
   const std::size_t each = all.size() / machines;
-  return {all.begin() + machine * each, all.begin() + (machine + 1) * each};
+  const auto first = all.begin() + machine * each;
+  return {first, first + each};
 }
 
 void share_hardware(Cluster& cluster, const kit::JobFile& job, const Environment& env) {
@@ -119,13 +132,14 @@ void share_hardware(Cluster& cluster, const kit::JobFile& job, const Environment
     cluster.notes.push_back(cat("the job asks for ", count_of(job.groups.front().gpus, "GPU"),
                                 " on a node, but there is no GPU here, so `muster run` starts one worker on each"));
   }
-  // Among the trainers' nodes. Parameter servers and evaluators mostly wait.
+  // Only the trainers' nodes get a share, because parameter servers and evaluators mostly wait.
   for (Container& container : cluster.containers) {
     const bool trains = container.machine < nodes;
     if (trains) container.command.cpus = share_of(within_quota, container.machine, nodes);
     if (gpus.empty()) continue;
-    container.command.env["CUDA_VISIBLE_DEVICES"] =
-        trains && enough_gpus ? join(share_of(gpus, container.machine, nodes), ",") : "";
+    Strings own_gpus;
+    if (trains && enough_gpus) own_gpus = share_of(gpus, container.machine, nodes);
+    container.command.env["CUDA_VISIBLE_DEVICES"] = join(own_gpus, ",");
   }
 }
 
@@ -139,10 +153,13 @@ Cluster build_cluster(const Plugin& plugin, const ClusterRequest& request, const
   raise_open_file_limit();
   Cluster cluster{.isolated = request.isolated, .scratch = std::make_shared<ScratchFolder>(value_of(base, "TMPDIR"))};
   cluster.ports = PortReservation(replicas + 1).ports();
-  cluster.storage = request.storage.empty() ? cluster.scratch->path() / "storage" : fs::path(request.storage);
-  if (!request.trial.empty())
-    cluster.tracking_server = {request.isolated ? gateway_address : "127.0.0.1", cluster.ports.back()};
+  const int tracking_port = cluster.ports.back();
   cluster.ports.pop_back();
+  cluster.storage = request.storage.empty() ? cluster.scratch->path() / "storage" : fs::path(request.storage);
+  if (!request.trial.empty()) {
+    const char* tracking_host = request.isolated ? gateway_address : "127.0.0.1";
+    cluster.tracking_server = {tracking_host, tracking_port};
+  }
   StringMap answer;
   try {
     answer = plugin.emulate(plugin_request(request, cluster));

@@ -31,7 +31,7 @@ struct Container {
   bool is_init = false;  // the platform runs it as PID 1
 };
 
-/// All but the address matter only to isolated nodes.
+/// An emulated machine. All but its address matters only if the nodes are isolated.
 struct Machine {
   std::string address;
   std::string host_name;

@@ -7,10 +7,11 @@
 
 namespace muster {
 
-/// A cluster's machines as namespaces, each wired to a router: the calling thread's own new network.
+/// Gives each of a cluster's machines namespaces of its own, and connects them through a router. The calling thread
+/// moves into a new network, which is that router.
 class Isolation {
  public:
-  /// Needs enter_user_namespace(), iproute2, and for a platform with services nftables.
+  /// Call enter_user_namespace() first. It needs iproute2, and nftables too if the platform has services.
   /// The names of the `unpublished` machines do not resolve yet.
   Isolation(const Cluster& cluster, const std::set<int>& unpublished);
 
@@ -24,8 +25,9 @@ class Isolation {
  private:
   [[nodiscard]] fs::path file(std::string_view name, std::size_t machine) const;
   void create_node(const Machine& machine);
-  void wire() const;
+  void connect_nodes() const;
   void forward_services() const;
+  /// Runs `command` with a file that holds `script`, in the router's network or else in that of `node`.
   void run_script(Strings command, const std::string& script, const NodeNamespaces* node = nullptr) const;
 
   const Cluster& cluster_;

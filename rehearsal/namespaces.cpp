@@ -1,3 +1,13 @@
+// A namespace lasts only while something uses it, and a process cannot move itself into another PID namespace: only its
+// later children are born there. Both facts shape the processes of a node:
+//
+//   emulator
+//   |- keeper            creates the node's namespaces, and then sleeps so that they last
+//   |  `- node's PID 1   sets up the host name and the mounts, and then sleeps and reaps orphans
+//   `- proxy             joins the keeper's namespaces, and passes on signals and the exit status
+//      `- the command    runs in the node's process tree, or as PID 1 of a tree of its own
+//
+// The emulator sees the proxy as its child, and treats it like any command that is not isolated.
 #include "rehearsal/namespaces.hpp"
 
 #include <fcntl.h>
@@ -29,9 +39,11 @@ void mount_proc() {
        "mount /proc (in Docker that needs --security-opt systempaths=unconfined)");
 }
 
-// We may not create /gcs in the real root, so the node gets one in memory that shows all of the real one's entries.
+// We may not create a folder such as /gcs in the real root. So the node gets a root folder in memory, into which every
+// entry of the real one is mounted.
 void use_writable_root(const fs::path& root) {
   must(::mount("root", root.c_str(), "tmpfs", 0, "mode=755"), "mount a root folder");
+  // The new root lies below one of those entries, and must not be mounted into itself along with it.
   must(::mount(nullptr, root.c_str(), nullptr, MS_UNBINDABLE, nullptr), "mount a root folder");
   for (const auto& entry : fs::directory_iterator("/")) {
     const fs::path twin = root / entry.path().filename();
@@ -39,7 +51,11 @@ void use_writable_root(const fs::path& root) {
       fs::copy_symlink(entry, twin);
       continue;
     }
-    entry.is_directory() ? void(fs::create_directory(twin)) : write_file(twin, "");
+    if (entry.is_directory()) {
+      fs::create_directory(twin);
+    } else {
+      write_file(twin, "");
+    }
     bind_mount(entry, twin);
   }
   must(::chdir(root.c_str()), "enter the new root");
@@ -47,12 +63,14 @@ void use_writable_root(const fs::path& root) {
   must(::umount2(".", MNT_DETACH), "leave the old root");
 }
 
-void furnish(const std::string& host_name, const std::map<fs::path, fs::path>& mounts, const fs::path& empty_folder) {
+void set_up_node(const std::string& host_name, const std::map<fs::path, fs::path>& mounts,
+                 const fs::path& empty_folder) {
   must(::sethostname(host_name.data(), host_name.size()), "set the host name");
   must(::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make the mounts private");
   mount_proc();
-  if (std::ranges::any_of(mounts, [](const auto& mount) { return !fs::exists(mount.first); }))
-    use_writable_root(empty_folder);
+  const bool lacks_mount_point =
+      std::ranges::any_of(mounts, [](const auto& mount) { return !fs::exists(mount.first); });
+  if (lacks_mount_point) use_writable_root(empty_folder);
   for (const auto& [path, source] : mounts) {
     if (!fs::exists(path)) fs::create_directory(path);
     bind_mount(source, path);
@@ -60,11 +78,14 @@ void furnish(const std::string& host_name, const std::map<fs::path, fs::path>& m
   must(::mount("shm", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777"), "mount /dev/shm");
 }
 
-// A process that never execs would hold other children's pipes open. `listing` is its own /proc/self/fd.
+// A process that never calls exec keeps every descriptor that it inherited, and so would hold other children's pipes
+// open. `listing` is the process's own /proc/self/fd.
 void close_descriptors(const fs::directory_iterator& listing) {
   std::vector<int> open;
-  for (const auto& entry : listing)
-    open.push_back(static_cast<int>(parse_integer(entry.path().filename().native()).value_or(-1)));
+  for (const auto& entry : listing) {
+    const auto fd = parse_integer(entry.path().filename().native());
+    if (fd) open.push_back(static_cast<int>(*fd));
+  }
   for (const int fd : open) ::close(fd);
 }
 
@@ -73,12 +94,14 @@ void close_descriptors(const fs::directory_iterator& listing) {
   for (;;) ::pause();
 }
 
-// Only a child can be in a new process tree, so there are two: this one, and the node's PID 1.
-[[noreturn]] void keep(const std::function<void()>& prepare, int report) {
+// Runs the keeper and its child, the node's PID 1, which calls `prepare`. Each closes `report` when it is ready, or
+// writes the reason for its failure there.
+[[noreturn]] void run_keeper(const std::function<void()>& prepare, int report) {
   try {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     must(::unshare(CLONE_NEWNET | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWNS | CLONE_NEWPID),
          "create a node's namespaces");
+    // The listing is opened now, because the child is about to replace /proc with one that does not show the keeper.
     const fs::directory_iterator descriptors("/proc/self/fd");
     const pid_t init = ::fork();
     must(init, "start a node");
@@ -96,13 +119,43 @@ void close_descriptors(const fs::directory_iterator& listing) {
   }
 }
 
-[[noreturn]] void stand_in_for(pid_t child, bool whole_group, const sigset_t& signals) {
-  for (int status = 0;;) {
-    const int signal = ::sigwaitinfo(&signals, nullptr);
-    if (signal == SIGCHLD && ::waitpid(child, &status, WNOHANG) == child)
-      ::_exit(Exit::from_wait_status(status).status());
-    if (signal > 0 && signal != SIGCHLD && (!whole_group || ::kill(-child, signal) != 0)) ::kill(child, signal);
+void pass_on_signal(pid_t child, bool whole_group, int signal) {
+  if (whole_group) {
+    // This fails if the child has not made its group yet.
+    const bool sent = ::kill(-child, signal) == 0;
+    if (sent) return;
   }
+  ::kill(child, signal);
+}
+
+[[noreturn]] void run_proxy(pid_t child, bool whole_group, const sigset_t& signals) {
+  while (true) {
+    const int signal = ::sigwaitinfo(&signals, nullptr);
+    if (signal == SIGCHLD) {
+      int status = 0;
+      const pid_t ended = ::waitpid(child, &status, WNOHANG);
+      if (ended == child) ::_exit(Exit::from_wait_status(status).status());
+    } else if (signal > 0) {
+      pass_on_signal(child, whole_group, signal);
+    }
+  }
+}
+
+bool write_kernel_setting(const char* path, const std::string& text) {
+  std::ofstream file(path);
+  file << text << std::flush;
+  return file.good();
+}
+
+// Returns false at the first step that fails, with errno set.
+bool become_root_of_new_namespace() {
+  const std::string users = cat("0 ", ::getuid(), " 1");
+  const std::string groups = cat("0 ", ::getgid(), " 1");
+  if (::unshare(CLONE_NEWUSER) != 0) return false;
+  // The kernel lets an ordinary user map a group only after giving up setgroups().
+  if (!write_kernel_setting("/proc/self/setgroups", "deny")) return false;
+  if (!write_kernel_setting("/proc/self/uid_map", users)) return false;
+  return write_kernel_setting("/proc/self/gid_map", groups);
 }
 
 Fd open_namespace(pid_t pid, std::string_view kind) {
@@ -114,13 +167,7 @@ Fd open_namespace(pid_t pid, std::string_view kind) {
 }  // namespace
 
 void enter_user_namespace() {
-  const std::string users = cat("0 ", ::getuid(), " 1");
-  const std::string groups = cat("0 ", ::getgid(), " 1");
-  const auto tell = [](const char* file, const std::string& text) {
-    return (std::ofstream(file) << text << std::flush).good();
-  };
-  if (::unshare(CLONE_NEWUSER) != 0 || !tell("/proc/self/setgroups", "deny") || !tell("/proc/self/uid_map", users) ||
-      !tell("/proc/self/gid_map", groups)) {
+  if (!become_root_of_new_namespace()) {
     throw input_error(
         "--isolate needs user namespaces, and this system does not allow them (", errno_text(),
         "). See the sysctls user.max_user_namespaces and kernel.apparmor_restrict_unprivileged_userns, or in ",
@@ -135,17 +182,17 @@ NodeNamespaces::NodeNamespaces(const std::string& host_name, const std::map<fs::
   Pipe report;
   pid_ = ::fork();
   must(pid_, "start a node");
-  if (pid_ == 0) keep([&] { furnish(host_name, mounts, empty_folder); }, report.write.get());
+  if (pid_ == 0) run_keeper([&] { set_up_node(host_name, mounts, empty_folder); }, report.write.get());
   report.write.close();
-  if (const std::string reason = read_until_closed(report.read, 30s).value_or("a node did not start within 30s");
-      !reason.empty())
-    throw input_error(reason);
+  const std::optional<std::string> reason = read_until_closed(report.read, 30s);
+  if (!reason) throw input_error("a node did not start within 30s");
+  if (!reason->empty()) throw input_error(*reason);
 }
 
 void NodeNamespaces::join_network() const { must(::setns(open_namespace(pid_, "net").get(), 0), "join the node"); }
 
 void NodeNamespaces::join(bool as_init) const {
-  // All at first, since the node's /proc shows neither its keeper nor us.
+  // Everything in /proc is opened before anything is joined, because the node's /proc shows neither its keeper nor us.
   const fs::directory_iterator descriptors("/proc/self/fd");
   std::vector<Fd> spaces;
   for (const char* kind : {"net", "uts", "ipc", "mnt"}) spaces.push_back(open_namespace(pid_, kind));
@@ -160,7 +207,9 @@ void NodeNamespaces::join(bool as_init) const {
   must(child, "start a process");
   if (child > 0) {
     close_descriptors(descriptors);
-    stand_in_for(child, !as_init, signals);
+    // A platform signals only a container's PID 1. Any other command is signalled together with its process group.
+    const bool whole_group = !as_init;
+    run_proxy(child, whole_group, signals);
   }
   ::setsid();
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -23,10 +23,10 @@ class NodeNamespaces {
   NodeNamespaces(const std::string& host_name, const std::map<fs::path, fs::path>& mounts,
                  const fs::path& empty_folder);
 
-  /// A process in its network.
+  /// The keeper's process id, by which `ip` can name the node's network.
   [[nodiscard]] pid_t pid() const { return pid_; }
 
-  // For Command::before_exec.
+  // The next two are meant for Command::before_exec.
   void join_network() const;
   /// Returns in a new process on the node, while the caller stays to pass on signals and the exit status.
   /// With `as_init` it is PID 1 of a process tree of its own.

@@ -14,16 +14,30 @@
 namespace muster {
 namespace {
 
-// A plugin may refuse shapes that its platform does not have.
-std::vector<std::pair<kit::JobFile, Cluster>> emulations_of(const Plugin& plugin) {
-  std::vector<std::pair<kit::JobFile, Cluster>> made;
+struct EmulatedJob {
+  kit::JobFile job;
+  Cluster cluster;
+};
+
+// The plugin's emulation of each sample job that it accepts. It may refuse the shapes that its platform does not have.
+std::vector<EmulatedJob> emulations_of(const Plugin& plugin) {
+  const std::vector<kit::JobFile> samples = {
+      {.nodes = 1},
+      {.nodes = 2},
+      {.nodes = 11},  // With more than ten, names that are sorted as text get out of their numerical order.
+      {.nodes = 2, .replicas_per_node = 3},
+      {.nodes = 2, .ps = 2},
+      {.nodes = 2, .ps = 1, .evaluators = 1},
+  };
+  std::vector<EmulatedJob> made;
   if (!plugin.can_emulate()) return made;
   std::string refusal;
-  for (kit::JobFile job : std::vector<kit::JobFile>{{1}, {2}, {11}, {2, 3}, {2, 1, 2}, {2, 1, 1, 1}}) {
+  for (kit::JobFile job : samples) {
     job.groups = {{.replicas = max_emulated_replicas, .command = {"true"}}};
     for (const bool isolated : {false, true}) {
       try {
-        made.emplace_back(job, build_cluster(plugin, {.job = job, .isolated = isolated}, {}));
+        Cluster cluster = build_cluster(plugin, {.job = job, .isolated = isolated}, {});
+        made.push_back({job, std::move(cluster)});
       } catch (const Error& error) {
         if (error.status() != exit_status::usage) throw;
         refusal = error.what();
@@ -41,12 +55,16 @@ Topology described(const Plugin& plugin, const Container& container) {
 std::string check_exports(const Plugin& plugin, const Platforms& /*others*/) {
   Strings names = exported_symbols(plugin.path());
   std::erase_if(names, [](const std::string& name) {
-    return name.starts_with("muster_plugin_v") || (name.starts_with('_') && !name.starts_with("_Z"));
+    // The linker adds names such as _init to every library. Those that begin with _Z are the plugin's own C++ names.
+    const bool from_linker = name.starts_with('_') && !name.starts_with("_Z");
+    return from_linker || name.starts_with("muster_plugin_v");
   });
-  const std::string more = names.empty() ? ""
-                                         : cat("; warning: it also exports ", excerpt(names.front()), " and ",
-                                               names.size() - 1, " more, which muster_add_plugin() would hide");
-  return cat(plugin.name(), ", ABI 1", more);
+  std::string detail = cat(plugin.name(), ", ABI 1");
+  if (!names.empty()) {
+    detail += cat("; warning: it also exports ", excerpt(names.front()), " and ", names.size() - 1,
+                  " more, which muster_add_plugin() would hide");
+  }
+  return detail;
 }
 
 std::string check_declines(const Plugin& plugin, const Platforms& others) {
@@ -67,16 +85,24 @@ std::string check_declines(const Plugin& plugin, const Platforms& others) {
 }
 
 std::string place_text(Replica replica, const std::optional<NodePlace>& node, int trainers, int ps) {
-  return cat(
-      replica.name(),
-      node ? cat(" (", node->local_index, " of ", node->local_count, " on node ", node->index, " of ", node->count, ')')
-           : "",
-      " among ", trainers, " trainers and ", ps, " ps");
+  std::string text = replica.name();
+  if (node)
+    text += cat(" (", node->local_index, " of ", node->local_count, " on node ", node->index, " of ", node->count, ')');
+  return cat(text, " among ", trainers, " trainers and ", ps, " ps");
+}
+
+std::optional<NodePlace> expected_place(const kit::JobShape& shape, Replica replica) {
+  if (!replica.is_trainer()) return std::nullopt;
+  return NodePlace{.index = shape.machine_of(replica),
+                   .count = shape.nodes,
+                   .local_index = replica.index % shape.replicas_per_node,
+                   .local_count = shape.replicas_per_node};
 }
 
 std::string check_round_trip(const Plugin& plugin, const Platforms& /*others*/) {
+  // A plugin is also asked to describe environments that are not its own. It may refuse them, but must not crash.
   try {
-    static_cast<void>(plugin.describe({}, {}));  // As under --platform, where it must not crash either.
+    static_cast<void>(plugin.describe({}, {}));
   } catch (const Error& error) {
     if (trim(error.what()).empty()) throw failure("it refuses an empty environment, and gives no reason");
   }
@@ -88,21 +114,20 @@ std::string check_round_trip(const Plugin& plugin, const Platforms& /*others*/) 
       throw failure("it emulates ", cluster.containers.size(), " replicas for a job of ", replicas.size());
     for (std::size_t at = 0; at < replicas.size(); ++at) {
       const Topology found = described(plugin, cluster.containers[at]);
-      const NodePlace node{shape.machine_of(replicas[at]), shape.nodes, replicas[at].index % shape.replicas_per_node,
-                           shape.replicas_per_node};
-      const std::string wanted = place_text(
-          replicas[at], replicas[at].is_trainer() ? std::optional(node) : std::nullopt, shape.trainers(), shape.ps);
+      const std::optional<NodePlace> node = expected_place(shape, replicas[at]);
+      const std::string wanted = place_text(replicas[at], node, shape.trainers(), shape.ps);
       const std::string got = place_text(found.replica, found.node, found.counts.trainer, found.counts.ps);
       if (got != wanted) throw failure("it emulates ", wanted, ", but describes that as ", got);
       if (plugin.score(cluster.containers[at].command.env, {}) <= MUSTER_SCORE_DECLINE)
         throw failure("it declines its own ", wanted);
     }
   }
-  return emulations.empty() ? "not checked: it has no emulate" : count_of(std::ssize(emulations), "job");
+  if (emulations.empty()) return "not checked: it has no emulate";
+  return count_of(std::ssize(emulations), "job");
 }
 
 std::string check_agreement(const Plugin& plugin, const Platforms& /*others*/) {
-  const auto view = [&](const Container& container) {
+  const auto identity = [&](const Container& container) {
     const Topology topology = described(plugin, container);
     return cat("job ", excerpt(topology.job_id), ", trial ", excerpt(topology.trial), " and leader ",
                topology.leader.value_or(Endpoint{}).text());
@@ -110,18 +135,21 @@ std::string check_agreement(const Plugin& plugin, const Platforms& /*others*/) {
   const auto emulations = emulations_of(plugin);
   for (const auto& [job, cluster] : emulations) {
     const Endpoint leader = described(plugin, cluster.containers.front()).leader.value_or(Endpoint{});
-    if (!cluster.isolated && cluster.containers.size() > 1 && std::ranges::count(cluster.ports, leader.port) == 0)
+    const bool must_use_given_port = !cluster.isolated && cluster.containers.size() > 1;
+    if (must_use_given_port && std::ranges::count(cluster.ports, leader.port) == 0)
       throw failure("the leader is ", leader.text(), ", which is none of the ports that emulate was given");
-    const std::string first = view(cluster.containers.front());
+    const std::string leaders_identity = identity(cluster.containers.front());
     for (const Container& container : cluster.containers) {
-      if (view(container) != first)
-        throw failure(container.name, " has ", view(container), ", but the leader has ", first);
+      const std::string own_identity = identity(container);
+      if (own_identity != leaders_identity)
+        throw failure(container.name, " has ", own_identity, ", but the leader has ", leaders_identity);
     }
   }
   return emulations.empty() ? "not checked: it has no emulate" : "on the job, the trial and the leader";
 }
 
-// The child writes + or -, and then the detail.
+// The child answers through a pipe, with + for a pass or - for a failure, followed by the detail. An empty answer means
+// that it crashed.
 CheckResult in_own_process(const std::function<std::string()>& check, Duration timeout) {
   Pipe answer;
   const pid_t child = ::fork();
@@ -133,7 +161,8 @@ CheckResult in_own_process(const std::function<std::string()>& check, Duration t
     } catch (const std::exception& error) {
       text = cat('-', error.what());
     }
-    ::_exit(::write(answer.write.get(), text.data(), text.size()) > 0 ? 0 : 1);
+    const ssize_t written = ::write(answer.write.get(), text.data(), text.size());
+    ::_exit(written > 0 ? 0 : 1);
   }
   answer.write.close();
   const auto text = read_until_closed(answer.read, timeout);
@@ -150,16 +179,20 @@ CheckResult in_own_process(const std::function<std::string()>& check, Duration t
 
 void verify_plugin(const fs::path& library, const Platforms& others, Duration timeout,
                    const std::function<void(const CheckResult&)>& report) {
-  using Check = std::string (*)(const Plugin&, const Platforms&);
-  for (const auto& [name, check] :
-       std::initializer_list<std::pair<const char*, Check>>{{"exports and ABI", check_exports},
-                                                            {"declines foreign environments", check_declines},
-                                                            {"describes what it emulates", check_round_trip},
-                                                            {"replicas agree", check_agreement}}) {
-    CheckResult result = in_own_process([&, check = check] { return check(Plugin(library), others); }, timeout);
-    result.name = name;
+  struct NamedCheck {
+    const char* name;
+    std::string (*run)(const Plugin&, const Platforms&);
+  };
+  const std::vector<NamedCheck> checks = {{"exports and ABI", check_exports},
+                                          {"declines foreign environments", check_declines},
+                                          {"describes what it emulates", check_round_trip},
+                                          {"replicas agree", check_agreement}};
+  for (const NamedCheck& check : checks) {
+    CheckResult result = in_own_process([&] { return check.run(Plugin(library), others); }, timeout);
+    result.name = check.name;
     report(result);
-    if (!result.passed && check == check_exports) return;
+    // A library that does not load would fail each of the other checks in the same way.
+    if (!result.passed && check.run == check_exports) return;
   }
 }
 

@@ -1,3 +1,13 @@
+// libyaml turns the text into a series of events, such as "a mapping begins" or "here is a scalar". The Parser builds a
+// tree from them, and resolves YAML's two ways of repeating something as it goes:
+//
+//   base: &machine {type: small, gpus: 1}    an anchor names a node
+//   same: *machine                           an alias copies it:  {type: small, gpus: 1}
+//   more: {<<: *machine, gpus: 2}            a merge adds the keys that the mapping lacks:  {gpus: 2, type: small}
+//
+// A mapping's own keys win over merged ones, wherever the << stands, and in `<<: [*a, *b]` those of `a` win. A copied
+// member keeps the line on which it was written, since that is where a mistake in it must be mended. Aliases of aliases
+// can make a small file stand for a huge tree, so the expanded size is counted and limited.
 #include "rehearsal/yaml.hpp"
 
 #include <yaml.h>
@@ -12,22 +22,25 @@ namespace muster {
 namespace {
 
 struct Node {
-  Json scalar;  // or an empty array or object
+  Json scalar;  // For a list or a mapping it is an empty array or object, and the content is in `children`.
   std::string key;
   int line = 0;
   std::vector<Node> children;
 };
 
-// YAML 1.2's core schema, so `no` and `010` stay text.
+// The value of a scalar without quotes. This follows YAML 1.2, in which `no` is text and not false. A number that JSON
+// cannot spell, such as 010 or .5, stays text too.
 Json plain_scalar(const std::string& text) {
-  if (text.empty() || text == "~" || upper(text) == "NULL") return {};
-  if (upper(text) == "TRUE" || upper(text) == "FALSE") return upper(text) == "TRUE";
+  const std::string word = upper(text);
+  if (word.empty() || word == "~" || word == "NULL") return {};
+  if (word == "TRUE") return true;
+  if (word == "FALSE") return false;
+  if (!parse_number(text)) return text;
   try {
-    if (parse_number(text)) return parse_json(text);
+    return parse_json(text);
   } catch (const Error&) {
-    return text;  // Such as .5, which JSON cannot spell.
+    return text;
   }
-  return text;
 }
 
 std::string text_of(const yaml_char_t* text) { return text == nullptr ? "" : reinterpret_cast<const char*>(text); }
@@ -47,11 +60,11 @@ class Parser {
 
   Node document() {
     Node root;
-    while (next() != YAML_STREAM_END_EVENT) {
+    for (advance(); event_.type != YAML_STREAM_END_EVENT; advance()) {
       if (event_.type != YAML_DOCUMENT_START_EVENT) continue;
-      next();
+      advance();
       Node node = read(0);
-      if (node.scalar.is_null()) continue;
+      if (node.scalar.is_null()) continue;  // A stray `---` makes an empty document, which does no harm.
       if (!root.scalar.is_null()) throw error(node.line, "a second document begins; expected one job in a file");
       root = std::move(node);
     }
@@ -61,7 +74,7 @@ class Parser {
  private:
   struct Anchored {
     Node node;
-    std::size_t size;
+    std::size_t size;  // what each alias of it adds to the expanded size
   };
 
   [[nodiscard]] Error error(std::size_t line, const auto&... parts) const {
@@ -69,17 +82,22 @@ class Parser {
   }
   [[nodiscard]] int line() const { return static_cast<int>(event_.start_mark.line) + 1; }
 
-  yaml_event_type_t next() {
+  void advance() {
     yaml_event_delete(&event_);
-    if (yaml_parser_parse(&parser_, &event_) != 0) return event_.type;
+    const bool parsed = yaml_parser_parse(&parser_, &event_) != 0;
+    if (!parsed) throw syntax_error();
+  }
+
+  [[nodiscard]] Error syntax_error() const {
     const std::string problem = parser_.problem == nullptr ? "out of memory" : parser_.problem;
     if (parser_.error == YAML_READER_ERROR) {
-      throw error(1 + std::ranges::count(bytes_.substr(0, parser_.problem_offset), '\n'), problem,
-                  "; save the file as UTF-8");
+      // For a bad encoding libyaml gives only the offset, and not the line.
+      const auto lines_before = std::ranges::count(bytes_.substr(0, parser_.problem_offset), '\n');
+      return error(lines_before + 1, problem, "; save the file as UTF-8");
     }
     const bool may_be_tab = contains(bytes_, "\t") && (contains(problem, "token") || contains(problem, "tab"));
-    throw error(parser_.problem_mark.line + 1, "this is not valid YAML: ", problem,
-                may_be_tab ? "; indent with spaces, not tabs" : "");
+    const char* hint = may_be_tab ? "; indent with spaces, not tabs" : "";
+    return error(parser_.problem_mark.line + 1, "this is not valid YAML: ", problem, hint);
   }
 
   void grow(std::size_t size) {
@@ -88,58 +106,92 @@ class Parser {
       throw error(line(), "with its aliases expanded the file passes the limit of ", max_yaml_bytes >> 10U, " KiB");
   }
 
+  // Reads the node that begins with the current event, and stops on its last event.
   Node read(std::size_t depth) {
+    constexpr std::size_t size_of_empty_node = 2;
     if (depth >= max_json_depth) throw error(line(), "it is nested more than ", max_json_depth, " deep");
-    if (event_.type == YAML_ALIAS_EVENT) {
-      const auto found = anchors_.find(text_of(event_.data.alias.anchor));
-      if (found == anchors_.end())
-        throw error(line(), "no anchor comes before this alias; quote text that begins with *");
-      grow(found->second.size);
-      return found->second.node;
-    }
-    const std::string anchor = text_of(event_.data.scalar.anchor);  // It is the first field of every kind of node.
+    if (event_.type == YAML_ALIAS_EVENT) return read_alias();
+    // The anchor is the first field of every kind of event in the union, so this serves lists and mappings too.
+    const std::string anchor = text_of(event_.data.scalar.anchor);
     const std::size_t size_before = size_;
     Node node{.line = line()};
-    grow(2);
+    grow(size_of_empty_node);
     if (event_.type == YAML_SCALAR_EVENT) {
-      const std::string text(reinterpret_cast<const char*>(event_.data.scalar.value), event_.data.scalar.length);
-      grow(text.size());
-      node.scalar = event_.data.scalar.plain_implicit == 0 ? Json(text) : plain_scalar(text);
+      node.scalar = read_scalar();
     } else if (event_.type == YAML_SEQUENCE_START_EVENT) {
       node.scalar = Json::array();
-      while (next() != YAML_SEQUENCE_END_EVENT) node.children.push_back(read(depth + 1));
+      node.children = read_items(depth + 1);
     } else {
       node.scalar = Json::object();
       node.children = read_members(depth + 1);
     }
-    if (anchor.empty()) return node;
-    anchors_[anchor] = {node, size_ - size_before};
+    if (!anchor.empty()) anchors_[anchor] = {node, size_ - size_before};
     return node;
+  }
+
+  Node read_alias() {
+    const auto found = anchors_.find(text_of(event_.data.alias.anchor));
+    if (found == anchors_.end())
+      throw error(line(), "no anchor comes before this alias; quote text that begins with *");
+    grow(found->second.size);
+    return found->second.node;
+  }
+
+  Json read_scalar() {
+    const std::string text(reinterpret_cast<const char*>(event_.data.scalar.value), event_.data.scalar.length);
+    grow(text.size());
+    const bool is_plain = event_.data.scalar.plain_implicit != 0;
+    if (is_plain) return plain_scalar(text);
+    return text;
+  }
+
+  std::vector<Node> read_items(std::size_t depth) {
+    std::vector<Node> items;
+    for (advance(); event_.type != YAML_SEQUENCE_END_EVENT; advance()) items.push_back(read(depth));
+    return items;
+  }
+
+  Node read_member(std::size_t depth) {
+    const Node key = read(depth);
+    if (key.scalar.is_array() || key.scalar.is_object())
+      throw error(key.line, "a list or mapping stands where a key belongs; quote text that begins with { or [");
+    advance();
+    Node member = read(depth);
+    member.key = key.scalar.text();
+    member.line = key.line;
+    return member;
+  }
+
+  // The value of a << is one mapping, or a list of them.
+  static void collect_merged(const Node& value, std::vector<Node>& merged) {
+    if (!value.scalar.is_array()) {
+      merged.insert(merged.end(), value.children.begin(), value.children.end());
+      return;
+    }
+    for (const Node& source : value.children)
+      merged.insert(merged.end(), source.children.begin(), source.children.end());
   }
 
   std::vector<Node> read_members(std::size_t depth) {
     std::vector<Node> members;
     std::vector<Node> merged;
     std::set<std::string> keys;
-    while (next() != YAML_MAPPING_END_EVENT) {
-      const Node key = read(depth);
-      if (key.scalar.is_array() || key.scalar.is_object())
-        throw error(key.line, "a list or mapping stands where a key belongs; quote text that begins with { or [");
-      next();
-      Node value = read(depth);
-      value.key = key.scalar.text();
-      value.line = key.line;
-      if (value.key == "<<") {
-        for (const Node& source : value.scalar.is_array() ? value.children : std::vector{value})
-          merged.insert(merged.end(), source.children.begin(), source.children.end());
-      } else if (keys.insert(value.key).second) {
-        members.push_back(std::move(value));
-      } else {
-        throw error(key.line, "the key ", excerpt(value.key), " appears twice; keep one");
+    for (advance(); event_.type != YAML_MAPPING_END_EVENT; advance()) {
+      Node member = read_member(depth);
+      if (member.key == "<<") {
+        collect_merged(member, merged);
+        continue;
       }
+      if (keys.contains(member.key))
+        throw error(member.line, "the key ", excerpt(member.key), " appears twice; keep one");
+      keys.insert(member.key);
+      members.push_back(std::move(member));
     }
-    std::ranges::copy_if(merged, std::back_inserter(members),
-                         [&](const Node& node) { return keys.insert(node.key).second; });
+    for (Node& member : merged) {
+      if (keys.contains(member.key)) continue;
+      keys.insert(member.key);
+      members.push_back(std::move(member));
+    }
     return members;
   }
 
@@ -151,14 +203,28 @@ class Parser {
   std::size_t size_ = 0;
 };
 
-Json flatten(const Node& node, const std::string& place, Yaml& yaml) {
-  constexpr std::size_t longest_place = 512;  // A long key above many items would multiply the memory.
-  if (place.size() < longest_place) yaml.lines[place] = node.line;
+std::string place_of_member(const std::string& parent, const std::string& key) {
+  if (parent.empty()) return key;
+  return cat(parent, '.', key);
+}
+
+// Converts the tree to JSON, and notes the line of each place in it, such as pools[0].count, in `yaml.lines`.
+Json convert(const Node& node, std::string place, Yaml& yaml) {
+  // Places are cut short, because a long key above many items would be stored again for each of them.
+  constexpr std::size_t longest_place = 512;
+  if (place.size() < longest_place) {
+    yaml.lines[place] = node.line;
+  } else {
+    place.resize(longest_place);
+  }
   Json json = node.scalar;
   for (const Node& child : node.children) {
-    const std::string step =
-        json.is_array() ? cat('[', json.items().size(), ']') : cat(place.empty() ? "" : ".", child.key);
-    json.push(flatten(child, (place + step).substr(0, longest_place), yaml), json.is_array() ? "" : child.key);
+    if (json.is_array()) {
+      const std::string item_place = cat(place, '[', json.items().size(), ']');
+      json.push(convert(child, item_place, yaml));
+    } else {
+      json.push(convert(child, place_of_member(place, child.key), yaml), child.key);
+    }
   }
   return json;
 }
@@ -174,8 +240,10 @@ int Yaml::line_of(std::string_view place) const {
 }
 
 Yaml parse_yaml(const std::string& name, std::string_view bytes) {
+  if (bytes.empty()) bytes = "";  // An empty view may have a null pointer, which libyaml does not accept.
+  const Node root = Parser(name, bytes).document();
   Yaml yaml;
-  yaml.value = flatten(Parser(name, bytes.empty() ? "" : bytes).document(), "", yaml);
+  yaml.value = convert(root, "", yaml);
   return yaml;
 }
 
