@@ -11,20 +11,36 @@ const Platforms& platforms() {
   return loaded;
 }
 
+// A job of any shape that the chosen platform can start.
 ClusterRequest any_request() {
-  ClusterRequest request{.platform = *rc::gen::element<std::string>("vertex", "aiplatform", "azureml", "local",
-                                                                    "sagemaker", "slurm", "kubeflow"),
-                         .isolated = *rc::gen::arbitrary<bool>()};
-  kit::JobFile& job = request.job = {.nodes = any_between(1, 5), .groups = {{.replicas = 100, .command = {"true"}}}};
-  if (request.platform == "azureml" || request.platform == "local")
+  ClusterRequest request;
+  request.platform =
+      *rc::gen::element<std::string>("vertex", "aiplatform", "azureml", "local", "sagemaker", "slurm", "kubeflow");
+  request.isolated = *rc::gen::arbitrary<bool>();
+  kit::JobFile& job = request.job;
+  job.nodes = any_between(1, 5);
+  job.groups = {{.replicas = 100, .command = {"true"}}};
+
+  if (request.platform == "vertex" || request.platform == "aiplatform") {
+    job.ps = any_between(0, 3);
+    job.evaluators = any_between(0, 2);
+  } else if (request.platform == "azureml") {
     job.distribution = *rc::gen::element<std::string>("mpi", "pytorch", "tensorflow");
-  if (request.platform == "slurm") job.replicas_per_node = any_between(1, 3);
-  if (request.platform == "kubeflow") job.distribution = *rc::gen::element<std::string>("trainer", "pytorchjob");
-  if (contains("sagemaker slurm kubeflow", request.platform)) return request;
-  const bool has_roles = job.distribution.empty() || job.distribution == "tensorflow";
-  if (has_roles) job.ps = any_between(0, 3);
-  if (has_roles && request.platform != "azureml") job.evaluators = any_between(0, 2);
-  if (!has_roles || request.platform == "azureml") job.replicas_per_node = any_between(1, 3);
+    job.replicas_per_node = any_between(1, 3);
+    if (job.distribution == "tensorflow") job.ps = any_between(0, 3);
+  } else if (request.platform == "local") {
+    job.distribution = *rc::gen::element<std::string>("mpi", "pytorch", "tensorflow");
+    if (job.distribution == "tensorflow") {
+      job.ps = any_between(0, 3);
+      job.evaluators = any_between(0, 2);
+    } else {
+      job.replicas_per_node = any_between(1, 3);
+    }
+  } else if (request.platform == "slurm") {
+    job.replicas_per_node = any_between(1, 3);
+  } else if (request.platform == "kubeflow") {
+    job.distribution = *rc::gen::element<std::string>("trainer", "pytorchjob");
+  }
   return request;
 }
 
@@ -35,33 +51,42 @@ RC_GTEST_PROP(Plugins, DescribeWhatTheyEmulate, ()) {
   const Cluster cluster = build_cluster(platforms(), request, {});
   const Topology first = platforms().describe(cluster.containers.front().command.env, {}, {});
 
-  auto container = cluster.containers.begin();
-  RC_ASSERT(std::ssize(cluster.containers) == counts.trainer + counts.ps + counts.evaluator);
-  for (const Role role : {Role::trainer, Role::ps, Role::evaluator}) {
-    for (int index = 0; index < counts.of(role); ++index, ++container) {
-      const Topology topology = platforms().describe(container->command.env, {}, {});
-      const NodePlace place{index / per_node, request.job.nodes, index % per_node, per_node};
-      RC_ASSERT(topology.platform == request.platform);
-      RC_ASSERT(topology.replica.name() == (Replica{role, index}.name()));
-      RC_ASSERT(topology.counts.trainer == counts.trainer && topology.counts.ps == counts.ps);
-      RC_ASSERT(topology.node == (role == Role::trainer ? std::optional(place) : std::nullopt));
-      RC_ASSERT(topology.leader == first.leader && topology.job_id == first.job_id);
-      RC_ASSERT(cluster.containers.size() == 1 || request.isolated ||
-                is_loopback(topology.leader.value_or(Endpoint{}).host));
-    }
+  const std::vector<Replica> replicas =
+      kit::JobShape{request.job.nodes, per_node, counts.ps, counts.evaluator}.replicas();
+  RC_ASSERT(cluster.containers.size() == replicas.size());
+  for (std::size_t at = 0; at < replicas.size(); ++at) {
+    const auto [role, index] = replicas[at];
+    const Topology topology = platforms().describe(cluster.containers[at].command.env, {}, {});
+    const NodePlace place{index / per_node, request.job.nodes, index % per_node, per_node};
+    RC_ASSERT(topology.platform == request.platform);
+    RC_ASSERT(topology.replica.name() == (Replica{role, index}.name()));
+    RC_ASSERT(topology.counts.trainer == counts.trainer && topology.counts.ps == counts.ps);
+    RC_ASSERT(topology.node == (role == Role::trainer ? std::optional(place) : std::nullopt));
+    RC_ASSERT(topology.leader == first.leader && topology.job_id == first.job_id);
+    RC_ASSERT(cluster.containers.size() == 1 || request.isolated ||
+              is_loopback(topology.leader.value_or(Endpoint{}).host));
   }
 }
 
+// The worst answer to a damaged variable is a job of one, because every replica would then train alone and succeed.
 RC_GTEST_PROP(Plugins, RefuseDamagedClustersOrKeepTheirSize, ()) {
   ClusterRequest request = any_request();
   request.job.nodes += 2;
   RC_PRE(request.platform != "sagemaker");  // Its cluster is in a file.
   Environment env = build_cluster(platforms(), request, {}).containers.at(1).command.env;
-  std::string& value = std::next(env.begin(), any_between(0, static_cast<int>(env.size()) - 1))->second;
+
+  const Topology intact = platforms().describe(env, {}, {});
+  RC_ASSERT(intact.platform == request.platform);
+  RC_ASSERT(intact.replica.name() == "trainer 1");
+  RC_ASSERT(intact.counts.trainer == request.job.nodes * request.job.replicas_per_node);
+
+  const int victim = any_between(0, static_cast<int>(env.size()) - 1);
+  std::string& value = std::next(env.begin(), victim)->second;
   value = damaged(value);
   RC_PRE(!trim(value).empty());
   Topology topology;
-  if (error_of([&] { topology = platforms().describe(env, {}, {}); }).empty()) RC_ASSERT(topology.counts.trainer > 1);
+  const std::string error = error_of([&] { topology = platforms().describe(env, {}, {}); });
+  if (error.empty()) RC_ASSERT(topology.counts.trainer > 1);
 }
 
 RC_GTEST_PROP(Plugins, LeaveOrdinaryArgumentsAlone, ()) {
@@ -113,10 +138,78 @@ TEST(SlurmLists, FollowTheGrammar) {
     EXPECT_THAT(error_of([&] { slurm::expand_counts("COUNTS", list); }), testing::HasSubstr("COUNTS"));
 }
 
+// A piece of a host list, together with what it stands for.
+struct HostPattern {
+  std::string text;
+  Strings names;
+};
+
+std::string with_width(int number, std::size_t width) {
+  std::string digits = cat(number);
+  while (digits.size() < width) digits.insert(0, "0");
+  return digits;
+}
+
+// Such as [7,08-10].
+HostPattern any_bracket() {
+  HostPattern bracket;
+  Strings ranges;
+  const int range_count = any_between(1, 3);
+  for (int range = 0; range < range_count; ++range) {
+    const auto width = static_cast<std::size_t>(any_between(1, 3));
+    const int first = any_between(0, 101);
+    const int last = first + any_between(0, 3);
+    std::string text = with_width(first, width);
+    if (last > first) text += "-" + with_width(last, width);
+    ranges.push_back(text);
+    for (int number = first; number <= last; ++number) bracket.names.push_back(with_width(number, width));
+  }
+  bracket.text = cat('[', join(ranges, ","), ']');
+  return bracket;
+}
+
+// Such as head, or gpu-[1-2]b[7,08-10].invalid.
+HostPattern any_host_pattern() {
+  const std::string prefix = *rc::gen::element<std::string>("n", "gpu-", "head", "rack0-a");
+  HostPattern pattern{prefix, {prefix}};
+  const int bracket_count = any_between(0, 2);
+  for (int count = 0; count < bracket_count; ++count) {
+    const HostPattern bracket = any_bracket();
+    const std::string suffix = *rc::gen::element<std::string>("", "b", ".invalid");
+    Strings longer_names;
+    for (const std::string& name : pattern.names) {
+      for (const std::string& number : bracket.names) longer_names.push_back(cat(name, number, suffix));
+    }
+    pattern.text += bracket.text + suffix;
+    pattern.names = longer_names;
+  }
+  return pattern;
+}
+
+HostPattern any_host_list() {
+  HostPattern list = any_host_pattern();
+  const int more_patterns = any_between(0, 2);
+  for (int count = 0; count < more_patterns; ++count) {
+    const std::string separator = *rc::gen::element<std::string>(",", " ", "\t", "\n", ", ");
+    const HostPattern pattern = any_host_pattern();
+    list.text += separator + pattern.text;
+    list.names.insert(list.names.end(), pattern.names.begin(), pattern.names.end());
+  }
+  return list;
+}
+
 RC_GTEST_PROP(SlurmLists, AreRefusedOrGivePlainNames, ()) {
+  const HostPattern list = any_host_list();
+  RC_ASSERT(slurm::expand_hosts("LIST", list.text) == list.names);
+
+  const std::string damaged_list = damaged(list.text);
   Strings hosts;
-  error_of([&] { hosts = slurm::expand_hosts("LIST", damaged("gpu-[08-11,3],r[0-1]b[1-2] head")); });
-  RC_ASSERT(join(hosts, "/").find_first_of("[], ") == std::string::npos && std::ranges::count(hosts, "") == 0);
+  const std::string error = error_of([&] { hosts = slurm::expand_hosts("LIST", damaged_list); });
+  if (!error.empty()) RC_ASSERT(error.starts_with("LIST is "));
+  for (const std::string& host : hosts) {
+    RC_ASSERT(!host.empty());
+    RC_ASSERT(host.find_first_of("[], ") == std::string::npos);
+  }
 }
 
 TEST(PluginAbi, KeepsItsLayout) {

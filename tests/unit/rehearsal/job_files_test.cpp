@@ -8,11 +8,20 @@ namespace muster {
 namespace {
 
 Json any_json(int depth) {
-  const int kind = any_between(0, depth == 0 ? 2 : 4);
-  if (kind == 0) return any_text_of("a1 :#-'\"\\{[*&\n");
-  if (kind < 3) return kind == 1 ? Json(any_between(-9, 9)) : Json(any_between(0, 1) == 1);
-  Json json = kind == 3 ? Json::array() : Json::object();
-  for (int left = any_between(0, 3); left > 0; --left) json.push(any_json(depth - 1), kind == 3 ? "" : cat('k', left));
+  using Kind = Json::Kind;
+  std::vector<Kind> kinds = {Kind::string, Kind::number, Kind::boolean};
+  if (depth > 0) kinds.insert(kinds.end(), {Kind::array, Kind::object});
+  const Kind kind = kinds.at(any_between(0, static_cast<int>(kinds.size()) - 1));
+  if (kind == Kind::string) return any_text_of("a1 :#-'\"\\{[*&\n");
+  if (kind == Kind::number) return any_between(-9, 9);
+  if (kind == Kind::boolean) return any_between(0, 1) == 1;
+
+  Json json(kind, "");
+  const int size = any_between(0, 3);
+  for (int index = 0; index < size; ++index) {
+    const std::string key = json.is_object() ? cat('k', index) : "";
+    json.push(any_json(depth - 1), key);
+  }
   return json;
 }
 
@@ -29,14 +38,48 @@ TEST(Yaml, MergesAndKnowsItsLines) {
   EXPECT_EQ(yaml.line_of("b.absent.too"), 2);
 }
 
+// A valid job file of any platform, with one replica on each of `nodes` nodes.
+std::pair<std::string, std::string> any_platform_and_job(int nodes) {
+  const StringMap jobs = {{"azureml", cat("type: command\n"
+                                          "command: python train.py\n"
+                                          "environment: azureml:trainer:1\n"
+                                          "distribution: {type: pytorch}\n"
+                                          "resources: {instance_count: ",
+                                          nodes, "}\n")},
+                          {"aiplatform", cat("trainingInput:\n"
+                                             "  scaleTier: CUSTOM\n"
+                                             "  masterType: standard\n"
+                                             "  workerType: standard\n"
+                                             "  workerCount: ",
+                                             nodes - 1, "\n")},
+                          {"vertex", cat("workerPoolSpecs:\n"
+                                         "  - &primary\n"
+                                         "    machineSpec: {machineType: n1-standard-4}\n"
+                                         "    containerSpec: {imageUri: registry.invalid/trainer}\n"
+                                         "  - <<: *primary\n"
+                                         "    replicaCount: ",
+                                         nodes - 1, "\n")}};
+  const std::string platform = *rc::gen::element<std::string>("azureml", "aiplatform", "vertex");
+  return {platform, jobs.at(platform)};
+}
+
 // A plugin that throws, or answers nonsense, would lose the list of problems.
 RC_GTEST_PROP(JobFiles, DamagedOnesAreCheckedOrRefusedWithALine, ()) {
   static const Platforms platforms({});
-  const std::vector<fs::path> samples(fs::directory_iterator(MUSTER_TEST_DATA "/jobs"), {});
   const ScratchFolder folder("/dev/shm");
-  write_file(folder.path() / "job", damaged(read_file(*rc::gen::elementOf(samples)).value_or("")));
-  const std::string error =
-      error_of([&] { std::ignore = JobSource(platforms, folder.path() / "job", "").check(frameworks::find_launcher); });
+
+  const int nodes = any_between(2, 50);
+  const auto [platform, valid_job] = any_platform_and_job(nodes);
+  write_file(folder.path() / "valid", valid_job);
+  const JobSource valid(platforms, folder.path() / "valid", "");
+  RC_ASSERT(valid.plugin().name() == platform);
+  RC_ASSERT(valid.check(frameworks::find_launcher).errors == 0);
+  RC_ASSERT(valid.read({}).nodes == nodes);
+
+  const std::vector<fs::path> samples(fs::directory_iterator(MUSTER_TEST_DATA "/jobs"), {});
+  const fs::path sample = *rc::gen::elementOf(samples);
+  write_file(folder.path() / "job", damaged(read_file(sample).value_or("")));
+  const std::string error = error_of([&] { std::ignore = JobSource(platforms, folder.path() / "job", "").check(frameworks::find_launcher); });
   RC_ASSERT(error.empty() || contains(error, "/job:"));
 }
 
@@ -66,7 +109,12 @@ TEST(Search, RandomValuesFollowTheirDistributions) {
     for (const StringMap& trial : trials) values.push_back(parse_number(trial.at(name)).value_or(NAN));
     std::ranges::sort(values);
     EXPECT_NEAR(values[1000], median, 3) << name;
-    EXPECT_TRUE(name == "normal" ? std::fmod(values[7], 2) == 0 : values.front() >= 1 && values.back() <= 101) << name;
+    if (name == "normal") {
+      EXPECT_EQ(std::fmod(values[7], 2), 0) << "it is no multiple of its step";
+    } else {
+      EXPECT_GE(values.front(), 1) << name;
+      EXPECT_LE(values.back(), 101) << name;
+    }
   }
 }
 
