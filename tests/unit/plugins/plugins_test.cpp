@@ -1,4 +1,5 @@
 #include "generators.hpp"
+#include "muster/kit/emulation.hpp"
 #include "rehearsal/cluster.hpp"
 #include "slurm/node_lists.hpp"
 #include "support.hpp"
