@@ -79,7 +79,8 @@ RC_GTEST_PROP(JobFiles, DamagedOnesAreCheckedOrRefusedWithALine, ()) {
   const std::vector<fs::path> samples(fs::directory_iterator(MUSTER_TEST_DATA "/jobs"), {});
   const fs::path sample = *rc::gen::elementOf(samples);
   write_file(folder.path() / "job", damaged(read_file(sample).value_or("")));
-  const std::string error = error_of([&] { std::ignore = JobSource(platforms, folder.path() / "job", "").check(frameworks::find_launcher); });
+  const std::string error =
+      error_of([&] { std::ignore = JobSource(platforms, folder.path() / "job", "").check(frameworks::find_launcher); });
   RC_ASSERT(error.empty() || contains(error, "/job:"));
 }
 
