@@ -39,8 +39,8 @@ std::string path_in_storage(const std::string& uri) {
   }
   constexpr std::string_view scheme_end = "://";
   if (const auto at = uri.find(scheme_end); at != std::string::npos) {
-    const std::string without_query = uri.substr(0, uri.find('?'));
-    return without_query.substr(at + scheme_end.size());
+    const std::string after_scheme = uri.substr(at + scheme_end.size());
+    return after_scheme.substr(0, after_scheme.find('?'));
   }
   const Strings parts = split(uri, ":@");
   const bool has_asset_name = parts.size() > 1;

@@ -1,36 +1,64 @@
-"""The commands in the README and the tutorials, and the docs' links."""
+"""The docs' commands, what they say that those print, and the docs' links."""
 
 import re
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, build_flags, run, succeeded
+from harness import BUILD, CACHE, OFFLINE, ROOT, build_flags, run, succeeded
 
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These tests are part of `./dev test`, so for that it is enough that CI runs it.
 DEV = f"""#!/bin/sh
 [ "$1" != test ] || exec grep -x './dev test' '{ROOT}/.ci/run'
 exec '{ROOT}/dev' "$@"
 """
+# What a page's commands print, where the page does not show it.
+ALSO_PRINTED = {
+    "README.md": ["wrote model.safetensors"],
+    "writing-a-plugin.md": ["rank 2 of 3", "indexed-job, ABI 1"],
+    "embedding.md": ["from 2 ranks on vertex"],
+    "training.md": ["wrote model.safetensors"],
+    **{f"{name}.md": ["train.py ran"] for name in ("aiplatform", "azureml", "sagemaker", "troubleshooting", "vertex")},
+}
 
 
-@pytest.mark.parametrize(
-    ("page", "expected"),
-    [
-        ("README.md", ["rank 1 of 2", "wrote model.safetensors"]),
-        ("docs/writing-a-plugin.md", ["rank 2 of 3", "indexed-job, ABI 1"]),
-        ("docs/embedding.md", ["from 2 ranks on vertex"]),
-    ],
-)
-def test_every_command_runs(installed, page, expected):
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def write_readers_files(page):
+    """A checkout, and the files that the pages take their reader to have."""
     for name, target in {"build": BUILD, "core": ROOT / "core", "examples": ROOT / "examples"}.items():
         Path(name).symlink_to(target)
     Path("dev").write_text(DEV)
     Path("dev").chmod(0o755)
-    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)).replace(" && ", "; ")
-    env = {"PATH": f"{installed}/bin:/usr/bin:/bin", "CXXFLAGS": build_flags()}
-    output = succeeded(run(["sh", "-ec", f"exec 2>&1; {script}"], env))
-    assert [words for words in expected if words not in output] == []
+    for folder in (".", "src"):
+        Path(folder).mkdir(exist_ok=True)
+        for script in ("train.py", "pretrain.py", "tune.py", "driver.py"):
+            Path(folder, script).write_text(f"print('{script} ran')\n")
+    rows = "".join(f"{row},{row % 17},{'yes' if row % 17 > 8 else 'no'}\n" for row in range(200))
+    for table in ("sales.csv", "new.csv"):
+        Path(table).write_text("id,calls,churned\n" + rows)
+    if job_files := blocks(page, "yaml"):
+        Path("job.yaml").write_text(job_files[0])
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.name)
+def test_every_command_runs_and_prints_what_the_page_shows(installed, page):
+    write_readers_files(page)
+    script = "".join(blocks(page, "sh")).replace(" && ", "; ")
+    python = CACHE / ("dask" if "--framework dask" in script else "torch") / "bin"
+    env = {"PATH": f"{installed}/bin:/usr/bin:/bin:/usr/sbin:{python}", "CXXFLAGS": build_flags()}
+    offline = [] if "./dev" in script else OFFLINE  # It may have packages to install.
+    output = succeeded(run([*offline, "sh", "-ec", f"exec 2>&1; {script}"], env))
+    shown = [*"".join(blocks(page, "output")).splitlines(), *ALSO_PRINTED.get(page.name, [])]
+    assert [line for line in shown if not re.search(re.escape(line).replace("…", ".*"), output)] == [], output
+
+
+def test_the_new_framework_compiles():
+    (source,) = blocks(ROOT / "docs/adding-a-framework.md", "cpp")
+    includes = [f"-I{ROOT / folder}" for folder in (".", "core", "core/include")]
+    succeeded(run(["c++", "-std=c++20", "-fsyntax-only", *includes, "-xc++", "-"], input=source))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
