@@ -1,3 +1,5 @@
+muster_optimise_lightly()
+
 muster_add_component(cli
   SOURCES bench.cpp check.cpp commands.cpp data_options.cpp doctor.cpp emulate.cpp help.cpp inspect.cpp
           job_options.cpp options.cpp platform_options.cpp plugins.cpp predict.cpp run.cpp train.cpp

@@ -17,6 +17,12 @@ function(muster_reuse_standard_headers target)
   endif()
 endfunction()
 
+# For a folder whose code runs once in a job, such as a plugin's. Its speed does not matter, and -O1 compiles a fifth
+# faster.
+function(muster_optimise_lightly)
+  add_compile_options($<$<CONFIG:Release>:-O1>)
+endfunction()
+
 # The floors of the tree. A folder may use its own top-level folder and the floors below, and nothing beside or above.
 set(MUSTER_FLOOR_cli 3)
 set(MUSTER_FLOOR_frameworks 2)

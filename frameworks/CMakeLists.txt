@@ -1,3 +1,5 @@
+muster_optimise_lightly()
+
 # The frameworks of --framework. Each has a file of its name, which defines NAME_framework(). The first is the default.
 set(names
   torch

@@ -1,5 +1,4 @@
-# A plugin reads an environment once, so its speed does not matter, and -O1 compiles a fifth faster.
-add_compile_options($<$<CONFIG:Release>:-O1>)
+muster_optimise_lightly()
 
 function(muster_add_platform name)
   list(TRANSFORM ARGN PREPEND ${name}/)

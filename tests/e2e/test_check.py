@@ -27,6 +27,11 @@ def assert_problems(done, status, *expected):
         assert line == wanted_line and re.search(pattern, text), (line, text)
 
 
+def test_a_question_mark_before_a_paths_scheme_is_no_crash():
+    done = check(AZURE + "command: ls ${{inputs.data}}\ninputs: {data: {type: uri_folder, path: 'a?b://c'}}\n")
+    assert_problems(done, 0)
+
+
 GOOD = ["vertex-three-replicas", "aiplatform-master-and-four", "aiplatform-tuning", "azureml-mpi"]
 
 
