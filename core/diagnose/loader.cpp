@@ -33,7 +33,7 @@ std::optional<fs::path> find_library(const std::string& name, Environment env) {
   for (const std::string& line : split(capture({.argv = {own_executable()}, .env = env}, 5s).output, "\n")) {
     if (!line.starts_with(start)) continue;
     std::error_code absent;
-    const fs::path file = fs::canonical(line.substr(start.size(), line.rfind(" (") - start.size()), absent);
+    fs::path file = fs::canonical(line.substr(start.size(), line.rfind(" (") - start.size()), absent);
     if (!absent) return file;
   }
   return std::nullopt;

@@ -114,7 +114,10 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
     hang_up();
     at(world_.now + (coordinator_ ? 0ms : 1ms + world_.up_to(300ms)), [this] {
       Process* leader = coordinator_ ? this : world_.current[Replica{}];
-      if (leader == nullptr || !leader->alive_) return redial();
+      if (leader == nullptr || !leader->alive_) {
+        redial();
+        return;
+      }
       link_ = world_.connections.size();
       world_.connections.push_back({this, leader});
       leader->accepted_.push_back(link_);

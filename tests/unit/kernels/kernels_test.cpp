@@ -127,7 +127,10 @@ class Kernels : public testing::TestWithParam<std::string> {
     compare(device().download(memory, want.size() + 1), want, tolerance);
   }
   void expect_values(const void* memory, const Doubles& want, double tolerance) {
-    if (!is_narrow()) return expect(static_cast<const float*>(memory), want, tolerance);
+    if (!is_narrow()) {
+      expect(static_cast<const float*>(memory), want, tolerance);
+      return;
+    }
     Floats got;
     for (const std::uint32_t bits : device().download(static_cast<const std::uint16_t*>(memory), want.size() + 1))
       got.push_back(std::bit_cast<float>(bits << 16U));
