@@ -14,11 +14,12 @@ from pathlib import Path
 from measure import MPIRUN, Bench, CommandFailed, Row, free_port, interleave, median_ratio, output_of
 
 HERE = Path(__file__).parent
+Results = dict[str, list[dict[str, float]]]
 
 
-def take_turns(bench: Bench, commands: dict[str, list[str]]) -> dict[str, list[dict[str, float]]]:
-    """Each command's results by round. One that fails drops out, and the others go on."""
-    results: dict[str, list[dict[str, float]]] = {name: [] for name in commands}
+def take_turns(bench: Bench, commands: dict[str, list[str]]) -> tuple[Results, set[str]]:
+    """Each command's results by round, and those that failed. One that fails drops out, and the others go on."""
+    results: Results = {name: [] for name in commands}
     running = dict(commands)
     for _ in range(bench.rounds):
         start = time.monotonic()
@@ -33,7 +34,7 @@ def take_turns(bench: Bench, commands: dict[str, list[str]]) -> dict[str, list[d
             results[name].append(json.loads(report))
         if time.monotonic() - start > bench.seconds_left():
             break
-    return results
+    return results, commands.keys() - running.keys()
 
 
 def median_or_nan(values: list[float]) -> float:
@@ -43,7 +44,7 @@ def median_or_nan(values: list[float]) -> float:
 
 def race(bench: Bench, title: str, commands: dict[str, list[str]], goals: dict[str, float]) -> tuple[list[Row], float]:
     """Muster, which comes first, against the others. Also returns its median rate."""
-    results = take_turns(bench, commands)
+    results, failed = take_turns(bench, commands)
     rates = {name: [result["samples_per_second"] for result in rounds] for name, rounds in results.items()}
     accuracy = {name: rounds[-1]["accuracy"] for name, rounds in results.items() if rounds}
     rows = [
@@ -55,6 +56,8 @@ def race(bench: Bench, title: str, commands: dict[str, list[str]], goals: dict[s
         rows.append(Row(f"  muster / {name}", median_or_nan(ratios), at_least=goal))
     lowest_of_peers = min((accuracy[name] for name in goals if name in accuracy), default=math.nan)
     rows.append(Row("  muster's accuracy", accuracy.get("muster", math.nan), at_least=lowest_of_peers - 0.01))
+    if "muster" in failed:
+        rows.append(Row("  muster's runs that failed", 1, at_most=0))
     return rows, median_or_nan(rates["muster"])
 
 

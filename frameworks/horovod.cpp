@@ -77,7 +77,7 @@ Framework horovod_framework() {
           .plan = mpi_plan,
           .uses_mpi = true,
           .errors = {other_version},
-          .victim_signs = {"HOROVOD HAS BEEN SHUT DOWN"},
+          .victim_signs = {"Horovod has been shut down"},
           .checks = {check_horovod}};
 }
 

@@ -89,7 +89,7 @@ Framework tensorflow_framework() {
           .worker_per_gpu = false,
           .uses_servers = true,
           .errors = {master_task, port_in_use},
-          .victim_signs = {"UNAVAILABLEERROR"},
+          .victim_signs = {"UnavailableError"},
           .checks = {check_tensorflow}};
 }
 

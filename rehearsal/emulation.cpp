@@ -273,7 +273,7 @@ class Emulation {
     kill_descendants();
     slots_.clear();
     for (const Fault& fault : awaiting_line_)
-      log_.warn(cat("no line matched ", excerpt(fault.pattern->text()), ", so that fault never came"));
+      log_.warn(cat("no line matched ", excerpt(fault.pattern->text()), " of --fault"));
     supervisor_.output().flush([this] { supervisor_.loop().stop(); });
   }
 

@@ -13,15 +13,17 @@ struct LinePattern::Compiled {
 
 LinePattern::LinePattern(std::string text) : text_(std::move(text)) {
   try {
-    compiled_ = std::make_shared<const Compiled>(Compiled{std::regex(text_)});
+    // By default the search backtracks, and an ambiguous pattern would hold the event loop for ever.
+    constexpr auto grammar = std::regex::ECMAScript | std::regex_constants::__polynomial;
+    compiled_ = std::make_shared<const Compiled>(Compiled{std::regex(text_, grammar)});
   } catch (const std::regex_error& error) {
     throw usage_error("the pattern ", excerpt(text_), " is no regular expression: ", error.what());
   }
 }
 
-// The search recurses for each letter that it matches, so a line of any length could overflow the stack.
+// A search can take time in the square of the line's length.
 bool LinePattern::matches_any(std::string_view lines) const {
-  constexpr std::size_t longest_searched = 4096;
+  constexpr std::size_t longest_searched = 1024;
   return std::ranges::any_of(split(lines, "\r\n"), [&](const std::string& line) {
     return std::regex_search(line.substr(0, longest_searched), compiled_->expression);
   });

@@ -8,14 +8,14 @@
 
 namespace muster {
 
-/// A regular expression in ECMAScript's grammar, for lines of output.
+/// A regular expression in ECMAScript's grammar without back-references, for lines of output.
 class LinePattern {
  public:
   /// Throws a usage error.
   explicit LinePattern(std::string text);
 
   [[nodiscard]] const std::string& text() const { return text_; }
-  /// Whether it is found in any of the lines. Only the first 4,096 bytes of each are searched.
+  /// Whether it is found in any of the lines. Only the first 1,024 bytes of each are searched.
   [[nodiscard]] bool matches_any(std::string_view lines) const;
 
  private:

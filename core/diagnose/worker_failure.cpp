@@ -15,7 +15,7 @@ bool looks_like_victim(const Strings& last_lines, const Strings& more_signs) {
       "BROKENPIPE",       "REMOTE PROCESS EXITED", "SOCKET CLOSED",  "CONNECTION CLOSED",     "FAILED TO RECV"};
   for (const std::string& written : last_lines | std::views::reverse) {
     const std::string line = upper(written);
-    const auto is_in_line = [&](std::string_view sign) { return contains(line, sign); };
+    const auto is_in_line = [&](const std::string& sign) { return contains(line, upper(sign)); };
     if (std::ranges::any_of(signs, is_in_line) || std::ranges::any_of(more_signs, is_in_line)) return true;
     if (contains(line, "ERROR: ")) return false;  // Its last error is another, whatever came before.
   }

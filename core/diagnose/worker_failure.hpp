@@ -7,7 +7,7 @@
 
 namespace muster {
 
-/// Whether these last lines are those of a process that died because a peer did. `more_signs` are in upper case.
+/// Whether these last lines are those of a process that died because a peer did. Letter case does not matter.
 bool looks_like_victim(const Strings& last_lines, const Strings& more_signs);
 
 /// What to add to the report if the worker asked for a GPU that its node does not have, else "".

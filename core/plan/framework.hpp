@@ -39,7 +39,7 @@ struct Framework {
 
   /// What its errors mean.
   std::vector<KnownError> errors;
-  /// In upper case, what a worker says when it fails only because a peer has.
+  /// What a worker says when it fails only because a peer has.
   Strings victim_signs;
   /// Of the packages in the image.
   std::vector<PackageCheck> checks;

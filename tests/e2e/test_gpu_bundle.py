@@ -63,18 +63,25 @@ def test_an_unknown_step_is_refused(bundle):
     assert (done.returncode, done.stdout, "there is no step 'wieghts'" in done.stderr) == (2, "", True)
 
 
-def test_a_peer_that_fails_or_hangs_loses_no_other_figure():
-    """Shell scripts stand for the contestants."""
-    result = json.dumps({"samples_per_second": 1000, "accuracy": 0.9})
-    scripts = {
-        "muster": f"echo '{result}' > metrics.json",
-        "python": f"""case "$*" in *graph*) exit 3;; *--compile*) exec sleep 600;; esac; echo '{result}'""",
-    }
-    for name, script in scripts.items():
-        Path(name).write_text(f"#!/bin/sh\n{script}\n")
+def race_between_scripts(muster, python, *options):
+    """Shell scripts stand for the contestants. `result RATE` prints a contestant's line."""
+    result = """result() { echo "{\\"samples_per_second\\": $1, \\"accuracy\\": 0.9}"; }"""
+    for name, script in {"muster": muster, "python": python}.items():
+        Path(name).write_text(f"#!/bin/sh\n{result}\n{script}\n")
         Path(name).chmod(0o755)
-    options = ["--muster", "muster", "--python", Path("python").resolve(), "--seconds", 3, "--only", "gpu_small"]
-    done = run([sys.executable, ROOT / "bench/run.py", *options])
+    programs = ["--muster", "muster", "--python", Path("python").resolve()]
+    return run([sys.executable, ROOT / "bench/run.py", *programs, "--only", "gpu_small", *options])
+
+
+@pytest.mark.parametrize(("rounds", "status"), [(1, 0), (2, 1)])
+def test_a_crash_of_muster_in_a_later_round_misses_the_target(rounds, status):
+    muster = "[ -e metrics.json ] && exit 1; result 9000 > metrics.json"
+    assert race_between_scripts(muster, "result 1000", "--rounds", rounds).returncode == status
+
+
+def test_a_peer_that_fails_or_hangs_loses_no_other_figure():
+    python = 'case "$*" in *graph*) exit 3;; *--compile*) exec sleep 600;; esac; result 1000'
+    done = race_between_scripts("result 1000 > metrics.json", python, "--seconds", 3)
     assert done.returncode == 1
     assert re.search(r"muster \(median of 1\) +1000 samples/s", done.stdout)
     assert re.search(r"muster / eager +1 ", done.stdout)

@@ -240,7 +240,7 @@ def test_an_evaluators_failure_is_reported_and_decides_nothing():
         ("azureml --fault preempt:1@/up.0/", 143, "received SIGTERM"),
         ("local --fault freeze:0@/up.0/", 69, "no heartbeat"),
         ("vertex --fault absent:1", 69, "trainer 1 never joined"),
-        ("vertex --fault late:1@/no.such.line/", 69, "no line matched 'no.such.line', so that fault never came"),
+        ("vertex --fault late:1@/no.such.line/", 69, "no line matched 'no.such.line' of --fault"),
     ],
 )
 def test_emulated_faults(platform, status, words):
@@ -253,6 +253,11 @@ def test_emulated_faults(platform, status, words):
 def test_a_late_node_can_wait_for_a_line():
     done = emulate("vertex --fault late:1@/waiting.for.trainer.1/", "run", "true")
     assert (done.returncode, "waiting for trainer 1" in done.stderr) == (0, True)
+
+
+def test_an_ambiguous_pattern_does_not_hold_the_emulator():
+    done = muster("emulate", "--platform", "local", "--fault", "kill:0@/(.|a)*x/", "--", "echo", "a" * 5000)
+    assert (done.returncode, "no line matched" in done.stderr) == (0, True)
 
 
 def test_a_fault_can_come_at_a_time():

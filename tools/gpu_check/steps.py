@@ -57,8 +57,8 @@ def kernel_tests(runner: Runner, tests: str = "*/cuda_*", wrapper: Command = ())
     return f"{len(results)} tests passed"
 
 
-def sanitized(tool: str, runner: Runner) -> str:
-    return kernel_tests(runner, "*/Kernels.*/cuda_bf16", ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"])
+def sanitized(options: list[str], runner: Runner) -> str:
+    return kernel_tests(runner, "*/Kernels.*/cuda_bf16", ["compute-sanitizer", *options, "--error-exitcode", "1"])
 
 
 def weights(runner: Runner) -> str:
@@ -99,7 +99,8 @@ def resume(runner: Runner) -> str:
 def abort(runner: Runner) -> str:
     # Rank 1's shell lives on, so the supervisor notices nothing, and rank 0 has to learn of the death from NCCL.
     script = '[ $MUSTER_RANK = 0 ] && exec "$@"; "$@" & echo "victim $!."; exec sleep 600'
-    job = runner.start(on_two_ranks([*TRAIN, "--hidden", "32", "--batch-size", "10", "--epochs", "100000"], script))
+    # Small batches make the epoch long, so that the death comes among its collectives.
+    job = runner.start(on_two_ranks([*TRAIN, "--hidden", "32", "--batch-size", "2", "--epochs", "100000"], script))
     victim = int(job.wait_for(r"victim (\d+)\.")[1])
     job.wait_for("epoch 1/")
     os.kill(victim, signal.SIGKILL)
@@ -135,8 +136,9 @@ STEPS = {
     "resume": Step(resume, 60),
     "abort": Step(abort, 60),
     "all-reduce": Step(all_reduce, 60),
-    "memcheck": Step(partial(sanitized, "memcheck"), 90),
-    "racecheck": Step(partial(sanitized, "racecheck"), 90),
+    "memcheck": Step(partial(sanitized, ["--tool", "memcheck"]), 90),
+    # cuBLASLt's use of shared memory is not ours to judge, and checking it would take most of the time.
+    "racecheck": Step(partial(sanitized, ["--tool", "racecheck", "--kernel-name", "kns=muster"]), 90),
     "speed-default": Step(partial(benchmark, "gpu_default"), 150),
     "speed-small": Step(partial(benchmark, "gpu_small"), 150),
     "speed-wide": Step(partial(benchmark, "gpu_wide"), 150),

@@ -45,7 +45,7 @@ TEST(Lines, TheTailIsShortAndPrintable) {
 TEST(Victims, AreKnownByTheirLastError) {
   EXPECT_TRUE(looks_like_victim({"RuntimeError: [gloo] Connection closed by peer", "Warning: not destroyed"}, {}));
   EXPECT_FALSE(looks_like_victim({"download: connection reset, retrying", "ValueError: bad column"}, {}));
-  EXPECT_TRUE(looks_like_victim({"AcmeError: the ring broke"}, {"THE RING BROKE"}));
+  EXPECT_TRUE(looks_like_victim({"AcmeError: the ring broke"}, {"The ring broke"}));
 }
 
 class FakeRoot : public testing::Test {
