@@ -137,8 +137,9 @@ STEPS = {
     "abort": Step(abort, 60),
     "all-reduce": Step(all_reduce, 60),
     "memcheck": Step(partial(sanitized, ["--tool", "memcheck"]), 90),
-    # cuBLASLt's use of shared memory is not ours to judge, and checking it would take most of the time.
-    "racecheck": Step(partial(sanitized, ["--tool", "racecheck", "--kernel-name", "kns=muster"]), 90),
+    # cuBLASLt's use of shared memory is not ours to judge, and checking it would take most of the time. Newer
+    # releases prefer to call the filter --kernel-name, which CUDA 12.2's does not know.
+    "racecheck": Step(partial(sanitized, ["--tool", "racecheck", "--kernel-regex", "kns=muster"]), 90),
     "speed-default": Step(partial(benchmark, "gpu_default"), 150),
     "speed-small": Step(partial(benchmark, "gpu_small"), 150),
     "speed-wide": Step(partial(benchmark, "gpu_wide"), 150),
