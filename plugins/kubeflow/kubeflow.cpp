@@ -1,8 +1,9 @@
 // Kubeflow's PyTorchJob and JAXJob, and Trainer v2's torch and JAX runtimes. A TFJob has only TF_CONFIG, which `local`
 // reads. The second pod of two is given one of these sets:
 //
-//   torch:   PET_NNODES=2  PET_NODE_RANK=1  PET_NPROC_PER_NODE=auto  PET_MASTER_ADDR=job-0.invalid
-//   PET_MASTER_PORT=29500 JAX:     JAX_NUM_PROCESSES=2  JAX_PROCESS_ID=1  JAX_COORDINATOR_ADDRESS=job-0.invalid:29500
+//   torch:   PET_NNODES=2  PET_NODE_RANK=1  PET_NPROC_PER_NODE=auto
+//            PET_MASTER_ADDR=job-0.invalid  PET_MASTER_PORT=29500
+//   JAX:     JAX_NUM_PROCESSES=2  JAX_PROCESS_ID=1  JAX_COORDINATOR_ADDRESS=job-0.invalid:29500
 //   JAXJob:  NUM_PROCESSES=2  PROCESS_ID=1  COORDINATOR_ADDRESS=job-0.invalid  COORDINATOR_PORT=6666
 #include "muster/plugin.hpp"
 
