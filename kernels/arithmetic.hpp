@@ -17,8 +17,7 @@ namespace muster::backend {
 /// e^x for x <= 0, with a relative error of about 1e-7. Unlike libm's it has no branch, so loops over it vectorise.
 ///
 /// It splits x into n ln 2 + r, where n is whole and |r| <= ln 2 / 2, so that e^x = 2^n e^r. For x = -3, n is -4 and r
-/// is -0.227. So small an r needs only eight terms of the Taylor series, and 2^n is a float with n in its exponent
-/// bits.
+/// is -0.227. So small an r needs only eight terms of the Taylor series, and 2^n is a float whose exponent is n.
 MUSTER_KERNEL_MATH float exp_of_negative(float x) {
   constexpr float smallest = -87.0F;  // Below this, the result would not be a normal float.
   constexpr float log2_of_e = 1.44269504F;

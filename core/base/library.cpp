@@ -38,8 +38,7 @@ void refuse_if_truncated(const fs::path& library) {
 
 fs::path own_executable() { return fs::read_symlink("/proc/self/exe"); }
 
-// The loader knows which file holds a given address, and any address of ours will do. The program itself has no name
-// there.
+// The loader knows which file holds a given address, and any address of ours will do. It has no name for the program.
 fs::path install_prefix() {
   static const fs::path prefix = [] {
     Dl_info info{};

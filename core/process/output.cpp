@@ -18,8 +18,7 @@ constexpr std::size_t congestion_bytes = std::size_t{1} << 20U;
 constexpr std::size_t largest_write = 65536;
 constexpr Duration longest_stall = 1min;
 
-// Whole lines are written where possible, so that another process that writes to the same file does not land inside
-// one.
+// Whole lines are written where possible, so that another writer to the same file does not land inside one.
 std::size_t next_write_size(std::string_view bytes) {
   if (bytes.size() <= largest_write) return bytes.size();
   const auto line_end = bytes.rfind('\n', largest_write - 1);

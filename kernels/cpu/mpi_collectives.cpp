@@ -89,8 +89,7 @@ void MpiCollectives::all_reduce(float* data, std::size_t count) const {
 }
 
 // In round d, each rank sends the rank d places after it that rank's shard, and adds what it gets from the rank d
-// places before it to its own. MPI_Reduce_scatter would first copy the whole of `data` into memory that it has just
-// allocated.
+// places before it to its own. MPI_Reduce_scatter would first copy the whole of `data` into fresh memory.
 void MpiCollectives::reduce_scatter(float* data, std::size_t shard) {
   if (size_ > 1 && received_.size() < shard) received_.resize(shard);
   for (int distance = 1; distance < size_; ++distance) {

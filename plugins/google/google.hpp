@@ -27,8 +27,7 @@ void check_shape(const kit::JobShape& shape);
 /// `shape` with the service's own names and port, if its machines are isolated. `tasks` go into the names.
 kit::JobShape with_real_names(kit::JobShape shape, const kit::TaskNames& tasks);
 
-/// Adds what both services give a replica beyond its cluster: a trial's variables, and its place behind a Kubernetes
-/// service.
+/// Adds what both services give a replica beyond its cluster: a trial's variables, and a Kubernetes service.
 void add_common_settings(kit::EmulatedReplica& replica, const kit::JobShape& shape);
 
 /// `config` with the trial in its task.

@@ -38,11 +38,13 @@ Scenario scenario_of(std::uint64_t seed) {
 std::optional<int> survivors_status(const Scenario& scenario) {
   std::set<int> statuses;
   for (const Life& life : simulation::run(scenario)) {
-    EXPECT_TRUE(std::ranges::adjacent_find(life.rounds, std::greater_equal{}) == life.rounds.end())
-        << "a round repeats";
     EXPECT_TRUE(life.harmed || life.outcome) << life.replica.name() << " never ends";
-    // Nobody waits for an evaluator, so it may miss a stage, or give up on a leader that comes back after all.
-    if (life.harmed || !life.outcome || life.rounds.empty() || life.replica.role == Role::evaluator) continue;
+    // Nobody waits for an evaluator. It may miss a stage, give up on a leader that comes back after all, or see the
+    // attempts begin again when every trainer has been replaced.
+    if (life.replica.role == Role::evaluator) continue;
+    EXPECT_TRUE(std::ranges::adjacent_find(life.rounds, std::greater_equal{}) == life.rounds.end())
+        << life.replica.name() << " repeats a round";
+    if (life.harmed || !life.outcome || life.rounds.empty()) continue;
     statuses.insert(life.outcome->status);
     EXPECT_TRUE(life.outcome->failed() || life.rounds.back().stage == scenario.stages - 1)
         << "success before the last stage";
