@@ -12,7 +12,7 @@ set(names
 
 list(TRANSFORM names APPEND .cpp OUTPUT_VARIABLE files)
 muster_add_component(frameworks
-  SOURCES ${files} catalog.cpp launchers.cpp mpi_libraries.cpp torchrun.cpp variables.cpp
+  SOURCES ${files} catalog.cpp launchers.cpp mpi_libraries.cpp launchers/torchrun.cpp variables.cpp
   USES plan)
 
 # catalog.cpp gets the list as a header.

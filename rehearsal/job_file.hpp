@@ -4,7 +4,7 @@
 #include "muster/kit/job_file.hpp"
 #include "plan/framework.hpp"
 #include "platform/platforms.hpp"
-#include "rehearsal/yaml.hpp"
+#include "yaml/yaml.hpp"
 
 namespace muster {
 

@@ -8,7 +8,7 @@
 // A mapping's own keys win over merged ones, wherever the << stands, and in `<<: [*a, *b]` those of `a` win. A copied
 // member keeps the line on which it was written, since that is where a mistake in it must be mended. Aliases of aliases
 // can make a small file stand for a huge tree, so the expanded size is counted and limited.
-#include "rehearsal/yaml.hpp"
+#include "yaml/yaml.hpp"
 
 #include <yaml.h>
 
