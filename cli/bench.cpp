@@ -3,6 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/data_options.hpp"
 #include "cli/job_options.hpp"
+#include "cli/launcher.hpp"
 #include "muster/json.hpp"
 #include "worker/backend_instance.hpp"
 
@@ -125,6 +126,7 @@ int run_bench(const Invocation& invocation) {
                          options.uses_gpus = read_device(arguments) != DeviceChoice::cpu;
                        });
   }
+  refuse_if_under_launcher("bench", invocation.env);
   Worker worker;
   if (worker.rank() >= 0) measure(worker, invocation.parse());
   return 0;

@@ -2,7 +2,7 @@
 #include "base/secrets.hpp"
 #include "cli/commands.hpp"
 #include "cli/platform_options.hpp"
-#include "frameworks/launchers.hpp"
+#include "frameworks/launchers/find.hpp"
 #include "rehearsal/job_file.hpp"
 
 namespace muster::cli {

@@ -5,6 +5,7 @@
 #include "base/fd.hpp"
 #include "base/log.hpp"
 #include "cli/help.hpp"
+#include "cli/launcher.hpp"
 
 namespace muster::cli {
 namespace {
@@ -33,6 +34,7 @@ int dispatch(const Strings& words, const Environment& env) {
     print("muster " MUSTER_VERSION "\n");
     return 0;
   }
+  if (words.size() > 1 && words[0] == "launcher") become_launcher({words.begin() + 2, words.end()}, env);
   Strings names;
   for (const Subcommand& command : subcommands()) {
     names.push_back(command.name);

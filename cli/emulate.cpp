@@ -1,7 +1,7 @@
 #include "cli/commands.hpp"
 #include "cli/job_options.hpp"
 #include "cli/platform_options.hpp"
-#include "frameworks/launchers.hpp"
+#include "frameworks/launchers/find.hpp"
 #include "process/init.hpp"
 #include "rehearsal/namespaces.hpp"
 #include "rehearsal/rehearsal.hpp"

@@ -15,11 +15,33 @@ const Option* find_option(const Options& options, std::string_view name) {
   return found == options.end() ? nullptr : &*found;
 }
 
+// People who come from torchrun, accelerate or DeepSpeed bring their flags along.
+std::string hint_for_launcher_flag(const Options& options, const std::string& name) {
+  if (find_option(options, "procs-per-node") == nullptr) return "";
+  const std::string count = "use --procs-per-node, or leave it out for one worker on each GPU";
+  const std::string cluster =
+      "Muster takes the cluster from the platform, or without one from --nodes, --node-rank and --leader HOST:PORT";
+  const std::vector<std::pair<Strings, std::string>> hints = {
+      {{"nproc-per-node", "nproc", "num-processes", "num-gpus", "np"}, count},
+      {{"nnodes", "num-nodes", "num-machines", "machine-rank", "master-addr", "master-port", "main-process-ip",
+        "main-process-port", "rdzv-backend", "rdzv-endpoint", "rdzv-id", "rdzv-conf", "local-addr", "hostfile"},
+       cluster},
+      {{"standalone"}, "leave it out, since Muster runs alone wherever it finds no cluster"},
+      {{"m", "module", "no-python", "run-path"}, "write the whole command after --, as in `-- python -m MODULE`"},
+      {{"tee", "redirects", "role", "monitor-interval", "start-method"}, "leave it out, or put the launcher after --"}};
+  for (const auto& [names, hint] : hints) {
+    if (std::ranges::count(names, name) > 0) return hint;
+  }
+  return "";
+}
+
 Error unknown_option(const Options& options, const std::string& word) {
   constexpr std::size_t stem = 3;
   const std::string spelling = word.substr(0, word.find('='));
   std::string name = spelling.substr(std::min(spelling.find_first_not_of('-'), spelling.size()));
   std::ranges::replace(name, '_', '-');
+  if (const std::string hint = hint_for_launcher_flag(options, name); !hint.empty())
+    return usage_error(excerpt(spelling), " is a launcher's option; ", hint);
   const auto similar = std::ranges::find_if(options, [&](const Option& option) {
     return name.size() > 1 && (contains(option.name, name) || option.name.starts_with(name.substr(0, stem)));
   });

@@ -13,7 +13,7 @@ Options platform_options() {
       {"node-rank", "I", "this node's index, from 0,", true},
       {"leader", "HOST:PORT", "and where node 0 listens", true},
       {"port", "PORT", "the port to meet on, in place of the platform's", true},
-      {"raw-args", "", "pass arguments on as they came, undoing no encoding", true},
+      {"raw-args", "", "pass arguments on as they came, undoing no encoding and correcting no launcher", true},
   };
   return own + plugin_options();
 }

@@ -8,14 +8,27 @@
 namespace muster::cli {
 namespace {
 
-std::vector<Strings> read_stages(const Arguments& arguments) {
-  std::vector<Strings> stages;
-  for (const std::string& line : arguments.all("stage")) {
-    stages.push_back(split_words(line));
-    if (stages.back().empty()) throw usage_error("--stage is empty; expected a command");
+std::vector<Strings> read_commands(const Arguments& arguments, const std::string& option) {
+  std::vector<Strings> commands;
+  for (const std::string& line : arguments.all(option)) {
+    commands.push_back(split_words(line));
+    if (commands.back().empty()) throw usage_error("--", option, " is empty; expected a command");
   }
-  if (stages.empty()) stages.emplace_back();
-  return stages;
+  return commands;
+}
+
+JobOptions read_run_options(const Arguments& arguments) {
+  JobOptions options = read_job_options(arguments);
+  options.stages = read_commands(arguments, "stage");
+  if (options.stages.empty()) options.stages.emplace_back();
+  options.setup = read_commands(arguments, "setup");
+  options.setup_timeout = arguments.duration("setup-timeout", options.setup_timeout, 100ms);
+  options.checkpoint_dir = arguments.text("checkpoint-dir");
+  if (arguments.has("per-node")) options.per_node = arguments.flag("per-node");
+  options.runs_users_command = true;
+  options.corrects_launchers = !arguments.flag("raw-args");
+  options.uses_python_hook = !arguments.flag("no-python-hook");
+  return options;
 }
 
 // Such as "torch (default), jax or dask".
@@ -29,8 +42,7 @@ std::string framework_choices() {
 
 int run_program(const Invocation& invocation) {
   const Arguments arguments = invocation.parse();
-  JobOptions options = read_job_options(arguments);
-  options.stages = read_stages(arguments);
+  JobOptions options = read_run_options(arguments);
   if (invocation.env.contains(channel::path_variable)) {
     throw input_error("this `muster run` was started by another, and would multiply the job; name it in the image's ",
                       "ENTRYPOINT or in the job's command, not in both");
@@ -50,6 +62,11 @@ Subcommand run_command() {
       {"framework", "NAME", framework_choices(), true},
       {"stage", "'COMMAND'", "run stages in order across the cluster; repeatable; what follows -- is appended to each",
        true},
+      {"setup", "'COMMAND'", "run once on each node before the first stage, while the others wait; repeatable", true},
+      {"setup-timeout", "TIME", "how long a node's setup may take (default 1h)", true},
+      {"per-node", "", "the command starts its own workers, so run one copy on each node; implied by a launcher", true},
+      {"no-python-hook", "", "leave PYTHONPATH alone; a hidden launcher is then refused, and not corrected", true},
+      {"checkpoint-dir", "DIR", "for MUSTER_CHECKPOINT_DIR (default: the platform's checkpoint folder)", true},
   };
   return {"run",
           "Run a program as this replica's part of a distributed job",

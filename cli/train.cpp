@@ -3,6 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/data_options.hpp"
 #include "cli/job_options.hpp"
+#include "cli/launcher.hpp"
 #include "trainer/loop/trainer.hpp"
 
 namespace muster::cli {
@@ -86,6 +87,7 @@ int run_train(const Invocation& invocation) {
                        });
   }
   const train::Settings settings = read_settings(invocation.parse());
+  refuse_if_under_launcher("train", invocation.env);
   Worker worker;
   return train::train(worker, settings);
 }

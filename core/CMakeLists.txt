@@ -16,8 +16,8 @@ muster_add_component(topology SOURCES document.cpp roster.cpp USES base)
 muster_add_component(io SOURCES event_loop.cpp network.cpp stream.cpp tcp.cpp USES base LINKS Boost::headers Threads::Threads)
 
 muster_add_component(process
-  SOURCES capture.cpp cgroup.cpp child.cpp gpus.cpp init.cpp lines.cpp nccl_conf.cpp output.cpp process_tree.cpp
-          resources.cpp spawn.cpp supervisor.cpp
+  SOURCES capture.cpp cgroup.cpp child.cpp gpus.cpp init.cpp lines.cpp mpi_parameters.cpp nccl_conf.cpp output.cpp
+          process_tree.cpp resources.cpp signal_route.cpp spawn.cpp supervisor.cpp
   USES io)
 
 muster_add_component(platform
@@ -26,8 +26,8 @@ muster_add_component(platform
   LINKS ${SODIUM_LIBRARY})
 
 muster_add_component(rendezvous
-  SOURCES coordinator.cpp follower_transport.cpp gathers.cpp handshake.cpp leader_transport.cpp messages.cpp
-          participant.cpp seating.cpp versions.cpp
+  SOURCES coordinator.cpp follower_transport.cpp gathers.cpp handshake.cpp launch_matcher.cpp leader_transport.cpp
+          messages.cpp participant.cpp seating.cpp versions.cpp
   USES topology io
   LINKS ${SODIUM_LIBRARY})
 
@@ -51,7 +51,8 @@ muster_add_component(report
   LINKS Boost::headers)
 
 muster_add_component(job
-  SOURCES channel_server.cpp dry_run.cpp job.cpp probe_poller.cpp round_lifecycle.cpp setup.cpp worker_group.cpp
+  SOURCES channel_server.cpp dry_run.cpp job.cpp launcher_desk.cpp launcher_watch.cpp probe_poller.cpp
+          round_lifecycle.cpp setup.cpp worker_group.cpp world_census.cpp
   USES process rendezvous plan mpi_host diagnose report)
 target_compile_definitions(muster_job PUBLIC MUSTER_VERSION="${PROJECT_VERSION}")
 

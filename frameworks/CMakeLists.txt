@@ -8,12 +8,16 @@ set(names
   mpi
   horovod
   dask
+  ray
+  xgboost
 )
 
 list(TRANSFORM names APPEND .cpp OUTPUT_VARIABLE files)
 muster_add_component(frameworks
-  SOURCES ${files} catalog.cpp launchers.cpp mpi_libraries.cpp launchers/torchrun.cpp variables.cpp
-  USES plan)
+  SOURCES ${files} catalog.cpp driver.cpp mpi_libraries.cpp variables.cpp
+          launchers/accelerate.cpp launchers/deepspeed.cpp launchers/find.cpp launchers/flags.cpp launchers/per_node.cpp
+          launchers/programs.cpp launchers/shell_syntax.cpp launchers/torchrun.cpp
+  USES plan yaml)
 
 # catalog.cpp gets the list as a header.
 list(TRANSFORM names APPEND "_framework()" OUTPUT_VARIABLE calls)

@@ -1,7 +1,9 @@
 #include "frameworks/catalog.hpp"
 
 #include "frameworks/definitions.hpp"
-#include "frameworks/launchers.hpp"
+#include "frameworks/launchers/find.hpp"
+#include "frameworks/launchers/per_node.hpp"
+#include "frameworks/launchers/programs.hpp"
 #include "frameworks/variables.hpp"
 
 namespace muster::frameworks {
@@ -12,7 +14,11 @@ namespace {
 Framework with_common_parts(Framework framework) {
   framework.ports.insert(framework.ports.begin(), store_port);
   if (framework.plan_outside_roster == nullptr) framework.plan_outside_roster = common_plan;
+  framework.plan_per_node = per_node_plan;
+  framework.plain_environment = base_environment;
   framework.find_launcher = find_launcher;
+  framework.recognise_launcher = recognise_launcher;
+  framework.classify_process = classify_process;
   framework.checks = package_checks();
   for (const Framework& other : definitions()) {
     if (other.name == framework.name) continue;

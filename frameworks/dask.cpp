@@ -1,5 +1,5 @@
 // A scheduler on the leader, workers on every node, and the user's command once, as the driver.
-#include "base/files.hpp"
+#include "frameworks/driver.hpp"
 #include "frameworks/variables.hpp"
 
 namespace muster::frameworks {
@@ -7,14 +7,6 @@ namespace {
 
 constexpr const char* scheduler_port = "scheduler";
 constexpr const char* dashboard_port = "dashboard";
-
-// With the driver's own interpreter if it names one, so that all use the same installation.
-Strings dask_command(const Strings& driver, const Strings& arguments) {
-  const bool is_python = fs::path(driver.front()).filename().native().starts_with("python");
-  Strings command = is_python ? Strings{driver.front(), "-m", "dask"} : Strings{"dask"};
-  command.insert(command.end(), arguments.begin(), arguments.end());
-  return command;
-}
 
 // dask-cuda starts a worker for each GPU, so only a node's first replica runs it.
 int dask_workers_of(const Member& member) {
@@ -33,11 +25,11 @@ Strings worker_arguments(const PlanInput& input, const Environment& env) {
   return arguments;
 }
 
-Launch service_beside(const Launch& driver, const PlanInput& input, std::string name, const Strings& arguments) {
-  Launch service{.kind = Launch::Kind::service,
-                 .name = std::move(name),
-                 .argv = dask_command(input.command, arguments),
-                 .env = driver.env};
+Launch dask_service(const Launch& driver, const PlanInput& input, std::string name, const Strings& arguments) {
+  Launch service = service_beside(driver, input, std::move(name));
+  const auto python = python_of_driver(input);
+  service.argv = python ? Strings{*python, "-m", "dask"} : Strings{"dask"};
+  service.argv.insert(service.argv.end(), arguments.begin(), arguments.end());
   // Dask runs a task on each core itself, so a library's own threads would only compete with them.
   if (!input.inherited.contains("OMP_NUM_THREADS")) service.env["OMP_NUM_THREADS"] = "1";
   return service;
@@ -54,19 +46,18 @@ Plan dask_plan(const PlanInput& input) {
   const Member& member = *input.member();
   const Endpoint scheduler = input.endpoint(input.roster.leader(), scheduler_port);
   const Endpoint dashboard = input.endpoint(input.roster.leader(), dashboard_port);
-  Launch driver = common_plan(input).launches.front();
-  driver.name = "driver";
+  Launch driver = driver_launch(input);
   driver.env["DASK_SCHEDULER_ADDRESS"] = "tcp://" + scheduler.text();
 
   Plan plan;
   if (member.replica.is_leader()) {
     const Strings arguments = {"scheduler",         "--host",         scheduler.host,        "--port",
                                cat(scheduler.port), "--no-dashboard", "--dashboard-address", dashboard.text()};
-    plan.launches.push_back(service_beside(driver, input, "dask scheduler", arguments));
+    plan.launches.push_back(dask_service(driver, input, "dask scheduler", arguments));
   }
   if (dask_workers_of(member) > 0) {
     const std::string name = cat("dask worker ", member.replica.index);
-    plan.launches.push_back(service_beside(driver, input, name, worker_arguments(input, driver.env)));
+    plan.launches.push_back(dask_service(driver, input, name, worker_arguments(input, driver.env)));
   }
   if (member.replica.is_leader()) {
     plan.launches.push_back(driver);

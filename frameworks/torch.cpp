@@ -17,6 +17,11 @@ void check_torch(const CheckupInput& input, Checkup& checkup) {
 // The distribution's own version lacks the +cu128 that Horovod records.
 std::string torch_version(const PythonInstall& python) { return python.constant("torch", "version.py", "__version__"); }
 
-Framework torch_framework() { return {.name = "torch", .plan = common_plan, .checks = {check_torch}}; }
+Framework torch_framework() {
+  return {.name = "torch",
+          .plan = common_plan,
+          .rendezvous_threads = {"pt_tcpstore", "pt_tcpstore_uv"},
+          .checks = {check_torch}};
+}
 
 }  // namespace muster::frameworks

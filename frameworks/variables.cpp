@@ -30,6 +30,7 @@ bool is_stale(const std::string& name) {
                                                    "NCCL_COMM_ID",
                                                    "MUSTER_TOKEN",
                                                    "MUSTER_RANK",
+                                                   "MUSTER_LAUNCHER",
                                                    "HOROVOD_RANK",
                                                    "HOROVOD_SIZE",
                                                    "OMPI_UNIVERSE_SIZE",
@@ -48,6 +49,9 @@ bool is_stale(const std::string& name) {
   static constexpr std::array prefixes = {"PMIX_",          "PMI_",           "PRTE_",         "OMPI_COMM_WORLD_",
                                           "OMPI_MCA_orte_", "OMPI_MCA_ess",   "OMPI_MCA_pmix", "MV2_COMM_WORLD_",
                                           "HOROVOD_LOCAL_", "HOROVOD_CROSS_", "TORCHELASTIC_"};
+  const bool is_users_setting =
+      name.starts_with("PMIX_MCA_") || name == "OMPI_MCA_orte_tmpdir_base" || name == "TORCHELASTIC_ERROR_FILE";
+  if (is_users_setting) return false;
   return names.contains(name) ||
          std::ranges::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });
 }
@@ -79,7 +83,12 @@ void choose_interface(const PlanInput& input, Environment& env) {
                            "FI_SOCKETS_IFACE", "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE"}) {
     env.try_emplace(name, interface);
   }
-  if (!env.contains("OMPI_MCA_btl_tcp_if_exclude")) env.try_emplace("OMPI_MCA_btl_tcp_if_include", interface);
+  // Open MPI refuses to have both, whether they come from variables or from its files.
+  const auto is_chosen = [&](const std::string& name) {
+    return env.contains("OMPI_MCA_" + name) || input.mpi_parameters.contains(name);
+  };
+  if (!is_chosen("btl_tcp_if_exclude") && !is_chosen("btl_tcp_if_include"))
+    env["OMPI_MCA_btl_tcp_if_include"] = interface;
 }
 
 StringMap rank_variables(const PlanInput& input, int worker) {
@@ -101,8 +110,8 @@ StringMap rank_variables(const PlanInput& input, int worker) {
   set(roster.world_size(), {"MUSTER_WORLD_SIZE", "WORLD_SIZE", "ROLE_WORLD_SIZE"});
   set(member.first_local_rank + worker, {"MUSTER_LOCAL_RANK", "LOCAL_RANK"});
   set(input.local_size(), {"MUSTER_LOCAL_SIZE", "LOCAL_WORLD_SIZE", "LOCAL_SIZE"});
-  set(member.node, {"MUSTER_NODE_RANK", "GROUP_RANK", "NODE_RANK", "CROSS_RANK"});
-  set(roster.node_count(), {"MUSTER_NODE_COUNT", "GROUP_WORLD_SIZE", "CROSS_SIZE"});
+  set(member.node, {"GROUP_RANK", "NODE_RANK", "CROSS_RANK"});
+  set(roster.node_count(), {"GROUP_WORLD_SIZE", "CROSS_SIZE"});
   return env;
 }
 
@@ -110,6 +119,10 @@ Launch with_rank(Launch launch, const PlanInput& input, int worker) {
   launch.rank = input.member()->first_rank + worker;
   launch.name = cat("rank ", launch.rank);
   for (const auto& [name, value] : rank_variables(input, worker)) launch.env[name] = value;
+  // Programs choose their GPU by it, and a platform that hides the other replicas' GPUs knows which is left.
+  const StringMap& from_platform = input.topology.variables;
+  if (from_platform.contains("LOCAL_RANK")) launch.env["LOCAL_RANK"] = from_platform.at("LOCAL_RANK");
+  launch.env.try_emplace("TORCHELASTIC_ERROR_FILE", input.scratch / cat("error-", launch.rank, ".json"));
   if (input.inherited.contains("OMPI_COMM_WORLD_RANK")) set_open_mpi_ranks(launch);
   return launch;
 }
@@ -122,12 +135,16 @@ Environment base_environment(const PlanInput& input) {
   env.insert(input.topology.variables.begin(), input.topology.variables.end());
   env["MUSTER_ROLE"] = role_name(input.topology.replica.role);
   env["MUSTER_ATTEMPT"] = cat(input.roster.round.attempt);
+  if (input.topology.replica.is_trainer()) {
+    env["MUSTER_NODE_RANK"] = cat(input.member()->node);
+    env["MUSTER_NODE_COUNT"] = cat(input.roster.node_count());
+  }
   const Folders& dirs = input.topology.dirs;
   if (!dirs.model.empty()) env["MUSTER_MODEL_DIR"] = dirs.model;
   if (!dirs.checkpoint.empty()) env["MUSTER_CHECKPOINT_DIR"] = dirs.checkpoint;
   if (!dirs.logs.empty()) env["MUSTER_LOG_DIR"] = dirs.logs;
 
-  env.try_emplace("OMP_NUM_THREADS", cat(std::max(1, input.cpus / input.local_size())));
+  env.try_emplace("OMP_NUM_THREADS", cat(input.threads()));
   env.try_emplace("PYTHONUNBUFFERED", "1");  // Its output is a pipe, and a killed process takes its buffer with it.
   env.try_emplace("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
   choose_interface(input, env);
@@ -135,9 +152,21 @@ Environment base_environment(const PlanInput& input) {
   return env;
 }
 
+void prepend_to_python_path(Environment& env, const std::string& folder) {
+  // An empty entry would stand for the working folder.
+  const std::string& path = value_of(env, "PYTHONPATH");
+  env["PYTHONPATH"] = path.empty() ? folder : cat(folder, ':', path);
+}
+
+Environment worker_environment(const PlanInput& input) {
+  Environment env = base_environment(input);
+  if (!input.hook_folder.empty()) prepend_to_python_path(env, input.hook_folder);
+  return env;
+}
+
 Plan common_plan(const PlanInput& input) {
   const Replica replica = input.topology.replica;
-  const Launch unranked{.name = replica.name(), .argv = input.command, .env = base_environment(input)};
+  const Launch unranked{.name = replica.name(), .argv = input.stage.command, .env = worker_environment(input)};
   Plan plan;
   if (replica.is_trainer()) {
     for (int worker = 0; worker < input.member()->workers; ++worker)

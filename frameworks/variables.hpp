@@ -11,6 +11,11 @@ constexpr const char* store_port = "store";
 /// The inherited variables without stale ranks and Muster's secrets, plus the folders, threads and network settings.
 Environment base_environment(const PlanInput& input);
 
+/// That, with the Python start-up hook.
+Environment worker_environment(const PlanInput& input);
+
+void prepend_to_python_path(Environment& env, const std::string& folder);
+
 /// A launch for each of this replica's workers, with the MUSTER_* variables and torchrun's. Where the platform had set
 /// TF_CONFIG or Open MPI's ranks, these are rewritten.
 Plan common_plan(const PlanInput& input);

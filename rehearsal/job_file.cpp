@@ -65,12 +65,13 @@ struct FanOut {
   std::optional<Launcher> launcher;
 };
 
-FanOut fan_out_of(const Strings& command, LauncherFinder find_launcher) {
+// The command may be one text for a shell. Its scripts are looked for in `folder`.
+FanOut fan_out_of(const Strings& command, const fs::path& folder, LauncherFinder find_launcher) {
   const Strings words = split(join(command, " "), " \t\n");
   const auto muster = std::ranges::find(words, "muster", [](const auto& word) { return fs::path(word).filename(); });
   const auto dashes = std::find(muster, words.end(), "--");
   FanOut fan_out{.names_muster = muster != words.end(), .is_under_muster = dashes != words.end()};
-  fan_out.launcher = find_launcher(fan_out.is_under_muster ? Strings(dashes + 1, words.end()) : command);
+  fan_out.launcher = find_launcher(fan_out.is_under_muster ? Strings(dashes + 1, words.end()) : command, folder);
   return fan_out;
 }
 
@@ -85,7 +86,7 @@ void check_launcher(const kit::JobFile& job, const kit::Group& group, const FanO
   } else if (name.starts_with("mpi") && job.distribution == "mpi" && !fan_out.is_under_muster) {
     problems.push_back({true, group.place, cat("runs the launcher ", name, " inside the platform's own mpirun"),
                         cat("run the program without ", name)});
-  } else if (fan_out.is_under_muster && job.nodes > 1 && !fan_out.launcher->spans_nodes) {
+  } else if (fan_out.is_under_muster && job.nodes > 1 && !fan_out.launcher->spans_nodes()) {
     problems.push_back({true, group.place,
                         cat("runs the launcher ", name, " inside `muster run` on ", job.nodes, " nodes"),
                         cat("run the script without ", name, "; Muster gives it what it needs")});
@@ -163,7 +164,7 @@ Verdict JobSource::check(LauncherFinder find_launcher) const {
   Problems problems = read_problems(answer);
   const kit::JobFile job = read_job(answer);
   for (const kit::Group& group : job.groups) {
-    const FanOut fan_out = fan_out_of(group.command, find_launcher);
+    const FanOut fan_out = fan_out_of(group.command, job.working_folder, find_launcher);
     check_launcher(job, group, fan_out, problems);
     check_gpu_use(job, group, fan_out, problems);
   }

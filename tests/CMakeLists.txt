@@ -15,9 +15,9 @@ endfunction()
 
 muster_add_unit_tests(unit_tests
   unit/cli/options_test.cpp
-  unit/core/formats_test.cpp unit/core/process_test.cpp unit/core/protocol_test.cpp
+  unit/core/formats_test.cpp unit/core/launch_matcher_test.cpp unit/core/process_test.cpp unit/core/protocol_test.cpp
   unit/core/round_lifecycle_test.cpp unit/core/simulation.cpp
-  unit/frameworks/plans_test.cpp
+  unit/frameworks/launchers_test.cpp unit/frameworks/plans_test.cpp
   unit/plugins/plugins_test.cpp ../plugins/slurm/node_lists.cpp
   unit/rehearsal/job_files_test.cpp
   unit/trainer/tables_test.cpp unit/trainer/training_test.cpp)

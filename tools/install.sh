@@ -59,8 +59,9 @@ need_environment() {
   rm -rf "$folder"
   if command -v micromamba >/dev/null; then
     micromamba create --quiet --yes --prefix "$folder" --channel conda-forge --file "$list"
-    # conda-forge builds DeepSpeed for CUDA only.
-    [[ $1 != libraries ]] || DS_ACCELERATOR=cpu "$folder/bin/pip" install --quiet deepspeed==0.17.6
+    # conda-forge builds DeepSpeed for CUDA only, and has no torchtune.
+    [[ $1 != libraries ]] ||
+      DS_ACCELERATOR=cpu "$folder/bin/pip" install --quiet deepspeed==0.17.6 torchtune==0.6.1 torchao==0.11.0
     # Horovod beside another PyTorch than it was built for, as an upgrade leaves it.
     [[ $1 != broken-horovod ]] || cp -r "$cache"/horovod/lib/python3.9/site-packages/horovod* "$folder/lib/python3.9/site-packages"
   elif [[ $1 == torch ]]; then

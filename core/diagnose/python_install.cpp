@@ -4,6 +4,17 @@
 
 namespace muster {
 
+bool is_python(const std::string& program) {
+  const std::string name = fs::path(program).filename();
+  for (const std::string_view stem : {"python", "pypy"}) {
+    if (!name.starts_with(stem)) continue;
+    // One letter after a version marks a build, such as the free-threaded one.
+    const std::size_t version_end = name.find_first_not_of("0123456789.", stem.size());
+    return version_end == std::string::npos || (version_end > stem.size() && version_end + 1 == name.size());
+  }
+  return false;
+}
+
 PythonInstall PythonInstall::of(const std::string& interpreter, const Environment& env) {
   constexpr std::string_view marker = "muster-python";  // A sitecustomize may print things too.
   const std::string script =

@@ -5,6 +5,9 @@
 
 namespace muster {
 
+/// Whether a program's name is an interpreter's, such as python, python3.13t or pypy3, and unlike python_train.sh.
+bool is_python(const std::string& program);
+
 /// A Python's packages, read from their files. None is imported.
 class PythonInstall {
  public:

@@ -9,6 +9,7 @@
 #include <array>
 #include <memory>
 
+#include "base/files.hpp"
 #include "muster/endpoint.hpp"
 
 namespace muster {
@@ -63,6 +64,25 @@ std::string host_name() {
   std::array<char, 256> name{};
   ::gethostname(name.data(), name.size() - 1);
   return name.data();
+}
+
+// A line is such as "0: 0100007F:7338 0100007F:A2C4 01 ...", with each end's address and port in hexadecimal.
+std::set<std::string> connections_on(int port) {
+  const auto is_on_port = [port](const std::string& end) {
+    const std::string_view digits = std::string_view(end).substr(end.rfind(':') + 1);
+    int number = 0;
+    std::from_chars(digits.data(), digits.data() + digits.size(), number, 16);
+    return number == port;
+  };
+  std::set<std::string> connections;
+  for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
+    for (const std::string& line : split(read_file(table, std::size_t{64} << 20U).value_or(""), "\n")) {
+      const Strings fields = split(line, " ");
+      if (fields.size() > 2 && (is_on_port(fields[1]) || is_on_port(fields[2])))
+        connections.insert(cat(fields[1], ' ', fields[2]));
+    }
+  }
+  return connections;
 }
 
 PortReservation::PortReservation(int count) {

@@ -1,6 +1,7 @@
 // What this machine's network looks like. Nothing here sends a packet.
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "base/fd.hpp"
@@ -14,6 +15,10 @@ std::string local_address(const Fd& socket);
 std::string interface_with(const std::string& address);
 
 std::string host_name();
+
+/// This machine's TCP connections from or to `port`, those that closed in the last minute included. Each is a text that
+/// stays the same for as long as it is listed.
+std::set<std::string> connections_on(int port);
 
 /// Distinct free ports, kept from every other program until this is destroyed.
 class PortReservation {

@@ -46,6 +46,10 @@ void ChannelServer::serve(int client, channel::Request request) {
     reply(client, services_.description);
     return;
   }
+  if (request.kind >= Kind::launcher && request.kind <= Kind::refusal) {
+    services_.launchers(request, [this, client](const Strings& answer) { reply(client, answer); });
+    return;
+  }
   const bool is_own_rank = member_ != nullptr && request.rank >= member_->first_rank &&
                            request.rank < member_->first_rank + member_->workers;
   if (!is_own_rank || request.kind > Kind::host_mpi) throw input_error("a worker's request makes no sense");

@@ -10,10 +10,13 @@ namespace muster {
 /// The replica's end of its workers' channels.
 class ChannelServer {
  public:
+  using Reply = std::function<void(const Strings&)>;
+
   struct Services {
     Strings description;
     AllGather all_gather;
     Callback host_mpi;  // all of this replica's workers want it; the answer is mpi_ready()
+    std::function<void(const channel::Request&, Reply)> launchers;
   };
 
   /// `member` is null for a replica whose workers have no ranks.

@@ -45,10 +45,14 @@ std::string describe_plan(const JobSetup& setup) {
   Roster roster = imagined_roster(setup);
   for (int stage = 0; stage < std::ssize(setup.options.stages); ++stage) {
     roster.round.stage = stage;
-    if (setup.options.stages.size() > 1) text += cat("# Stage ", stage + 1, " of ", setup.options.stages.size(), '\n');
-    PlanInput input = setup.plan_input(roster);
+    PlanInput input = setup.plan_input(roster, "<scratch>");
     if (!roster.on_loopback()) input.interface = "<interface>";
+    if (stage == 0) {
+      for (const Launch& launch : plan_setup(input, setup.options.setup)) text += describe_launch(launch, setup.env);
+    }
+    if (setup.options.stages.size() > 1) text += cat("# Stage ", stage + 1, " of ", setup.options.stages.size(), '\n');
     const Plan plan = make_plan(input);
+    for (const std::string& note : plan.notes) text += cat("# Muster ", note, '\n');
     for (const std::string& warning : plan.warnings) text += cat("# Warning: ", warning, '\n');
     if (plan.launches.empty()) text += "# This replica starts nothing.\n";
     for (const Launch& launch : plan.launches) text += describe_launch(launch, setup.env);

@@ -18,6 +18,9 @@ constexpr Duration longest_tick = 500ms;   // A longer gap was a suspension, and
 constexpr Duration double_press = 300ms;   // A launcher above us may pass one Ctrl-C on twice.
 constexpr Duration wait_for_metrics = 8s;  // Less than the leader waits for a replica's report.
 
+// A plugin names a second host there if the leader's may be wrong.
+constexpr const char* fallback_leader_variable = "MUSTER_FALLBACK_LEADER";
+
 class Job final : Participant::Host {
  public:
   Job(const JobSetup& setup, Supervisor& supervisor)
@@ -59,7 +62,8 @@ class Job final : Participant::Host {
       transport_ = make_leader_transport(loop(), alone ? std::nullopt : topology.leader, token, setup_.hello.terms,
                                          setup_.policy, log_);
     } else {
-      transport_ = make_follower_transport(loop(), leader, token);
+      transport_ =
+          make_follower_transport(loop(), leader, value_of(topology.variables, fallback_leader_variable), token, log_);
     }
     participant_ =
         std::make_unique<Participant>(*transport_, static_cast<Participant::Host&>(*this), setup_.hello, setup_.policy,
@@ -94,7 +98,7 @@ class Job final : Participant::Host {
     last_tick_ = clock;
     if (workers_ && setup_.policy.hang_timeout > 0s) {
       const std::uint64_t activity = workers_->activity();
-      if (activity != activity_) participant_->active();
+      if (activity != activity_ || workers_->is_setting_up()) participant_->active();
       activity_ = activity;
     }
     transport_->tick(now_);
@@ -137,8 +141,10 @@ class Job final : Participant::Host {
       participant_->contribute(key, std::move(parties), std::move(bytes));
     };
     const auto result = [this](const Outcome& outcome) { participant_->result(outcome); };
-    workers_.emplace(WorkerGroup::Context{setup_, supervisor_, log_, scratch_->path(), all_gather, result},
-                     std::move(roster));
+    const auto tell_leader = [this](const Message& message) { participant_->tell(message); };
+    workers_.emplace(
+        WorkerGroup::Context{setup_, supervisor_, log_, scratch_->path(), is_set_up_, all_gather, result, tell_leader},
+        std::move(roster));
   }
 
   void announce(const Roster& roster) const {
@@ -147,15 +153,20 @@ class Job final : Participant::Host {
     Strings details = {setup_.topology.platform};
     if (stages > 1) details.push_back(cat("stage ", roster.round.stage + 1, " of ", stages));
     if (roster.round.attempt > 0) details.push_back(cat("attempt ", roster.round.attempt));
-    log_.info(cat("starting ", count_of(roster.world_size(), "worker"), " on ", count_of(roster.node_count(), "node"),
-                  " (", join(details, ", "), ')'));
+    const Stage& stage = setup_.stages.at(roster.round.stage);
+    std::string what = count_of(roster.world_size(), "worker");
+    if (stage.is_per_node) what = stage.launcher ? stage.launcher->name : "the command";
+    log_.info(cat("starting ", what, " on ", count_of(roster.node_count(), "node"), " (", join(details, ", "), ')'));
   }
 
   void gathered(const std::string& key, const Strings& parts) override {
     if (const auto waiting = gathers_.extract(key)) waiting.mapped()(parts);
   }
 
+  void answered(const message::AnswerLaunch& answer) override { workers_->answered(answer); }
+
   void stop(const Outcome& cause) override {
+    if (const std::string warning = workers_->warning(); !warning.empty()) closing_warning_ = warning;
     // Workers that are signalled may still need an all-gather in order to save.
     if (cause.kind != Outcome::Kind::signal) gathers_.clear();
     workers_->stop(cause, [this] {
@@ -167,10 +178,10 @@ class Job final : Participant::Host {
 
   void report(const Outcome& outcome) override {
     const auto conclude = [this, outcome] {
-      if (outcome.failed()) {
-        report_failure(outcome, setup_.topology, log_);
-        log_.set_level(Log::Level::error);  // The report stays last, also in a debug log.
-      }
+      if (!closing_warning_.empty()) log_.warn(closing_warning_);
+      if (outcome.failed()) report_failure(outcome, setup_.topology, log_);
+      // Those stay last, also in a debug log.
+      if (outcome.failed() || !closing_warning_.empty()) log_.set_level(Log::Level::error);
       reported_ = true;
       supervisor_.output().flush([this] { participant_->reported(); });
     };
@@ -205,6 +216,8 @@ class Job final : Participant::Host {
   Time now_{};
   std::optional<Time> interrupted_;
   std::uint64_t activity_ = 0;
+  bool is_set_up_ = false;
+  std::string closing_warning_;
   bool reported_ = false;
   int status_ = exit_status::failure;
 };

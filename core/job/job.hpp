@@ -10,7 +10,13 @@ namespace muster {
 
 struct JobOptions {
   std::vector<Strings> stages;  // the commands, in order
+  std::vector<Strings> setup;   // to run once on each node before them
+  Duration setup_timeout = 1h;
   Framework framework;
+  std::optional<bool> per_node;     // else wherever a launcher is found
+  bool runs_users_command = false;  // It may hide launchers.
+  bool corrects_launchers = true;
+  bool uses_python_hook = false;
   int procs_per_node = 0;  // 0: not given
   bool uses_gpus = true;
   int max_restarts = 0;
@@ -19,23 +25,26 @@ struct JobOptions {
   Duration hang_timeout{};
   std::optional<Duration> grace;  // else the platform's, less a margin
   Log::Level log_level = Log::Level::info;
-  std::string log_dir;      // else the platform's
-  std::string results_dir;  // else the platform's model folder; without a log folder, event files go below it
+  std::string log_dir;         // else the platform's
+  std::string checkpoint_dir;  // else the platform's
+  std::string results_dir;     // else the platform's model folder; without a log folder, event files go below it
 };
 
 /// Everything that a replica knows before it meets the others.
 struct JobSetup {
   JobSetup(Topology described, JobOptions chosen, Environment inherited);
 
-  [[nodiscard]] PlanInput plan_input(const Roster& roster) const;
+  [[nodiscard]] PlanInput plan_input(const Roster& roster, const fs::path& scratch) const;
   /// Where TensorBoard's event files go. Empty if that is a URI that is not mounted.
   [[nodiscard]] fs::path events_folder() const;
 
   Topology topology;
   JobOptions options;
   Environment env;
+  std::vector<Stage> stages;
   int cpus;
   int gpus;
+  StringMap mpi_parameters;  // what Open MPI's parameter files set
   Policy policy;
   message::Hello hello;
   std::vector<Finding> findings;  // of the quick checks

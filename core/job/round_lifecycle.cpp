@@ -9,6 +9,8 @@ namespace {
 // After a failure there is nothing to save, and some frameworks ignore SIGTERM.
 constexpr Duration grace_after_failure = 3s;
 constexpr Duration grace_for_leftovers = 1s;
+// A wrapper mostly ends with its program, and a `tee` still has the last lines to write.
+constexpr Duration grace_for_spared = 300ms;
 
 }  // namespace
 
@@ -19,6 +21,20 @@ void RoundLifecycle::enter(Phase phase) {
   constexpr std::array names = {"setting up", "starting services", "running", "stopping", "draining", "done"};
   phase_ = phase;
   log_.debug("round: ", names.at(static_cast<std::size_t>(phase)));
+}
+
+void RoundLifecycle::run_setup(std::size_t commands) {
+  processes_.assign(commands, {.kind = Launch::Kind::setup});
+  continue_setup(0);
+}
+
+void RoundLifecycle::continue_setup(ProcessId next) {
+  if (is_decided()) return;
+  if (next < processes_.size()) {
+    start(next);
+  } else {
+    effects_.set_up();
+  }
 }
 
 void RoundLifecycle::begin(const Plan& plan, bool needs_mpi) {
@@ -44,6 +60,8 @@ void RoundLifecycle::start_services() {
   if (is_decided()) return;
   if (has_probe_) {
     effects_.start_probe();
+  } else if (std::ranges::count(processes_, Launch::Kind::probe, &Process::kind) > 0) {
+    start_all(Launch::Kind::probe);
   } else {
     start_workers();
   }
@@ -60,13 +78,23 @@ void RoundLifecycle::start_workers() {
 
 void RoundLifecycle::start_all(Launch::Kind kind) {
   for (ProcessId id = 0; id < processes_.size(); ++id) {
-    if (processes_[id].kind != kind) continue;
-    if (const auto problem = effects_.start(id)) {
-      failed(*problem);
-      return;
-    }
-    processes_[id].has_started = true;
+    if (processes_[id].kind == kind && !start(id)) return;
   }
+}
+
+bool RoundLifecycle::start(ProcessId process) {
+  if (const auto problem = effects_.start(process)) {
+    failed(*problem);
+    return false;
+  }
+  processes_[process].has_started = true;
+  return true;
+}
+
+void RoundLifecycle::dismiss(ProcessId process) {
+  processes_.at(process).is_dismissed = true;
+  // Any other signal would run its traps, which may clean away files that the remaining copy needs.
+  effects_.signal(process, SIGKILL);
 }
 
 void RoundLifecycle::exited(ProcessId process, Exit exit, Clock::time_point now) {
@@ -79,10 +107,15 @@ void RoundLifecycle::exited(ProcessId process, Exit exit, Clock::time_point now)
   }
   if (phase_ > Phase::stopping) return;
 
-  if (exit.status() != 0 || processes_.at(process).kind == Launch::Kind::service) {
+  const Launch::Kind kind = processes_.at(process).kind;
+  const bool has_succeeded = exit.status() == 0 || processes_[process].is_dismissed;
+  if (!has_succeeded || kind == Launch::Kind::service) {
     failed(effects_.explain_exit(process, exit));
     return;
   }
+  if (kind == Launch::Kind::setup) continue_setup(process + 1);
+  if (kind == Launch::Kind::probe) probe_passed();
+  if (kind != Launch::Kind::worker) return;
   --unfinished_workers_;
   if (unfinished_workers_ > 0 || has_reported_) return;
   has_reported_ = true;
@@ -100,6 +133,13 @@ void RoundLifecycle::failed(const Outcome& outcome) {
 void RoundLifecycle::forward(int signal) {
   if (phase_ > Phase::stopping) return;
   for (ProcessId id = 0; id < processes_.size(); ++id) {
+    const Process& process = processes_[id];
+    if (process.has_started && process.kind == Launch::Kind::worker) effects_.signal_program(id, signal, false);
+  }
+}
+
+void RoundLifecycle::signal_all(int signal) {
+  for (ProcessId id = 0; id < processes_.size(); ++id) {
     if (processes_[id].has_started) effects_.signal(id, signal);
   }
 }
@@ -108,15 +148,21 @@ void RoundLifecycle::stop(const Outcome& cause, Clock::time_point now) {
   if (phase_ >= Phase::stopping) return;
   enter(Phase::stopping);
   effects_.cancel_probe();
-  if (cause.kind == Outcome::Kind::signal) {
-    kill_at_ = now + grace_;
-    forward(cause.signal);
-  } else {
-    kill_at_ = now + std::min(grace_, grace_after_failure);
-    effects_.close_channel();
-    forward(SIGTERM);
+  const bool is_signalled = cause.kind == Outcome::Kind::signal;
+  stop_signal_ = is_signalled ? cause.signal : SIGTERM;
+  kill_at_ = now + (is_signalled ? grace_ : std::min(grace_, grace_after_failure));
+  if (!is_signalled) effects_.close_channel();
+  for (ProcessId id = 0; id < processes_.size(); ++id) {
+    Process& process = processes_[id];
+    if (!process.has_started) continue;
+    if (is_signalled && process.kind == Launch::Kind::worker) {
+      effects_.signal_program(id, stop_signal_, true);
+      process.is_saving = effects_.is_program_alive(id);
+    } else {
+      effects_.signal(id, stop_signal_);
+    }
   }
-  forward(SIGCONT);  // A stopped process would not act on the signal.
+  signal_all(SIGCONT);  // A stopped process would not act on the signal.
   kill_if_all_have_ended();
 }
 
@@ -127,25 +173,40 @@ void RoundLifecycle::tick(Clock::time_point now) {
     kill();
     return;
   }
-  for (ProcessId id = 0; id < processes_.size(); ++id) {
-    std::optional<Clock::time_point>& deadline = processes_[id].kill_leftovers_at;
-    if (!deadline || now < *deadline) continue;
-    deadline.reset();
+  for (ProcessId id = 0; id < processes_.size(); ++id) watch_ending(id, now);
+  kill_if_all_have_ended();
+}
+
+// Nothing of a worker is touched while its program saves. Those that were spared get the signal after that.
+void RoundLifecycle::watch_ending(ProcessId id, Clock::time_point now) {
+  Process& process = processes_[id];
+  if (process.is_saving) {
+    if (effects_.is_program_alive(id)) return;
+    process.is_saving = false;
+    process.signal_spared_at = now + grace_for_spared;
+    if (process.kill_leftovers_at) process.kill_leftovers_at = now + grace_for_leftovers;
+  }
+  if (process.signal_spared_at && now >= *process.signal_spared_at) {
+    process.signal_spared_at.reset();
+    effects_.signal_spared(id, stop_signal_);
+  }
+  if (process.kill_leftovers_at && now >= *process.kill_leftovers_at) {
+    process.kill_leftovers_at.reset();
     effects_.signal(id, SIGKILL);
   }
-  kill_if_all_have_ended();
 }
 
 void RoundLifecycle::kill_if_all_have_ended() {
   for (ProcessId id = 0; id < processes_.size(); ++id) {
-    if (processes_[id].has_started && effects_.is_alive(id)) return;
+    const Process& process = processes_[id];
+    if (process.has_started && (effects_.is_alive(id) || effects_.is_program_alive(id))) return;
   }
   kill();
 }
 
 void RoundLifecycle::kill() {
   if (phase_ != Phase::stopping) return;
-  forward(SIGKILL);
+  signal_all(SIGKILL);
   enter(Phase::draining);
   effects_.drain();
 }

@@ -10,7 +10,8 @@ namespace muster {
 
 /// One round's life on one replica, as a state machine without I/O. WorkerGroup carries its decisions out.
 ///
-///   setting_up --MPI is hosted--> starting_services --the probe passes--> running
+///   setting_up --the set-up commands have run, and MPI is hosted--> starting_services
+///   starting_services --the probe passes--> running
 ///
 ///   any of those --stop()--> stopping --all have ended, or the grace is over--> draining --drained()--> done
 ///
@@ -20,7 +21,7 @@ class RoundLifecycle {
  public:
   enum class Phase : std::uint8_t { setting_up, starting_services, running, stopping, draining, done };
 
-  /// A position in the plan's launches.
+  /// Processes are counted through the set-up commands, and then through the plan's launches.
   using ProcessId = std::size_t;
 
   /// None of these may call back into the machine before it returns.
@@ -30,6 +31,8 @@ class RoundLifecycle {
     /// These two return the failure, if there is one. The MPI host is ready only at mpi_ready().
     virtual std::optional<Outcome> host_mpi() = 0;
     virtual std::optional<Outcome> start(ProcessId process) = 0;
+    /// The set-up commands have all succeeded.
+    virtual void set_up() = 0;
     virtual void start_probe() = 0;
     virtual void cancel_probe() = 0;
 
@@ -42,6 +45,11 @@ class RoundLifecycle {
     /// These two concern the process and all that it has started in its group.
     virtual void signal(ProcessId process, int signal) = 0;
     virtual bool is_alive(ProcessId process) = 0;
+    /// Signals only the program among those, if one has a handler for it. See route_signal.
+    virtual void signal_program(ProcessId process, int signal, bool ends_job) = 0;
+    /// These two concern the program that was told of the job's end, and those that were spared then.
+    virtual bool is_program_alive(ProcessId process) = 0;
+    virtual void signal_spared(ProcessId process, int signal) = 0;
     /// Kills what has left the groups, passes on the last output, and later calls drained().
     virtual void drain() = 0;
   };
@@ -53,6 +61,8 @@ class RoundLifecycle {
   /// Whether the round has been reported or stopped. Nothing more is started then.
   [[nodiscard]] bool is_decided() const { return has_reported_ || phase_ >= Phase::stopping; }
 
+  /// Runs that many set-up commands, one after the other. It may be left out.
+  void run_setup(std::size_t commands);
   /// With `needs_mpi`, nothing starts until the MPI host is ready.
   void begin(const Plan& plan, bool needs_mpi);
   void mpi_ready();
@@ -61,6 +71,10 @@ class RoundLifecycle {
   /// For a failure other than an exit: the plan's, the probe's, or a rank's breach of MPI's rules.
   void failed(const Outcome& outcome);
 
+  /// Kills a worker that is not needed, which then counts as having succeeded.
+  void dismiss(ProcessId process);
+
+  /// Passes a signal that does not end the job on to the workers' programs.
   void forward(int signal);
   /// Signals every process once, and kills what is left after the grace period.
   void stop(const Outcome& cause, Clock::time_point now);
@@ -74,6 +88,9 @@ class RoundLifecycle {
   struct Process {
     Launch::Kind kind;
     bool has_started = false;
+    bool is_dismissed = false;
+    bool is_saving = false;  // Its program has been told of the job's end, and is still there.
+    std::optional<Clock::time_point> signal_spared_at;
     std::optional<Clock::time_point> kill_leftovers_at;
   };
 
@@ -81,6 +98,10 @@ class RoundLifecycle {
   void start_services();
   void start_workers();
   void start_all(Launch::Kind kind);
+  bool start(ProcessId process);
+  void continue_setup(ProcessId next);
+  void signal_all(int signal);
+  void watch_ending(ProcessId id, Clock::time_point now);
   void kill_if_all_have_ended();
 
   Effects& effects_;
@@ -91,6 +112,7 @@ class RoundLifecycle {
   bool has_probe_ = false;
   int unfinished_workers_ = 0;
   bool has_reported_ = false;
+  int stop_signal_ = 0;
   Clock::time_point kill_at_;
 };
 

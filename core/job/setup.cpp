@@ -1,7 +1,9 @@
+#include "base/library.hpp"
 #include "base/random.hpp"
 #include "io/network.hpp"
 #include "job/job.hpp"
 #include "process/gpus.hpp"
+#include "process/mpi_parameters.hpp"
 #include "process/nccl_conf.hpp"
 #include "process/resources.hpp"
 
@@ -16,8 +18,6 @@ int cpus_after_widening(const Environment& env) {
   return usable_cpus();
 }
 
-bool is_python(const std::string& program) { return fs::path(program).filename().native().starts_with("python"); }
-
 // Asking costs as much as starting Python, so a command that shows no sign of it is left alone.
 std::optional<PythonInstall> python_of(const Strings& command, const Framework& framework, const Environment& env) {
   const fs::path program = command.front();
@@ -25,17 +25,50 @@ std::optional<PythonInstall> python_of(const Strings& command, const Framework& 
   const std::string line = join(command, " ") + ' ';
   if (!contains(line, "python") && !contains(line, ".py ")) return std::nullopt;
   // A launcher that is itself written in Python is installed beside its interpreter.
-  const std::optional<Launcher> launcher = framework.find_launcher({program});
-  const fs::path folder = launcher && !launcher->starts_mpi ? program.parent_path() : "";
+  const std::optional<Launcher> launcher = framework.recognise_launcher(command);
+  const fs::path folder = launcher && launcher->spans_nodes() ? program.parent_path() : "";
   return PythonInstall::first_of({folder / "python", "python3"}, env);
+}
+
+// A framework with a driver or with servers decides for itself what runs on each node, unless the command is plainly
+// a launcher.
+Stage read_stage(const Strings& command, const JobOptions& options) {
+  Stage stage{.command = command};
+  if (!options.runs_users_command || options.per_node == false) return stage;
+  const Framework& framework = options.framework;
+  stage.launcher = framework.find_launcher(command, "");
+  const bool has_own_layout = framework.has_driver || framework.uses_servers;
+  if (has_own_layout && stage.launcher && stage.launcher->arguments_at == 0) stage.launcher.reset();
+  stage.is_per_node = stage.launcher || (options.per_node == true && !has_own_layout);
+  return stage;
+}
+
+std::uint64_t fingerprint_of_cores() { return std::hash<std::string>()(join(allowed_cpus(), ",")); }
+
+Offer make_offer(const JobSetup& setup) {
+  const JobOptions& options = setup.options;
+  const NodePlace node = setup.topology.node.value_or(NodePlace{});
+  int devices = setup.gpus;
+  if (devices == 0 && options.runs_users_command) devices = count_amd_gpus(setup.env);
+  const int asked = options.procs_per_node > 0 ? options.procs_per_node : setup.topology.workers;
+
+  Offer offer{.replica = setup.topology.replica,
+              .node = node.index,
+              .procs = asked > 0 ? asked : std::max(devices, 1),
+              .gpus = setup.gpus,
+              .cores = fingerprint_of_cores()};
+  const bool has_node_to_itself = setup.topology.node && node.local_count == 1;
+  const bool starts_workers = has_node_to_itself && !std::ranges::all_of(setup.stages, &Stage::is_per_node);
+  if (starts_workers && (asked > 0 || options.framework.worker_per_gpu)) offer.workers = offer.procs;
+  return offer;
 }
 
 void examine(JobSetup& setup) {
   const Framework& framework = setup.options.framework;
   const Strings& command = setup.options.stages.front();
   const int local_workers = setup.hello.offer.workers * setup.topology.node.value_or(NodePlace{}).local_count;
-  // Only then is it certain which Python runs the job: a script may activate another.
-  const bool names_python = is_python(command.front());
+  // Only then is it certain what the job runs on: a script may activate another Python, and --setup may install more.
+  const bool names_python = is_python(command.front()) && setup.options.setup.empty();
   const CheckupInput input{.env = setup.env,
                            .topology = setup.topology,
                            .python = python_of(command, framework, setup.env),
@@ -60,13 +93,15 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
       options(std::move(chosen)),
       env(std::move(inherited)),
       cpus(cpus_after_widening(env)),
-      gpus(options.uses_gpus ? static_cast<int>(visible_gpus(env).size()) : 0) {
+      gpus(options.uses_gpus ? static_cast<int>(visible_gpus(env).size()) : 0),
+      mpi_parameters(open_mpi_parameters(env)) {
   if (!options.log_dir.empty()) topology.dirs.logs = topology.habits.locate(options.log_dir);
+  if (!options.checkpoint_dir.empty()) topology.dirs.checkpoint = topology.habits.locate(options.checkpoint_dir);
   // A worker may change its working folder.
   for (std::string* folder : {&topology.dirs.model, &topology.dirs.checkpoint, &topology.dirs.logs}) {
     if (!folder->empty() && !contains(*folder, "://")) *folder = fs::absolute(*folder);
   }
-  if (options.procs_per_node == 0) options.procs_per_node = topology.workers;
+  for (const Strings& command : options.stages) stages.push_back(read_stage(command, options));
   const Framework& framework = options.framework;
   const int servers = framework.uses_servers ? topology.counts.ps : 0;
   policy = {.join_timeout = options.join_timeout,
@@ -81,12 +116,10 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
                  .trainers = topology.counts.trainer,
                  .servers = servers,
                  .stages = static_cast<int>(options.stages.size()),
+                 .has_setup = !options.setup.empty(),
                  .framework = framework.name,
                  .framework_ports = static_cast<int>(framework.ports.size())};
-  hello.offer = {.replica = topology.replica,
-                 .node = topology.node.value_or(NodePlace{}).index,
-                 .workers = workers_to_offer(framework, topology, options.stages, options.procs_per_node, gpus),
-                 .gpus = gpus};
+  hello.offer = make_offer(*this);
   hello.host = host_name();
   hello.incarnation = random_number();
   examine(*this);
@@ -98,19 +131,24 @@ fs::path JobSetup::events_folder() const {
   return contains(folder.native(), "://") ? "" : folder;
 }
 
-PlanInput JobSetup::plan_input(const Roster& roster) const {
+PlanInput JobSetup::plan_input(const Roster& roster, const fs::path& scratch) const {
   const Member* member = roster.find(topology.replica);
   return {.framework = options.framework,
           .topology = topology,
           .roster = roster,
           .inherited = env,
-          .command = options.stages.at(roster.round.stage),
-          .procs_per_node = options.procs_per_node,
+          .stage = stages.at(roster.round.stage),
+          .procs_per_node = options.procs_per_node > 0 ? options.procs_per_node : topology.workers,
+          .is_count_binding = options.procs_per_node > 0,
+          .corrects_launchers = options.corrects_launchers,
           .max_restarts = options.max_restarts,
           .cpus = cpus,
           .gpus = gpus,
           .interface = member == nullptr ? "" : interface_with(member->address),
-          .nccl_conf_sets_interface = nccl_conf_sets("NCCL_SOCKET_IFNAME", env)};
+          .nccl_conf_sets_interface = nccl_conf_sets("NCCL_SOCKET_IFNAME", env),
+          .mpi_parameters = mpi_parameters,
+          .hook_folder = options.uses_python_hook ? (install_prefix() / python_hook_folder).native() : "",
+          .scratch = scratch};
 }
 
 }  // namespace muster

@@ -39,6 +39,42 @@ WorkerGroup::WorkerGroup(Context context, std::shared_ptr<const Roster> roster)
       lifecycle_(*this, context_.setup.policy.grace, context_.log) {
   const Replica replica = context_.setup.topology.replica;
   if (replica.is_trainer()) trainer_ = roster_->find(replica);
+  if (context_.setup.options.setup.empty() || roster_->round.stage > 0) {
+    begin();
+  } else {
+    run_setup();
+  }
+}
+
+void WorkerGroup::run_setup() {
+  const JobOptions& options = context_.setup.options;
+  if (!context_.is_set_up) {
+    for (const Launch& launch : plan_setup(context_.setup.plan_input(*roster_, context_.scratch), options.setup))
+      processes_.emplace_back().launch = launch;
+  }
+  setup_deadline_ = context_.supervisor.loop().after(options.setup_timeout, [this, &options] {
+    const auto running = std::ranges::find_if(
+        processes_, [](const Process& process) { return process.child && process.child->running(); });
+    if (running == processes_.end()) return;
+    const std::string what = cat("did not finish within ", duration_text(options.setup_timeout), " (--setup-timeout)");
+    lifecycle_.failed(attribute(&*running, -1, Outcome::of(Kind::worker, exit_status::hung, what)));
+  });
+  lifecycle_.run_setup(processes_.size());
+}
+
+// Trainers wait for each other in every attempt, since one that the platform has replaced must set up again.
+void WorkerGroup::set_up() {
+  context_.is_set_up = true;
+  setup_deadline_.reset();
+  if (trainer_ != nullptr) {
+    context_.all_gather("setup", {}, "", [this](const Strings& /*parts*/) { begin(); });
+  } else {
+    setup_done_ = context_.supervisor.loop().after(0s, [this] { begin(); });
+  }
+}
+
+void WorkerGroup::begin() {
+  if (lifecycle_.is_decided()) return;
   Plan plan;
   try {
     plan = prepare();
@@ -55,22 +91,70 @@ Plan WorkerGroup::prepare() {
   for (const Finding& finding : setup.findings) {
     if (finding.level == Finding::Level::fatal) throw input_error(finding.problem, "; ", finding.cure);
   }
-  Plan plan = make_plan(setup.plan_input(*roster_));
+  Plan plan = make_plan(setup.plan_input(*roster_, context_.scratch));
+  for (const auto& [path, content] : plan.files) write_file(path, content);
+  for (const std::string& note : plan.notes) context_.log.info(note);
   for (const std::string& warning : plan.warnings) context_.log.warn(warning);
   probe_ = plan.probe;
   for (const Launch& launch : plan.launches) processes_.emplace_back().launch = launch;
 
-  ChannelServer::Services services{.description = description_for_workers(setup),
-                                   .all_gather = context_.all_gather,
-                                   .host_mpi = [this] { workers_want_mpi(); }};
+  ChannelServer::Services services{
+      .description = description_for_workers(setup),
+      .all_gather = context_.all_gather,
+      .host_mpi = [this] { workers_want_mpi(); },
+      .launchers = [this](const auto& request, const auto& reply) { serve_launchers(request, reply); }};
   channel_.emplace(context_.supervisor.loop(), context_.scratch / "channel", *roster_, trainer_, std::move(services));
   return plan;
 }
 
+// It opens when the last worker has started, which is before any of them can be heard from.
+void WorkerGroup::open_desk() {
+  const JobSetup& setup = context_.setup;
+  if (trainer_ == nullptr || !setup.options.runs_users_command || setup.options.framework.has_driver) return;
+  std::map<int, pid_t> copies;
+  for (const Process& process : processes_) {
+    if (process.launch.kind != Launch::Kind::worker) continue;
+    if (!process.child) return;
+    copies[process.launch.rank] = process.child->pid();
+  }
+  const auto refuse = [this](int rank, const std::string& reason) {
+    lifecycle_.failed(attribute(nullptr, rank, Outcome::of(Kind::setup, exit_status::bad_input, reason)));
+  };
+  desk_.emplace(LauncherDesk::Context{.setup = setup,
+                                      .roster = *roster_,
+                                      .cluster = setup.plan_input(*roster_, context_.scratch).launcher_cluster(),
+                                      .loop = context_.supervisor.loop(),
+                                      .log = context_.log,
+                                      .tell_leader = context_.tell_leader,
+                                      .dismiss = [this](int rank) { lifecycle_.dismiss(worker_of(rank)); },
+                                      .refuse = refuse,
+                                      .uses_mpi = [this] { return mpi_ && mpi_->is_used(); }},
+                copies);
+}
+
+void WorkerGroup::serve_launchers(const channel::Request& request, const ChannelServer::Reply& reply) {
+  if (desk_) {
+    desk_->serve(request, reply);
+  } else {
+    reply({wire::encode(LauncherAnswer{})});
+  }
+}
+
+void WorkerGroup::answered(const message::AnswerLaunch& answer) {
+  if (desk_) desk_->answered(answer);
+}
+
+WorkerGroup::ProcessId WorkerGroup::worker_of(int rank) const {
+  const auto worker = std::ranges::find_if(processes_, [rank](const Process& process) {
+    return process.launch.kind == Launch::Kind::worker && process.launch.rank == rank;
+  });
+  return static_cast<ProcessId>(worker - processes_.begin());
+}
+
 std::optional<Outcome> WorkerGroup::host_mpi() {
   const auto rank_failed = [this](int rank, int status, const std::string& what) {
-    const auto found = std::ranges::find(processes_, rank, [](const Process& process) { return process.launch.rank; });
-    const Process* process = found == processes_.end() ? nullptr : &*found;
+    const ProcessId id = worker_of(rank);
+    const Process* process = id < processes_.size() ? &processes_[id] : nullptr;
     lifecycle_.failed(attribute(process, rank, Outcome::of(Kind::worker, status, what)));
   };
   context_.log.debug("hosting the MPI world");
@@ -101,8 +185,11 @@ void WorkerGroup::mpi_became_ready() {
 }
 
 void WorkerGroup::answer_mpi_requests() {
-  channel_->mpi_ready(
-      [this](int rank) { return mpi_->variables(rank, processes_.front().launch.env, context_.setup.cpus); });
+  channel_->mpi_ready([this](int rank) { return mpi_variables(rank, processes_.back().launch.env); });
+}
+
+StringMap WorkerGroup::mpi_variables(int rank, const Environment& env) const {
+  return mpi_->variables(rank, env, context_.setup.mpi_parameters, context_.setup.cpus);
 }
 
 std::optional<Outcome> WorkerGroup::start(ProcessId id) {
@@ -117,19 +204,34 @@ std::optional<Outcome> WorkerGroup::start(ProcessId id) {
   try {
     Fd pmi_socket;
     if (mpi_) {
-      for (const auto& [name, value] : mpi_->variables(launch.rank, launch.env, context_.setup.cpus))
-        command.env[name] = value;
+      for (const auto& [name, value] : mpi_variables(launch.rank, launch.env)) command.env[name] = value;
       pmi_socket = mpi_->connect_pmi1(launch.rank, command.env);
       command.inherited_fd = pmi_socket.get();
     }
-    const std::string label = is_alone() ? "" : cat('[', launch.name, "] ");
+    const std::string label = is_alone() && launch.kind == Launch::Kind::worker ? "" : cat('[', launch.name, "] ");
     process.child.emplace(context_.supervisor, command, label, [this, id](Exit exit) { exited(id, exit); });
   } catch (const Error& error) {
     return setup_failure(error);
   }
   // The arguments are left out, since they may hold a secret that no variable gives away.
   context_.log.debug("started ", launch.name, " as pid ", process.child->pid(), ": ", launch.argv.front());
+  if (launch.kind == Launch::Kind::worker) open_desk();
+  if (launch.kind == Launch::Kind::probe) limit_probe(process);
   return std::nullopt;
+}
+
+void WorkerGroup::limit_probe(const Process& probe) {
+  const Duration timeout = context_.setup.policy.join_timeout;
+  probe_deadline_ = context_.supervisor.loop().after(timeout, [this, &probe, timeout] {
+    if (!probe.child->running()) return;
+    const std::string what = cat("did not end within ", duration_text(timeout), " (--join-timeout)");
+    lifecycle_.failed(attribute(&probe, -1, Outcome::of(Kind::missing, exit_status::unavailable, what)));
+  });
+}
+
+void WorkerGroup::cancel_probe() {
+  probe_poller_.reset();
+  probe_deadline_.reset();
 }
 
 void WorkerGroup::start_probe() {
@@ -150,6 +252,7 @@ void WorkerGroup::exited(ProcessId id, Exit exit) {
   // This comes first, since leaving without MPI_Finalize turns the success into a failure.
   const bool succeeded = launch.kind == Launch::Kind::worker && exit.status() == 0;
   if (mpi_ && succeeded) mpi_->succeeded(launch.rank);
+  if (desk_ && launch.kind == Launch::Kind::worker) desk_->finished(launch.rank);
   lifecycle_.exited(id, exit, Clock::now());
 }
 
@@ -166,8 +269,9 @@ Outcome WorkerGroup::explain_exit(ProcessId id, Exit exit) {
   outcome.signal = exit.signal;
   // A service that exits with 0 has most likely lost the one that it depends on. A kill comes from outside, whatever
   // the process said before it.
+  const bool has_peers = !is_alone() && process.launch.kind != Launch::Kind::setup;
   const bool blames_a_peer =
-      !is_alone() && exit.signal != SIGKILL && looks_like_victim(lines, context_.setup.options.framework.victim_signs);
+      has_peers && exit.signal != SIGKILL && looks_like_victim(lines, context_.setup.options.framework.victim_signs);
   outcome.is_victim = exit.status() == 0 || blames_a_peer;
   return attribute(&process, rank, outcome);
 }
@@ -211,6 +315,9 @@ void WorkerGroup::report(const Outcome& outcome) {
 
 void WorkerGroup::stop(const Outcome& cause, Callback stopped) {
   stopped_ = std::move(stopped);
+  // A launcher that starts from now on is not held, since the leader would never answer.
+  desk_.reset();
+  setup_deadline_.reset();
   if (cause.kind == Kind::hang) log_process_states();
   stop_ticker_ = context_.supervisor.loop().every(stop_tick_interval, [this] { lifecycle_.tick(Clock::now()); });
   lifecycle_.stop(cause, Clock::now());
@@ -221,6 +328,13 @@ void WorkerGroup::signal(ProcessId id, int number) {
   if (!process.child->group_alive()) return;
   context_.log.debug("sending ", signal_name(number), " to ", process.launch.name);
   process.child->signal_group(number);
+}
+
+void WorkerGroup::signal_program(ProcessId id, int number, bool ends_job) {
+  Process& process = processes_.at(id);
+  if (!process.child->group_alive()) return;
+  context_.log.debug("sending ", signal_name(number), " to ", process.launch.name);
+  process.child->signal_program(number, context_.setup.options.framework.classify_process, ends_job);
 }
 
 // The rest is posted, since this may be running inside a callback of one of the children.
@@ -235,7 +349,10 @@ void WorkerGroup::drain() {
   });
 }
 
-bool WorkerGroup::is_alone() const { return processes_.size() == 1 && context_.setup.topology.counts == Counts{}; }
+bool WorkerGroup::is_alone() const {
+  const auto is_of_plan = [](const Process& process) { return process.launch.kind != Launch::Kind::setup; };
+  return std::ranges::count_if(processes_, is_of_plan) == 1 && context_.setup.topology.counts == Counts{};
+}
 
 // They are redacted here, since the other replicas may not know this one's secrets.
 Strings WorkerGroup::last_lines(const Process& process) const {

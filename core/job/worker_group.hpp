@@ -5,6 +5,7 @@
 #include "diagnose/worker_failure.hpp"
 #include "job/channel_server.hpp"
 #include "job/job.hpp"
+#include "job/launcher_desk.hpp"
 #include "job/probe_poller.hpp"
 #include "job/round_lifecycle.hpp"
 #include "mpi_host/mpi_world.hpp"
@@ -24,9 +25,11 @@ class WorkerGroup final : RoundLifecycle::Effects {
     Supervisor& supervisor;
     const Log& log;
     const fs::path& scratch;
+    bool& is_set_up;  // The commands of --setup have succeeded here.
     AllGather all_gather;
     /// Called when all workers have succeeded, and for each failure.
     std::function<void(const Outcome&)> result;
+    std::function<void(const Message&)> tell_leader;
   };
 
   WorkerGroup(Context context, std::shared_ptr<const Roster> roster);
@@ -36,7 +39,12 @@ class WorkerGroup final : RoundLifecycle::Effects {
   /// Cuts the grace period short.
   void kill() { lifecycle_.kill(); }
   void forward(int signal) { lifecycle_.forward(signal); }
+  void answered(const message::AnswerLaunch& answer);
 
+  /// What the job's last line should warn of, or "".
+  [[nodiscard]] std::string warning() const { return desk_ ? desk_->warning() : ""; }
+  /// Whether the commands of --setup are running here.
+  [[nodiscard]] bool is_setting_up() const { return setup_deadline_ != nullptr; }
   /// Changes whenever a worker writes output or metrics.
   [[nodiscard]] std::uint64_t activity() const;
 
@@ -50,15 +58,25 @@ class WorkerGroup final : RoundLifecycle::Effects {
 
   std::optional<Outcome> host_mpi() override;
   std::optional<Outcome> start(ProcessId id) override;
+  void set_up() override;
   void start_probe() override;
-  void cancel_probe() override { probe_poller_.reset(); }
+  void cancel_probe() override;
   Outcome explain_exit(ProcessId id, Exit exit) override;
   void report(const Outcome& outcome) override;
   void close_channel() override { channel_.reset(); }
   void signal(ProcessId id, int number) override;
   bool is_alive(ProcessId id) override { return processes_.at(id).child->group_alive(); }
+  void signal_program(ProcessId id, int number, bool ends_job) override;
+  bool is_program_alive(ProcessId id) override { return processes_.at(id).child->program_alive(); }
+  void signal_spared(ProcessId id, int number) override { processes_.at(id).child->signal_spared(number); }
   void drain() override;
 
+  void run_setup();
+  void begin();
+  void open_desk();
+  void limit_probe(const Process& probe);
+  void serve_launchers(const channel::Request& request, const ChannelServer::Reply& reply);
+  [[nodiscard]] ProcessId worker_of(int rank) const;
   Plan prepare();
   void exited(ProcessId id, Exit exit);
   void workers_want_mpi();
@@ -68,6 +86,7 @@ class WorkerGroup final : RoundLifecycle::Effects {
 
   [[nodiscard]] Outcome setup_failure(const Error& error) const;
   [[nodiscard]] Outcome attribute(const Process* process, int rank, Outcome outcome) const;
+  [[nodiscard]] StringMap mpi_variables(int rank, const Environment& env) const;
   [[nodiscard]] bool is_alone() const;
   [[nodiscard]] Strings last_lines(const Process& process) const;
   [[nodiscard]] fs::path metrics_file(const Launch& launch) const;
@@ -82,6 +101,10 @@ class WorkerGroup final : RoundLifecycle::Effects {
   std::optional<ChannelServer> channel_;
   std::optional<ReadinessProbe> probe_;
   std::optional<ProbePoller> probe_poller_;
+  Subscription setup_deadline_;
+  Subscription setup_done_;
+  Subscription probe_deadline_;
+  std::optional<LauncherDesk> desk_;
   std::deque<Process> processes_;
   Callback stopped_;
   Subscription stop_ticker_;

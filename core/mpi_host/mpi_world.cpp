@@ -18,6 +18,13 @@ bool is_homeless(const Environment& env) {
   return !env.contains("HOME") && ::getpwuid(::geteuid()) == nullptr;  // NOLINT(concurrency-mt-unsafe): it is not read
 }
 
+// A setting chooses components, as "ucx" does, or rules some out, as Debian's "^uct,openib" does.
+bool allows_all(const std::string& setting, const Strings& components) {
+  if (setting.empty()) return true;
+  const Strings named = split(setting, "^,");
+  return setting.starts_with('^') && std::ranges::find_first_of(named, components) == named.end();
+}
+
 }  // namespace
 
 MpiWorld::MpiWorld(EventLoop& loop, const Roster& roster, const Member& member, const fs::path& scratch,
@@ -64,19 +71,22 @@ MpiWorld::MpiWorld(EventLoop& loop, const Roster& roster, const Member& member, 
                       });
 }
 
-StringMap MpiWorld::variables(int rank, const Environment& env, int cpus) const {
+StringMap MpiWorld::variables(int rank, const Environment& env, const StringMap& parameters, int cpus) const {
   const Roster& roster = context_.roster;
   const int node = context_.member.node;
   StringMap variables = variables_.at(rank - roster.first_rank_on(node));
   if (roster.on_loopback() || !has_fast_fabric()) {
     // Probing for fabrics that are absent doubles the start-up time. Open MPI 5 knows `vader` as an alias.
-    if (!env.contains("OMPI_MCA_pml") && !env.contains("OMPI_MCA_btl")) {
+    const bool is_in_variables = env.contains("OMPI_MCA_pml") || env.contains("OMPI_MCA_btl");
+    const bool files_agree = allows_all(value_of(parameters, "pml"), {"ob1"}) &&
+                             allows_all(value_of(parameters, "btl"), {"self", "vader", "sm", "tcp"});
+    if (!is_in_variables && files_agree)
       variables.insert({{"OMPI_MCA_pml", "ob1"}, {"OMPI_MCA_btl", "self,vader,tcp"}});
-    }
   }
   if (is_homeless(env)) variables["HOME"] = "/";
-  const bool may_share_cores = roster.node_sizes[node] > cpus || (roster.on_loopback() && roster.node_count() > 1);
-  if (may_share_cores) variables["OMPI_MCA_mpi_yield_when_idle"] = "1";
+  const bool may_share_cores =
+      roster.workers_on_cores_of(context_.member) > cpus || (roster.on_loopback() && roster.node_count() > 1);
+  if (may_share_cores && !parameters.contains("mpi_yield_when_idle")) variables["OMPI_MCA_mpi_yield_when_idle"] = "1";
   std::erase_if(variables, [&](const auto& variable) {
     return variable.first.starts_with("OMPI_") && env.contains(variable.first);
   });
@@ -89,6 +99,8 @@ Fd MpiWorld::connect_pmi1(int rank, Environment& env) {
   env["PMI_FD"] = cat(socket.get());
   env["PMI_RANK"] = cat(rank);
   env["PMI_SIZE"] = cat(context_.roster.world_size());
+  // MPICH 5 aborts if it finds the variables of both PMI-1 and PMIx, and is not told which to use.
+  env.try_emplace("MPIR_CVAR_PMI_VERSION", "1");
   return socket;
 }
 

@@ -19,8 +19,9 @@ class MpiWorld {
   MpiWorld(EventLoop& loop, const Roster& roster, const Member& member, const fs::path& scratch, AllGather all_gather,
            Reports reports);
 
-  /// What the worker of `rank` needs for PMIx, beyond the settings that it already has in `env`.
-  [[nodiscard]] StringMap variables(int rank, const Environment& env, int cpus) const;
+  /// What the worker of `rank` needs for PMIx, beyond the settings that it already has in `env`, and the `parameters`
+  /// in Open MPI's files.
+  [[nodiscard]] StringMap variables(int rank, const Environment& env, const StringMap& parameters, int cpus) const;
   /// Adds the variables for PMI-1 to `env`, and returns the socket that they name.
   [[nodiscard]] Fd connect_pmi1(int rank, Environment& env);
 
@@ -28,6 +29,7 @@ class MpiWorld {
   void succeeded(int rank);
   /// Whether no rank on this node has used the world, as far as this replica can tell.
   [[nodiscard]] bool unused() const { return pmix_ && connected_.empty(); }
+  [[nodiscard]] bool is_used() const { return !connected_.empty(); }
 
  private:
   void check_deserters();

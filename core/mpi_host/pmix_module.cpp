@@ -102,8 +102,20 @@ class InfoList {
 // Real host names may repeat or be unknown. MPI needs these only to tell the nodes apart.
 std::string node_name(int node) { return cat("node", node); }
 
+// Under libpmix 6.1, a host that was built for an earlier release crashes when an older client connects. The version is
+// such as "OpenPMIx 6.1.0 (PMIx Standard: 5.1, ...)".
+void refuse_newer_library() {
+  constexpr int first_incompatible = 6;
+  const Strings words = split(PMIx_Get_version(), " .");
+  const std::int64_t major = words.size() > 1 ? parse_integer(words[1]).value_or(0) : 0;
+  if (major < first_incompatible || major <= PMIX_VERSION_MAJOR) return;
+  throw input_error("Muster was built for libpmix ", PMIX_VERSION_MAJOR, ", but the loader finds libpmix ", major,
+                    "; use Muster's package, which brings its own, or take the newer one off LD_LIBRARY_PATH");
+}
+
 void start_server(const World& world) {
   if (server_started) return;
+  refuse_newer_library();
   // Job data goes over the socket: its shared-memory forms differ between the clients' versions of libpmix.
   ::setenv("PMIX_MCA_gds", "hash", 1);  // NOLINT(concurrency-mt-unsafe): no other thread reads the environment
   static pmix_server_module_t module = callbacks();

@@ -4,21 +4,11 @@
 #include "diagnose/checkup.hpp"
 #include "diagnose/known_errors.hpp"
 #include "plan/plan.hpp"
+#include "process/signal_route.hpp"
 
 namespace muster {
 
 using Planner = Plan (*)(const PlanInput& input);
-
-/// A program that starts workers itself, and so must run only once on each node.
-struct Launcher {
-  std::string name;
-  bool spans_nodes = false;  // Its copies on several nodes can be made into one job.
-  bool starts_mpi = false;
-  Planner plan = nullptr;
-};
-
-/// The launcher that a command runs, if any.
-using LauncherFinder = std::optional<Launcher> (*)(const Strings& command);
 
 struct Framework {
   std::string name;
@@ -29,7 +19,16 @@ struct Framework {
   Planner plan = nullptr;
   /// For one that nobody waits for, such as an evaluator.
   Planner plan_outside_roster = nullptr;
+  /// For a command that starts its own workers.
+  Planner plan_per_node = nullptr;
+  /// The variables of a command that is no worker, such as one of --setup.
+  Environment (*plain_environment)(const PlanInput& input) = nullptr;
+
   LauncherFinder find_launcher = nullptr;
+  LauncherRecogniser recognise_launcher = nullptr;
+  ProcessClassifier classify_process = nullptr;
+  /// How the threads are named that serve a world's rendezvous. Only the leader's node should have one.
+  Strings rendezvous_threads;
 
   bool worker_per_gpu = true;  // Otherwise a node has one worker, unless --procs-per-node says so.
   bool divides_gpus = false;   // A worker takes several GPUs if there are enough.
@@ -44,9 +43,5 @@ struct Framework {
   /// Of the packages in the image.
   std::vector<PackageCheck> checks;
 };
-
-/// How many workers a replica offers to the rendezvous. A `procs_per_node` of 0 means that it was not given.
-int workers_to_offer(const Framework& framework, const Topology& topology, const std::vector<Strings>& stages,
-                     int procs_per_node, int gpus);
 
 }  // namespace muster

@@ -7,6 +7,8 @@ namespace muster {
 namespace {
 
 void warn_of_gpu_use(const PlanInput& input, Plan& plan) {
+  // Where the platform chooses each replica's device, a replica sees only its own.
+  if (input.topology.variables.contains("LOCAL_RANK")) return;
   const int workers = input.local_size();
   const std::string counts =
       cat("this node has ", count_of(workers, "worker"), " and ", count_of(input.gpus, "visible GPU"));
@@ -39,13 +41,36 @@ Endpoint PlanInput::worker_endpoint(const Member& of, int worker) const {
   return {of.address, of.ports.at(framework.ports.size() + worker)};
 }
 
-int workers_to_offer(const Framework& framework, const Topology& topology, const std::vector<Strings>& stages,
-                     int procs_per_node, int gpus) {
-  const bool has_node_to_itself = topology.node && topology.node->local_count == 1;
-  const auto is_launcher = [&](const Strings& command) { return framework.find_launcher(command).has_value(); };
-  if (!has_node_to_itself || std::ranges::all_of(stages, is_launcher)) return 1;
-  if (procs_per_node > 0) return procs_per_node;
-  return framework.worker_per_gpu ? std::max(gpus, 1) : 1;
+int PlanInput::threads() const {
+  const int sharers = topology.replica.is_trainer() ? roster.workers_on_cores_of(*member()) : 1;
+  return std::max(1, cpus / sharers);
+}
+
+LauncherCluster PlanInput::launcher_cluster() const {
+  LauncherCluster cluster{.node = member()->node,
+                          .procs_by_node = std::vector<int>(roster.node_count()),
+                          .is_count_binding = is_count_binding,
+                          .gpus = gpus,
+                          .address = roster.leader().address,
+                          .port = roster.leader().ports.front(),
+                          .scratch = scratch};
+  for (const Member& trainer : roster.trainers) cluster.procs_by_node.at(trainer.node) = trainer.procs;
+  return cluster;
+}
+
+std::vector<Launch> plan_setup(const PlanInput& input, const std::vector<Strings>& commands) {
+  const Replica replica = input.topology.replica;
+  const bool runs_nothing = replica.role == Role::ps && !input.framework.uses_servers;
+  if (runs_nothing || (replica.is_trainer() && input.member()->first_local_rank > 0)) return {};
+  Environment env = input.framework.plain_environment(input);
+  // It has the node's cores to itself.
+  if (!input.inherited.contains("OMP_NUM_THREADS")) env["OMP_NUM_THREADS"] = cat(input.cpus);
+  std::vector<Launch> launches;
+  for (const Strings& command : commands) {
+    const std::string name = commands.size() == 1 ? "setup" : cat("setup ", launches.size() + 1);
+    launches.push_back({.kind = Launch::Kind::setup, .name = name, .argv = command, .env = env});
+  }
+  return launches;
 }
 
 Plan make_plan(const PlanInput& input) {
@@ -53,7 +78,7 @@ Plan make_plan(const PlanInput& input) {
   const Role role = input.topology.replica.role;
   if (role == Role::ps) return framework.uses_servers ? framework.plan(input) : Plan{};
   if (role == Role::evaluator) return framework.plan_outside_roster(input);
-  if (const auto launcher = framework.find_launcher(input.command)) return launcher->plan(input);
+  if (input.stage.is_per_node) return framework.plan_per_node(input);
 
   Plan plan = framework.plan(input);
   // Only a node's first replica warns, so that each warning comes once.

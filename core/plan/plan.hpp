@@ -1,7 +1,8 @@
-// From a roster to the processes that one replica starts. Pure: nothing here touches the machine.
+// From a roster to the processes that one replica starts. Making a plan changes nothing on the machine.
 #pragma once
 
 #include "base/environment.hpp"
+#include "plan/launcher.hpp"
 #include "topology/roster.hpp"
 
 namespace muster {
@@ -11,6 +12,8 @@ struct Launch {
   enum class Kind : std::uint8_t {
     worker,   // the stage needs it to succeed
     service,  // it must last until the stage ends
+    probe,    // it ends, with 0, when the services are ready
+    setup,    // a command of --setup
   };
 
   Kind kind = Kind::worker;
@@ -32,7 +35,16 @@ struct ReadinessProbe {
 struct Plan {
   std::vector<Launch> launches;
   std::optional<ReadinessProbe> probe;  // The workers start only once it has passed.
+  StringMap files;                      // By path. They are written before anything starts.
+  Strings notes;
   Strings warnings;
+};
+
+/// One of the commands that the job runs in order.
+struct Stage {
+  Strings command;
+  std::optional<Launcher> launcher;  // One that it is sure to run.
+  bool is_per_node = false;          // It starts its own workers, so each node runs one copy.
 };
 
 struct Framework;
@@ -43,24 +55,37 @@ struct PlanInput {
   const Topology& topology;
   const Roster& roster;
   const Environment& inherited;
-  Strings command;
-  int procs_per_node = 0;  // 0: not given
+  Stage stage;
+  int procs_per_node = 0;         // 0: neither the user nor the platform has said
+  bool is_count_binding = false;  // The user has said.
+  bool corrects_launchers = true;
   int max_restarts = 0;
   int cpus = 1;  // of the node
   int gpus = 0;
   std::string interface;  // the one that reaches the peers, or ""
   bool nccl_conf_sets_interface = false;
+  StringMap mpi_parameters;  // what Open MPI's parameter files set
+  std::string hook_folder;   // of the Python start-up hook, or "" to do without
+  fs::path scratch;          // a private folder that is removed at the job's end
 
   /// This replica in the roster. Null for one that is not awaited.
   [[nodiscard]] const Member* member() const { return roster.find(topology.replica); }
   /// The workers on this node, across its replicas.
   [[nodiscard]] int local_size() const;
 
+  /// This worker's share of the cores.
+  [[nodiscard]] int threads() const;
+  /// What a launcher on this replica must be told.
+  [[nodiscard]] LauncherCluster launcher_cluster() const;
+
   /// A member's port, by one of the names in Framework::ports.
   [[nodiscard]] Endpoint endpoint(const Member& of, std::string_view port_name) const;
   /// The port of one of its workers, counted from 0.
   [[nodiscard]] Endpoint worker_endpoint(const Member& of, int worker) const;
 };
+
+/// Those of the commands of --setup that this replica runs: all if it is the first on its node, else none.
+std::vector<Launch> plan_setup(const PlanInput& input, const std::vector<Strings>& commands);
 
 /// Throws an input error, naming the setting to change, if the command cannot run in this job.
 Plan make_plan(const PlanInput& input);

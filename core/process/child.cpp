@@ -5,6 +5,7 @@
 
 #include <array>
 #include <csignal>
+#include <utility>
 
 namespace muster {
 
@@ -46,6 +47,34 @@ bool Child::group_alive() {
 
 void Child::signal_group(int signal) {
   if (group_alive()) ::kill(-pid_, signal);
+}
+
+void Child::signal_program(int signal, ProcessClassifier classify, bool ends_job) {
+  if (!group_alive()) return;
+  const SignalRoute route = route_signal(pid_, classify, signal, ends_job);
+  if (route.is_unwanted()) {
+    signal_group(signal);
+    return;
+  }
+  // The shells come first, or one might start its next command when the program ends.
+  for (const pid_t shell : route.shells) ::kill(shell, signal);
+  for (const pid_t program : route.programs) ::kill(program, signal);
+  if (ends_job) ending_ = route;
+}
+
+// Those that have ended are forgotten at once, before their numbers can be given to strangers.
+bool Child::program_alive() {
+  const auto has_ended = [](pid_t pid) {
+    const auto info = process_info(pid);
+    return !info || info->has_ended();
+  };
+  std::erase_if(ending_.programs, has_ended);
+  std::erase_if(ending_.spared, [](pid_t pid) { return ::kill(pid, 0) != 0; });
+  return !ending_.programs.empty();
+}
+
+void Child::signal_spared(int signal) {
+  for (const pid_t pid : std::exchange(ending_.spared, {})) ::kill(pid, signal);
 }
 
 void Child::watch(Pipe& pipe) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "process/lines.hpp"
+#include "process/signal_route.hpp"
 #include "process/supervisor.hpp"
 
 namespace muster {
@@ -19,6 +20,13 @@ class Child {
   /// Whether it, or anything that it started in its process group, is still there.
   [[nodiscard]] bool group_alive();
   void signal_group(int signal);
+
+  /// Signals the program among its processes, or the whole group if none has a handler. See route_signal.
+  void signal_program(int signal, ProcessClassifier classify, bool ends_job);
+  /// Whether a program that was told of the job's end is still there. It may be outside the group.
+  [[nodiscard]] bool program_alive();
+  /// Signals the processes that were spared then.
+  void signal_spared(int signal);
 
   /// Also shows `watcher` all that is passed on from now.
   void on_output(std::function<void(std::string_view)> watcher) { watcher_ = std::move(watcher); }
@@ -47,6 +55,7 @@ class Child {
   pid_t pid_ = 0;
   bool running_ = true;
   bool group_gone_ = false;  // Its number may have been given to a stranger since.
+  SignalRoute ending_;
   std::vector<Pipe> pipes_;
   OutputTail tail_;
   std::function<void(std::string_view)> watcher_;

@@ -50,6 +50,30 @@ bool has_wsl_driver(const fs::path& root) {
                              [&](const fs::path& driver) { return fs::exists(driver / "libcuda.so.1.1", ignored); });
 }
 
+// The kernel lists the host's processors and GPUs alike. A GPU has SIMD units, and is ours if its device is:
+//   simd_count 1216
+//   drm_render_minor 128
+int count_amd_gpus(const Environment& env, const fs::path& root) {
+  int present = 0;
+  for (const fs::path& node : entries_like(root / "sys/class/kfd/kfd/topology/nodes", "*")) {
+    StringMap properties;
+    for (const std::string& line : split(read_file(node / "properties").value_or(""), "\n")) {
+      const Strings words = split(line, " ");
+      properties[words.front()] = words.back();
+    }
+    const fs::path device = root / cat("dev/dri/renderD", value_of(properties, "drm_render_minor"));
+    const bool is_gpu = parse_integer(value_of(properties, "simd_count")).value_or(0) > 0;
+    if (is_gpu && ::access(device.c_str(), R_OK | W_OK) == 0) ++present;
+  }
+  for (const char* name : {"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"}) {
+    if (!env.contains(name)) continue;
+    const Strings ids = split(env.at(name), ",");
+    const auto end = std::ranges::find(ids, "-1");
+    present = std::min(present, static_cast<int>(end - ids.begin()));
+  }
+  return present;
+}
+
 Strings visible_gpus(const Environment& env, const fs::path& root) {
   const std::size_t present = count_present_gpus(root);
   Strings visible;

@@ -22,4 +22,7 @@ bool has_wsl_driver(const fs::path& root = "/");
 /// The visible GPUs, as CUDA_VISIBLE_DEVICES would list them.
 Strings visible_gpus(const Environment& env, const fs::path& root = "/");
 
+/// The AMD GPUs that ROCm would see. They decide how many workers start, but Muster's own kernels cannot use them.
+int count_amd_gpus(const Environment& env, const fs::path& root = "/");
+
 }  // namespace muster

@@ -14,16 +14,37 @@
 namespace muster {
 namespace {
 
-// "pid (name) state parent ...", where the name may hold anything.
-std::optional<ProcessInfo> read_stat(pid_t pid) {
-  const std::string stat = read_file(cat("/proc/", pid, "/stat")).value_or("");
-  const auto open = stat.find('(');
-  const auto close = stat.rfind(')');
-  if (open == std::string::npos || close == std::string::npos) return std::nullopt;
-  const Strings fields = split(std::string_view(stat).substr(close + 1, 32), " ");
-  if (fields.size() < 2) return std::nullopt;
-  return ProcessInfo{pid, static_cast<pid_t>(parse_integer(fields[1]).value_or(0)), fields[0][0],
-                     stat.substr(open + 1, close - open - 1)};
+Strings read_zero_separated(pid_t pid, const char* file) {
+  const std::string bytes = read_file(cat("/proc/", pid, '/', file), std::size_t{8} << 20U).value_or("");
+  Strings items;
+  for (std::size_t at = 0; at < bytes.size(); at += items.back().size() + 1) items.emplace_back(bytes.c_str() + at);
+  return items;
+}
+
+// The orphans of `session` count as roots too.
+std::vector<ProcessInfo> tree_below(pid_t root, pid_t session) {
+  std::map<pid_t, ProcessInfo> all;
+  for (const pid_t pid : all_pids()) {
+    if (const auto info = process_info(pid)) all.emplace(pid, *info);
+  }
+  std::vector<ProcessInfo> tree;
+  std::multimap<pid_t, ProcessInfo> by_parent;
+  for (const auto& [pid, info] : all) {
+    const auto parent = all.find(info.parent);
+    const bool is_orphan = info.session == session && (parent == all.end() || parent->second.session != session);
+    if (pid == root) {
+      tree.insert(tree.begin(), info);
+    } else if (is_orphan) {
+      tree.push_back(info);
+    } else {
+      by_parent.emplace(info.parent, info);
+    }
+  }
+  for (std::size_t at = 0; at < tree.size(); ++at) {
+    const auto [first, last] = by_parent.equal_range(tree[at].pid);
+    for (auto child = first; child != last; ++child) tree.push_back(child->second);
+  }
+  return tree;
 }
 
 // Those that have ended are reaped on the way.
@@ -45,29 +66,67 @@ std::string ProcessInfo::text() const {
              where.size() > 1 ? " in " + where : "");
 }
 
-std::vector<ProcessInfo> process_tree(pid_t root) {
+std::vector<pid_t> all_pids() {
   std::error_code error;
-  // A /proc of another PID namespace has other numbers, and signalling by them would hit strangers.
   if (fs::read_symlink("/proc/self", error) != cat(::getpid())) return {};
-  std::vector<ProcessInfo> tree;
-  std::multimap<pid_t, ProcessInfo> by_parent;
+  std::vector<pid_t> pids;
   for (fs::directory_iterator entry("/proc", error); !error && entry != fs::directory_iterator();
        entry.increment(error)) {
-    const auto pid = parse_integer(entry->path().filename().native());
-    const auto info = pid ? read_stat(static_cast<pid_t>(*pid)) : std::nullopt;
-    if (!info) continue;
-    if (info->pid == root) {
-      tree.push_back(*info);
-    } else {
-      by_parent.emplace(info->parent, *info);
-    }
+    if (const auto pid = parse_integer(entry->path().filename().native())) pids.push_back(static_cast<pid_t>(*pid));
   }
-  for (std::size_t at = 0; at < tree.size(); ++at) {
-    const auto [first, last] = by_parent.equal_range(tree[at].pid);
-    for (auto child = first; child != last; ++child) tree.push_back(child->second);
-  }
-  return tree;
+  return pids;
 }
+
+// From "41 (python) S 40 ...", where the name may hold anything. proc(5) numbers the fields from 1.
+std::optional<ProcessInfo> process_info(pid_t pid) {
+  constexpr std::size_t state = 3;
+  constexpr std::size_t parent = 4;
+  constexpr std::size_t session = 6;
+  constexpr std::size_t flags = 9;
+  constexpr std::size_t user_ticks = 14;
+  constexpr std::size_t system_ticks = 15;
+  constexpr std::size_t caught_signals = 34;
+  constexpr std::uint64_t forked_without_exec = 0x40;
+
+  const std::string stat = read_file(cat("/proc/", pid, "/stat")).value_or("");
+  const auto open = stat.find('(');
+  const auto close = stat.rfind(')');
+  if (open == std::string::npos || close == std::string::npos) return std::nullopt;
+  const Strings fields = split(std::string_view(stat).substr(close + 1), " ");
+  if (fields.size() <= caught_signals - state) return std::nullopt;
+  const auto number = [&](std::size_t field) { return parse_integer(fields[field - state]).value_or(0); };
+  const std::int64_t ticks = number(user_ticks) + number(system_ticks);
+  return ProcessInfo{.pid = pid,
+                     .parent = static_cast<pid_t>(number(parent)),
+                     .state = fields.front().front(),
+                     .name = stat.substr(open + 1, close - open - 1),
+                     .session = static_cast<pid_t>(number(session)),
+                     .is_fork = (static_cast<std::uint64_t>(number(flags)) & forked_without_exec) != 0,
+                     .cpu_time = Duration(1s) * ticks / ::sysconf(_SC_CLK_TCK),
+                     .caught_signals = static_cast<std::uint64_t>(number(caught_signals))};
+}
+
+Strings process_arguments(pid_t pid) { return read_zero_separated(pid, "cmdline"); }
+
+Environment process_environment(pid_t pid) {
+  Environment env;
+  for (const std::string& setting : read_zero_separated(pid, "environ")) {
+    const std::size_t equals = setting.find('=');
+    if (equals != std::string::npos) env.emplace(setting.substr(0, equals), setting.substr(equals + 1));
+  }
+  return env;
+}
+
+Strings thread_names(pid_t pid) {
+  Strings names;
+  for (const fs::path& thread : entries_like(cat("/proc/", pid, "/task"), "*"))
+    names.emplace_back(trim(read_file(thread / "comm").value_or("")));
+  return names;
+}
+
+std::vector<ProcessInfo> process_tree(pid_t root) { return tree_below(root, -1); }
+
+std::vector<ProcessInfo> session_tree(pid_t leader) { return tree_below(leader, leader); }
 
 void signal_tree(pid_t root, int signal) {
   for (const ProcessInfo& process : process_tree(root)) {

@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
-#include <string>
-#include <vector>
+#include "base/environment.hpp"
+#include "base/time.hpp"
 
 namespace muster {
 
@@ -13,13 +13,30 @@ struct ProcessInfo {
   pid_t parent = 0;
   char state = '?';
   std::string name;
+  pid_t session = 0;
+  bool is_fork = false;  // It still runs its parent's program.
+  Duration cpu_time{};
+  std::uint64_t caught_signals = 0;  // Signal 1 is the lowest bit.
 
+  [[nodiscard]] bool catches(int signal) const { return ((caught_signals >> (signal - 1)) & 1U) != 0; }
+  [[nodiscard]] bool has_ended() const { return state == 'Z' || state == 'X'; }
   /// Such as "python (pid 41) is sleeping in futex_wait".
   [[nodiscard]] std::string text() const;
 };
 
+/// Every process's number. Empty where /proc is another PID namespace's, since those numbers would name strangers.
+std::vector<pid_t> all_pids();
+
+std::optional<ProcessInfo> process_info(pid_t pid);
+/// Each is what the process was started with, or empty if that cannot be read.
+Strings process_arguments(pid_t pid);
+Environment process_environment(pid_t pid);
+Strings thread_names(pid_t pid);
+
 /// `root` and everything below it, parents first.
 std::vector<ProcessInfo> process_tree(pid_t root);
+/// That, for a process that leads a session, together with those in the session whose parents have ended.
+std::vector<ProcessInfo> session_tree(pid_t leader);
 
 /// Signals `root` and everything below it, but never the caller.
 void signal_tree(pid_t root, int signal);

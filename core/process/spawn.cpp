@@ -57,6 +57,12 @@ std::vector<char*> pointers_to(Strings& strings) {
   return pointers;
 }
 
+Strings settings_of(const Environment& env) {
+  Strings settings;
+  for (const auto& [name, value] : env) settings.push_back(cat(name, '=', value));
+  return settings;
+}
+
 void run_hook(const Command& command) {
   try {
     if (command.before_exec) command.before_exec();
@@ -109,8 +115,7 @@ Pipe::Pipe() {
 Spawned spawn(const Command& command) {
   const std::string program = find_program(command);
   Strings args = command.argv;
-  Strings variables;
-  for (const auto& [name, value] : command.env) variables.push_back(cat(name, '=', value));
+  Strings variables = settings_of(command.env);
   const auto argv = pointers_to(args);
   const auto envp = pointers_to(variables);
 
@@ -136,6 +141,14 @@ Spawned spawn(const Command& command) {
     throw exec_error(program, error);
   }
   return {pid, std::move(out.read), std::move(err.read)};
+}
+
+void replace_process(const Command& command) {
+  const std::string program = find_program(command);
+  Strings args = command.argv;
+  Strings variables = settings_of(command.env);
+  ::execve(program.c_str(), pointers_to(args).data(), pointers_to(variables).data());
+  throw exec_error(program, errno);
 }
 
 Exit Exit::from_wait_status(int wait_status) {

@@ -36,6 +36,9 @@ struct Spawned {
 /// Throws with status 127 if there is no such program, and 126 if it cannot run.
 Spawned spawn(const Command& command);
 
+/// Makes this process run the command, with its arguments and variables. Throws as spawn does.
+[[noreturn]] void replace_process(const Command& command);
+
 /// How a process ended.
 struct Exit {
   int code = 0;

@@ -238,6 +238,14 @@ void Coordinator::handle(Seat& seat, const Contribute& contribution) {
   send(parties, Gathered{contribution.round, contribution.key, std::make_shared<const Strings>(std::move(ordered))});
 }
 
+void Coordinator::handle(Seat& seat, const AskLaunch& launch) {
+  if (in_round(launch.round) && seat.replica().is_trainer()) launchers_->ask(seat.replica(), launch, now_);
+}
+
+void Coordinator::handle(Seat& /*seat*/, const JoinedWorld& joined) {
+  if (in_round(joined.round)) launchers_->joined_world(joined.count);
+}
+
 void Coordinator::handle(Seat& /*seat*/, const Active& /*active*/) { last_activity_ = now_; }
 
 void Coordinator::handle(Seat& seat, const Done& /*done*/) {
@@ -281,6 +289,7 @@ void Coordinator::start() {
   roster_ = std::make_shared<const Roster>(std::move(roster));
   phase_ = Phase::running;
   gathers_ = Gathers(static_cast<int>(roster_->trainers.size()));
+  launchers_.emplace(roster_, policy_.join_timeout);
   unfinished_ = static_cast<int>(roster_->trainers.size() + roster_->servers.size());
   last_activity_ = now_;
   std::vector<LinkId> idle;
@@ -296,7 +305,10 @@ void Coordinator::finish(Seat& seat) {
   if (!seating_.awaits(seat.replica()) || seat.finished) return;
   seat.finished = true;
   --unfinished_;
-  if (seat.replica().is_trainer()) gathers_.retire(seat.replica().index);
+  if (seat.replica().is_trainer()) {
+    gathers_.retire(seat.replica().index);
+    launchers_->finished(seat.replica());
+  }
 
   if (unfinished_ == 0) {
     conclude({});
@@ -310,6 +322,16 @@ void Coordinator::finish(Seat& seat) {
     verdict_ = Outcome{};
     deadline_ = now_ + wait_for_servers;
   }
+}
+
+void Coordinator::settle_launchers() {
+  const LaunchMatcher::Decisions decisions = launchers_->decide(now_);
+  if (decisions.failure) {
+    conclude(*decisions.failure);
+    return;
+  }
+  for (const Notice& notice : decisions.notices) broadcast(notice);
+  for (const auto& [trainer, answer] : decisions.answers) send({seating_.find(trainer)->link}, answer);
 }
 
 // Blame. When one rank dies, its peers fail moments later, and their reports may well arrive first. So a failure only
@@ -405,6 +427,7 @@ void Coordinator::release() {
 // Takes every step that the last event has made possible.
 void Coordinator::advance() {
   if (phase_ == Phase::gathering && seating_.all_idle()) start();
+  if (phase_ == Phase::running && !verdict_) settle_launchers();
   if (phase_ == Phase::running && !verdict_) {
     if (const auto deserter = gathers_.deserter()) {
       conclude(

@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "rendezvous/gathers.hpp"
+#include "rendezvous/launch_matcher.hpp"
 #include "rendezvous/seating.hpp"
 
 namespace muster {
@@ -45,6 +46,8 @@ class Coordinator {
   void handle(Seat& seat, const message::Result& result);
   void handle(Seat& seat, const message::Leaving& leaving);
   void handle(Seat& seat, const message::Contribute& contribution);
+  void handle(Seat& seat, const message::AskLaunch& launch);
+  void handle(Seat& seat, const message::JoinedWorld& joined);
   void handle(Seat& seat, const message::Active& active);
   void handle(Seat& seat, const message::Done& done);
   void handle(Seat& seat, const message::Ping& ping);
@@ -53,6 +56,7 @@ class Coordinator {
 
   void start();
   void finish(Seat& seat);
+  void settle_launchers();
   void suspect(const Outcome& outcome);
   void call_the_roll();
   void conclude(Outcome outcome);
@@ -70,6 +74,7 @@ class Coordinator {
   const Log& log_;
   Seating seating_;
   Gathers gathers_;
+  std::optional<LaunchMatcher> launchers_;  // of the last round that started
   Phase phase_ = Phase::gathering;
   Round round_;  // the one that runs, or that is being gathered for
   int restarts_ = 0;

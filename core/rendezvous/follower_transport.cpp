@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "io/network.hpp"
 #include "io/stream.hpp"
 #include "io/tcp.hpp"
@@ -14,8 +16,12 @@ constexpr Duration handshake_timeout = 10s;
 
 class FollowerTransport final : public Transport {
  public:
-  FollowerTransport(EventLoop& loop, Endpoint leader, std::string token)
-      : loop_(loop), leader_(std::move(leader)), token_(std::move(token)) {}
+  FollowerTransport(EventLoop& loop, Endpoint leader, std::string fallback_host, std::string token, const Log& log)
+      : loop_(loop),
+        leader_(std::move(leader)),
+        fallback_host_(std::move(fallback_host)),
+        token_(std::move(token)),
+        log_(log) {}
 
   void serve(Participant& participant) override {
     participant_ = &participant;
@@ -41,10 +47,29 @@ class FollowerTransport final : public Transport {
     pending_ = dial(loop_, leader_, dial_timeout, [this](Fd socket, const std::string& reason) {
       if (socket) {
         await_challenge(std::move(socket));
-      } else {
+      } else if (fallback_host_.empty()) {
         retry(reason);
+      } else {
+        consider_fallback(reason);
       }
     });
+  }
+
+  // Both may be names of the leader, which then fail alike until it listens. So the fallback is taken only if the first
+  // name fails once more after the fallback has answered.
+  void consider_fallback(const std::string& reason) {
+    if (fallback_answers_) {
+      log_.warn(cat("cannot reach the leader at ", leader_.text(), " (", reason, "), so ", fallback_host_, " leads"));
+      leader_.host = std::exchange(fallback_host_, "");
+      dial_leader();
+      return;
+    }
+    participant_->unreachable(reason);
+    pending_ =
+        dial(loop_, {fallback_host_, leader_.port}, dial_timeout, [this](Fd socket, const std::string& /*reason*/) {
+          fallback_answers_ = static_cast<bool>(socket);
+          redial();
+        });
   }
 
   void await_challenge(Fd socket) {
@@ -129,13 +154,17 @@ class FollowerTransport final : public Transport {
   void open() {
     step_ = Step::open;
     retry_ = first_retry;
+    fallback_host_.clear();
     pending_.reset();
     participant_->connected(own_address_, challenge_.address);
   }
 
   EventLoop& loop_;
   Endpoint leader_;
+  std::string fallback_host_;
+  bool fallback_answers_ = false;
   std::string token_;
+  const Log& log_;
   Participant* participant_ = nullptr;
   Subscription pending_;  // the dial, retry or deadline in progress
   Duration retry_ = first_retry;
@@ -148,8 +177,10 @@ class FollowerTransport final : public Transport {
 
 }  // namespace
 
-std::unique_ptr<Transport> make_follower_transport(EventLoop& loop, const Endpoint& leader, const std::string& token) {
-  return std::make_unique<FollowerTransport>(loop, leader, token);
+std::unique_ptr<Transport> make_follower_transport(EventLoop& loop, const Endpoint& leader,
+                                                   const std::string& fallback_host, const std::string& token,
+                                                   const Log& log) {
+  return std::make_unique<FollowerTransport>(loop, leader, fallback_host, token, log);
 }
 
 }  // namespace muster

@@ -18,6 +18,13 @@ struct Describer {
   std::string operator()(const message::Contribute& share) const {
     return cat("Contribute(", share.key, ", ", share.bytes.size(), " bytes)");
   }
+  std::string operator()(const message::AskLaunch& ask) const { return cat("AskLaunch(", ask.title, ')'); }
+  std::string operator()(const message::JoinedWorld& joined) const { return cat("JoinedWorld(", joined.count, ')'); }
+  std::string operator()(const message::AnswerLaunch& answer) const {
+    using Verdict = message::AnswerLaunch::Verdict;
+    if (answer.verdict == Verdict::together) return cat("AnswerLaunch(together, on port ", answer.port, ')');
+    return answer.verdict == Verdict::alone ? "AnswerLaunch(alone)" : "AnswerLaunch(a side job)";
+  }
   std::string operator()(const message::Active& /*active*/) const { return "Active"; }
   std::string operator()(const message::Done& /*done*/) const { return "Done"; }
   std::string operator()(const message::Welcome& /*welcome*/) const { return "Welcome"; }

@@ -15,6 +15,7 @@ struct Terms {
   int trainers = 1;
   int servers = 0;  // the parameter servers to wait for
   int stages = 1;
+  bool has_setup = false;
   std::string framework;
   int framework_ports = 0;  // what each replica offers, besides a port for each worker
 
@@ -22,7 +23,7 @@ struct Terms {
 
   bool operator==(const Terms&) const = default;
   static auto fields(auto& self) {
-    return std::tie(self.job_id, self.trial, self.trainers, self.servers, self.stages, self.framework,
+    return std::tie(self.job_id, self.trial, self.trainers, self.servers, self.stages, self.has_setup, self.framework,
                     self.framework_ports);
   }
 };
@@ -102,6 +103,30 @@ struct Contribute {
   static auto fields(auto& self) { return std::tie(self.round, self.key, self.parties, self.bytes); }
 };
 
+/// Its command has come to a launcher. See LaunchMatcher.
+struct AskLaunch {
+  Round round;
+  int id = 0;                 // Counts this replica's launchers.
+  std::string title;          // Such as "torchrun train.py".
+  int copy = 0;               // Which of the replica's copies of the command has started it.
+  int worlds_joined = 0;      // By that copy so far.
+  bool wants_peers = false;   // Its own flags ask for several nodes.
+  bool is_expected = false;   // The command was started once on each node in order to run it.
+  bool runs_already = false;  // It could not be held, and needs no answer.
+  int free_port = 0;
+  static auto fields(auto& self) {
+    return std::tie(self.round, self.id, self.title, self.copy, self.worlds_joined, self.wants_peers, self.is_expected,
+                    self.runs_already, self.free_port);
+  }
+};
+
+/// One of its workers is joining a world by itself, for the `count`th time in this round.
+struct JoinedWorld {
+  Round round;
+  int count = 0;
+  static auto fields(auto& self) { return std::tie(self.round, self.count); }
+};
+
 /// Its workers have shown output or metrics.
 struct Active {};
 
@@ -135,6 +160,20 @@ struct Gathered {
   static auto fields(auto& self) { return std::tie(self.round, self.key, self.parts); }
 };
 
+struct AnswerLaunch {
+  enum class Verdict : std::uint8_t {
+    together,  // Every node has come to it, so it gets the job's cluster.
+    alone,     // No other node will.
+    side_job,  // The workers are in a world already.
+  };
+
+  Round round;
+  int id = 0;
+  Verdict verdict = Verdict::alone;
+  int port = 0;  // On the leader, if together.
+  static auto fields(auto& self) { return std::tie(self.round, self.id, self.verdict, self.port); }
+};
+
 /// The round is over and another will follow: stop the workers, then say Idle.
 struct Stop {
   Outcome cause;
@@ -164,7 +203,7 @@ struct Pong {
 };
 
 using Any = std::variant<Hello, Idle, Result, Leaving, Contribute, Active, Done, Welcome, Refused, Notice, Start,
-                         Gathered, Stop, End, Release, Ping, Pong>;
+                         Gathered, Stop, End, Release, Ping, Pong, AskLaunch, JoinedWorld, AnswerLaunch>;
 
 }  // namespace message
 

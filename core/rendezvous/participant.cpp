@@ -118,6 +118,10 @@ void Participant::contribute(const std::string& key, std::vector<int> parties, s
   if (seated_ && round_) send(message::Contribute{*round_, key, std::move(parties), std::move(bytes)});
 }
 
+void Participant::tell(const Message& message) {
+  if (seated_ && work_ == Work::running) send(message);
+}
+
 void Participant::signalled(const Outcome& outcome) {
   if (signal_ || outcome_) return;
   signal_ = outcome;
@@ -166,6 +170,10 @@ void Participant::handle(const message::Start& start) {
 
 void Participant::handle(const message::Gathered& gathered) {
   if (work_ != Work::none && gathered.round == round_) host_.gathered(gathered.key, *gathered.parts);
+}
+
+void Participant::handle(const message::AnswerLaunch& answer) {
+  if (work_ == Work::running && answer.round == round_) host_.answered(answer);
 }
 
 void Participant::handle(const message::Stop& stop) {

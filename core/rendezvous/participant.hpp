@@ -23,6 +23,7 @@ class Participant {
     virtual std::vector<int> reserve_ports(int count) = 0;
     virtual void start(std::shared_ptr<const Roster> roster) = 0;
     virtual void gathered(const std::string& key, const Strings& parts) = 0;
+    virtual void answered(const message::AnswerLaunch& answer) = 0;
     /// Stops the workers, then calls stopped().
     virtual void stop(const Outcome& cause) = 0;
     /// Reports the job's outcome and flushes, then calls reported().
@@ -46,6 +47,8 @@ class Participant {
   // From the host.
   void result(const Outcome& outcome);
   void contribute(const std::string& key, std::vector<int> parties, std::string bytes);
+  /// For what the leader must know of the round's launchers.
+  void tell(const Message& message);
   void active() { active_ = true; }
   void signalled(const Outcome& outcome);
   void stopped();
@@ -60,6 +63,7 @@ class Participant {
   void handle(const message::Notice& notice);
   void handle(const message::Start& start);
   void handle(const message::Gathered& gathered);
+  void handle(const message::AnswerLaunch& answer);
   void handle(const message::Stop& stop);
   void handle(const message::End& end);
   void handle(const message::Release& release);

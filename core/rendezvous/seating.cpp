@@ -9,8 +9,8 @@ std::string job_name(const Terms& terms) {
 }
 
 std::string shape(const Terms& terms) {
-  return cat(terms.trainers, " trainers, ", terms.servers, " parameter servers, ", terms.stages,
-             " stages and framework ", excerpt(terms.framework));
+  return cat(terms.trainers, " trainers, ", terms.servers, " parameter servers, ", terms.stages, " stages",
+             terms.has_setup ? " after --setup" : "", " and framework ", excerpt(terms.framework));
 }
 
 bool within(int value, int count) { return value >= 0 && value < count; }
@@ -22,7 +22,8 @@ bool is_plausible(const message::Hello& hello) {
   const bool has_identity = offer.replica.role <= Role::evaluator && within(offer.replica.index, replicas);
   const bool has_workers = offer.workers > 0 && offer.workers <= max_workers_per_replica;
   const bool has_history = within(hello.next_attempt, far_too_many) && within(hello.restarts, far_too_many);
-  return has_identity && has_workers && within(offer.gpus, max_workers_per_replica) && has_history;
+  const bool has_procs = offer.procs > 0 && offer.procs <= max_replicas;
+  return has_identity && has_workers && has_procs && within(offer.gpus, max_workers_per_replica) && has_history;
 }
 
 // Every trainer is there, so a gap means that the replicas' environments contradict each other.

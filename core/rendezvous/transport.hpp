@@ -22,7 +22,10 @@ std::unique_ptr<Transport> make_leader_transport(EventLoop& loop, const std::opt
                                                  const std::string& token, const Terms& terms, const Policy& policy,
                                                  const Log& log);
 
-/// Every other replica's: it dials until a handshake completes.
-std::unique_ptr<Transport> make_follower_transport(EventLoop& loop, const Endpoint& leader, const std::string& token);
+/// Every other replica's: it dials until a handshake completes. If `fallback_host` answers on the leader's port while
+/// the leader's own host does not, it takes that one, with a warning. It may be "".
+std::unique_ptr<Transport> make_follower_transport(EventLoop& loop, const Endpoint& leader,
+                                                   const std::string& fallback_host, const std::string& token,
+                                                   const Log& log);
 
 }  // namespace muster

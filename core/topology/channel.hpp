@@ -15,6 +15,11 @@ struct Request {
     describe,    // the plugin's answer as key, value, key, value..., with "platform" and "timeout_ms" added
     all_gather,  // every rank's bytes, once all have asked
     host_mpi,    // this worker's variables as name, value..., once all ranks have asked and the MPI host is up
+    // These four are LauncherDesk's.
+    launcher,  // the bytes are a LauncherRequest, and the answer is a LauncherAnswer, once there is one
+    world,     // the bytes are "PID" before the start-up hook's process joins a world, and "PID RANK SIZE" after
+    note,      // a line for the replica's log
+    refusal,   // the reason why the job cannot work
   };
 
   Kind kind = Kind::describe;

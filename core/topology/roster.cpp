@@ -7,7 +7,9 @@ namespace {
 
 Member member_of(const Offer& offer) {
   return {.replica = offer.replica,
+          .procs = offer.procs,
           .gpus = offer.gpus,
+          .cores = offer.cores,
           .address = offer.address,
           .ports = offer.ports,
           .workers = offer.workers};
@@ -38,6 +40,14 @@ const Member* Roster::find(Replica replica) const {
 int Roster::first_rank_on(int node) const { return std::accumulate(node_sizes.begin(), node_sizes.begin() + node, 0); }
 
 int Roster::world_size() const { return first_rank_on(node_count()); }
+
+int Roster::workers_on_cores_of(const Member& member) const {
+  int workers = 0;
+  for (const Member& other : trainers) {
+    if (other.node == member.node && other.cores == member.cores) workers += other.workers;
+  }
+  return workers;
+}
 
 Roster make_roster(std::vector<Offer> offers) {
   std::ranges::sort(offers, {}, &Offer::replica);

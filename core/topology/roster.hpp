@@ -25,12 +25,14 @@ struct Offer {
   Replica replica;  // Its identity, which comes from the platform and never changes.
   int node = 0;     // The platform's number for its node; trainers only.
   int workers = 1;
+  int procs = 1;  // The workers that a launcher would start here, if it has no count of its own.
   int gpus = 0;
-  std::string address;     // The one that its peers can reach.
-  std::vector<int> ports;  // Those that its framework asks for, and then one for each worker.
+  std::uint64_t cores = 0;  // A fingerprint of the cores that it may run on.
+  std::string address;      // The one that its peers can reach.
+  std::vector<int> ports;   // Those that its framework asks for, and then one for each worker.
 
   static auto fields(auto& self) {
-    return std::tie(self.replica, self.node, self.workers, self.gpus, self.address, self.ports);
+    return std::tie(self.replica, self.node, self.workers, self.procs, self.gpus, self.cores, self.address, self.ports);
   }
 };
 
@@ -38,7 +40,9 @@ struct Offer {
 /// and 2 with four workers each, trainer 2 is node 1, and has the ranks 4 to 7.
 struct Member {
   Replica replica;
+  int procs = 1;
   int gpus = 0;
+  std::uint64_t cores = 0;
   std::string address;
   std::vector<int> ports;
 
@@ -49,8 +53,8 @@ struct Member {
   int first_local_rank = 0;
 
   static auto fields(auto& self) {
-    return std::tie(self.replica, self.gpus, self.address, self.ports, self.node, self.workers, self.first_rank,
-                    self.first_local_rank);
+    return std::tie(self.replica, self.procs, self.gpus, self.cores, self.address, self.ports, self.node, self.workers,
+                    self.first_rank, self.first_local_rank);
   }
 };
 
@@ -68,6 +72,8 @@ struct Roster {
   [[nodiscard]] int world_size() const;
   /// The ranks on a node are consecutive.
   [[nodiscard]] int first_rank_on(int node) const;
+  /// The workers that share a trainer's cores. Replicas that were each bound to their own share none.
+  [[nodiscard]] int workers_on_cores_of(const Member& member) const;
   /// Whether everything runs on one machine, as on a laptop or in emulation.
   [[nodiscard]] bool on_loopback() const { return is_loopback(leader().address); }
 

@@ -1,25 +1,107 @@
-// torchrun takes the default of each of its flags from a variable: PET_NNODES for --nnodes, and so on.
-#include "frameworks/launchers.hpp"
-#include "frameworks/variables.hpp"
+// torchrun, and those that share its flags: torch.distributed.launch, and torchtune's `tune run`.
+//
+//   torchrun --nnodes 2 --node_rank 1 --master_addr a.invalid --master_port 29500 --nproc_per_node 8 train.py
+//   torchrun --nnodes 2 --rdzv_backend c10d --rdzv_endpoint a.invalid:29400 train.py
+//   torchrun --standalone --nproc_per_node 8 train.py
+#include "frameworks/launchers/flags.hpp"
+#include "frameworks/launchers/known.hpp"
 
 namespace muster::frameworks {
+namespace {
 
-Plan torchrun_plan(const PlanInput& input) {
-  Plan plan = per_node_plan(input);
-  Environment& env = plan.launches.front().env;
-  // A platform's rendezvous settings name the port on which Muster's replicas have met.
-  std::erase_if(env, [](const auto& variable) { return variable.first.starts_with("PET_RDZV_"); });
+const FlagSyntax torchrun_syntax = {
+    .switches = {"standalone", "module", "no_python", "run_path", "use_env", "virtual_local_rank", "help"},
+    .aliases = {{"m", "module"}, {"h", "help"}},
+    .shortened = {"nnodes", "nproc_per_node", "node_rank", "no_python", "master_addr", "master_port", "max_restarts",
+                  "module", "monitor_interval", "rdzv_backend", "rdzv_conf", "rdzv_endpoint", "rdzv_id", "run_path",
+                  "standalone", "start_method", "use_env"}};
 
-  const Endpoint store = input.endpoint(input.roster.leader(), store_port);
-  env["PET_NNODES"] = cat(input.roster.node_count());
-  env["PET_NODE_RANK"] = cat(input.member()->node);
-  env["PET_MASTER_ADDR"] = store.host;
-  env["PET_MASTER_PORT"] = cat(store.port);
+// An elastic job has MIN:MAX, and takes in as many as come.
+int most_nodes(const std::string& nnodes) { return number_or(nnodes.substr(nnodes.rfind(':') + 1), 0); }
 
+LauncherClaim read_torchrun(const Strings& arguments, const Environment& env, const fs::path& /*folder*/) {
+  constexpr int default_port = 29500;
+  const LauncherFlags flags(arguments, torchrun_syntax);
+  const auto setting = [&](const std::string& name, const std::string& fallback) {
+    const std::string variable = "PET_" + upper(name);
+    return flags.value(name).value_or(env.contains(variable) ? env.at(variable) : fallback);
+  };
+  LauncherClaim claim{.program = flags.program(),
+                      .nodes = most_nodes(setting("nnodes", "1")),
+                      .procs = number_or(setting("nproc_per_node", "1"), 0),
+                      .address = setting("master_addr", "127.0.0.1"),
+                      .port = number_or(setting("master_port", ""), default_port),
+                      .is_private = flags.has("standalone")};
+  const bool is_static = setting("rdzv_backend", "static") == "static";
+  if (is_static) claim.node = number_or(setting("node_rank", "0"), 0);
+  const std::string endpoint = setting("rdzv_endpoint", "");
+  if (!endpoint.empty() || !is_static) {
+    const std::size_t colon = endpoint.rfind(':');
+    claim.address = endpoint.empty() ? "127.0.0.1" : endpoint.substr(0, colon);
+    claim.port = number_or(endpoint.substr(colon + 1), 0);
+  }
+  return claim;
+}
+
+// Flags that are absent stay so, since the variables say the same.
+void put_cluster_in_flags(LauncherFlags& flags, const LauncherCluster& cluster) {
+  if (cluster.nodes() > 1) flags.remove("standalone");
+  for (const char* name : {"rdzv_backend", "rdzv_id"}) flags.remove(name);
+  flags.replace("nnodes", cat(cluster.nodes()));
+  flags.replace("node_rank", cat(cluster.node));
+  flags.replace("master_addr", cluster.address);
+  flags.replace("master_port", cat(cluster.port));
+  const bool has_lost_its_count = flags.value("nproc_per_node") == "";
+  if (cluster.is_count_binding || has_lost_its_count) flags.replace("nproc_per_node", cat(cluster.procs()));
+}
+
+Correction correct_torchrun(const Strings& arguments, const Environment& env, const LauncherCluster& cluster) {
+  LauncherFlags flags(arguments, torchrun_syntax);
+  put_cluster_in_flags(flags, cluster);
+  flags.remove("rdzv_endpoint");
+  return flags.correction(env);
+}
+
+// Without an endpoint, `tune run` turns --standalone on by itself.
+LauncherClaim read_tune(const Strings& arguments, const Environment& env, const fs::path& folder) {
+  LauncherClaim claim = read_torchrun(arguments, env, folder);
+  if (!LauncherFlags(arguments, torchrun_syntax).has("rdzv_endpoint")) claim.is_private = true;
+  return claim;
+}
+
+Correction correct_tune(const Strings& arguments, const Environment& env, const LauncherCluster& cluster) {
+  LauncherFlags flags(arguments, torchrun_syntax);
+  put_cluster_in_flags(flags, cluster);
+  flags.set("rdzv_endpoint", Endpoint{cluster.address, cluster.port}.text());
+  return flags.correction(env);
+}
+
+}  // namespace
+
+Launcher torchrun_launcher(std::string name) {
+  return {.name = std::move(name), .read = read_torchrun, .correct = correct_torchrun};
+}
+
+std::optional<Launcher> tune_launcher(const Strings& arguments) {
+  if (LauncherFlags(arguments, torchrun_syntax).empty()) return std::nullopt;
+  return Launcher{.name = "tune run", .read = read_tune, .correct = correct_tune};
+}
+
+void set_torchrun_cluster(Environment& env, const LauncherCluster& cluster) {
+  unset_torchrun_cluster(env);
+  env["PET_NNODES"] = cat(cluster.nodes());
+  env["PET_NODE_RANK"] = cat(cluster.node);
+  env["PET_MASTER_ADDR"] = cluster.address;
+  env["PET_MASTER_PORT"] = cat(cluster.port);
   // Only a number is kept, since torchrun's "auto" counts the host's cores and not the container's.
-  const int processes = input.procs_per_node > 0 ? input.procs_per_node : std::max(input.gpus, 1);
-  if (!parse_integer(value_of(env, "PET_NPROC_PER_NODE"))) env["PET_NPROC_PER_NODE"] = cat(processes);
-  return plan;
+  const bool has_count = parse_integer(value_of(env, "PET_NPROC_PER_NODE")).has_value();
+  if (cluster.is_count_binding || !has_count) env["PET_NPROC_PER_NODE"] = cat(cluster.procs());
+}
+
+void unset_torchrun_cluster(Environment& env) {
+  for (const char* name : {"PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT", "PET_STANDALONE"})
+    env.erase(name);
+  std::erase_if(env, [](const auto& variable) { return variable.first.starts_with("PET_RDZV_"); });
 }
 
 }  // namespace muster::frameworks

@@ -18,6 +18,20 @@ bool primary_host_contains(const Json& config, std::string_view part) {
   });
 }
 
+// The third pool may be Google's Reduction Server, which runs neither the job's image nor Muster. TF_CONFIG and
+// WORLD_SIZE are thought to leave it out.
+bool has_reduction_servers(const kit::Host& host, const Json& config, const Counts& counts) {
+  if (counts.ps == 0 || !uses_pools(config) || config["task"]["type"].text() == pool_names.ps) return false;
+  const Json job = job_description(host);
+  for (const char* key : {"workerPoolSpecs", "worker_pool_specs"}) {
+    const auto& pools = job[key].items();
+    if (pools.size() > 2 && contains(pools[2].dump(), "reductionserver")) return true;
+  }
+  const Json tf_cluster = parse_or_null(host, host.env("TF_CONFIG"))["cluster"];
+  if (!tf_cluster.items().empty()) return !tf_cluster.has("ps") && !tf_cluster.has(pool_names.ps);
+  return parse_integer(host.env("WORLD_SIZE")) == counts.trainer;
+}
+
 }  // namespace
 
 bool uses_pools(const Json& config) {
@@ -76,6 +90,7 @@ Topology describe(const kit::Host& host, const std::string& variable) {
   }
   const kit::TaskNames names = uses_pools(config) ? pool_names : kit::TaskNames{};
   Topology topology = kit::read_cluster(variable, config, names).topology();
+  if (has_reduction_servers(host, config, topology.counts)) topology.counts.ps = 0;
   topology.job_id = host.env("CLOUD_ML_JOB_ID");
   if (topology.trial.empty()) topology.trial = host.env("CLOUD_ML_TRIAL_ID");
 

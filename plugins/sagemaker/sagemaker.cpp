@@ -65,6 +65,17 @@ void note_hyperparameters(const Json& hyperparameters, BooleanStyle style, Topol
   if (!names.empty()) topology.notes.push_back("appended the hyperparameters " + join(names, ", "));
 }
 
+// AWS's toolkit turns the Elastic Fabric Adapter on for these machines. NCCL may use plain TCP otherwise.
+StringMap fabric_variables(const std::string& instance_type) {
+  const Strings with_rdma = {"ml.p4d.24xlarge", "ml.p4de.24xlarge", "ml.p5.48xlarge",
+                             "ml.p5e.48xlarge", "ml.trn1.32xlarge", "ml.p6e-gb200.36xlarge"};
+  const Strings without_rdma = {"ml.g4dn.8xlarge", "ml.g4dn.12xlarge", "ml.g5.48xlarge", "ml.p3dn.24xlarge"};
+  if (std::ranges::count(with_rdma, instance_type) > 0)
+    return {{"FI_PROVIDER", "efa"}, {"FI_EFA_USE_DEVICE_RDMA", "1"}, {"RDMAV_FORK_SAFE", "1"}};
+  if (std::ranges::count(without_rdma, instance_type) > 0) return {{"FI_PROVIDER", "efa"}};
+  return {};
+}
+
 struct SageMaker {
   static constexpr const char* name = "sagemaker";
   static constexpr const char* summary = "Amazon SageMaker training jobs";
@@ -94,6 +105,7 @@ struct SageMaker {
       note_hyperparameters(files.hyperparameters, style, topology);
     }
     topology.variables = toolkit_variables(host, files, hyperparameter_args);
+    topology.variables.merge(fabric_variables(files.resources["current_instance_type"].text()));
     topology.habits.grace_seconds = grace_seconds;
     topology.habits.failure_file = files.base + "/output/failure";
     return topology;

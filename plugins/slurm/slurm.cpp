@@ -16,12 +16,27 @@ int required_integer(const kit::Host& host, const std::string& name, int low, in
 }
 
 // SLURM_PROCID does not show that srun started us, because a batch script has it too. A node list for the step does,
-// except in salloc's shell, which is a step with one of the reserved ids.
+// except in salloc's shell, which is a step with one of the reserved ids. Slurm 26.05 prints those as negative numbers.
 bool is_step(const kit::Host& host) {
   constexpr std::int64_t first_reserved_id = 0xFFFFFFF0;
   if (!host.has("SLURM_STEP_NODELIST")) return false;
   const std::int64_t step = parse_integer(host.env("SLURM_STEP_ID")).value_or(0);
-  return step < first_reserved_id;
+  return step >= 0 && step < first_reserved_id;
+}
+
+// In `srun -n 4 --pty bash` only task 0 has a terminal, and the others' shells have ended. A step that is started from
+// that shell inherits SLURM_PTY_PORT, so what tells is that the task itself is a shell without a command.
+bool is_typed_into_a_step(const kit::Host& host) {
+  if (!host.has("SLURM_PTY_PORT") || host.env("SLURM_PROCID") != "0") return false;
+  const auto is_shell = [](std::string program) {
+    program.erase(0, program.rfind('/') + 1);
+    return std::ranges::count(Strings{"sh", "bash", "zsh", "ksh", "csh", "tcsh", "fish"}, program) > 0;
+  };
+  if (!host.has("SLURM_TASK_PID")) return is_shell(host.env("SLURM_JOB_NAME"));
+  // The terminal is the seventh field, and 0 for a task that has none. It is that of srun's --pty, if there is one.
+  const std::string folder = cat("/proc/", host.env("SLURM_TASK_PID"));
+  const Strings stat = split(host.file(folder + "/stat").value_or(""), " ()");
+  return stat.size() > 6 && is_shell(stat[1]) && stat[6] != "0";
 }
 
 Topology outside_a_step(const kit::Host& host) {
@@ -74,11 +89,54 @@ NodePlace read_node_place(const kit::Host& host, int task, const std::vector<int
   return place;
 }
 
-std::string leader_host(const kit::Host& host, const Strings& nodes) {
+std::string short_name(const std::string& name) { return name.substr(0, name.find('.')); }
+
+// Batch scripts often take MASTER_ADDR from the machine that submitted the job, or from the whole job's first node.
+bool names_another_machine(const kit::Host& host, const std::string& address, const std::string& first_node) {
+  const std::string name = short_name(address);
+  if (parse_integer(name) || name == short_name(first_node)) return false;
+  if (name.starts_with("login") || name == short_name(host.env("SLURM_SUBMIT_HOST"))) return true;
+  if (!host.has("SLURM_JOB_NODELIST")) return false;
+  return std::ranges::count(slurm::expand_hosts("SLURM_JOB_NODELIST", host.env("SLURM_JOB_NODELIST")), name) > 0;
+}
+
+std::string leader_host(const kit::Host& host, const Strings& nodes, Topology& topology) {
   if (nodes.size() == 1) return "127.0.0.1";
-  // A node's name in Slurm need not resolve, so the user's MASTER_ADDR wins.
-  if (host.has("MASTER_ADDR")) return host.env("MASTER_ADDR");
-  return nodes.front();
+  const std::string address = host.env("MASTER_ADDR");
+  if (!host.has("MASTER_ADDR") || address == nodes.front()) return nodes.front();
+  if (names_another_machine(host, address, nodes.front())) {
+    topology.notes.push_back(cat("warning: MASTER_ADDR is ", excerpt(address),
+                                 ", which is not the step's first node, so ", nodes.front(), " leads"));
+    return nodes.front();
+  }
+  // A node's name in Slurm need not resolve, so any other MASTER_ADDR is tried first.
+  topology.variables["MUSTER_FALLBACK_LEADER"] = nodes.front();
+  return address;
+}
+
+// Where srun has given each task its own cores or GPUs, they must not be divided again.
+void note_binding(const kit::Host& host, const NodePlace& place, Topology& topology) {
+  if (place.local_count == 1) return;
+  const auto machine = [&](const char* key) { return parse_integer(host.request(key)).value_or(0); };
+  const std::int64_t cpus = parse_integer(host.env("SLURM_CPUS_PER_TASK")).value_or(0);
+  if (cpus > 0 && machine("machine/cpus") > 0)
+    topology.variables["OMP_NUM_THREADS"] = cat(std::min(cpus, machine("machine/cpus")));
+
+  const bool binds_gpus = host.has("SLURM_GPUS_PER_TASK") || host.has("SLURM_NTASKS_PER_GPU") ||
+                          contains(host.env("SLURM_TRES_PER_TASK"), "gpu") || host.has("SLURM_GPU_BIND") ||
+                          contains(host.env("SLURM_TRES_BIND"), "gpu");
+  const std::int64_t gpus = machine("machine/gpus");
+  if (binds_gpus && gpus > 0 && gpus < place.local_count)
+    topology.variables["LOCAL_RANK"] = cat(place.local_index % gpus);
+}
+
+// A batch script may still export what it exported for torchrun. Such a WORLD_SIZE comes without a RANK, or it counts
+// the GPUs of a task that has the job to itself.
+bool has_ranks_by_hand(const kit::Host& host) {
+  if (!host.has("WORLD_SIZE") || !host.has("RANK")) return false;
+  const bool has_one_node = !host.has("SLURM_JOB_NUM_NODES") || host.env("SLURM_JOB_NUM_NODES") == "1";
+  const bool counts_gpus = host.env("RANK") == "0" && host.env("WORLD_SIZE") == host.request("machine/gpus");
+  return !(is_step(host) && has_one_node && counts_gpus);
 }
 
 struct Slurm {
@@ -92,13 +150,13 @@ struct Slurm {
         host.has("OMPI_COMM_WORLD_SIZE") || host.has("MPI_LOCALNRANKS") || host.has("TORCHELASTIC_RUN_ID");
     const bool several_tasks = is_step(host) && host.env(task_count_variable(host)) != "1";
     const bool arranged_by_hand =
-        !several_tasks && (host.has("WORLD_SIZE") || host.has("TF_CONFIG") || host.has("CLUSTER_SPEC"));
+        !several_tasks && (has_ranks_by_hand(host) || host.has("TF_CONFIG") || host.has("CLUSTER_SPEC"));
     if (!host.has("SLURM_JOB_ID") || under_other_launcher || arranged_by_hand) return MUSTER_SCORE_DECLINE;
     return MUSTER_SCORE_MATCH - 1;  // A cloud's own plugin wins over this one.
   }
 
   static Topology describe(const kit::Host& host) {
-    if (!is_step(host)) return outside_a_step(host);
+    if (!is_step(host) || is_typed_into_a_step(host)) return outside_a_step(host);
     if (host.integer("SLURM_HET_SIZE", 1, max_replicas).value_or(1) > 1)
       throw input_error("SLURM_HET_SIZE is ", host.env("SLURM_HET_SIZE"), ", but heterogeneous jobs are not supported");
     const Strings nodes = slurm::expand_hosts("SLURM_STEP_NODELIST", host.env("SLURM_STEP_NODELIST"));
@@ -116,7 +174,8 @@ struct Slurm {
       topology.replica.index = tasks_on_earlier_nodes + place.local_index;
     }
     const int port = kit::read_master_port(host, kit::port_for_job(topology.job_id));
-    topology.leader = parse_endpoint("the first node", leader_host(host, nodes), port);
+    topology.leader = parse_endpoint("the first node", leader_host(host, nodes, topology), port);
+    note_binding(host, place, topology);
     topology.habits.replicas_setting = "srun's --ntasks-per-node";
     return topology;
   }

@@ -1,6 +1,7 @@
 """Real frameworks on every platform. Each job runs in a network namespace that has only loopback."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -58,6 +59,9 @@ def assert_result(done, **want):
             "mpi", "frameworks", "mpi_allreduce", "", 2, {"world_size": 4, "local_sizes": [2, 2]}, id="openmpi5"
         ),
         pytest.param("mpi", "horovod", "mpi_allreduce", "", 2, {"world_size": 4, "local_sizes": [2, 2]}, id="mpich"),
+        pytest.param("mpi", "mpich-5", "mpi_allreduce", "", 2, {"world_size": 4, "local_sizes": [2, 2]}, id="mpich5"),
+        pytest.param("ray", "ray", "ray_driver", "", 1, {"world_size": 2}, id="ray"),
+        pytest.param("xgboost", "xgboost", "xgboost_train", "", 2, {"world_size": 4}, id="xgboost"),
         pytest.param("jax", "frameworks", "jax_psum", "", 1, {"world_size": 2}, id="jax"),
         pytest.param("dask", "frameworks", "dask_driver", "", 1, {"world_size": 2, "own_cluster": False}, id="dask"),
     ],
@@ -73,6 +77,14 @@ def test_matrix(platform, framework, environment, program, shape, workers, want)
 def test_horovod_on_azures_mpi(program):
     done = job("azureml --distribution mpi --replicas-per-node 2", "horovod", python("horovod"), program)
     assert_result(done, world_size=4, local_size=2)
+
+
+def test_ray_on_hosts_of_their_own_ends_with_the_drivers_status_and_leaves_nothing():
+    driver = "import ray; ray.init(); print('nodes', len({n['NodeManagerAddress'] for n in ray.nodes()})); exit(5)"
+    before = set(Path("/tmp").glob("ray*"))
+    done = job("vertex --isolate", "ray", python("ray"), "-c", driver)
+    assert (done.returncode, "nodes 2" in done.stdout) == (5, True), done.stderr
+    assert (live_processes(), os.listdir(os.environ["TMPDIR"]), set(Path("/tmp").glob("ray*"))) == ([], [], before)
 
 
 def test_tensorflow_on_azures_own_distribution_has_no_chief():

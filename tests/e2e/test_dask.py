@@ -19,6 +19,15 @@ def test_the_driver_finds_a_worker_on_every_node():
     assert (results(output), live_processes()) == ([{"world_size": 2, "ok": True}], [])
 
 
+def test_workers_import_the_modules_beside_the_drivers_script():
+    Path("src").mkdir()
+    Path("src/doubling.py").write_text("def double(x): return 2 * x\n")
+    Path("src/driver.py").write_text(
+        "import distributed, doubling\nprint('got', distributed.Client().submit(doubling.double, 21).result())\n"
+    )
+    assert "got 42" in succeeded(run(dask_job("src/driver.py")))
+
+
 def test_it_ends_with_the_drivers_status():
     done = run(dask_job("-c", "from distributed import Client; Client(); exit(5)"))
     assert (done.returncode, live_processes()) == (5, [])

@@ -186,11 +186,11 @@ def test_a_failed_stage_is_the_last():
         ("azureml --replicas-per-node 2", ["accelerate", "launch", "t.py"], "process_count_per_instance"),
         ("azureml --replicas-per-node 2", ["bash", "-ec", "cd x && A=1 torchrun t.py"], "process_count_per_instance"),
         ("vertex", ["mpirun", "-np", "4", "solver"], "--framework mpi"),
-        ("vertex", ["deepspeed", "t.py"], "--framework torch"),
+        ("azureml --replicas-per-node 2", ["--per-node", "true"], "leave out --per-node"),
     ],
 )
 def test_a_launcher_is_refused_where_it_would_multiply(platform, command, advice):
-    done = emulate(platform, "run", "--", *command)
+    done = emulate(platform, "run", *command)
     assert done.returncode == 78
     assert advice in done.stderr
 

@@ -100,6 +100,17 @@ TEST_F(FakeRoot, GpusAreCountedAsCudaWould) {
   for (const char* none : {"", "-1", "NoDevFiles"}) EXPECT_EQ(visible(none), Strings{});
 }
 
+TEST_F(FakeRoot, AmdGpusCountIfTheirDevicesAreOurs) {
+  const fs::path nodes = "sys/class/kfd/kfd/topology/nodes";
+  put(nodes / "0/properties", "cpu_cores_count 48\nsimd_count 0\ndrm_render_minor 0\n");
+  for (const int gpu : {1, 2, 3})
+    put(nodes / cat(gpu, "/properties"), cat("simd_count 1216\ndrm_render_minor ", 127 + gpu));
+  for (const char* device : {"renderD0", "renderD128", "renderD130"}) put(cat("dev/dri/", device), "");
+  EXPECT_EQ(count_amd_gpus({}, root()), 2);
+  EXPECT_EQ(count_amd_gpus({{"HIP_VISIBLE_DEVICES", "1"}}, root()), 1);
+  EXPECT_EQ(count_amd_gpus({{"ROCR_VISIBLE_DEVICES", "-1"}}, root()), 0);
+}
+
 TEST_F(FakeRoot, WslHasAGpuOnlyWithNvidiasDriver) {
   put("dev/dxg", "");
   put("usr/lib/wsl/lib/libdxcore.so", "");

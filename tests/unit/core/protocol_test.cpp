@@ -102,6 +102,15 @@ TEST(Roster, PlacesComeFromWhoIsThereAndNotFromIdentities) {
   EXPECT_EQ(roster.find({Role::evaluator, 0}), nullptr);
 }
 
+TEST(Roster, OnlyWorkersOnTheSameCoresShareThem) {
+  const auto bound_to = [](int index, std::uint64_t cores) {
+    return Offer{.replica = {Role::trainer, index}, .cores = cores};
+  };
+  const Roster roster = make_roster({bound_to(0, 7), bound_to(1, 7), bound_to(2, 9)});
+  EXPECT_EQ(roster.workers_on_cores_of(roster.trainers[0]), 2);
+  EXPECT_EQ(roster.workers_on_cores_of(roster.trainers[2]), 1);
+}
+
 class Leader : public testing::Test, public Coordinator::Links {
  protected:
   void send(const std::vector<LinkId>& links, const Message& message) override {

@@ -35,6 +35,7 @@ struct RecordedRound final : RoundLifecycle::Effects {
     alive.insert(process);
     return std::nullopt;
   }
+  void set_up() override { effects.emplace_back("set up"); }
   void start_probe() override { effects.emplace_back("probe"); }
   void cancel_probe() override {}
   Outcome explain_exit(ProcessId /*process*/, Exit exit) override {
@@ -46,6 +47,11 @@ struct RecordedRound final : RoundLifecycle::Effects {
     if (alive.contains(process) && number != SIGCONT) effects.push_back(cat(signal_name(number), " to ", process));
   }
   bool is_alive(ProcessId process) override { return alive.contains(process); }
+  void signal_program(ProcessId process, int number, bool /*ends_job*/) override { signal(process, number); }
+  bool is_program_alive(ProcessId process) override { return saving.contains(process); }
+  void signal_spared(ProcessId process, int number) override {
+    effects.push_back(cat(signal_name(number), " to the rest of ", process));
+  }
   void drain() override { effects.emplace_back("drain"); }
 
   /// The effects since the last call.
@@ -62,10 +68,60 @@ struct RecordedRound final : RoundLifecycle::Effects {
 
   Strings effects;
   std::set<ProcessId> alive;
+  std::set<ProcessId> saving;
   std::optional<ProcessId> cannot_start;
   Clock::time_point now;
   RoundLifecycle lifecycle{*this, 30s, silent_log()};
 };
+
+TEST(Round, RunsItsSetUpCommandsInTurnAndStopsAtTheFirstFailure) {
+  RecordedRound round;
+  round.lifecycle.run_setup(2);
+  EXPECT_EQ(round.take(), "start 0");
+  round.end(0, {});
+  round.end(1, {});
+  EXPECT_EQ(round.take(), "start 1, set up");
+  round.lifecycle.begin({.launches = {a_worker}}, false);
+  round.end(2, {});
+  EXPECT_EQ(round.take(), "start 2, report 0");
+
+  RecordedRound failing;
+  failing.lifecycle.run_setup(2);
+  failing.end(0, {.code = 7});
+  EXPECT_EQ(failing.take(), "start 0, report 7");
+}
+
+TEST(Round, StartsItsWorkersWhenAProbingCommandHasEnded) {
+  RecordedRound round;
+  round.lifecycle.begin({.launches = {a_service, {.kind = Launch::Kind::probe}, a_worker}}, false);
+  EXPECT_EQ(round.take(), "start 0, start 1");
+  round.end(1, {});
+  round.lifecycle.forward(SIGUSR1);
+  EXPECT_EQ(round.take(), "start 2, SIGUSR1 to 2");
+}
+
+TEST(Round, ADismissedWorkerCountsAsDone) {
+  RecordedRound round;
+  round.lifecycle.begin({.launches = {a_worker, a_worker}}, false);
+  round.lifecycle.dismiss(1);
+  round.end(1, {.signal = SIGKILL});
+  round.end(0, {});
+  EXPECT_EQ(round.take(), "start 0, start 1, SIGKILL to 1, report 0");
+}
+
+TEST(Round, TouchesNothingOfAWorkerWhileItsProgramSaves) {
+  RecordedRound round;
+  round.lifecycle.begin({.launches = {a_worker}}, false);
+  round.saving = {0};
+  round.lifecycle.stop(signalled_by(SIGTERM), round.now);
+  round.end(0, {.code = 143}, true);
+  round.wait(20s);
+  EXPECT_EQ(round.take(), "start 0, SIGTERM to 0");
+  round.saving.clear();
+  round.wait(10ms);
+  round.wait(500ms);
+  EXPECT_EQ(round.take(), "SIGTERM to the rest of 0");
+}
 
 TEST(Round, SucceedsWhenItsLastWorkerDoes) {
   RecordedRound round;

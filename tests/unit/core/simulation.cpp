@@ -183,6 +183,8 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
     end_workers(world_.happens(world_.scenario.failure_percent) ? trainers_status + life_.replica.index : 0);
   }
 
+  void answered(const message::AnswerLaunch& /*answer*/) override {}
+
   void end_workers(int status) {
     Outcome outcome;
     if (status != 0) {

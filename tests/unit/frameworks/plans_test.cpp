@@ -1,5 +1,4 @@
 #include "frameworks/catalog.hpp"
-#include "frameworks/launchers.hpp"
 #include "support.hpp"
 
 namespace muster::frameworks {
@@ -17,8 +16,10 @@ Plan plan_for(const Framework& framework, Replica replica, const Strings& comman
   const Topology topology{.replica = replica};
   const Roster roster = make_roster(offers);
   const Environment inherited;
+  const auto launcher = framework.find_launcher(command, "");
+  const Stage stage{.command = command, .launcher = launcher, .is_per_node = launcher.has_value()};
   return make_plan(
-      {.framework = framework, .topology = topology, .roster = roster, .inherited = inherited, .command = command});
+      {.framework = framework, .topology = topology, .roster = roster, .inherited = inherited, .stage = stage});
 }
 
 class EveryFramework : public testing::TestWithParam<std::string> {};
@@ -56,12 +57,14 @@ TEST(Dask, TheDriverWaitsForEveryWorkerOnAPortOfItsOwn) {
   EXPECT_EQ(plan.probe.value().count, 4);
 }
 
-TEST(Launchers, AreFoundBehindInterpretersAndVariables) {
-  const auto name_in = [](const Strings& command) { return find_launcher(command).value_or(Launcher{}).name; };
-  EXPECT_EQ(name_in({"env", "A=1", "/opt/bin/torchrun", "train.py"}), "torchrun");
-  EXPECT_EQ(name_in({"python3", "-u", "-m", "accelerate.commands.launch", "train.py"}), "accelerate launch");
-  EXPECT_EQ(name_in({"bash", "-ec", "cd src && exec mpirun ./solver"}), "mpirun");
-  EXPECT_EQ(name_in({"python", "train.py", "torchrun"}), "");
+TEST(Ray, TheDriverStartsAfterAProbeAndNothingIsReported) {
+  const Plan plan = plan_for(named("ray"), {Role::trainer, 0});
+  ASSERT_EQ(plan.launches.size(), 3U);
+  EXPECT_THAT(plan.launches[0].argv, testing::IsSupersetOf({"--head", "--port=5001", "--disable-usage-stats"}));
+  EXPECT_EQ(plan.launches[1].kind, Launch::Kind::probe);
+  EXPECT_EQ(plan.launches[1].argv.back(), "2");
+  EXPECT_EQ(plan.launches[2].env.at("RAY_ADDRESS"), "a.invalid:5001");
+  EXPECT_EQ(plan_for(named("ray"), {Role::trainer, 2}).launches.at(0).argv.back(), "--address=a.invalid:5001");
 }
 
 TEST(Launchers, OnlyOneThatSpansNodesMayRunOnSeveral) {

@@ -1,4 +1,4 @@
-#include "frameworks/launchers.hpp"
+#include "frameworks/launchers/find.hpp"
 #include "generators.hpp"
 #include "rehearsal/job_file.hpp"
 #include "rehearsal/search.hpp"

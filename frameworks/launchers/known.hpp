@@ -1,0 +1,19 @@
+// The launchers that Muster knows. Each is in the file of its name.
+#pragma once
+
+#include "plan/launcher.hpp"
+
+namespace muster::frameworks {
+
+Launcher torchrun_launcher(std::string name);
+Launcher accelerate_launcher();
+Launcher deepspeed_launcher();
+
+/// torchtune's `tune run` is a launcher only when it is given one of torchrun's flags. It is in torchrun.cpp.
+std::optional<Launcher> tune_launcher(const Strings& arguments);
+
+/// torchrun takes each flag's default from a variable, such as PET_NNODES. These two set and remove the cluster there.
+void set_torchrun_cluster(Environment& env, const LauncherCluster& cluster);
+void unset_torchrun_cluster(Environment& env);
+
+}  // namespace muster::frameworks

@@ -1,0 +1,31 @@
+// What a command's words say about the program that it runs.
+#pragma once
+
+#include "plan/launcher.hpp"
+#include "process/signal_route.hpp"
+
+namespace muster::frameworks {
+
+bool is_shell(const std::string& program);
+
+/// The position of the program behind any wrappers: 5 in `A=1 timeout 1h uv run torchrun train.py`.
+std::size_t skip_wrappers(const Strings& command);
+
+/// What a Python interpreter has been told to run.
+struct PythonTarget {
+  std::string name;  // A module's, or a script's path.
+  bool is_module = false;
+  std::size_t arguments_at = 0;
+};
+/// Nothing unless the word at `at` is an interpreter with a module or a script.
+std::optional<PythonTarget> python_target(const Strings& command, std::size_t at);
+
+/// The launcher whose name, or whose interpreter, is the word at `at`.
+std::optional<Launcher> launcher_at(const Strings& command, std::size_t at);
+
+/// The launcher that a process with these arguments is.
+std::optional<Launcher> recognise_launcher(const Strings& argv);
+
+ProcessKind classify_process(const std::string& name, const Strings& argv);
+
+}  // namespace muster::frameworks

@@ -1,0 +1,57 @@
+"""A signal reaches the program behind its wrappers, and leaves it the helpers that it needs in order to save."""
+
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from harness import MUSTER, Process, live_processes
+from launching import WRAPPERS, script
+
+# It saves through a forked helper and through another program, and then outlasts the second that leftovers get.
+PROGRAM = """
+import multiprocessing, signal, subprocess, sys, time
+pool = multiprocessing.get_context("fork").Pool(1)
+pool_pid = pool.apply(__import__("os").getpid)
+uploader = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
+asked = []
+signal.signal(signal.Signals[sys.argv[1]], lambda *_: asked.append(True))
+print("ready")
+while not asked:
+    time.sleep(0.01)
+time.sleep(1.5)
+assert pool.apply(__import__("os").getpid) == pool_pid
+uploader.communicate(f"saved after {len(asked)} signal\\n".encode())
+"""
+MORE_WRAPPERS = {
+    **WRAPPERS,
+    "exit trap": lambda line: script(f"trap 'echo bye' EXIT\n{line}\ntrue"),
+    "timeout in a script": lambda line: script(f"timeout 10m {line}\ntrue"),
+    "script behind timeout": lambda line: ["timeout", "10m", *script(f"{line}\ntrue")],
+}
+
+
+def signalled(command, number):
+    job = Process([MUSTER, "run", "--", *command]).wait_for("ready")
+    job.signal(number)
+    return job.wait(), job.output
+
+
+@pytest.mark.parametrize("wrapper", MORE_WRAPPERS)
+@pytest.mark.parametrize(("name", "status"), [("SIGTERM", 143), ("SIGUSR1", 0)])
+def test_the_program_saves(wrapper, name, status):
+    Path("program.py").write_text(PROGRAM)
+    ended, output = signalled(MORE_WRAPPERS[wrapper](f"{sys.executable} program.py {name}"), signal.Signals[name])
+    assert (ended, "saved after 1 signal" in output) == (status, True), output
+    assert live_processes() == []
+
+
+def test_a_script_does_not_go_on_after_the_program():
+    Path("program.py").write_text(PROGRAM)
+    _, output = signalled(script(f"{sys.executable} program.py SIGTERM\ntouch finished"), signal.SIGTERM)
+    assert ("saved" in output, Path("finished").exists()) == (True, False)
+
+
+def test_a_shells_own_trap_gets_the_signal_and_its_child_does_not():
+    command = script("trap 'kill -0 $! && echo requeue; exit 0' USR1\nsleep 600 &\necho ready\nwait")
+    assert signalled(command, signal.SIGUSR1) == (0, "ready\nrequeue\n")

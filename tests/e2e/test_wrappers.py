@@ -1,0 +1,194 @@
+"""Which launchers get the job's cluster, wherever they start. The launchers here only print what they were given."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from harness import MPIRUN, MUSTER, ROOT, SHOW, emulate, muster, results, run, succeeded
+from launching import WRAPPERS, makefile, script
+
+LINE = "torchrun --standalone --nnodes 1 --nproc_per_node 3 train.py --nnodes 9"
+
+
+@pytest.fixture(autouse=True)
+def env():
+    Path("bin").mkdir()
+    for name in ("torchrun", "accelerate", "accelerate-launch", "deepspeed", "ds", "tune"):
+        Path("bin", name).write_text(f"#!{sys.executable}\n{(ROOT / 'tests/programs/launcher_echo.py').read_text()}")
+        Path("bin", name).chmod(0o755)
+    return {"PATH": f"{Path('bin').resolve()}:/usr/bin:/bin"}
+
+
+def launches(done):
+    """By node, and in their order there."""
+    return sorted(results(succeeded(done)), key=lambda launch: launch["MUSTER_NODE_RANK"])
+
+
+def cluster_of(launch):
+    return launch.get("PET_NNODES"), launch.get("PET_NODE_RANK"), launch["args"]
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_one_launcher_runs_on_each_node_with_the_jobs_cluster(env, wrapper):
+    done = emulate("azureml", "run", "--procs-per-node", 2, "--", *WRAPPERS[wrapper](LINE), env=env)
+    args = ["--nnodes", "2", "--nproc_per_node", "2", "train.py", "--nnodes", "9"]
+    assert [cluster_of(launch) for launch in launches(done)] == [("2", "0", args), ("2", "1", args)]
+    assert not any("MUSTER_RANK" in launch for launch in launches(done))
+    assert done.stderr.count("--nproc_per_node 3 became 2") == 2
+
+
+@pytest.mark.parametrize(
+    "launcher",
+    [
+        "accelerate launch",
+        "accelerate-launch",
+        "deepspeed",
+        "ds",
+        "tune run --nproc_per_node 1",
+        "python3 -m torch.distributed.run --nnodes 1",
+        "python3 -umtorch.distributed.launch --nnodes 1",
+        "python3 -X utf8 -m accelerate.commands.launch",
+        "python3 -m accelerate.commands.accelerate_cli launch",
+        "python3 -m deepspeed.launcher.runner",
+        "python3 -m torchtune._cli.tune run --nnodes 1",
+    ],
+)
+def test_the_hook_knows_every_launcher(env, launcher):
+    for module in re.findall(r"m ?(\w+\.[\w.]+)", launcher):
+        path = Path(module.replace(".", "/") + ".py")
+        path.parent.mkdir(parents=True)
+        path.write_text((ROOT / "tests/programs/launcher_echo.py").read_text())
+    done = emulate("local", "run", "--", *makefile(f"{launcher} train.py"), env=env)
+    assert len(launches(done)) == done.stderr.count("the job's cluster") == 2
+
+
+def test_per_node_says_it_outright():
+    first, second = launches(emulate("vertex", "run", "--per-node", "--procs-per-node", 4, "--", *SHOW))
+    names = ["WORLD_SIZE", "RANK", "NNODES", "NODE_RANK", "NPROC_PER_NODE", "PET_NPROC_PER_NODE"]
+    assert [second[name] for name in names] == ["2", "1", "2", "1", "4", "4"]
+    assert first["MASTER_PORT"] == second["MASTER_PORT"] == second["PET_MASTER_PORT"]
+    assert "LOCAL_RANK" not in first
+
+
+def test_launchers_in_turn_each_get_a_port_of_their_own(env):
+    found = launches(emulate("local", "run", "--", *script("torchrun a.py\ntorchrun a.py\ntorchrun b.py"), env=env))
+    ports = [launch["PET_MASTER_PORT"] for launch in found]
+    assert ports[:3] == ports[3:]
+    assert ports[0] != ports[1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[ $NODE_RANK = 1 ] || torchrun chore.py\ntorchrun train.py",
+        "torchrun train.py\n[ $NODE_RANK = 1 ] || torchrun chore.py",
+    ],
+)
+def test_a_launcher_that_only_one_node_comes_to_runs_there_alone(env, text):
+    done = emulate("local", "run", "--", *script(text), env=env)
+    assert sorted(map(cluster_of, launches(done)), key=str) == [
+        ("2", "0", ["train.py"]),
+        ("2", "1", ["train.py"]),
+        (None, None, ["chore.py"]),
+    ]
+    assert "`torchrun chore.py` runs on node 0 alone" in done.stderr
+
+
+def test_a_launcher_for_several_nodes_does_not_wait_for_one_that_has_finished(env):
+    done = emulate("local", "run", "--", *script("[ $NODE_RANK = 1 ] || torchrun --nnodes 2 a.py"), env=env)
+    assert done.returncode == 78
+    assert "node 1 has finished without it" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# torchrun train.py",
+        "echo 'use torchrun train.py' >&2",
+        "cat >/dev/null <<END\ntorchrun train.py\nEND",
+        'if [ -n "$DDP" ]; then torchrun train.py; fi',
+        "unused() { torchrun train.py; }",
+        "torchrun --help >/dev/null",
+        "accelerate config >/dev/null",
+    ],
+)
+def test_a_script_that_only_mentions_a_launcher_is_a_worker(env, text):
+    done = muster("run", "--procs-per-node", 2, "--", *script(f"{text}\necho $RANK of $WORLD_SIZE"), env=env)
+    assert sorted(succeeded(done).splitlines()) == ["[rank 0] 0 of 2", "[rank 1] 1 of 2"]
+
+
+def test_per_node_false_overrules_what_a_script_shows(env):
+    plan = succeeded(muster("run", "--dry-run", "--per-node=false", "--procs-per-node", 2, *script(LINE), env=env))
+    assert re.findall(r"^(\w+ \d):", plan, re.MULTILINE) == ["rank 0", "rank 1"]
+
+
+@pytest.mark.parametrize("wrapper", ["nothing", "Makefile"])
+def test_raw_args_leave_the_flags_and_warn(env, wrapper):
+    done = emulate("local", "run", "--raw-args", "--", *WRAPPERS[wrapper](LINE), env=env)
+    assert [cluster_of(launch) for launch in launches(done)] == [(None, None, LINE.split()[1:])] * 2
+    assert "the nodes trained apart" in done.stderr.splitlines()[-1]
+
+
+def test_workers_that_start_different_jobs_are_not_merged(env):
+    done = muster("run", "--procs-per-node", 2, "--", *makefile("torchrun trial.py --seed $$RANK"), env=env)
+    assert (done.returncode, results(done.stdout)) == (78, [])
+    assert "--raw-args" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("platform", "options", "line"),
+    [
+        ("local", [], f"env -i HOLD=1 bin/{LINE}"),
+        ("local", ["--no-python-hook"], "HOLD=1 accelerate launch train.py"),
+        ("local --replicas-per-node 2", [], f"HOLD=1 {LINE}"),
+        ("local", [], f"{' '.join(MPIRUN)} -np 1 sleep 600"),
+    ],
+)
+def test_what_cannot_be_corrected_is_refused(env, platform, options, line):
+    done = emulate(platform, "run", *options, "--", *makefile(line), env=env)
+    assert done.returncode == 78, done.stderr
+
+
+def test_mpirun_on_one_node_gets_no_ranks_that_its_processes_would_believe():
+    workers = results(succeeded(muster("run", "--", *MPIRUN, "-np", 2, *SHOW)))
+    assert [(worker["OMPI_COMM_WORLD_SIZE"], "WORLD_SIZE" in worker) for worker in workers] == [("2", False)] * 2
+
+
+@pytest.mark.parametrize("wrapper", ["nothing", "Makefile"])
+def test_the_trainer_refuses_to_run_under_a_launcher(small_data, wrapper):
+    line = f"{' '.join(MPIRUN)} -np 2 {MUSTER} train --data {small_data}"
+    done = muster("run", "--", *WRAPPERS[wrapper](line))
+    assert done.returncode == 78
+    assert "run `muster train` by itself" in done.stderr.splitlines()[-1]
+
+
+def test_the_hook_runs_the_one_that_it_displaces_and_leaves_no_trace():
+    Path("site").mkdir()
+    Path("site/sitecustomize.py").write_text("MARK = 'theirs'\n")
+    show = [sys.executable, "-c", "import sitecustomize, sys; print(sitecustomize.MARK, sys.path, sorted(sys.modules))"]
+    env = {"PYTHONPATH": os.path.abspath("site")}
+    under_muster = muster("run", "--", *show, env=env)
+    assert (succeeded(under_muster), under_muster.stderr) == (succeeded(run(show, env)), "")
+
+
+def test_without_the_hook_pythonpath_is_untouched():
+    assert "PYTHONPATH" not in results(succeeded(muster("run", "--no-python-hook", "--", *SHOW)))[0]
+
+
+@pytest.mark.parametrize("options", [[], ["--dry-run"]])
+def test_a_script_whose_name_begins_with_python_is_no_interpreter(options):
+    script("echo ran >>runs", "python_train.sh")
+    Path("runs").touch()
+    succeeded(muster("run", *options, "--", "./python_train.sh"))
+    assert Path("runs").read_text() == ("" if options else "ran\n")
+
+
+@pytest.mark.parametrize(
+    ("flag", "hint"), [("--nproc_per_node=2", "--procs-per-node"), ("--nnodes=2", "--nodes"), ("--standalone", "leave")]
+)
+def test_a_launchers_flag_given_to_muster_gets_a_hint(flag, hint):
+    done = muster("run", flag, "--", "true")
+    assert done.returncode == 2
+    assert hint in done.stderr
