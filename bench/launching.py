@@ -1,10 +1,12 @@
 """Starting, failing, restarting and passing output on, beside torchrun and mpirun."""
 
 import re
+import shutil
 import statistics
 import subprocess
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from measure import DEADLINE, ENV, MPIRUN, Bench, Row, free_port, interleave, launcher_pss_mb, median_ratio, seconds_of
 
@@ -29,6 +31,24 @@ def startup(bench: Bench) -> Iterator[Row]:
     yield Row("launcher's PSS: muster", launcher_pss_mb(launcher(bench), 2), "MB", at_most=10)
     yield Row("launcher's PSS: torchrun", launcher_pss_mb([*bench.torchrun(2), "--no-python"], 2), "MB")
     yield Row("launcher's PSS: mpirun", launcher_pss_mb(MPIRUN, 2), "MB")
+
+
+def hook(bench: Bench) -> Iterator[Row]:
+    """What the start-up hook adds to a Python's start. It is compiled each time, as in an image that is read-only."""
+    folder = bench.scratch / "hook"
+    installed = Path(bench.muster).resolve().parent.parent / "lib/muster/python"
+    shutil.copytree(installed, folder, ignore=shutil.ignore_patterns("__pycache__"))
+    python = ["env", "PYTHONDONTWRITEBYTECODE=1", "MUSTER_CHANNEL=unused"]
+    seconds = interleave(
+        40 * bench.rounds,
+        {
+            "with": lambda: seconds_of([*python, f"PYTHONPATH={folder}", bench.python, "-c", "pass"]),
+            "without": lambda: seconds_of([*python, bench.python, "-c", "pass"]),
+        },
+    )
+    added = [first - second for first, second in zip(seconds["with"], seconds["without"], strict=True)]
+    yield Row("Python's start without the hook", 1000 * statistics.median(seconds["without"]), "ms")
+    yield Row("  added by the hook", 1000 * statistics.median(added), "ms", at_most=2)
 
 
 def after_a_death(bench: Bench, restarts: int) -> float:

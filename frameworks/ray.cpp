@@ -2,6 +2,7 @@
 //
 // The daemons run in the foreground and end with the round. `ray stop` is never used, since it ends every Ray process
 // on the machine, other jobs' included.
+#include "base/library.hpp"
 #include "frameworks/driver.hpp"
 #include "frameworks/variables.hpp"
 
@@ -12,39 +13,17 @@ constexpr const char* head_port = "head";
 constexpr const char* client_port = "client";
 constexpr const char* agent_port = "agent";
 
-// The arguments are the head's host and port, and then those of `ray start`, which gives up on a head that is late.
-constexpr const char* start_when_head_listens = R"(
-import socket, sys, time
-while True:
-    try:
-        socket.create_connection((sys.argv[1], int(sys.argv[2])), timeout=5).close()
-        break
-    except OSError:
-        time.sleep(0.1)
-sys.argv[:3] = ["ray"]
-from ray.scripts.scripts import main
-main()
-)";
-
-// The argument is the number of nodes. A driver that started at once would see only the head's resources.
-constexpr const char* wait_for_nodes = R"(
-import os, sys, time
-import ray._raylet
-while True:
-    try:
-        nodes = ray._raylet.GcsClient(address=os.environ["RAY_ADDRESS"]).get_all_node_info(timeout=5)
-        if sum(node.state == node.ALIVE for node in nodes.values()) >= int(sys.argv[1]):
-            break
-    except Exception:
-        pass
-    time.sleep(0.2)
-)";
+// python/services/ray_cluster.py describes the arguments.
+Strings ray_cluster(const PlanInput& input, const Strings& arguments) {
+  Strings command = {python_of_driver(input).value_or("python3"), library_folder() / "services/ray_cluster.py"};
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  return command;
+}
 
 // Every port is free or Ray's own choice, so that several nodes can share a machine.
 Strings node_arguments(const PlanInput& input) {
   const Member& member = *input.member();
-  return {"start",
-          "--block",
+  return {"--block",
           "--disable-usage-stats",
           "--log-style=record",
           "--node-ip-address=" + member.address,
@@ -53,7 +32,7 @@ Strings node_arguments(const PlanInput& input) {
           cat("--dashboard-agent-listen-port=", input.endpoint(member, agent_port).port),
           "--min-worker-port=0",
           "--max-worker-port=0",
-          "--temp-dir=" + (input.scratch / "ray").native()};
+          "--temp-dir=" + input.scratch.native()};
 }
 
 Launch ray_node(const Launch& driver, const PlanInput& input, const Endpoint& head) {
@@ -62,17 +41,16 @@ Launch ray_node(const Launch& driver, const PlanInput& input, const Endpoint& he
   // Ray gives each task as many threads as it has asked for cores.
   if (!input.inherited.contains("OMP_NUM_THREADS")) node.env.erase("OMP_NUM_THREADS");
   node.env.erase("RAY_ADDRESS");
-  Strings arguments = node_arguments(input);
+  // By the time it is stopped, the driver has no more use for it.
+  node.env.try_emplace("RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S", "0");
   if (member.replica.is_leader()) {
     node.name = "ray head";
-    node.argv = {python_of_driver(input).value_or("python3"), "-m", "ray.scripts.scripts"};
-    arguments.insert(arguments.end(), {"--head", cat("--port=", head.port), "--include-dashboard=false",
-                                       cat("--ray-client-server-port=", input.endpoint(member, client_port).port)});
+    const int port_for_clients = input.endpoint(member, client_port).port;
+    node.argv = ray_cluster(input, {"head", cat(port_for_clients), cat("--port=", head.port), "--include-dashboard=false"});
   } else {
-    node.argv = {python_of_driver(input).value_or("python3"), "-c", start_when_head_listens, head.host, cat(head.port)};
-    arguments.push_back("--address=" + head.text());
+    node.argv = ray_cluster(input, {"node", head.host, cat(head.port), "--address=" + head.text()});
   }
-  node.argv.insert(node.argv.end(), arguments.begin(), arguments.end());
+  std::ranges::copy(node_arguments(input), std::back_inserter(node.argv));
   return node;
 }
 
@@ -85,14 +63,16 @@ Plan ray_plan(const PlanInput& input) {
 
   const Endpoint head = input.endpoint(input.roster.leader(), head_port);
   driver.env["RAY_ADDRESS"] = head.text();
+  // Ray 2.61 and later refuse to start without a token that all nodes share.
+  if (!driver.env.contains("RAY_AUTH_TOKEN_PATH")) driver.env.try_emplace("RAY_AUTH_TOKEN", cat(input.roster.secret));
   driver.env.try_emplace("RAY_TMPDIR", input.scratch);
   Plan plan{.launches = {ray_node(driver, input, head)}};
   if (!input.topology.replica.is_leader()) return plan;
 
-  const std::string python = python_of_driver(input).value_or("python3");
+  // A driver that started at once would see only the head's resources.
   plan.launches.push_back({.kind = Launch::Kind::probe,
                            .name = "the wait for Ray's nodes",
-                           .argv = {python, "-c", wait_for_nodes, cat(input.roster.trainers.size())},
+                           .argv = ray_cluster(input, {"wait", cat(input.roster.trainers.size())}),
                            .env = driver.env});
   plan.launches.push_back(driver);
   return plan;
@@ -110,6 +90,7 @@ Framework ray_framework() {
           .plan = ray_plan,
           .worker_per_gpu = false,
           .has_driver = true,
+          .longest_socket = std::string_view("session_2026-12-31_23-59-59_999999_4194304/sockets/plasma_store.1").size(),
           .checks = {check_ray}};
 }
 

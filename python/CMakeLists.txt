@@ -1,3 +1,11 @@
+function(muster_add_python_files folder)
+  foreach(file IN LISTS ARGN)
+    cmake_path(GET file FILENAME name)
+    configure_file(${file} ${PROJECT_BINARY_DIR}/lib/muster/${folder}/${name} COPYONLY)
+  endforeach()
+  install(FILES ${ARGN} DESTINATION lib/muster/${folder})
+endfunction()
+
 # The start-up hook has a folder to itself, since that folder goes on the workers' PYTHONPATH.
-configure_file(hook/sitecustomize.py ${PROJECT_BINARY_DIR}/lib/muster/python/sitecustomize.py COPYONLY)
-install(FILES hook/sitecustomize.py DESTINATION lib/muster/python)
+muster_add_python_files(python hook/muster_hook.py hook/sitecustomize.py)
+muster_add_python_files(services services/ray_cluster.py)

@@ -82,11 +82,13 @@ void make_folder(const fs::path& path) {
   if (error) throw input_error("cannot write to the folder ", path.string(), ": ", error.message());
 }
 
-ScratchFolder::ScratchFolder(const fs::path& preferred_parent) {
-  constexpr std::size_t longest_parent = 56;  // A socket's whole path has 107 bytes at most.
+ScratchFolder::ScratchFolder(const fs::path& preferred_parent, std::size_t longest_socket) {
+  constexpr std::size_t longest_socket_path = 107;
+  const std::size_t room = std::max<std::size_t>(longest_socket, 36);
   for (const fs::path& parent : {preferred_parent, fs::path("/tmp"), fs::path("/dev/shm")}) {
     std::string pattern = parent / "muster-XXXXXX";
-    if (parent.is_absolute() && parent.native().size() <= longest_parent && ::mkdtemp(pattern.data()) != nullptr) {
+    const bool has_room = pattern.size() + 1 + room <= longest_socket_path;
+    if (parent.is_absolute() && has_room && ::mkdtemp(pattern.data()) != nullptr) {
       path_ = pattern;
       return;
     }

@@ -28,7 +28,8 @@ void make_folder(const fs::path& path);
 /// A private folder, removed with its content at the end of its life. Its path is short enough to hold sockets.
 class ScratchFolder {
  public:
-  explicit ScratchFolder(const fs::path& preferred_parent);
+  /// There is room for a socket whose name, counted from the folder, has `longest_socket` bytes, and for 36 at least.
+  explicit ScratchFolder(const fs::path& preferred_parent, std::size_t longest_socket = 0);
   ScratchFolder(const ScratchFolder&) = delete;
   ScratchFolder& operator=(const ScratchFolder&) = delete;
   ~ScratchFolder();

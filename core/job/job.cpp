@@ -52,7 +52,7 @@ class Job final : Participant::Host {
     for (const Finding& finding : setup_.findings) {
       if (finding.level != Finding::Level::fatal) log_.warn(cat(finding.problem, "; ", finding.cure));
     }
-    scratch_.emplace(value_of(setup_.env, "TMPDIR"));
+    scratch_.emplace(value_of(setup_.env, "TMPDIR"), setup_.options.framework.longest_socket);
     const std::string& token = value_of(setup_.env, handshake::token_variable);
     const Endpoint leader = topology.leader.value_or(Endpoint{});
     if (topology.replica.is_leader()) {

@@ -36,6 +36,9 @@ struct Framework {
   bool has_driver = false;     // The leader's worker alone decides a stage.
   bool uses_mpi = false;       // The MPI world is hosted before the workers start.
 
+  /// The longest name that it gives a Unix socket, counted from the scratch folder.
+  std::size_t longest_socket = 0;
+
   /// What its errors mean.
   std::vector<KnownError> errors;
   /// What a worker says when it fails only because a peer has.

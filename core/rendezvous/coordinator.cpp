@@ -286,6 +286,7 @@ void Coordinator::start() {
   log_.debug("leader: all are idle; starting ", round_.text());
   roster.round = round_;
   roster.restarts = restarts_;
+  roster.secret = seating_.find(the_leader)->hello.incarnation;  // The leader tells nobody else its own.
   roster_ = std::make_shared<const Roster>(std::move(roster));
   phase_ = Phase::running;
   gathers_ = Gathers(static_cast<int>(roster_->trainers.size()));

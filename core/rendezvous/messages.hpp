@@ -209,7 +209,7 @@ using Any = std::variant<Hello, Idle, Result, Leaving, Contribute, Active, Done,
 
 using Message = message::Any;
 
-/// A line for the debug log, such as "Start(attempt 0, stage 1, 8 workers)". It holds none of the workers' data.
+/// A line for the debug log, such as "Start(attempt 0, stage 1, 8 trainers)". It holds none of the workers' data.
 std::string describe(const Message& message);
 
 /// Whether it only shows that the sender is alive. These come every second, and are left out of the debug log.

@@ -61,6 +61,7 @@ struct Member {
 struct Roster {
   Round round;
   int restarts = 0;              // used so far; an attempt that ends with a lost replica uses none
+  std::uint64_t secret = 0;  // random, and known only to the replicas; for a framework that wants a password
   std::vector<Member> trainers;  // in the order of their identities
   std::vector<Member> servers;   // the parameter servers that take part, likewise
   std::vector<int> node_sizes;   // workers on each node
@@ -78,7 +79,7 @@ struct Roster {
   [[nodiscard]] bool on_loopback() const { return is_loopback(leader().address); }
 
   static auto fields(auto& self) {
-    return std::tie(self.round, self.restarts, self.trainers, self.servers, self.node_sizes);
+    return std::tie(self.round, self.restarts, self.secret, self.trainers, self.servers, self.node_sizes);
   }
 };
 

@@ -60,11 +60,11 @@ TEST(Dask, TheDriverWaitsForEveryWorkerOnAPortOfItsOwn) {
 TEST(Ray, TheDriverStartsAfterAProbeAndNothingIsReported) {
   const Plan plan = plan_for(named("ray"), {Role::trainer, 0});
   ASSERT_EQ(plan.launches.size(), 3U);
-  EXPECT_THAT(plan.launches[0].argv, testing::IsSupersetOf({"--head", "--port=5001", "--disable-usage-stats"}));
+  EXPECT_THAT(plan.launches[0].argv, testing::IsSupersetOf({"head", "--port=5001", "--disable-usage-stats"}));
   EXPECT_EQ(plan.launches[1].kind, Launch::Kind::probe);
   EXPECT_EQ(plan.launches[1].argv.back(), "2");
   EXPECT_EQ(plan.launches[2].env.at("RAY_ADDRESS"), "a.invalid:5001");
-  EXPECT_EQ(plan_for(named("ray"), {Role::trainer, 2}).launches.at(0).argv.back(), "--address=a.invalid:5001");
+  EXPECT_THAT(plan_for(named("ray"), {Role::trainer, 2}).launches.at(0).argv, testing::Contains("--address=a.invalid:5001"));
 }
 
 TEST(Launchers, OnlyOneThatSpansNodesMayRunOnSeveral) {

@@ -1,0 +1,87 @@
+"""What the start-up hook does once it has noticed a launcher, or the import of PyTorch."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import os
+import socket
+import struct
+import sys
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import ModuleType
+from typing import Any, Callable
+
+MUSTER = os.path.join(os.path.dirname(__file__), "../../../bin/muster")
+CLUSTER_VARIABLES = ("PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT", "PET_NPROC_PER_NODE")
+WORLD_REQUEST = 4  # channel::Request::Kind::world
+ANSWER_SECONDS = 2
+
+
+def handle_launcher() -> None:
+    """Hands this process over to `muster launcher`, from which it comes back with MUSTER_LAUNCHER set."""
+    state = os.environ.get("MUSTER_LAUNCHER")
+    if state is None:
+        with open("/proc/self/cmdline", "rb") as file:
+            arguments = [os.fsdecode(word) for word in file.read().split(b"\0")[1:-1]]
+        os.execv(MUSTER, [MUSTER, "launcher", "--", sys.executable, *arguments])
+    elif state == "none":
+        # It is some other command of that name, such as `accelerate config`, and may yet start a launcher.
+        del os.environ["MUSTER_LAUNCHER"]
+    elif state == "settled":
+        os.environ["MUSTER_LAUNCHER"] = "running"
+    else:
+        # It is a side job of another launcher's worker, and must not take that launcher's cluster for its own.
+        for name in CLUSTER_VARIABLES:
+            os.environ.pop(name, None)
+
+
+def tell_replica(channel: str, rank: str, text: str) -> None:
+    """Waits for the answer, so that the replica knows of the world before this process can start a launcher."""
+    request = struct.pack("=BiI", WORLD_REQUEST, int(rank), len(text)) + text.encode()
+    with socket.socket(socket.AF_UNIX) as replica:
+        replica.settimeout(ANSWER_SECONDS)
+        replica.connect(channel)
+        replica.sendall(struct.pack("=I", len(request)) + request)
+        replica.recv(1)
+
+
+def call_before(module: ModuleType, name: str, report: Callable[..., None]) -> None:
+    original = getattr(module, name, None)
+    if original is None:
+        return
+
+    def reporting(*args: Any, **kwargs: Any) -> Any:
+        with contextlib.suppress(Exception):
+            report(*args)
+        return original(*args, **kwargs)
+
+    setattr(module, name, reporting)
+
+
+def find_and_watch(name: str, channel: str, rank: str) -> ModuleSpec | None:
+    """Finds the module of init_process_group, and has it tell the replica of each world that this process joins.
+
+    That function calls `rendezvous` before it waits for the others, and `_update_default_pg` when they have come.
+    Neither stays on the stack, and nothing is touched that runs during the training.
+    """
+    spec = importlib.util.find_spec(name)
+    # Any other kind of loader may be shared with other modules.
+    if spec is None or type(spec.loader) is not SourceFileLoader:
+        return spec
+    execute = spec.loader.exec_module
+
+    def joining(*_: object) -> None:
+        tell_replica(channel, rank, str(os.getpid()))
+
+    def joined(group: Any) -> None:
+        if group is not None:
+            tell_replica(channel, rank, f"{os.getpid()} {group.rank()} {group.size()}")
+
+    def execute_and_watch(module: ModuleType) -> None:
+        execute(module)
+        call_before(module, "rendezvous", joining)
+        call_before(module, "_update_default_pg", joined)
+
+    spec.loader.exec_module = execute_and_watch  # type: ignore[method-assign]
+    return spec
