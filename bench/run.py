@@ -13,7 +13,8 @@ import training
 from measure import Bench, CommandFailed
 
 ON_THE_CPU = [
-    launching.startup, launching.hook,
+    launching.startup,
+    launching.hook,
     launching.failures,
     launching.gathering,
     launching.output,

@@ -46,7 +46,8 @@ Launch ray_node(const Launch& driver, const PlanInput& input, const Endpoint& he
   if (member.replica.is_leader()) {
     node.name = "ray head";
     const int port_for_clients = input.endpoint(member, client_port).port;
-    node.argv = ray_cluster(input, {"head", cat(port_for_clients), cat("--port=", head.port), "--include-dashboard=false"});
+    node.argv =
+        ray_cluster(input, {"head", cat(port_for_clients), cat("--port=", head.port), "--include-dashboard=false"});
   } else {
     node.argv = ray_cluster(input, {"node", head.host, cat(head.port), "--address=" + head.text()});
   }
@@ -85,13 +86,14 @@ void check_ray(const CheckupInput& input, Checkup& checkup) {
 }  // namespace
 
 Framework ray_framework() {
-  return {.name = "ray",
-          .ports = {head_port, client_port, agent_port},
-          .plan = ray_plan,
-          .worker_per_gpu = false,
-          .has_driver = true,
-          .longest_socket = std::string_view("session_2026-12-31_23-59-59_999999_4194304/sockets/plasma_store.1").size(),
-          .checks = {check_ray}};
+  return {
+      .name = "ray",
+      .ports = {head_port, client_port, agent_port},
+      .plan = ray_plan,
+      .worker_per_gpu = false,
+      .has_driver = true,
+      .longest_socket = std::string_view("session_2026-12-31_23-59-59_999999_4194304/sockets/plasma_store.1").size(),
+      .checks = {check_ray}};
 }
 
 }  // namespace muster::frameworks

@@ -31,7 +31,8 @@ struct Describer {
   std::string operator()(const message::Refused& refused) const { return cat("Refused(", refused.reason, ')'); }
   std::string operator()(const message::Notice& notice) const { return cat("Notice(", notice.text, ')'); }
   std::string operator()(const message::Start& start) const {
-    return cat("Start(", start.roster->round.text(), ", ", count_of(std::ssize(start.roster->trainers), "trainer"), ')');
+    return cat("Start(", start.roster->round.text(), ", ", count_of(std::ssize(start.roster->trainers), "trainer"),
+               ')');
   }
   std::string operator()(const message::Gathered& gathered) const { return cat("Gathered(", gathered.key, ')'); }
   std::string operator()(const message::Stop& stop) const { return cat("Stop(", stop.cause.text(), ')'); }

@@ -61,7 +61,7 @@ struct Member {
 struct Roster {
   Round round;
   int restarts = 0;              // used so far; an attempt that ends with a lost replica uses none
-  std::uint64_t secret = 0;  // random, and known only to the replicas; for a framework that wants a password
+  std::uint64_t secret = 0;      // random, and known only to the replicas; for a framework that wants a password
   std::vector<Member> trainers;  // in the order of their identities
   std::vector<Member> servers;   // the parameter servers that take part, likewise
   std::vector<int> node_sizes;   // workers on each node

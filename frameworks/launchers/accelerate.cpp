@@ -165,6 +165,8 @@ Correction correct_accelerate(const Strings& arguments, const Environment& env, 
   // It calls torchrun's code, whose variables would fill in whatever it leaves unset.
   Correction correction = flags.correction(env);
   unset_torchrun_cluster(correction.env);
+  // With several CPU processes it would call the device cpu:0, onto which torch.load cannot restore a checkpoint.
+  if (mode == Mode::cpu) correction.env.try_emplace("ACCELERATE_TORCH_DEVICE", "cpu");
   return correction;
 }
 

@@ -77,7 +77,7 @@ def test_accelerates_file_keeps_its_say_on_the_precision():
 
 
 def test_hugging_faces_trainer_resumes_after_a_preemption():
-    command = script(f"accelerate launch --num_processes 1 {PROGRAMS / 'hf_trainer.py'}")
+    command = script(f"accelerate launch --cpu --num_processes 2 {PROGRAMS / 'hf_trainer.py'}")
     # At 8 rows a step on each of two ranks, this line is that of step 30.
     fault = ["--fault", r"preempt:1@/'epoch': '?0\.117/"]
     emulate = [MUSTER, "emulate", "--platform", "vertex", "--nodes", 2, *fault, "--", "muster", "run", "--"]

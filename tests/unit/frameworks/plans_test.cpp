@@ -64,7 +64,8 @@ TEST(Ray, TheDriverStartsAfterAProbeAndNothingIsReported) {
   EXPECT_EQ(plan.launches[1].kind, Launch::Kind::probe);
   EXPECT_EQ(plan.launches[1].argv.back(), "2");
   EXPECT_EQ(plan.launches[2].env.at("RAY_ADDRESS"), "a.invalid:5001");
-  EXPECT_THAT(plan_for(named("ray"), {Role::trainer, 2}).launches.at(0).argv, testing::Contains("--address=a.invalid:5001"));
+  EXPECT_THAT(plan_for(named("ray"), {Role::trainer, 2}).launches.at(0).argv,
+              testing::Contains("--address=a.invalid:5001"));
 }
 
 TEST(Launchers, OnlyOneThatSpansNodesMayRunOnSeveral) {
