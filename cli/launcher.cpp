@@ -25,6 +25,17 @@ int copy_of(const Environment& env) {
   throw input_error("the job's command ", reason);
 }
 
+// No answer comes if the job ends meanwhile. The replica reports why, and a line from here would only mislead.
+LauncherAnswer await_answer(const ChannelClient& replica, const channel::Request& request, Duration timeout) {
+  const auto deadline = Clock::now() + timeout;
+  try {
+    return wire::decode<LauncherAnswer>(replica.ask(request, timeout).at(0));
+  } catch (const Error& error) {
+    if (Clock::now() >= deadline) throw;
+    std::_Exit(error.status());
+  }
+}
+
 Correction settle(const Launcher& launcher, const Strings& command, const Environment& env) {
   using Kind = channel::Request::Kind;
   using Order = LauncherAnswer::Order;
@@ -37,8 +48,7 @@ Correction settle(const Launcher& launcher, const Strings& command, const Enviro
   const StringMap job = channel::unflatten(replica.ask({}, beyond_join_timeout));
   const Duration timeout = Duration(parse_integer(value_of(job, "timeout_ms")).value_or(0)) + beyond_join_timeout;
   const int rank = copy_of(env);
-  const auto answer =
-      wire::decode<LauncherAnswer>(replica.ask({Kind::launcher, rank, wire::encode(request)}, timeout).at(0));
+  const LauncherAnswer answer = await_answer(replica, {Kind::launcher, rank, wire::encode(request)}, timeout);
   if (answer.order == Order::run_as_it_is) return {.arguments = command, .env = env};
   if (answer.order == Order::run_alone) return {.arguments = command, .env = without_cluster};
 

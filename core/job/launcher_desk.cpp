@@ -22,6 +22,22 @@ std::map<pid_t, int> by_pid(const std::map<int, pid_t>& copies) {
 
 Strings encoded(const LauncherAnswer& answer) { return {wire::encode(answer)}; }
 
+std::pair<int, int> two_numbers(const std::string& text) {
+  const Strings words = split(text, " ");
+  if (words.size() != 2) throw input_error("a worker's request makes no sense");
+  constexpr int largest = std::numeric_limits<int>::max();
+  return {integer_in("a world's report", words[0], 0, largest), integer_in("a world's report", words[1], 0, largest)};
+}
+
+// The values are left out, since they may be secrets.
+std::string first_difference(const Strings& one, const Strings& other) {
+  const auto place = std::ranges::mismatch(one, other).in1;
+  if (place == one.begin()) return "it is another program";
+  if (place != one.end() && place->starts_with("--")) return place->substr(0, place->find('=')) + " differs";
+  if ((place - 1)->starts_with("--")) return *(place - 1) + " differs";
+  return cat("argument ", place - one.begin(), " differs");
+}
+
 }  // namespace
 
 LauncherDesk::LauncherDesk(Context context, const std::map<int, pid_t>& copies)
@@ -41,7 +57,15 @@ void LauncherDesk::serve(const channel::Request& request, const ChannelServer::R
     hold(copy, wire::decode<LauncherRequest>(request.bytes), reply);
     return;
   }
-  if (request.kind == Kind::world) joins_world(copy, split(request.bytes, " "));
+  if (request.kind == Kind::joining) {
+    const auto [pid, size] = two_numbers(request.bytes);
+    joining(copy, pid, size);
+  }
+  if (request.kind == Kind::joined) {
+    const auto [rank, size] = two_numbers(request.bytes);
+    census_.add(copy, rank, size);
+    warn_if_apart();
+  }
   if (request.kind == Kind::note) context_.log.info(request.bytes);
   if (request.kind == Kind::refusal) context_.refuse(copy, request.bytes);
   reply({});
@@ -62,24 +86,35 @@ void LauncherDesk::leave_as_it_is(int copy, const LauncherClaim& claim, const Ch
   reply(encoded({.order = claim.is_private ? Order::run_alone : Order::run_as_it_is}));
 }
 
-void LauncherDesk::joins_world(int copy, const Strings& numbers) {
-  const auto number = [&](std::size_t at, int high) { return integer_in("a world's report", numbers.at(at), 0, high); };
-  constexpr int largest = std::numeric_limits<int>::max();
-  if (numbers.size() == 3) {
-    const int size = number(2, largest);
-    census_.add(copy, number(1, size - 1), size);
-    warn_if_apart();
-    return;
-  }
-  if (numbers.size() != 1) throw input_error("a worker's request makes no sense");
+void LauncherDesk::joining(int copy, pid_t pid, int size) {
+  refuse_if_short_of_ranks(copy, size);
   Copy& joiner = copies_.at(copy);
   if (!is_in_world(copy)) ++joiner.worlds_joined;
-  joiner.in_world.insert(number(0, largest));
+  joiner.in_world.insert(pid);
   // Where a launcher is expected, a world is some chore before it.
   if (joiner.worlds_joined <= most_worlds_joined_ || stage().launcher) return;
   most_worlds_joined_ = joiner.worlds_joined;
   context_.tell_leader(message::JoinedWorld{context_.roster.round, most_worlds_joined_});
   release_side_jobs();
+}
+
+// A script may have both a launcher and a step that is a worker itself. No number of copies suits both.
+void LauncherDesk::refuse_if_short_of_ranks(int copy, int size) {
+  const LauncherCluster& cluster = context_.cluster;
+  const bool is_per_node_by_guess = stage().launcher && !context_.setup.options.per_node;
+  const bool wants_more_ranks = std::ranges::max(cluster.procs_by_node) > 1;
+  // On one machine that is what the script would do without Muster.
+  const bool is_closing_chore = cluster.nodes() == 1 && !cluster.is_count_binding && has_launched_;
+  if (is_per_node_by_guess && wants_more_ranks && size == cluster.nodes() && !is_closing_chore) {
+    context_.refuse(copy,
+                    cat("runs once on each node, for the sake of its ", stage().launcher->name,
+                        ", but another of its steps joins a world, which would have only ", count_of(size, "rank"),
+                        "; give each step a --stage of its own, or pass --per-node if that world is right"));
+  } else if (has_dismissed_ && size == context_.roster.world_size()) {
+    context_.refuse(copy,
+                    cat("joins a world after its launcher, for which the node's other workers were stopped; give ",
+                        "each step a --stage of its own"));
+  }
 }
 
 void LauncherDesk::found(const LauncherWatch::Findings& findings) {
@@ -108,7 +143,7 @@ void LauncherDesk::judge_stray(int copy, const LauncherClaim& claim) {
   // It may be a chore of this copy's alone, which only the leader can tell.
   const bool is_only_copy = copies_.size() == 1 && context_.roster.trainers.size() == 1;
   if (claim.nodes == 1 && !is_only_copy) {
-    message::AskLaunch launch = question(copy, claim);
+    message::AskLaunch launch = question(copy, {.claim = claim});
     launch.runs_already = true;
     context_.tell_leader(launch);
     return;
@@ -158,12 +193,23 @@ void LauncherDesk::release_side_jobs() {
   });
 }
 
-message::AskLaunch LauncherDesk::question(int copy, const LauncherClaim& claim) const {
+// A script runs a launcher on a condition if it is a chore of one node's, whose result the others may be waiting for.
+bool LauncherDesk::is_expected(const LauncherClaim& claim) const {
+  if (context_.setup.options.per_node == true) return true;
+  return stage().launcher && std::ranges::count(stage().launcher->chores, claim.title()) == 0;
+}
+
+message::AskLaunch LauncherDesk::question(int copy, const LauncherRequest& request) const {
+  const LauncherClaim& claim = request.claim;
+  const std::hash<std::string> hash;
   return {.round = context_.roster.round,
           .title = claim.title(),
+          .outline = hash(cat(claim.title(), claim.is_private, request.wants_peers, join(claim.option_names(), " "))),
+          .arguments = hash(join(claim.program, "\n")),
           .copy = copy,
           .worlds_joined = copies_.at(copy).worlds_joined,
-          .is_expected = stage().is_per_node};
+          .wants_peers = request.wants_peers && context_.cluster.nodes() > 1,
+          .is_expected = is_expected(claim)};
 }
 
 // Puts the oldest launcher to the leader, together with its twins, once every copy that still runs has come to one.
@@ -179,25 +225,30 @@ void LauncherDesk::ask_leader() {
     std::vector<Held> twins;
     for (const auto& [copy, position] : first_of_copy) twins.push_back(held_[position]);
     for (const Held& twin : twins) held_.erase(std::ranges::find(held_, twin.look, &Held::look));
-    const Held& first = twins.front();
-    for (const Held& twin : twins) {
-      const LauncherClaim& claim = twin.request.claim;
-      const bool is_late = std::ranges::any_of(copies_, [&](const auto& entry) {
-        return entry.first != twin.copy && entry.second.launched.contains(claim.title());
-      });
-      if (!is_late && claim.program == first.request.claim.program) continue;
-      context_.refuse(twin.copy, cat("starts `", claim.title(), "`, but not as the other workers on its node do; pass ",
-                                     "--per-node to run the command once on each node, or --raw-args if each worker ",
-                                     "is meant to run a job of its own"));
-      return;
-    }
-    message::AskLaunch launch = question(first.copy, first.request.claim);
+    if (refuse_if_unlike(twins)) return;
+    message::AskLaunch launch = question(twins.front().copy, twins.front().request);
     launch.id = ++last_id_;
-    launch.wants_peers = first.request.wants_peers && context_.cluster.nodes() > 1;
     launch.free_port = PortReservation(1).ports().front();
     asked_[launch.id] = std::move(twins);
     context_.tell_leader(launch);
   }
+}
+
+bool LauncherDesk::refuse_if_unlike(const std::vector<Held>& twins) {
+  const Strings& first_program = twins.front().request.claim.program;
+  for (const Held& twin : twins) {
+    const LauncherClaim& claim = twin.request.claim;
+    const bool is_late = std::ranges::any_of(copies_, [&](const auto& entry) {
+      return entry.first != twin.copy && entry.second.launched.contains(claim.title());
+    });
+    if (!is_late && claim.program == first_program) continue;
+    const std::string how = is_late ? "it comes after theirs" : first_difference(claim.program, first_program);
+    context_.refuse(twin.copy, cat("starts `", claim.title(), "`, but not as the other workers on its node do (", how,
+                                   "); pass --per-node to run the command once on each node, or --raw-args if each ",
+                                   "worker is meant to run a job of its own"));
+    return true;
+  }
+  return false;
 }
 
 void LauncherDesk::answered(const message::AnswerLaunch& answer) {
@@ -212,6 +263,7 @@ void LauncherDesk::answered(const message::AnswerLaunch& answer) {
   const Held& first = twins.front();
   const std::string title = first.request.claim.title();
   if (twins.size() > 1) {
+    has_dismissed_ = true;
     context_.log.info(cat(count_of(std::ssize(twins), "worker"), " on this node came to `", title, "`, so only rank ",
                           first.copy,
                           " goes on; with --per-node, the command's earlier steps would run only once too"));

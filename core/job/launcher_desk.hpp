@@ -61,16 +61,19 @@ class LauncherDesk {
 
   void hold(int copy, const LauncherRequest& request, const ChannelServer::Reply& reply);
   void leave_as_it_is(int copy, const LauncherClaim& claim, const ChannelServer::Reply& reply);
-  void joins_world(int copy, const Strings& numbers);
+  void joining(int copy, pid_t pid, int size);
+  void refuse_if_short_of_ranks(int copy, int size);
   void found(const LauncherWatch::Findings& findings);
   void judge_stray(int copy, const LauncherClaim& claim);
   void tick();
   void release_side_jobs();
   void ask_leader();
+  bool refuse_if_unlike(const std::vector<Held>& twins);
   void warn_if_apart();
   void warn_apart(const std::string& evidence);
 
-  [[nodiscard]] message::AskLaunch question(int copy, const LauncherClaim& claim) const;
+  [[nodiscard]] message::AskLaunch question(int copy, const LauncherRequest& request) const;
+  [[nodiscard]] bool is_expected(const LauncherClaim& claim) const;
   [[nodiscard]] bool is_in_world(int copy);
   [[nodiscard]] bool forms_jobs_world(const LauncherClaim& claim) const;
   [[nodiscard]] const Stage& stage() const { return context_.setup.stages.at(context_.roster.round.stage); }
@@ -83,6 +86,7 @@ class LauncherDesk {
   int last_look_ = 0;
   int most_worlds_joined_ = 0;
   bool has_launched_ = false;
+  bool has_dismissed_ = false;
   bool has_met_unseen_ = false;  // The workers have used the job's port, though the hook has told of no world.
   WorldCensus census_;
   std::string lasting_warning_;

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <csignal>
+#include <utility>
 
 namespace muster {
 namespace {
@@ -155,13 +156,16 @@ void RoundLifecycle::stop(const Outcome& cause, Clock::time_point now) {
   for (ProcessId id = 0; id < processes_.size(); ++id) {
     Process& process = processes_[id];
     if (!process.has_started) continue;
-    if (is_signalled && process.kind == Launch::Kind::worker) {
+    if (is_signalled && process.kind == Launch::Kind::service) {
+      process.awaits_signal = true;
+    } else if (is_signalled && process.kind == Launch::Kind::worker) {
       effects_.signal_program(id, stop_signal_, true);
       process.is_saving = effects_.is_program_alive(id);
     } else {
       effects_.signal(id, stop_signal_);
     }
   }
+  signal_services_unless_needed();
   signal_all(SIGCONT);  // A stopped process would not act on the signal.
   kill_if_all_have_ended();
 }
@@ -174,7 +178,16 @@ void RoundLifecycle::tick(Clock::time_point now) {
     return;
   }
   for (ProcessId id = 0; id < processes_.size(); ++id) watch_ending(id, now);
+  signal_services_unless_needed();
   kill_if_all_have_ended();
+}
+
+// A driver may need its cluster in order to save.
+void RoundLifecycle::signal_services_unless_needed() {
+  if (std::ranges::any_of(processes_, &Process::is_saving)) return;
+  for (ProcessId id = 0; id < processes_.size(); ++id) {
+    if (std::exchange(processes_[id].awaits_signal, false)) effects_.signal(id, stop_signal_);
+  }
 }
 
 // Nothing of a worker is touched while its program saves. Those that were spared get the signal after that.

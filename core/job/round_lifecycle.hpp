@@ -89,7 +89,8 @@ class RoundLifecycle {
     Launch::Kind kind;
     bool has_started = false;
     bool is_dismissed = false;
-    bool is_saving = false;  // Its program has been told of the job's end, and is still there.
+    bool is_saving = false;      // Its program has been told of the job's end, and is still there.
+    bool awaits_signal = false;  // It is a service, and has not been told yet.
     std::optional<Clock::time_point> signal_spared_at;
     std::optional<Clock::time_point> kill_leftovers_at;
   };
@@ -102,6 +103,7 @@ class RoundLifecycle {
   void continue_setup(ProcessId next);
   void signal_all(int signal);
   void watch_ending(ProcessId id, Clock::time_point now);
+  void signal_services_unless_needed();
   void kill_if_all_have_ended();
 
   Effects& effects_;

@@ -103,6 +103,9 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
   }
   for (const Strings& command : options.stages) stages.push_back(read_stage(command, options));
   const Framework& framework = options.framework;
+  if (options.per_node == true && !stages.front().is_per_node)
+    topology.notes.push_back(
+        cat("--per-node has no effect, since ", framework.name, " decides what runs on each node"));
   const int servers = framework.uses_servers ? topology.counts.ps : 0;
   policy = {.join_timeout = options.join_timeout,
             .peer_timeout = options.peer_timeout,

@@ -13,7 +13,8 @@ constexpr const char* python_hook_folder = "lib/muster/python";
 
 /// Tells the start-up hook how far a launcher has come. Its descendants inherit it, and are left alone.
 constexpr const char* launcher_variable = "MUSTER_LAUNCHER";
-/// Its value for a command whose launcher has been given the job's cluster, or is meant to do without.
+/// Its value for a command whose launcher has been given the job's cluster, or is meant to do without. The hook makes
+/// that "running" when the launcher starts.
 constexpr const char* launcher_is_settled = "settled";
 /// Its value for a program that only has a launcher's name.
 constexpr const char* launcher_is_none = "none";
@@ -52,6 +53,14 @@ struct LauncherClaim {
     if (program.empty()) return name;
     return cat(name, ' ', fs::path(program.front()).filename().native());
   }
+  /// The program's options without their values, which may well differ between nodes.
+  [[nodiscard]] Strings option_names() const {
+    Strings names;
+    for (const std::string& word : program) {
+      if (word.starts_with("--")) names.push_back(word.substr(0, word.find('=')));
+    }
+    return names;
+  }
   static auto fields(auto& self) {
     return std::tie(self.name, self.program, self.nodes, self.node, self.procs, self.address, self.port,
                     self.is_private);
@@ -89,6 +98,9 @@ struct Launcher {
   std::string name;
   /// Where its own arguments begin in the command. 0 if it is in a script, where they are not known yet.
   std::size_t arguments_at = 0;
+  /// For one in a script: its title, and those of the launchers before it that the script runs only on a condition.
+  std::string title_in_script;
+  Strings chores;
 
   /// These two may read the files that the arguments name. `folder` is the launcher's working folder, if it is not
   /// ours.

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <csignal>
+#include <set>
 #include <utility>
 
 namespace muster {
@@ -73,8 +74,18 @@ bool Child::program_alive() {
   return !ending_.programs.empty();
 }
 
+// The tree is read afresh, since a wrapper may have started its next step by now.
 void Child::signal_spared(int signal) {
-  for (const pid_t pid : std::exchange(ending_.spared, {})) ::kill(pid, signal);
+  std::set<pid_t> rest(ending_.spared.begin(), ending_.spared.end());
+  if (group_alive()) {
+    for (const ProcessInfo& process : session_tree(pid_)) {
+      if (rest.contains(process.parent)) rest.insert(process.pid);
+    }
+  }
+  // Those have had it, and may be running their traps.
+  for (const pid_t shell : ending_.shells) rest.erase(shell);
+  for (const pid_t pid : rest) ::kill(pid, signal);
+  ending_ = {};
 }
 
 void Child::watch(Pipe& pipe) {

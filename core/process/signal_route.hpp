@@ -16,24 +16,16 @@ enum class ProcessKind : std::uint8_t {
 
 using ProcessClassifier = ProcessKind (*)(const std::string& name, const Strings& argv);
 
-struct ClassifiedProcess {
-  ProcessInfo info;
-  ProcessKind kind = ProcessKind::other;
-};
-
 struct SignalRoute {
   std::vector<pid_t> programs;  // They have asked for the signal.
-  std::vector<pid_t> shells;    // They get it too.
+  std::vector<pid_t> shells;    // They get it too, as do scripts that only wrap a program.
   std::vector<pid_t> spared;
 
   /// Then nothing can be lost by sending it to all.
   [[nodiscard]] bool is_unwanted() const { return programs.empty(); }
 };
 
-/// `tree` has parents first. With `ends_job`, shells are stopped from going on to their next command.
-SignalRoute route_signal(const std::vector<ClassifiedProcess>& tree, int signal, bool ends_job);
-
-/// That, for a worker as /proc now shows it.
+/// With `ends_job`, shells are stopped from going on to their next command.
 SignalRoute route_signal(pid_t worker, ProcessClassifier classify, int signal, bool ends_job);
 
 }  // namespace muster

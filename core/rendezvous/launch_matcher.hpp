@@ -17,6 +17,9 @@ namespace muster {
 /// It then comes to train.py, and both get the job's cluster. It is an error for two nodes to run one launcher alone,
 /// since each would train a world of its own.
 ///
+/// Launchers with the same arguments meet at once. If only their values differ, as in `--log node-1.txt`, they meet
+/// after a moment in which no better partner has come.
+///
 /// It serves one round, and does no I/O.
 class LaunchMatcher {
  public:
@@ -44,7 +47,9 @@ class LaunchMatcher {
   };
   using Verdict = message::AnswerLaunch::Verdict;
 
-  void match_by_title();
+  void match_equals();
+  bool match_by_outline();
+  void refuse_if_mismatched(const Waiting& launcher);
   bool start_together(const std::function<bool(const message::AskLaunch&)>& fits);
   void end_deadlock();
   void judge_unmatched(Time now);
@@ -53,14 +58,16 @@ class LaunchMatcher {
   void note_alone(const Waiting& launcher);
   void fail(const Waiting& launcher, int status, const std::string& problem);
   [[nodiscard]] bool all_are_waiting() const;
+  [[nodiscard]] bool follows_a_chore(const Waiting& launcher) const;
   [[nodiscard]] std::string name_of(Replica trainer) const;
-  [[nodiscard]] std::string first_absent(const std::string& title) const;
+  [[nodiscard]] std::string first_absent(const Waiting& launcher) const;
 
   std::shared_ptr<const Roster> roster_;
   Duration join_timeout_;
   std::vector<Waiting> waiting_;  // in the order of their coming
   std::set<Replica> finished_;
-  std::map<std::string, std::pair<Replica, int>> ran_alone_;  // by title: the first trainer, and its copy
+  std::map<std::string, Waiting> ran_alone_;  // by title: the first that did
+  std::vector<Waiting> met_unequal_;          // those that have met with a launcher whose arguments were others
   int most_worlds_joined_ = 0;
   int started_together_ = 0;
   Decisions decisions_;

@@ -15,9 +15,10 @@ struct Request {
     describe,    // the plugin's answer as key, value, key, value..., with "platform" and "timeout_ms" added
     all_gather,  // every rank's bytes, once all have asked
     host_mpi,    // this worker's variables as name, value..., once all ranks have asked and the MPI host is up
-    // These four are LauncherDesk's.
+    // These five are LauncherDesk's.
     launcher,  // the bytes are a LauncherRequest, and the answer is a LauncherAnswer, once there is one
-    world,     // the bytes are "PID" before the start-up hook's process joins a world, and "PID RANK SIZE" after
+    joining,   // "PID SIZE", from the start-up hook, before its process joins a world of that size
+    joined,    // "RANK SIZE", once it has
     note,      // a line for the replica's log
     refusal,   // the reason why the job cannot work
   };

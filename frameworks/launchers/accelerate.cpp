@@ -122,6 +122,8 @@ LauncherClaim read_accelerate(const Strings& arguments, const Environment& env, 
   if (settings.mode() == Mode::none && claim.nodes > 1) claim.nodes = 0;
   claim.node = number_or(settings.get("machine_rank"), 0);
   claim.procs = number_or(settings.get("num_processes"), 0) / std::max(claim.nodes, 1);
+  // Without a mode it starts one process, unless it has no file either and finds several GPUs.
+  if (settings.mode() == Mode::none) claim.procs = settings.get("distributed_type").empty() ? 0 : 1;
   claim.address = settings.get("main_process_ip");
   claim.port = number_or(settings.get("main_process_port"), 0);
   return claim;

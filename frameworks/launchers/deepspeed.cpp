@@ -43,63 +43,90 @@ Devices devices_in(std::string_view list) {
   return devices;
 }
 
-// From such as `localhost:0,1` or `a:0,1@b:2,3`. A filter with an entry for each node is taken to be in their order.
-Devices devices_in_filter(const std::string& filter, const LauncherCluster& cluster) {
-  const Strings entries = split(filter, "@");
-  if (entries.empty()) return {};
-  const std::string& entry = std::ssize(entries) == cluster.nodes() ? entries[cluster.node] : entries.front();
-  return contains(entry, ":") ? devices_in(entry.substr(entry.find(':') + 1)) : Devices{};
+struct HostLine {
+  std::string name;
+  int slots = 0;
+};
+
+std::vector<HostLine> read_hostfile(const LauncherFlags& flags, const fs::path& folder = {}) {
+  constexpr std::string_view key = "slots=";
+  std::vector<HostLine> hosts;
+  for (const std::string& line : split(read_file(folder / flags.value("hostfile").value_or("")).value_or(""), "\n")) {
+    const Strings words = split(line, " \t\r");
+    if (words.size() < 2 || words[0].starts_with('#') || !words[1].starts_with(key)) continue;
+    hosts.push_back({words[0], number_or(words[1].substr(key.size()), 0)});
+  }
+  return hosts;
 }
 
-std::vector<int> slots_in_hostfile(const LauncherFlags& flags, const fs::path& folder = {}) {
-  constexpr std::string_view key = "slots=";
-  std::vector<int> slots;
-  for (const std::string& line : split(read_file(folder / flags.value("hostfile").value_or("")).value_or(""), "\n")) {
-    if (line.starts_with('#') || !contains(line, key)) continue;
-    slots.push_back(number_or(line.substr(line.find(key) + key.size()), 0));
+// What the launcher's own settings say of each node's devices. Settings that list as many hosts as the job has nodes
+// are taken to be in their order. Of any others, the first host stands for every node.
+class DeviceSettings {
+ public:
+  DeviceSettings(const LauncherFlags& flags, const Environment& env, const LauncherCluster& cluster)
+      : flags_(flags),
+        cluster_(cluster),
+        hosts_(read_hostfile(flags)),
+        visible_(devices_in(value_of(env, "CUDA_VISIBLE_DEVICES"))) {}
+
+  // Only this node's own devices are known by number; of the others', the count is all that matters.
+  [[nodiscard]] Devices of_node(int node) const {
+    Devices named = in_filter("include", node);
+    int count = static_cast<int>(named.size());
+    if (count == 0) count = number_or(flags_.value("num_gpus").value_or(""), 0);
+    if (count == 0 && !hosts_.empty()) count = hosts_.at(lists_every_node() ? node : 0).slots;
+    if (named.empty()) named = visible_;
+
+    const Devices excluded = in_filter("exclude", node);
+    if (!excluded.empty()) {
+      if (named.empty()) named = first_devices(count > 0 ? count : cluster_.gpus);
+      std::erase_if(named, [&](int device) { return std::ranges::count(excluded, device) > 0; });
+      count = static_cast<int>(named.size());
+    }
+    Devices devices = first_devices(cluster_.is_count_binding || count == 0 ? cluster_.procs_by_node.at(node) : count);
+    if (node == cluster_.node && named.size() >= devices.size())
+      std::copy_n(named.begin(), devices.size(), devices.begin());
+    return devices;
   }
-  return slots;
-}
+
+ private:
+  [[nodiscard]] bool lists_every_node() const { return std::ssize(hosts_) == cluster_.nodes(); }
+
+  // From such as `localhost:0,1` or `a:0,1@b:2,3`.
+  [[nodiscard]] Devices in_filter(const char* flag, int node) const {
+    const Strings entries = split(flags_.value(flag).value_or(""), "@");
+    if (entries.empty()) return {};
+    std::string entry = entries.at(std::ssize(entries) == cluster_.nodes() ? node : 0);
+    if (lists_every_node()) {
+      const auto own =
+          std::ranges::find_if(entries, [&](const auto& one) { return one.starts_with(hosts_[node].name + ':'); });
+      entry = own == entries.end() ? "" : *own;
+    }
+    return contains(entry, ":") ? devices_in(entry.substr(entry.find(':') + 1)) : Devices{};
+  }
+
+  const LauncherFlags& flags_;
+  const LauncherCluster& cluster_;
+  std::vector<HostLine> hosts_;
+  Devices visible_;
+};
 
 LauncherClaim read_deepspeed(const Strings& arguments, const Environment& /*env*/, const fs::path& folder) {
   const LauncherFlags flags(arguments, deepspeed_syntax);
   LauncherClaim claim{.program = flags.program(), .procs = number_or(flags.value("num_gpus").value_or(""), 0)};
   if (!flags.has("no_ssh")) return claim;
-  claim.nodes = std::max(1, static_cast<int>(slots_in_hostfile(flags, folder).size()));
+  claim.nodes = std::max(1, static_cast<int>(read_hostfile(flags, folder).size()));
   claim.node = number_or(flags.value("node_rank").value_or(""), 0);
   claim.address = flags.value("master_addr").value_or("");
   claim.port = number_or(flags.value("master_port").value_or(""), 0);
   return claim;
 }
 
-// The devices of each node. Only this node's own are known by number; of the others', the count is all that matters.
-std::vector<Devices> devices_by_node(const LauncherFlags& flags, const Environment& env,
-                                     const LauncherCluster& cluster) {
-  Devices own = devices_in_filter(flags.value("include").value_or(""), cluster);
-  int count = static_cast<int>(own.size());
-  if (count == 0) count = number_or(flags.value("num_gpus").value_or(""), 0);
-  const std::vector<int> slots = slots_in_hostfile(flags);
-  if (count == 0 && !slots.empty()) count = slots.front();
-  if (own.empty()) own = devices_in(value_of(env, "CUDA_VISIBLE_DEVICES"));
-
-  const Devices excluded = devices_in_filter(flags.value("exclude").value_or(""), cluster);
-  if (!excluded.empty()) {
-    if (own.empty()) own = first_devices(std::max(count, cluster.gpus));
-    std::erase_if(own, [&](int device) { return std::ranges::count(excluded, device) > 0; });
-    count = static_cast<int>(own.size());
-  }
-
-  std::vector<Devices> nodes;
-  for (const int procs : cluster.procs_by_node)
-    nodes.push_back(first_devices(cluster.is_count_binding || count == 0 ? procs : count));
-  Devices& here = nodes.at(cluster.node);
-  if (own.size() >= here.size()) std::copy_n(own.begin(), here.size(), here.begin());
-  return nodes;
-}
-
 Correction correct_deepspeed(const Strings& arguments, const Environment& env, const LauncherCluster& cluster) {
   LauncherFlags flags(arguments, deepspeed_syntax);
-  const std::vector<Devices> nodes = devices_by_node(flags, env, cluster);
+  const DeviceSettings settings(flags, env, cluster);
+  std::vector<Devices> nodes(cluster.nodes());
+  for (int node = 0; node < cluster.nodes(); ++node) nodes[node] = settings.of_node(node);
   std::string hosts;
   Strings filter;
   for (std::size_t node = 0; node < nodes.size(); ++node) {

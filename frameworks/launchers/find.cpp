@@ -2,10 +2,11 @@
 // that is wrongly taken to run one gets a single copy on each node, and so a world that is too small. A launcher
 // therefore counts only if every way through the script leads to one:
 //
-//   cd src && torchrun train.py                                  counts
+//   cd src && torchrun train.py                                     counts
 //   if [ $N -gt 1 ]; then torchrun a.py; else deepspeed a.py; fi    counts
 //   if [ -n "$DDP" ]; then torchrun a.py; else python a.py; fi      does not
-//   [ -n "$RANK" ] && exec python a.py; torchrun a.py            does not
+//   [ -n "$RANK" ] && exec python a.py; torchrun a.py               does not
+//   nvidia-smi && torchrun a.py || python a.py                      does not
 #include "frameworks/launchers/find.hpp"
 
 #include <set>
@@ -32,6 +33,28 @@ bool has_shell_shebang(const std::string& script) {
   return std::ranges::any_of(line, is_shell);
 }
 
+bool is_test(const std::string& program) {
+  static const std::set<std::string_view> tests = {"[", "[[", "test", "command", "which", "type", "grep", "false"};
+  // A variable mostly holds `true` or `false`.
+  return tests.contains(program) || program.starts_with("((") || program.starts_with('$');
+}
+
+// Whether the command at `at` is the B of `A && B || C`, where C does more than report the failure.
+bool has_alternative(const std::vector<ShellCommand>& commands, std::size_t at) {
+  static const std::set<std::string_view> reports = {"exit", "return", "echo", "true", "{"};
+  while (at < commands.size() && (commands[at].separator == "&&" || commands[at].separator == "|")) ++at;
+  return at < commands.size() && commands[at].separator == "||" && !reports.contains(commands[at].words.front());
+}
+
+// It is "" if the launcher's configuration file cannot be read from here.
+std::string title_of(const Launcher& launcher, const Strings& command) {
+  try {
+    return launcher.claim_of(command, {}).title();
+  } catch (const Error&) {
+    return "";
+  }
+}
+
 class LauncherSearch {
  public:
   explicit LauncherSearch(fs::path folder) : folder_(std::move(folder)) {}
@@ -45,6 +68,9 @@ class LauncherSearch {
     return contains(read_script(folder_ / target->name).value_or(""), "init_process_group(");
   }
 
+  void note_chore(const Launcher& launcher) { chores_.push_back(launcher.title_in_script); }
+  [[nodiscard]] const Strings& chores() const { return chores_; }
+
   void change_folder(const std::string& to) {
     if (!contains(to, "$")) folder_ /= to;
   }
@@ -57,6 +83,7 @@ class LauncherSearch {
   fs::path folder_;
   fs::path folder_of_script_;
   int scripts_read_ = 0;
+  Strings chores_;
 };
 
 // Follows one script from its first command to its last.
@@ -65,11 +92,17 @@ class ScriptWalk {
   explicit ScriptWalk(LauncherSearch& search) : search_(search) {}
 
   std::optional<Launcher> through(const std::string& script) {
-    for (ShellCommand& command : shell_commands(script)) {
-      is_guarded_ = command.separator == "||" || (command.separator == "&&" && (is_guarded_ || follows_test_));
+    std::vector<ShellCommand> commands = shell_commands(script);
+    for (std::size_t at = 0; at < commands.size(); ++at) {
+      ShellCommand& command = commands[at];
+      const bool is_in_doubt =
+          command.separator == "&&" && (is_guarded_ || follows_test_ || has_alternative(commands, at));
+      is_guarded_ = command.separator == "||" || is_in_doubt;
       take_keywords(command.words);
+      // Only mpirun gets here. A script that runs per node for its sake has no ranks, which a later Python may need.
+      if (blocks_.front().launcher && python_target(command.words, skip_wrappers(command.words))) return std::nullopt;
       if (!command.words.empty()) run(command.words);
-      if (blocks_.front().launcher) break;
+      if (blocks_.front().launcher && blocks_.front().launcher->spans_nodes()) break;
     }
     return blocks_.front().launcher;
   }
@@ -130,8 +163,9 @@ class ScriptWalk {
       functions_[block.function] = block.launcher;
     } else if (block.is_sure_to_run && block.others_launch && block.launcher) {
       reach(*block.launcher);
-    } else if (block.may_leave || block.others_may_leave) {
-      blocks_.back().may_leave = true;
+    } else {
+      if (block.launcher) search_.note_chore(*block.launcher);
+      if (block.may_leave || block.others_may_leave) blocks_.back().may_leave = true;
     }
   }
 
@@ -161,18 +195,23 @@ class ScriptWalk {
   }
 
   void run(Strings words) {
-    static const std::set<std::string_view> tests = {"[", "[[", "test", "command", "which", "type", "grep", "false"};
     const bool follows_failure = is_guarded_ && !follows_test_;
-    follows_test_ = tests.contains(words.front());
     if (words.size() > 1 && (words.front() == "export" || words.front() == "eval")) words.erase(words.begin());
     if (words.size() == 1) note_assignment(words.front());
     expand_program(words);
     const std::string& program = words.front();
+    follows_test_ = is_test(program);
     if (program == "cd" && words.size() == 2) search_.change_folder(words[1]);
 
-    const auto launcher = functions_.contains(program) ? functions_.at(program) : search_.in_command(words);
+    auto launcher = functions_.contains(program) ? functions_.at(program) : search_.in_command(words);
     if (launcher) {
-      if (!is_guarded_) reach(*launcher);
+      if (launcher->arguments_at > 0) launcher->title_in_script = title_of(*launcher, words);
+      launcher->arguments_at = 0;
+      if (is_guarded_) {
+        search_.note_chore(*launcher);
+      } else {
+        reach(*launcher);
+      }
       return;
     }
     // A script that fails forms no world, so only a way out that may succeed matters.
@@ -195,9 +234,7 @@ class ScriptWalk {
 std::optional<Launcher> LauncherSearch::in_text(const std::string& script) {
   ++scripts_read_;
   if (scripts_read_ > most_scripts) return std::nullopt;
-  auto launcher = ScriptWalk(*this).through(script);
-  if (launcher) launcher->arguments_at = 0;
-  return launcher;
+  return ScriptWalk(*this).through(script);
 }
 
 // A path with a variable in it, such as "$(dirname "$0")/train.sh", mostly names a file beside the calling script.
@@ -239,7 +276,10 @@ std::optional<Launcher> LauncherSearch::in_command(const Strings& command) {
 }  // namespace
 
 std::optional<Launcher> find_launcher(const Strings& command, const fs::path& folder) {
-  return LauncherSearch(folder).in_command(command);
+  LauncherSearch search(folder);
+  auto launcher = search.in_command(command);
+  if (launcher) launcher->chores = search.chores();
+  return launcher;
 }
 
 }  // namespace muster::frameworks

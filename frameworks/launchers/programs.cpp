@@ -1,5 +1,6 @@
 #include "frameworks/launchers/programs.hpp"
 
+#include <ranges>
 #include <set>
 
 #include "diagnose/python_install.hpp"
@@ -58,10 +59,10 @@ std::size_t skip_own_words(const Strings& command, std::size_t wrapper_at) {
 
 LauncherClaim read_mpirun(const Strings& arguments, const Environment& /*env*/, const fs::path& /*folder*/) {
   // Its options differ between the MPIs, so the program is taken to be the last word that is none.
-  const auto program = std::find_if(arguments.rbegin(), arguments.rend(), [](const std::string& word) {
-    return !word.starts_with('-') && !parse_number(word);
-  });
-  if (program == arguments.rend()) return {};
+  const auto last_first = std::views::reverse(arguments);
+  const auto program = std::ranges::find_if(
+      last_first, [](const std::string& word) { return !word.starts_with('-') && !parse_number(word); });
+  if (program == last_first.end()) return {};
   return {.program = {*program}};
 }
 

@@ -52,12 +52,16 @@ class ShellLexer {
       command_.words.emplace_back("()");
       return true;
     }
-    for (const char* separator : {"&&", "||", "|&", ";", "&", "|", "(", ")"}) {
-      if (!skip(separator)) continue;
-      end_command(separator);
+    // Arithmetic is one word, since its < and > redirect nothing.
+    if (rest_.starts_with("((")) {
+      command_.words.push_back(take_bracketed('(', ')'));
       return true;
     }
-    return false;
+    static const Strings separators = {"&&", "||", "|&", ";", "&", "|", "(", ")"};
+    const auto separator = std::ranges::find_if(separators, [this](const auto& one) { return rest_.starts_with(one); });
+    if (separator == separators.end()) return false;
+    end_command(take(separator->size()));
+    return true;
   }
 
   // Such as `> log`, `2>&1`, `&>log`, `> >(tee log)` or `<<-'END'`.

@@ -102,7 +102,7 @@ bool names_another_machine(const kit::Host& host, const std::string& address, co
 
 std::string leader_host(const kit::Host& host, const Strings& nodes, Topology& topology) {
   if (nodes.size() == 1) return "127.0.0.1";
-  const std::string address = host.env("MASTER_ADDR");
+  std::string address = host.env("MASTER_ADDR");
   if (!host.has("MASTER_ADDR") || address == nodes.front()) return nodes.front();
   if (names_another_machine(host, address, nodes.front())) {
     topology.notes.push_back(cat("warning: MASTER_ADDR is ", excerpt(address),

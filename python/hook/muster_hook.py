@@ -14,7 +14,7 @@ from typing import Any, Callable
 
 MUSTER = os.path.join(os.path.dirname(__file__), "../../../bin/muster")
 CLUSTER_VARIABLES = ("PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT", "PET_NPROC_PER_NODE")
-WORLD_REQUEST = 4  # channel::Request::Kind::world
+JOINING, JOINED = 4, 5  # Of channel::Request::Kind.
 ANSWER_SECONDS = 2
 
 
@@ -36,9 +36,9 @@ def handle_launcher() -> None:
             os.environ.pop(name, None)
 
 
-def tell_replica(channel: str, rank: str, text: str) -> None:
+def tell_replica(channel: str, rank: str, kind: int, text: str) -> None:
     """Waits for the answer, so that the replica knows of the world before this process can start a launcher."""
-    request = struct.pack("=BiI", WORLD_REQUEST, int(rank), len(text)) + text.encode()
+    request = struct.pack("=BiI", kind, int(rank), len(text)) + text.encode()
     with socket.socket(socket.AF_UNIX) as replica:
         replica.settimeout(ANSWER_SECONDS)
         replica.connect(channel)
@@ -71,12 +71,14 @@ def find_and_watch(name: str, channel: str, rank: str) -> ModuleSpec | None:
         return spec
     execute = spec.loader.exec_module
 
-    def joining(*_: object) -> None:
-        tell_replica(channel, rank, str(os.getpid()))
+    def joining(_url: str, _rank: int = -1, size: int = -1) -> None:
+        if size < 0:
+            size = int(os.environ.get("WORLD_SIZE", "0"))
+        tell_replica(channel, rank, JOINING, f"{os.getpid()} {size}")
 
     def joined(group: Any) -> None:
         if group is not None:
-            tell_replica(channel, rank, f"{os.getpid()} {group.rank()} {group.size()}")
+            tell_replica(channel, rank, JOINED, f"{group.rank()} {group.size()}")
 
     def execute_and_watch(module: ModuleType) -> None:
         execute(module)

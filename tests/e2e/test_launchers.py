@@ -54,6 +54,21 @@ def test_a_workers_side_job_is_left_alone(options):
     assert "muster: warning" not in done.stderr
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        lambda: script("python -c 'import worker'\ntorchrun --no-python true"),
+        lambda: WRAPPERS["Makefile"]("torchrun --no-python true; python worker.py"),
+    ],
+    ids=["before a launcher that was found", "after one that was hidden"],
+)
+def test_a_step_that_would_lack_its_other_ranks_is_refused(command):
+    Path("worker.py").write_text(Path(ALL_REDUCE).read_text())
+    done = on_two_nodes("--procs-per-node", 2, "--", *command())
+    assert done.returncode == 78
+    assert "give each step a --stage of its own" in done.stderr.splitlines()[-1]
+
+
 OWN_WORLD = """
 import os, time, torch.distributed as dist, torch.multiprocessing as mp
 def work(rank, port):

@@ -46,12 +46,45 @@ def test_the_program_saves(wrapper, name, status):
     assert live_processes() == []
 
 
-def test_a_script_does_not_go_on_after_the_program():
+@pytest.mark.parametrize(
+    "command",
+    [
+        lambda line: script(f"{line}\ntouch finished"),
+        lambda line: [sys.executable, "-c", f"import os; os.system({line!r}); open('finished', 'w')"],
+    ],
+    ids=["shell", "Python"],
+)
+def test_a_script_does_not_go_on_after_the_program(command):
     Path("program.py").write_text(PROGRAM)
-    _, output = signalled(script(f"{sys.executable} program.py SIGTERM\ntouch finished"), signal.SIGTERM)
+    _, output = signalled(command(f"{sys.executable} program.py SIGTERM"), signal.SIGTERM)
     assert ("saved" in output, Path("finished").exists()) == (True, False)
 
 
-def test_a_shells_own_trap_gets_the_signal_and_its_child_does_not():
-    command = script("trap 'kill -0 $! && echo requeue; exit 0' USR1\nsleep 600 &\necho ready\nwait")
+def test_a_wrapper_that_passes_output_on_is_spared():
+    Path("program.py").write_text(PROGRAM)
+    relay = f"import os\nfor line in os.popen('{sys.executable} program.py SIGTERM'): print(line, end='')"
+    assert signalled([sys.executable, "-c", relay], signal.SIGTERM)[1].startswith("ready\nsaved")
+
+
+SPAWNS = """
+import multiprocessing, signal, sys
+def work():
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(print("saved")))
+    print("ready")
+    while True:
+        signal.pause()
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    multiprocessing.get_context("spawn").Process(target=work).start()
+"""
+
+
+def test_a_spawned_worker_with_a_handler_saves_though_its_parent_has_one_too():
+    Path("spawns.py").write_text(SPAWNS)
+    assert "saved" in signalled([sys.executable, "spawns.py"], signal.SIGTERM)[1]
+
+
+@pytest.mark.parametrize("other_trap", ["", "trap true EXIT"])
+def test_a_shells_own_trap_gets_the_signal_and_its_child_does_not(other_trap):
+    command = script(f"{other_trap}\ntrap 'kill -0 $! && echo requeue; exit 0' USR1\nsleep 600 &\necho ready\nwait")
     assert signalled(command, signal.SIGUSR1) == (0, "ready\nrequeue\n")

@@ -134,7 +134,18 @@ def test_raw_args_leave_the_flags_and_warn(env, wrapper):
 def test_workers_that_start_different_jobs_are_not_merged(env):
     done = muster("run", "--procs-per-node", 2, "--", *makefile("torchrun trial.py --seed $$RANK"), env=env)
     assert (done.returncode, results(done.stdout)) == (78, [])
+    assert "(--seed differs)" in done.stderr
     assert "--raw-args" in done.stderr
+    assert "connection closed" not in done.stderr
+
+
+def test_a_chore_is_told_from_the_training_by_its_options(env):
+    text = "[ $NODE_RANK = 1 ] || torchrun main.py --prepare\ntorchrun main.py --log $NODE_RANK.txt"
+    assert list(map(cluster_of, launches(emulate("local", "run", "--", *script(text), env=env)))) == [
+        (None, None, ["main.py", "--prepare"]),
+        ("2", "0", ["main.py", "--log", "0.txt"]),
+        ("2", "1", ["main.py", "--log", "1.txt"]),
+    ]
 
 
 @pytest.mark.parametrize(

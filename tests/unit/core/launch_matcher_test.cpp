@@ -60,9 +60,31 @@ TEST(LaunchMatcher, ALauncherBeforeAWorldThatOthersAreJoiningIsASideJob) {
 
 TEST(LaunchMatcher, LaunchersForSeveralNodesMayRunDifferentPrograms) {
   LaunchMatcher matcher = matcher_of(2);
-  matcher.ask(node_0, {.title = "server", .wants_peers = true}, 0s);
-  matcher.ask(node_1, {.title = "client", .wants_peers = true}, 0s);
+  matcher.ask(node_0, {.title = "server", .outline = 1, .wants_peers = true}, 0s);
+  matcher.ask(node_1, {.title = "client", .outline = 2, .wants_peers = true}, 0s);
   EXPECT_EQ(decided(matcher, 2s), "0: port 5000, 1: port 5000");
+}
+
+TEST(LaunchMatcher, ValuesMayDifferBetweenNodesButAMistakenMeetingIsFoundOut) {
+  LaunchMatcher matcher = matcher_of(2);
+  matcher.ask(node_0, {.title = "a", .arguments = 1}, 0s);
+  matcher.ask(node_1, {.title = "a", .arguments = 2}, 0s);
+  EXPECT_EQ(decided(matcher, 1s), "");
+  EXPECT_EQ(decided(matcher, 2s), "0: port 5000, 1: port 5000");
+  matcher.ask(node_1, {.title = "a", .arguments = 2}, 3s);
+  EXPECT_EQ(decided(matcher, 3s), "");
+  matcher.ask(node_0, {.title = "a", .arguments = 2}, 3s);
+  EXPECT_THAT(decided(matcher, 3s), testing::StartsWith("status 78, `a` on node 0 has already run on node 1"));
+}
+
+TEST(LaunchMatcher, TheOthersWaitForAsLongAsAChoreTakes) {
+  LaunchMatcher matcher = matcher_of(2);
+  matcher.ask(node_0, {.title = "a", .outline = 1}, 0s);
+  matcher.ask(node_1, {.title = "a", .outline = 2}, 0s);
+  EXPECT_EQ(decided(matcher, 2s), "0: alone");
+  EXPECT_EQ(decided(matcher, 10min), "");
+  matcher.ask(node_0, {.title = "a", .outline = 2}, 10min);
+  EXPECT_EQ(decided(matcher, 10min), "0: port 5000, 1: port 5000");
 }
 
 TEST(LaunchMatcher, LaunchersThatStartAtOnceFindTheirOwnInAnyOrder) {
@@ -78,7 +100,9 @@ TEST(LaunchMatcher, LaunchersThatStartAtOnceFindTheirOwnInAnyOrder) {
       const auto next = to_come.begin() + *rc::gen::inRange<std::ptrdiff_t>(0, std::ssize(to_come));
       const auto [node, launcher] = *next;
       to_come.erase(next);
-      matcher.ask({Role::trainer, node}, {.id = launcher, .title = cat(launcher), .free_port = 6000 + launcher}, 0s);
+      matcher.ask({Role::trainer, node},
+                  {.id = launcher, .arguments = static_cast<std::uint64_t>(launcher), .free_port = 6000 + launcher},
+                  0s);
       for (const auto& [trainer, answer] : matcher.decide(0s).answers)
         ports_by_launcher[answer.id].push_back(answer.port);
     }

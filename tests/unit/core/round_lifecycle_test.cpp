@@ -123,6 +123,18 @@ TEST(Round, TouchesNothingOfAWorkerWhileItsProgramSaves) {
   EXPECT_EQ(round.take(), "SIGTERM to the rest of 0");
 }
 
+TEST(Round, KeepsItsServicesWhileItsDriverSaves) {
+  RecordedRound round;
+  round.lifecycle.begin({.launches = {a_service, a_worker}}, false);
+  round.saving = {1};
+  round.lifecycle.stop(signalled_by(SIGTERM), round.now);
+  round.wait(5s);
+  EXPECT_EQ(round.take(), "start 0, start 1, SIGTERM to 1");
+  round.saving.clear();
+  round.wait(10ms);
+  EXPECT_EQ(round.take(), "SIGTERM to 0");
+}
+
 TEST(Round, SucceedsWhenItsLastWorkerDoes) {
   RecordedRound round;
   round.lifecycle.begin({.launches = {a_worker, a_worker}}, false);

@@ -40,7 +40,8 @@ TEST(FindLauncher, CountsOneThatEveryWayThroughAScriptLeadsTo) {
         "train() {\n torchrun t.py\n}\ntrain", "function f { torchrun t; }; f",
         "RUN=\"torchrun \\\n --nnodes 2\"\nCMD=\"$RUN t.py\"\neval $CMD", "CMD=(torchrun t.py)\n\"${CMD[@]}\"",
         "cd src || exit\n[ -d data ] || { echo none; exit 1; }\ntorchrun t.py", "exec > >(tee log) 2>&1\ntorchrun t.py",
-        "case $1 in a) X=1 ;; *) X=2 ;; esac; torchrun t.py", "echo a#b $#; (cd src; torchrun t.py)"}) {
+        "case $1 in a) X=1 ;; *) X=2 ;; esac; torchrun t.py", "echo a#b $#; (cd src; torchrun t.py)",
+        "cd src && torchrun t.py || exit 1", "for ((i=0; i<2; i++)); do torchrun t.py; done"}) {
     EXPECT_EQ(launcher_in({"bash", "-c", script}), "torchrun") << script;
   }
 }
@@ -53,9 +54,16 @@ TEST(FindLauncher, DoesNotCountOneThatTheScriptMayNotComeTo) {
         "python t.py || torchrun t.py", "f() { torchrun t.py; }; python t.py",
         "[ -n \"$RANK\" ] && exec python t.py; torchrun t.py", "if a; then python t.py; exit; fi; torchrun t.py",
         "case $1 in torchrun) torchrun t.py ;; esac", "RUN=torchrun; [ $N = 1 ] && RUN=python; $RUN t.py",
-        "which torchrun", "USAGE=\"\ntorchrun t.py\n\"", "exit 0\ntorchrun t.py"}) {
+        "which torchrun", "USAGE=\"\ntorchrun t.py\n\"", "exit 0\ntorchrun t.py", "$USE_DDP && torchrun t.py",
+        "(( GPUS > 1 )) && torchrun t.py", "nvidia-smi && torchrun t.py | tee log || python t.py",
+        "mpirun -np 1 ./prepare; python t.py"}) {
     EXPECT_EQ(launcher_in({"bash", "-c", script}), "") << script;
   }
+}
+
+TEST(FindLauncher, KnowsTheChoresBeforeIt) {
+  const char* script = "[ $RANK = 0 ] && torchrun a.py\nif [ $RANK = 0 ]; then deepspeed b.py; fi\ntorchrun c.py";
+  EXPECT_EQ(find_launcher({"sh", "-c", script}, "").value().chores, (Strings{"torchrun a.py", "deepspeed b.py"}));
 }
 
 TEST(FindLauncher, FollowsScriptsThatCallScripts) {
@@ -151,6 +159,26 @@ TEST(Accelerate, ItsFileKeepsItsSayOnTheMode) {
   EXPECT_THAT(arguments_with(R"({"distributed_type": "DEEPSPEED"})"),
               testing::EndsWith("5000 --deepspeed_multinode_launcher standard t.py"));
   EXPECT_THAT(arguments_with("distributed_type: MULTI_CPU"), HasSubstr("--module torch.distributed.run --nnodes=2"));
+}
+
+TEST(Accelerate, WithoutAModeItsCountIsNotTrusted) {
+  EXPECT_THAT(
+      corrected_line("accelerate launch --num_processes 2 t.py", {.procs_by_node = {2}, .is_count_binding = true}),
+      testing::HasSubstr("--multi_gpu"));
+}
+
+TEST(DeepSpeed, EachNodeKeepsItsOwnCount) {
+  const ScratchFolder folder("");
+  write_file(folder.path() / "hosts", "# two hosts\r\na slots=4\r\n\r\nb\tslots=2\r\n");
+  const auto hosts_for = [](const std::string& flags, int node) {
+    return corrected(cat("deepspeed ", flags, " t.py"), {.node = node, .procs_by_node = {8, 8}}).files.begin()->second;
+  };
+  const std::string hostfile = cat("--hostfile ", folder.path().native());
+  for (const int node : {0, 1}) {
+    EXPECT_EQ(hosts_for(hostfile + "/hosts", node), "node-0 slots=4\nnode-1 slots=2\n");
+    EXPECT_EQ(hosts_for(hostfile + "/hosts --exclude b:1", node), "node-0 slots=4\nnode-1 slots=1\n");
+    EXPECT_EQ(hosts_for("--include a:0@b:0,1,2", node), "node-0 slots=1\nnode-1 slots=3\n");
+  }
 }
 
 TEST(DeepSpeed, GetsAHostFileAndKeepsItsDevices) {
