@@ -97,7 +97,7 @@ bool names_another_machine(const kit::Host& host, const std::string& address, co
   if (parse_integer(name) || name == short_name(first_node)) return false;
   if (name.starts_with("login") || name == short_name(host.env("SLURM_SUBMIT_HOST"))) return true;
   if (!host.has("SLURM_JOB_NODELIST")) return false;
-  return std::ranges::count(slurm::expand_hosts("SLURM_JOB_NODELIST", host.env("SLURM_JOB_NODELIST")), name) > 0;
+  return std::ranges::count(slurm::expand_hosts("SLURM_JOB_NODELIST", host.env("SLURM_JOB_NODELIST")), address) > 0;
 }
 
 std::string leader_host(const kit::Host& host, const Strings& nodes, Topology& topology) {

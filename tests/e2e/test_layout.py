@@ -16,7 +16,7 @@ def sources(*folders):
 
 @pytest.fixture
 def checkout():
-    for name in [*PRODUCT, "cmake"]:
+    for name in [*PRODUCT, "cmake", "python"]:
         shutil.copytree(ROOT / name, Path("source", name))
     shutil.copy(ROOT / "CMakeLists.txt", "source")
     return Path("source")
