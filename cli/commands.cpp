@@ -11,8 +11,8 @@ namespace muster::cli {
 namespace {
 
 std::vector<Subcommand> subcommands() {
-  return {run_command(),    train_command(), predict_command(), emulate_command(), check_command(),
-          doctor_command(), bench_command(), inspect_command(), plugins_command()};
+  return {run_command(),   status_command(), report_command(), train_command(),   predict_command(), emulate_command(),
+          check_command(), doctor_command(), bench_command(),  inspect_command(), plugins_command()};
 }
 
 bool asks_for_help(const Invocation& invocation) {

@@ -22,6 +22,8 @@ struct Subcommand {
 };
 
 Subcommand run_command();
+Subcommand status_command();
+Subcommand report_command();
 Subcommand train_command();
 Subcommand inspect_command();
 Subcommand emulate_command();

@@ -30,8 +30,12 @@ Options job_options() {
       {"join-timeout", "TIME", "how long to wait for the other replicas (default 20m)", true},
       {"peer-timeout", "TIME", "how long a replica may be silent before it counts as lost (default 30s)", true},
       {"hang-timeout", "TIME", "fail if no worker shows output or metrics for this long (default: off)", true},
+      {"progress", "REGEX", "only matching lines, and metrics, count as progress; its first group is the step", true},
       {"grace", "TIME", "how long workers get after SIGTERM (default: nine tenths of the platform's)", true},
-      {"log-dir", "DIR", "for event files and failure reports (default: the platform's log folder)", true},
+      {"log-dir", "DIR", "for the journal, event files and failure reports (default: the platform's log folder)", true},
+      {"show-ranks", "LIST", "whose output to show, such as 0,4-7 (default: all)", true},
+      {"timestamps", "", "put the time before each line", true},
+      {"rank-logs", "", "also write each rank's output to rank-N.log in the log folder", true},
       log_level_option(),
       {"dry-run", "", "print each local worker's command and variables; start nothing", true},
   };
@@ -47,6 +51,10 @@ JobOptions read_job_options(const Arguments& arguments) {
   options.join_timeout = arguments.duration("join-timeout", options.join_timeout, 100ms);
   options.peer_timeout = arguments.duration("peer-timeout", options.peer_timeout, 250ms);
   options.hang_timeout = arguments.duration("hang-timeout", options.hang_timeout);
+  if (!arguments.text("progress").empty()) options.progress.emplace(arguments.text("progress"));
+  options.shown_ranks = RankList("--show-ranks", arguments.text("show-ranks", "all"));
+  options.has_timestamps = arguments.flag("timestamps");
+  options.keeps_rank_logs = arguments.flag("rank-logs");
   options.log_dir = arguments.text("log-dir");
   if (arguments.has("grace")) options.grace = arguments.duration("grace", {});
   return options;

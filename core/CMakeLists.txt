@@ -5,13 +5,16 @@ target_include_directories(muster_headers INTERFACE
 set_target_properties(muster_headers PROPERTIES EXPORT_NAME headers)
 
 muster_add_component(base
-  SOURCES environment.cpp files.cpp format.cpp library.cpp log.cpp option_values.cpp parse_json.cpp secrets.cpp words.cpp
+  SOURCES environment.cpp files.cpp format.cpp library.cpp line_pattern.cpp log.cpp option_values.cpp parse_json.cpp
+          rank_list.cpp secrets.cpp words.cpp
   LINKS Boost::headers ${CMAKE_DL_LIBS})
 target_compile_definitions(muster_base PRIVATE BOOST_DLL_USE_STD_FS FMT_HEADER_ONLY)  # No shared Boost or libfmt.
 
 muster_add_component(yaml SOURCES yaml.cpp USES base LINKS ${YAML_LIBRARY})
 
-muster_add_component(topology SOURCES document.cpp roster.cpp USES base)
+muster_add_component(topology SOURCES document.cpp roster.cpp stack.cpp USES base)
+
+muster_add_component(blame SOURCES blame.cpp status_view.cpp straggler.cpp verdicts.cpp wording.cpp USES topology)
 
 muster_add_component(io SOURCES event_loop.cpp network.cpp stream.cpp tcp.cpp USES base LINKS Boost::headers Threads::Threads)
 
@@ -26,9 +29,9 @@ muster_add_component(platform
   LINKS ${SODIUM_LIBRARY})
 
 muster_add_component(rendezvous
-  SOURCES coordinator.cpp follower_transport.cpp gathers.cpp handshake.cpp launch_matcher.cpp leader_transport.cpp
-          messages.cpp participant.cpp seating.cpp versions.cpp
-  USES topology io
+  SOURCES coordinator.cpp coordinator_watch.cpp follower_transport.cpp gathers.cpp handshake.cpp launch_matcher.cpp
+          leader_transport.cpp messages.cpp participant.cpp seating.cpp surveys.cpp versions.cpp
+  USES blame io
   LINKS ${SODIUM_LIBRARY})
 
 muster_add_component(mpi_host SOURCES mpi_world.cpp pmi1_server.cpp pmix_server.cpp USES topology io)
@@ -38,21 +41,30 @@ target_include_directories(muster_pmix_host SYSTEM PRIVATE ${PMIX_INCLUDE_DIR})
 target_link_libraries(muster_pmix_host PRIVATE muster_headers ${PMIX_LIBRARY})
 
 muster_add_component(diagnose
-  SOURCES check_cuda.cpp check_machine.cpp check_own_libraries.cpp checkup.cpp known_errors.cpp loader.cpp
-          nvidia_driver.cpp python_install.cpp worker_failure.cpp
+  SOURCES check_cuda.cpp check_machine.cpp check_own_libraries.cpp checkup.cpp error_scan.cpp known_errors.cpp
+          loader.cpp nvidia_driver.cpp output_reading.cpp python_install.cpp worker_failure.cpp
   USES topology process)
 
-muster_add_component(plan SOURCES plan.cpp USES topology diagnose)
-
-muster_add_component(report
-  SOURCES failure_report.cpp http.cpp hypertune_sink.cpp metrics.cpp metrics_relay.cpp mlflow_sink.cpp
-          tensorboard_sink.cpp
-  USES topology io
+muster_add_component(watch
+  SOURCES collective_counts.cpp elf_symbols.cpp line_tables.cpp look.cpp python_process.cpp ranks.cpp sampler.cpp
+          waiting_calls.cpp
+  USES topology process
   LINKS Boost::headers)
 
+muster_add_component(plan SOURCES plan.cpp USES topology diagnose watch)
+
+muster_add_component(report
+  SOURCES failure_report.cpp file_appender.cpp http.cpp hypertune_sink.cpp journal.cpp metrics.cpp metrics_relay.cpp
+          mlflow_sink.cpp tensorboard_sink.cpp
+  USES blame io
+  LINKS Boost::headers)
+
+muster_add_component(page SOURCES charts.cpp job_history.cpp job_page.cpp USES report)
+
 muster_add_component(job
-  SOURCES channel_server.cpp dry_run.cpp job.cpp launcher_desk.cpp launcher_watch.cpp probe_poller.cpp
-          round_lifecycle.cpp setup.cpp worker_group.cpp world_census.cpp
+  SOURCES channel_server.cpp dry_run.cpp failure_attribution.cpp job.cpp launcher_desk.cpp launcher_watch.cpp
+          probe_poller.cpp progress.cpp round_lifecycle.cpp setup.cpp status_client.cpp status_server.cpp
+          worker_group.cpp worker_observer.cpp world_census.cpp
   USES process rendezvous plan mpi_host diagnose report)
 target_compile_definitions(muster_job PUBLIC MUSTER_VERSION="${PROJECT_VERSION}")
 

@@ -2,12 +2,15 @@
 
 #include "frameworks/definitions.hpp"
 #include "frameworks/launchers/find.hpp"
+#include "frameworks/launchers/known.hpp"
 #include "frameworks/launchers/per_node.hpp"
 #include "frameworks/launchers/programs.hpp"
 #include "frameworks/variables.hpp"
 
 namespace muster::frameworks {
 namespace {
+
+void append(auto& list, const auto& more) { list.insert(list.end(), more.begin(), more.end()); }
 
 // A program often uses more frameworks than the one that it was started for. So a job knows every framework's errors
 // and packages, and every worker gets the common variables, with their port.
@@ -19,11 +22,17 @@ Framework with_common_parts(Framework framework) {
   framework.find_launcher = find_launcher;
   framework.recognise_launcher = recognise_launcher;
   framework.classify_process = classify_process;
+  framework.read_launcher_summary = read_torchrun_summary;
   framework.checks = package_checks();
   for (const Framework& other : definitions()) {
     if (other.name == framework.name) continue;
-    std::ranges::copy(other.errors, std::back_inserter(framework.errors));
-    std::ranges::copy(other.victim_signs, std::back_inserter(framework.victim_signs));
+    append(framework.errors.known, other.errors.known);
+    append(framework.errors.lost_peer, other.errors.lost_peer);
+    append(framework.errors.timeout, other.errors.timeout);
+    append(framework.errors.chatter, other.errors.chatter);
+    append(framework.errors.echoes, other.errors.echoes);
+    append(framework.waits.frames, other.waits.frames);
+    append(framework.waits.calls, other.waits.calls);
   }
   return framework;
 }

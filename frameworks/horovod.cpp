@@ -76,8 +76,8 @@ Framework horovod_framework() {
   return {.name = horovod_name,
           .plan = mpi_plan,
           .uses_mpi = true,
-          .errors = {other_version},
-          .victim_signs = {"Horovod has been shut down"},
+          .errors = {.known = {other_version}, .lost_peer = {"Horovod has been shut down"}},
+          .waits = {.frames = {"horovod/torch/mpi_ops.py", "horovod/common/basics.py:init"}},
           .checks = {check_horovod}};
 }
 

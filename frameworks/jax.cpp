@@ -36,7 +36,18 @@ void check_jax(const CheckupInput& input, Checkup& checkup) {
 }  // namespace
 
 Framework jax_framework() {
-  return {.name = "jax", .ports = {coordinator_port}, .plan = jax_plan, .divides_gpus = true, .checks = {check_jax}};
+  return {.name = "jax",
+          .ports = {coordinator_port},
+          .plan = jax_plan,
+          .divides_gpus = true,
+          .errors = {.lost_peer = {"another task died", "tasks are unhealthy",
+                                   "JAX distributed service detected fatal errors"},
+                     .timeout = {"Barrier timed out"}},
+          // Work is queued, and a rank waits when it needs a result.
+          .waits = {.frames = {"jax/_src/array.py", "jax/_src/distributed.py", "jax/_src/interpreters/pxla.py:__call__",
+                               "jax/_src/api.py:try_to_block", "jax/experimental/multihost_utils.py"},
+                    .calls = {"block_until_ready("}},
+          .checks = {check_jax}};
 }
 
 }  // namespace muster::frameworks

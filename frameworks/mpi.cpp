@@ -29,6 +29,15 @@ Plan mpi_plan(const PlanInput& input) {
   return plan;
 }
 
-Framework mpi_framework() { return {.name = "mpi", .plan = mpi_plan, .uses_mpi = true, .checks = {check_mpi4py}}; }
+Framework mpi_framework() {
+  // Sockets and tensors have methods such as recv and reduce too, so those count only on a communicator.
+  const Strings waiting_calls = {".allreduce(",  ".barrier(",     ".bcast(",       ".allgather(",    ".allgatherv(",
+                                 ".alltoall(",   ".alltoallv(",   ".sendrecv(",    ".waitall(",      "comm.recv(",
+                                 "comm.send(",   "comm.reduce(",  "comm.gather(",  "comm.scatter(",  "world.recv(",
+                                 "world.send(",  "world.reduce(", "world.gather(", "world.scatter(", "req.wait(",
+                                 "request.wait("};
+  return {
+      .name = "mpi", .plan = mpi_plan, .uses_mpi = true, .waits = {.calls = waiting_calls}, .checks = {check_mpi4py}};
+}
 
 }  // namespace muster::frameworks

@@ -88,8 +88,12 @@ Framework tensorflow_framework() {
           .plan_outside_roster = tensorflow_plan,
           .worker_per_gpu = false,
           .uses_servers = true,
-          .errors = {master_task, port_in_use},
-          .victim_signs = {"UnavailableError"},
+          .errors = {.known = {master_task, port_in_use},
+                     .lost_peer = {"UnavailableError", "Collective ops is aborted"},
+                     .timeout = {"Collective has timed out"}},
+          .waits = {.frames = {"eager/execute.py:quick_execute", "ops/gen_collective_ops.py",
+                               "eager/context.py:ensure_initialized", "training/server_lib.py:join",
+                               "coordinator/cluster_coordinator.py"}},
           .checks = {check_tensorflow}};
 }
 

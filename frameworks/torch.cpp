@@ -12,6 +12,91 @@ void check_torch(const CheckupInput& input, Checkup& checkup) {
   check_cuda_build("torch", input.python->constant("torch", "version.py", "cuda"), input, checkup);
 }
 
+const std::vector<KnownError> torch_errors = {
+    {.signs = {"collective operation timeout", "ms for recv operation", "ms for send operation", "monitoredBarrier in",
+               "watchdog got stuck"},
+     .cause = "a collective timed out, since a rank did not come to it or the network failed",
+     .cure = "if a rank is only slow, as in an evaluation or a save, give init_process_group a longer timeout",
+     .permanent = false,
+     .is_vague = true},
+    {.signs = {"waiting for clients", "client socket has timed out", "TCP client failed to connect",
+               "wait timeout after"},
+     .cause = "not all ranks came to init_process_group or new_group in time",
+     .cure = "have every rank call it, and leave MASTER_ADDR, MASTER_PORT, RANK and WORLD_SIZE as Muster sets them",
+     .permanent = false,
+     .is_vague = true},
+    {.signs = {"is killed by signal: Killed"},
+     .cause = "a data loader's process was killed, mostly by the kernel for lack of memory",
+     .cure = "use fewer of them (num_workers), or a machine with more memory",
+     .permanent = false},
+    {.signs = {"is killed by signal: Bus error", "unable to write to file </torch_"},
+     .cause = "/dev/shm is too small",
+     .cure = "give the container 1 GiB or more: Docker's --shm-size, or the job's own setting"},
+    {.signs = {"is killed by signal: ", ") exited unexpectedly"},
+     .cause = "a data loader's process has died",
+     .cure = "run with num_workers=0 to see its error",
+     .permanent = false,
+     .is_vague = true},
+    {.signs = {"PytorchStreamWriter failed writing", ". unexpected pos "},
+     .cause = "a checkpoint could not be written, mostly because its disk is full",
+     .cure = "give the node a larger disk, or keep fewer checkpoints",
+     .permanent = false},
+    {.signs = {"failed finding central directory", "MetadataIncompleteBuffer",
+               "incomplete metadata, file not fully covered"},
+     .cause = "a checkpoint is cut short, as when a job ends in the middle of a save",
+     .cure = "delete it and resume from the one before; save under another name, and then rename",
+     .permanent = false},
+    {.signs = {"Weights only load failed"},
+     .cause = "from PyTorch 2.6, torch.load refuses a file that holds more than tensors",
+     .cure = "pass weights_only=False if you trust the file"},
+    {.signs = {"Expected to have finished reduction in the prior iteration"},
+     .cause = "some parameters got no gradient in a step, and DistributedDataParallel waits for all",
+     .cure = "use every output in the loss, or pass find_unused_parameters=True",
+     .permanent = false},
+    {.signs = {"Expected to mark a variable ready only once"},
+     .cause = "a parameter got its gradient twice in one step, mostly under activation checkpointing",
+     .cure = "checkpoint with use_reentrant=False, or pass static_graph=True"},
+    {.signs = {"DDP expects same model across all ranks"},
+     .cause = "the ranks have built different models",
+     .cure = "let nothing about the model depend on a rank's own data"},
+    {.signs = {"Default process group has not been initialized"},
+     .cause = "the program used torch.distributed before init_process_group",
+     .cure = "call it first, also in a job of one worker"},
+    {.signs = {"Cannot re-initialize CUDA in forked subprocess"},
+     .cause = "a forked process, such as a data loader's, has used the GPU",
+     .cure = "keep the dataset on the CPU, or start processes with the method 'spawn'"},
+    {.signs = {"Torch not compiled with CUDA enabled", "doesn't have NCCL built in"},
+     .cause = "the image's PyTorch is built for the CPU only",
+     .cure = "install a build for CUDA"},
+    {.signs = {"arguments are required: --local_rank", "arguments are required: --local-rank"},
+     .cause = "the script wants --local_rank, which only the old torch.distributed.launch passes",
+     .cure = "read the variable LOCAL_RANK instead, or start it with `python -m torch.distributed.launch`"},
+    {.signs = {"unrecognized arguments: --local-rank", "unrecognized arguments: --local_rank"},
+     .cause = "the launcher passes the local rank as a flag, which the script does not know in that spelling",
+     .cure = "accept both --local-rank and --local_rank, or use torchrun and read the variable LOCAL_RANK"},
+};
+
+ErrorSigns torch_error_signs() {
+  return {.known = torch_errors,
+          .lost_peer = {"Connection was likely closed", "RendezvousConnectionError", "Received a dump signal",
+                        "Observed flight recorder dump signal"},
+          .timeout = {"collective operation timeout", "monitoredBarrier", "waiting for clients", "wait timeout after",
+                      "barrier timeout after", "Timed out initializing process group"},
+          .chatter = {"might be asynchronously reported", "For debugging consider passing", "TORCH_USE_CUDA_DSA",
+                      "Search for `cudaError", "torch/distributed/run.py:", "/elastic/multiprocessing/api.py:",
+                      "torch.distributed.elastic.multiprocessing.api:", "[launch.py:"},
+          .echoes = {"ChildFailedError", "api.SignalException"}};
+}
+
+// On a GPU a collective returns at once, and the rank waits at the next call that needs a result.
+WaitSigns torch_wait_signs() {
+  return {.frames = {"torch/distributed/distributed_c10d.py", "torch/distributed/rendezvous.py",
+                     "torch/distributed/utils.py", "torch/nn/parallel/distributed.py",
+                     "torch/autograd/graph.py:_engine_run_backward", "torch/autograd/__init__.py:backward",
+                     "torch/cuda/__init__.py:synchronize"},
+          .calls = {"work.wait(", "handle.wait("}};
+}
+
 }  // namespace
 
 // The distribution's own version lacks the +cu128 that Horovod records.
@@ -21,6 +106,8 @@ Framework torch_framework() {
   return {.name = "torch",
           .plan = common_plan,
           .rendezvous_threads = {"pt_tcpstore", "pt_tcpstore_uv"},
+          .errors = torch_error_signs(),
+          .waits = torch_wait_signs(),
           .checks = {check_torch}};
 }
 

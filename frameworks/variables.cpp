@@ -145,7 +145,8 @@ Environment base_environment(const PlanInput& input) {
   if (!dirs.logs.empty()) env["MUSTER_LOG_DIR"] = dirs.logs;
 
   env.try_emplace("OMP_NUM_THREADS", cat(input.threads()));
-  env.try_emplace("PYTHONUNBUFFERED", "1");  // Its output is a pipe, and a killed process takes its buffer with it.
+  env.try_emplace("PYTHONUNBUFFERED", "1");    // Its output is a pipe, and a killed process takes its buffer with it.
+  env.try_emplace("PYTHONFAULTHANDLER", "1");  // A crash then tells its line.
   env.try_emplace("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
   choose_interface(input, env);
   bypass_proxy(input.roster, env);

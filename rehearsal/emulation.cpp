@@ -21,7 +21,7 @@ class Emulation {
       : cluster_(cluster),
         supervisor_(supervisor),
         log_(Redactor(env), Log::Format::text, log_level,
-             [&supervisor](std::string line) { supervisor.output().write(STDERR_FILENO, std::move(line)); }) {
+             [&supervisor](std::string line) { supervisor.write_lines(STDERR_FILENO, std::move(line)); }) {
     for (const std::string& note : cluster.notes) log_.info(note);
     for (const Container& container : cluster.containers) slots_.emplace_back(container);
   }
@@ -172,7 +172,7 @@ class Emulation {
     if (over_ || slot.absent) return;
     try {
       slot.child.emplace(supervisor_, isolation_ ? isolation_->confine(slot.container) : slot.container.command,
-                         cat('[', slot.container.name, "] "), [this, &slot](Exit exit) { exited(slot, exit); });
+                         OutputStyle{.name = slot.container.name}, [this, &slot](Exit exit) { exited(slot, exit); });
       slot.child->on_output([this](std::string_view lines) { watch_output(lines); });
       log_.debug("emulator: started ", slot.container.name, " as pid ", slot.child->pid());
     } catch (const Error& error) {

@@ -1,33 +1,9 @@
 #include "rehearsal/fault.hpp"
 
-#include <regex>
-
 #include "base/option_values.hpp"
 #include "rehearsal/cluster.hpp"
 
 namespace muster {
-
-struct LinePattern::Compiled {
-  std::regex expression;
-};
-
-LinePattern::LinePattern(std::string text) : text_(std::move(text)) {
-  try {
-    // By default the search backtracks, and an ambiguous pattern would hold the event loop for ever.
-    constexpr auto grammar = std::regex::ECMAScript | std::regex_constants::__polynomial;
-    compiled_ = std::make_shared<const Compiled>(Compiled{std::regex(text_, grammar)});
-  } catch (const std::regex_error& error) {
-    throw usage_error("the pattern ", excerpt(text_), " is no regular expression: ", error.what());
-  }
-}
-
-// A search can take time in the square of the line's length.
-bool LinePattern::matches_any(std::string_view lines) const {
-  constexpr std::size_t longest_searched = 1024;
-  return std::ranges::any_of(split(lines, "\r\n"), [&](const std::string& line) {
-    return std::regex_search(line.substr(0, longest_searched), compiled_->expression);
-  });
-}
 
 Fault read_fault(const std::string& text, bool isolated) {
   using enum Fault::Kind;

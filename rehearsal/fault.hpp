@@ -4,26 +4,10 @@
 #include <memory>
 #include <optional>
 
+#include "base/line_pattern.hpp"
 #include "base/time.hpp"
 
 namespace muster {
-
-/// A regular expression in ECMAScript's grammar without back-references, for lines of output.
-class LinePattern {
- public:
-  /// Throws a usage error.
-  explicit LinePattern(std::string text);
-
-  [[nodiscard]] const std::string& text() const { return text_; }
-  /// Whether it is found in any of the lines. Only the first 1,024 bytes of each are searched.
-  [[nodiscard]] bool matches_any(std::string_view lines) const;
-
- private:
-  struct Compiled;
-
-  std::string text_;
-  std::shared_ptr<const Compiled> compiled_;
-};
 
 struct Fault {
   enum class Kind : std::uint8_t {

@@ -72,3 +72,8 @@ need_environment() {
   fi
   cp "$list" "$folder/made-from.txt"
 }
+
+need_python() {
+  local folder=$cache/python-$1
+  [[ -x $folder/bin/python ]] || micromamba create --quiet --yes --prefix "$folder" --channel conda-forge "python=$1"
+}

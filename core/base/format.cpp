@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ctime>
 
 namespace muster {
 
@@ -16,6 +17,30 @@ std::string significant(double value, int digits) {
 }
 
 std::string count_of(std::int64_t count, std::string_view noun) { return cat(count, ' ', noun, count == 1 ? "" : "s"); }
+
+std::string printable(std::string_view line) {
+  std::string text;
+  for (std::size_t at = 0; at < line.size(); ++at) {
+    if (line.substr(at, 2) == "\x1b[") {
+      at = std::min(line.find_first_not_of("0123456789;?", at + 2), line.size());
+    } else {
+      const bool is_control = static_cast<unsigned char>(line[at]) < ' ' && line[at] != '\t';
+      text += is_control ? '?' : line[at];
+    }
+  }
+  return text;
+}
+
+std::string utc_text(std::chrono::system_clock::time_point time) {
+  const auto whole_seconds = std::chrono::floor<std::chrono::seconds>(time);
+  const std::time_t seconds = std::chrono::system_clock::to_time_t(whole_seconds);
+  std::tm parts{};
+  ::gmtime_r(&seconds, &parts);
+  std::array<char, 64> text{};
+  const std::size_t length = std::strftime(text.data(), text.size(), "%FT%T", &parts);
+  const auto milliseconds = (time - whole_seconds) / std::chrono::milliseconds(1);
+  return cat(std::string_view(text.data(), length), '.', cat(1000 + milliseconds).substr(1), 'Z');
+}
 
 std::string table(const std::vector<Strings>& rows) {
   std::vector<std::size_t> widths;

@@ -1,6 +1,8 @@
 // Numbers and tables for people to read.
 #pragma once
 
+#include <chrono>
+
 #include "muster/text.hpp"
 
 namespace muster {
@@ -10,6 +12,12 @@ std::string significant(double value, int digits);
 
 /// "1 worker", "2 workers".
 std::string count_of(std::int64_t count, std::string_view noun);
+
+/// Without colours and cursor movements, and with a question mark for any other control character but a tab.
+std::string printable(std::string_view line);
+
+/// Such as "2026-03-01T09:30:00.250Z".
+std::string utc_text(std::chrono::system_clock::time_point time);
 
 /// Lines with the cells in aligned columns.
 std::string table(const std::vector<Strings>& rows);

@@ -1,18 +1,38 @@
 #pragma once
 
 #include <string_view>
-#include <vector>
+
+#include "topology/outcome.hpp"
 
 namespace muster {
 
 struct KnownError {
-  std::vector<std::string_view> signs;  // Any one of them in a worker's output is enough.
+  std::vector<std::string_view> signs;  // Any one of them in the error's text is enough.
   std::string_view cause;
   std::string_view cure;
-  bool permanent = true;  // A restart would meet it again.
+  bool permanent = true;         // A restart would meet it again.
+  bool is_vague = false;         // Another known error, in it or just before it, says more.
+  bool is_often_caught = false;  // Programs log it and go on, so it counts only as their last words.
 };
 
-/// The known error that comes last in `output`, or null. It is one of `more`, or one that any program may meet.
-const KnownError* recognise_error(std::string_view output, const std::vector<KnownError>& more);
+/// What the frameworks add to the errors that any program may meet. Letter case matters only in `known`.
+struct ErrorSigns {
+  std::vector<KnownError> known;
+  Strings lost_peer;  // What a worker says when it fails only because a peer has.
+  Strings timeout;    // What it says when it has waited for its peers in vain.
+  Strings chatter;    // In lines that come with an error and say nothing of it.
+  Strings echoes;     // The exceptions with which a launcher repeats that a worker has failed.
+};
+
+/// The known error that comes last in `text`, or null. A vague one counts only if there is no other.
+const KnownError* recognise_error(std::string_view text, const ErrorSigns& more);
+
+/// What a crash by that signal means, or null.
+const KnownError* recognise_signal(int signal);
+
+PeerLoss peer_loss_in(std::string_view text, const ErrorSigns& more);
+
+/// Whether the text tells of a timeout, spelt as the frameworks spell it. It is fast enough for all of a job's output.
+bool mentions_timeout(std::string_view text, const ErrorSigns& more);
 
 }  // namespace muster

@@ -1,26 +1,10 @@
 #include "diagnose/worker_failure.hpp"
 
-#include <array>
 #include <csignal>
-#include <ranges>
 
 #include "base/format.hpp"
 
 namespace muster {
-
-bool looks_like_victim(const Strings& last_lines, const Strings& more_signs) {
-  // What Gloo, NCCL, gRPC, Open MPI and plain sockets say.
-  static constexpr std::array signs = {
-      "CONNECTION RESET", "CONNECTIONRESET",       "CLOSED BY PEER", "CLOSED BY REMOTE PEER", "BROKEN PIPE",
-      "BROKENPIPE",       "REMOTE PROCESS EXITED", "SOCKET CLOSED",  "CONNECTION CLOSED",     "FAILED TO RECV"};
-  for (const std::string& written : last_lines | std::views::reverse) {
-    const std::string line = upper(written);
-    const auto is_in_line = [&](const std::string& sign) { return contains(line, upper(sign)); };
-    if (std::ranges::any_of(signs, is_in_line) || std::ranges::any_of(more_signs, is_in_line)) return true;
-    if (contains(line, "ERROR: ")) return false;  // Its last error is another, whatever came before.
-  }
-  return false;
-}
 
 std::string explain_gpu_choice(const Strings& last_lines, int local_rank, int gpus) {
   if (!contains(join(last_lines, "\n"), "invalid device ordinal")) return "";

@@ -7,9 +7,6 @@
 
 namespace muster {
 
-/// Whether these last lines are those of a process that died because a peer did. Letter case does not matter.
-bool looks_like_victim(const Strings& last_lines, const Strings& more_signs);
-
 /// What to add to the report if the worker asked for a GPU that its node does not have, else "".
 std::string explain_gpu_choice(const Strings& last_lines, int local_rank, int gpus);
 

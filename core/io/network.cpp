@@ -28,11 +28,12 @@ std::string numeric_host(const sockaddr* address) {
   return host;
 }
 
-Fd unix_socket(const std::string& path, int (*attach)(int, const sockaddr*, socklen_t)) {
+Fd unix_socket(const std::string& path, int (*attach)(int, const sockaddr*, socklen_t),
+               Blocking blocking = Blocking::yes) {
   sockaddr_un address{};
   address.sun_family = AF_UNIX;
   path.copy(address.sun_path, sizeof address.sun_path - 1);
-  Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | (blocking == Blocking::no ? SOCK_NONBLOCK : 0), 0));
   if (!socket || attach(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
     throw input_error("cannot open the socket ", path, ": ", errno_text());
   }
@@ -108,6 +109,22 @@ Fd listen_unix(const std::string& path) {
   return socket;
 }
 
-Fd connect_unix(const std::string& path) { return unix_socket(path, ::connect); }
+Fd connect_unix(const std::string& path, Blocking blocking) { return unix_socket(path, ::connect, blocking); }
+
+Fd connect_loopback(const Endpoint& target) {
+  if (!is_loopback(target.host)) throw input_error(target.text(), " is not on loopback");
+  const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  const std::string host = target.host == "localhost" ? "127.0.0.1" : target.host;
+  if (::getaddrinfo(host.c_str(), cat(target.port).c_str(), &hints, &found) != 0)
+    throw input_error(target.text(), " is no address");
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> address(found, ::freeaddrinfo);
+  Fd socket(::socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const timeval timeout{.tv_sec = 1};
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+  if (::connect(socket.get(), address->ai_addr, address->ai_addrlen) != 0)
+    throw input_error("cannot reach ", target.text(), ": ", errno_text());
+  return socket;
+}
 
 }  // namespace muster

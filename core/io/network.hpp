@@ -1,10 +1,11 @@
-// What this machine's network looks like. Nothing here sends a packet.
+// What this machine's network looks like. Nothing here sends a packet off it.
 #pragma once
 
 #include <set>
 #include <vector>
 
 #include "base/fd.hpp"
+#include "muster/endpoint.hpp"
 
 namespace muster {
 
@@ -32,8 +33,14 @@ class PortReservation {
   std::vector<int> ports_;
 };
 
+/// Without blocking, a listener whose queue is full refuses at once.
+enum class Blocking : std::uint8_t { yes, no };
+
 /// A Unix socket that listens at `path`, and one that is connected to it.
 Fd listen_unix(const std::string& path);
-Fd connect_unix(const std::string& path);
+Fd connect_unix(const std::string& path, Blocking blocking = Blocking::yes);
+
+/// A TCP connection to a numeric address on loopback, or to "localhost". Throws for any other, and if it is refused.
+Fd connect_loopback(const Endpoint& target);
 
 }  // namespace muster

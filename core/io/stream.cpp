@@ -1,6 +1,8 @@
 #include "io/stream.hpp"
 
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -87,6 +89,13 @@ Stream::Stream(EventLoop& loop, Fd socket, Consumer consumer, Closed closed)
 }
 
 Stream::~Stream() { state_->close(); }
+
+bool Stream::is_retransmitting() const {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  if (::getsockopt(state_->socket.get(), IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return false;
+  return info.tcpi_retransmits > 0 || info.tcpi_probes > 0;
+}
 
 void Stream::send(std::string_view bytes) {
   if (!state_->socket) return;

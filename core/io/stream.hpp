@@ -22,6 +22,8 @@ class Stream {
 
   /// Sends what it can now and the rest later. A failure shows as the stream's closing.
   void send(std::string_view bytes);
+  /// Whether TCP is having to send something again, since the other machine has not acknowledged it.
+  [[nodiscard]] bool is_retransmitting() const;
 
  private:
   struct State;

@@ -4,22 +4,33 @@
 
 #include "base/format.hpp"
 #include "io/network.hpp"
+#include "job/status_server.hpp"
 #include "job/worker_group.hpp"
 #include "rendezvous/handshake.hpp"
 #include "rendezvous/transport.hpp"
 #include "report/failure_report.hpp"
+#include "report/journal.hpp"
 #include "report/metrics_relay.hpp"
 
 namespace muster {
 namespace {
 
 constexpr Duration tick_interval = 50ms;
-constexpr Duration longest_tick = 500ms;   // A longer gap was a suspension, and must not count as the peers' silence.
-constexpr Duration double_press = 300ms;   // A launcher above us may pass one Ctrl-C on twice.
-constexpr Duration wait_for_metrics = 8s;  // Less than the leader waits for a replica's report.
+constexpr Duration longest_tick = 500ms;  // A longer gap was a suspension, and must not count as the peers' silence.
+constexpr Duration double_press = 300ms;  // A launcher above us may pass one Ctrl-C on twice.
+// Together these are less than the leader waits for a replica's report.
+constexpr Duration wait_for_metrics = 8s;
+constexpr Duration wait_for_log_folder = 1500ms;
+// After a suspension, the others' absence shows within this time.
+constexpr Duration aftermath = 5s;
 
 // A plugin names a second host there if the leader's may be wrong.
 constexpr const char* fallback_leader_variable = "MUSTER_FALLBACK_LEADER";
+
+struct Suspension {
+  Duration length;
+  Time end;
+};
 
 class Job final : Participant::Host {
  public:
@@ -28,7 +39,7 @@ class Job final : Participant::Host {
         supervisor_(supervisor),
         log_(Redactor(setup.env, setup.topology.parameters),
              Log::format_for(setup.topology.habits, supervisor.on_terminal()), setup.options.log_level,
-             [&supervisor](std::string line) { supervisor.output().write(STDERR_FILENO, std::move(line)); }) {}
+             [this](std::string line) { write_message(std::move(line)); }) {}
 
   int run() {
     try {
@@ -45,6 +56,25 @@ class Job final : Participant::Host {
  private:
   EventLoop& loop() { return supervisor_.loop(); }
 
+  void write_message(std::string line) {
+    const bool is_json = Log::format_for(setup_.topology.habits, supervisor_.on_terminal()) == Log::Format::json;
+    if (setup_.options.has_timestamps && !is_json)
+      line = restyle_lines(line, "", {.prefix = utc_text(std::chrono::system_clock::now()) + ' '});
+    supervisor_.write_lines(STDERR_FILENO, std::move(line));
+  }
+
+  void open_records() {
+    const Topology& topology = setup_.topology;
+    const bool is_leader = topology.replica.is_leader();
+    const fs::path folder = setup_.log_folder();
+    if (!folder.empty() && (is_leader || setup_.options.keeps_rank_logs)) log_files_.emplace(loop(), log_);
+    if (!is_leader) return;
+    metrics_.emplace(loop(), log_, scratch_->path() / first_metrics_file, topology, setup_.env, setup_.events_folder());
+    if (!log_files_) return;
+    journal_.emplace(folder, log_files_->appender(), log_.redact(), topology);
+    metrics_->add_sink(journal_file, journal_->metric_sink());
+  }
+
   void join_others() {
     const Topology& topology = setup_.topology;
     log_setup();
@@ -53,14 +83,16 @@ class Job final : Participant::Host {
       if (finding.level != Finding::Level::fatal) log_.warn(cat(finding.problem, "; ", finding.cure));
     }
     scratch_.emplace(value_of(setup_.env, "TMPDIR"), setup_.options.framework.longest_socket);
+    open_records();
     const std::string& token = value_of(setup_.env, handshake::token_variable);
     const Endpoint leader = topology.leader.value_or(Endpoint{});
     if (topology.replica.is_leader()) {
-      metrics_.emplace(loop(), log_, scratch_->path() / first_metrics_file, topology, setup_.env,
-                       setup_.events_folder());
+      const auto record = [this](const JobEvent& event) {
+        if (journal_) journal_->record(event);
+      };
       const bool alone = topology.counts == Counts{};
       transport_ = make_leader_transport(loop(), alone ? std::nullopt : topology.leader, token, setup_.hello.terms,
-                                         setup_.policy, log_);
+                                         setup_.policy, log_, record);
     } else {
       transport_ =
           make_follower_transport(loop(), leader, value_of(topology.variables, fallback_leader_variable), token, log_);
@@ -68,6 +100,10 @@ class Job final : Participant::Host {
     participant_ =
         std::make_unique<Participant>(*transport_, static_cast<Participant::Host&>(*this), setup_.hello, setup_.policy,
                                       cat("the leader (trainer 0 at ", leader.text(), ')'), log_);
+    status_server_.emplace(
+        loop(), scratch_->path(), topology,
+        StatusServer::Sources{[this](const message::AskStatus& ask) { return participant_->tell(ask); },
+                              [this](Depth depth, const auto& answer) { look_here(depth, answer); }});
     supervisor_.on_signal([this](int signal) { signalled(signal); });
     ticker_ = loop().every(tick_interval, [this] { tick(); });
     transport_->serve(*participant_);
@@ -92,14 +128,37 @@ class Job final : Participant::Host {
     supervisor_.output().flush_now();
   }
 
-  void tick() {
+  void advance_clock() {
     const auto clock = std::chrono::time_point_cast<Duration>(Clock::now());
-    now_ += std::min(clock - last_tick_, longest_tick);
+    const Duration gap = clock - last_tick_;
+    now_ += std::min(gap, longest_tick);
     last_tick_ = clock;
-    if (workers_ && setup_.policy.hang_timeout > 0s) {
-      const std::uint64_t activity = workers_->activity();
-      if (activity != activity_ || workers_->is_setting_up()) participant_->active();
-      activity_ = activity;
+    if (gap > std::max(longest_tick, setup_.policy.peer_timeout - setup_.policy.heartbeat())) suspension_ = {gap, now_};
+  }
+
+  std::optional<Outcome> own_suspension() override {
+    advance_clock();  // A broken connection may be noticed before the first tick.
+    if (!suspension_ || now_ - suspension_->end > aftermath) return std::nullopt;
+    return about_this_replica(
+        Outcome::Kind::lost, exit_status::unavailable,
+        cat("was suspended for ", duration_text(std::chrono::ceil<std::chrono::seconds>(suspension_->length)),
+            ", so the others have given up on it (--peer-timeout)"));
+  }
+
+  [[nodiscard]] Outcome about_this_replica(Outcome::Kind kind, int status, const std::string& what) const {
+    const Topology& topology = setup_.topology;
+    Outcome outcome = Outcome::of(kind, status, cat(topology.replica.name(), " on ", setup_.hello.host, ' ', what));
+    outcome.replica = topology.replica.name();
+    outcome.host = setup_.hello.host;
+    outcome.node = topology.node ? topology.node->index : -1;
+    return outcome;
+  }
+
+  void tick() {
+    advance_clock();
+    if (workers_) {
+      const bool has_progress = workers_->observer().poll_progress();
+      if (has_progress || workers_->is_setting_up()) participant_->active(workers_->is_setting_up());
     }
     transport_->tick(now_);
     participant_->tick(now_);
@@ -117,14 +176,9 @@ class Job final : Participant::Host {
       return;
     }
     if (signal == SIGINT && !interrupted_) interrupted_ = now_;
-    const Topology& topology = setup_.topology;
     Outcome outcome =
-        Outcome::of(Outcome::Kind::signal, exit_status::after_signal(signal),
-                    cat(topology.replica.name(), " on ", setup_.hello.host, " received ", signal_name(signal)));
+        about_this_replica(Outcome::Kind::signal, exit_status::after_signal(signal), "received " + signal_name(signal));
     outcome.signal = signal;
-    outcome.replica = topology.replica.name();
-    outcome.host = setup_.hello.host;
-    outcome.node = topology.node ? topology.node->index : -1;
     participant_->signalled(outcome);
   }
 
@@ -140,11 +194,15 @@ class Job final : Participant::Host {
       gathers_[key] = std::move(done);
       participant_->contribute(key, std::move(parties), std::move(bytes));
     };
-    const auto result = [this](const Outcome& outcome) { participant_->result(outcome); };
+    const auto result = [this](const Outcome& outcome, std::vector<Pace> paces) {
+      participant_->result(outcome, std::move(paces));
+    };
     const auto tell_leader = [this](const Message& message) { participant_->tell(message); };
-    workers_.emplace(
-        WorkerGroup::Context{setup_, supervisor_, log_, scratch_->path(), is_set_up_, all_gather, result, tell_leader},
-        std::move(roster));
+    const FileAppender::Append append = log_files_ ? log_files_->appender() : nullptr;
+    round_ = roster->round;
+    workers_.emplace(WorkerGroup::Context{setup_, supervisor_, log_, scratch_->path(), is_set_up_, all_gather, result,
+                                          tell_leader, append},
+                     std::move(roster));
   }
 
   void announce(const Roster& roster) const {
@@ -164,6 +222,33 @@ class Job final : Participant::Host {
   }
 
   void answered(const message::AnswerLaunch& answer) override { workers_->answered(answer); }
+
+  void answered(const message::AnswerStatus& answer) override { status_server_->answered(answer); }
+
+  void survey(const message::Survey& survey) override {
+    const auto answer = [this, id = survey.id](const ReplicaSnapshot& snapshot) {
+      participant_->tell(message::Surveyed{id, snapshot});
+    };
+    if (workers_) {
+      workers_->observer().look(survey.depth, answer);
+    } else {
+      answer({});
+    }
+  }
+
+  void look_here(Depth depth, const StatusServer::Answer& answer) {
+    if (!workers_) {
+      answer({.round = round_, .phase = "gathering", .note = "waiting for the leader"});
+      return;
+    }
+    workers_->observer().look(depth, [this, answer](ReplicaSnapshot here) {
+      for (WorkerSnapshot& worker : here.workers) {
+        worker.node = setup_.hello.offer.node;
+        worker.host = setup_.hello.host;
+      }
+      answer({round_, "unknown", "the leader does not answer, so only this replica's workers are known", here.workers});
+    });
+  }
 
   void stop(const Outcome& cause) override {
     if (const std::string warning = workers_->warning(); !warning.empty()) closing_warning_ = warning;
@@ -185,10 +270,17 @@ class Job final : Participant::Host {
       reported_ = true;
       supervisor_.output().flush([this] { participant_->reported(); });
     };
+    const auto finish_log_files = [this, conclude] {
+      if (log_files_) {
+        log_files_->finish(wait_for_log_folder, conclude);
+      } else {
+        conclude();
+      }
+    };
     if (metrics_) {
-      metrics_->finish(wait_for_metrics, conclude);
+      metrics_->finish(wait_for_metrics, finish_log_files);
     } else {
-      conclude();
+      finish_log_files();
     }
   }
 
@@ -205,17 +297,21 @@ class Job final : Participant::Host {
   Supervisor& supervisor_;
   Log log_;
   std::optional<ScratchFolder> scratch_;
+  std::optional<FileAppender> log_files_;
+  std::optional<Journal> journal_;       // on the leader
   std::optional<MetricsRelay> metrics_;  // on the leader
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<Participant> participant_;
   PortReservation ports_;
   std::map<std::string, std::function<void(const Strings&)>> gathers_;
+  std::optional<StatusServer> status_server_;
+  Round round_;
   std::optional<WorkerGroup> workers_;
   Subscription ticker_;
   std::chrono::time_point<Clock, Duration> last_tick_ = std::chrono::time_point_cast<Duration>(Clock::now());
   Time now_{};
   std::optional<Time> interrupted_;
-  std::uint64_t activity_ = 0;
+  std::optional<Suspension> suspension_;
   bool is_set_up_ = false;
   std::string closing_warning_;
   bool reported_ = false;

@@ -1,7 +1,9 @@
 // One replica's life: join the others, run each round's workers, end with the job's one outcome.
 #pragma once
 
+#include "base/line_pattern.hpp"
 #include "base/log.hpp"
+#include "base/rank_list.hpp"
 #include "diagnose/checkup.hpp"
 #include "plan/framework.hpp"
 #include "rendezvous/messages.hpp"
@@ -23,7 +25,11 @@ struct JobOptions {
   Duration join_timeout = Policy{}.join_timeout;
   Duration peer_timeout = Policy{}.peer_timeout;
   Duration hang_timeout{};
-  std::optional<Duration> grace;  // else the platform's, less a margin
+  std::optional<Duration> grace;        // else the platform's, less a margin
+  std::optional<LinePattern> progress;  // else any output counts
+  RankList shown_ranks;
+  bool has_timestamps = false;
+  bool keeps_rank_logs = false;
   Log::Level log_level = Log::Level::info;
   std::string log_dir;         // else the platform's
   std::string checkpoint_dir;  // else the platform's
@@ -35,6 +41,8 @@ struct JobSetup {
   JobSetup(Topology described, JobOptions chosen, Environment inherited);
 
   [[nodiscard]] PlanInput plan_input(const Roster& roster, const fs::path& scratch) const;
+  /// Empty if the job has none, or only a URI that is not mounted.
+  [[nodiscard]] fs::path log_folder() const;
   /// Where TensorBoard's event files go. Empty if that is a URI that is not mounted.
   [[nodiscard]] fs::path events_folder() const;
 

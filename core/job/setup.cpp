@@ -101,6 +101,8 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
   for (std::string* folder : {&topology.dirs.model, &topology.dirs.checkpoint, &topology.dirs.logs}) {
     if (!folder->empty() && !contains(*folder, "://")) *folder = fs::absolute(*folder);
   }
+  if (options.keeps_rank_logs && log_folder().empty())
+    throw usage_error("--rank-logs needs a log folder on this machine, and the platform gives none; pass --log-dir");
   for (const Strings& command : options.stages) stages.push_back(read_stage(command, options));
   const Framework& framework = options.framework;
   if (options.per_node == true && !stages.front().is_per_node)
@@ -110,6 +112,7 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
   policy = {.join_timeout = options.join_timeout,
             .peer_timeout = options.peer_timeout,
             .hang_timeout = options.hang_timeout,
+            .has_progress_pattern = options.progress.has_value(),
             .grace = options.grace.value_or(default_grace(topology.habits)),
             .max_restarts = options.max_restarts,
             .replicas_return = topology.habits.replicas_return,
@@ -127,6 +130,8 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
   hello.incarnation = random_number();
   examine(*this);
 }
+
+fs::path JobSetup::log_folder() const { return contains(topology.dirs.logs, "://") ? "" : topology.dirs.logs; }
 
 fs::path JobSetup::events_folder() const {
   const std::string& results = options.results_dir.empty() ? topology.dirs.model : options.results_dir;

@@ -2,7 +2,6 @@
 
 #include <csignal>
 
-#include "diagnose/known_errors.hpp"
 #include "muster/kit/document.hpp"
 #include "process/process_tree.hpp"
 
@@ -20,23 +19,15 @@ Strings description_for_workers(const JobSetup& setup) {
   return channel::flatten(document);
 }
 
-void add_known_cause(Outcome& outcome, std::string_view last_output, const Framework& framework) {
-  const KnownError* known = recognise_error(cat(last_output, outcome.summary), framework.errors);
-  if (known == nullptr) return;
-  outcome.cause = known->cause;
-  outcome.cure = known->cure;
-  // Above the last line it may be an error that the program caught and logged, so a restart may still help.
-  const bool is_last_line =
-      !outcome.last_lines.empty() && recognise_error(outcome.last_lines.back(), framework.errors) == known;
-  outcome.permanent = known->permanent && is_last_line;
-}
-
 }  // namespace
 
 WorkerGroup::WorkerGroup(Context context, std::shared_ptr<const Roster> roster)
     : context_(std::move(context)),
       roster_(std::move(roster)),
-      lifecycle_(*this, context_.setup.policy.grace, context_.log) {
+      lifecycle_(*this, context_.setup.policy.grace, context_.log),
+      attribution_(context_.setup, *roster_, context_.log),
+      observer_(
+          {context_.setup, *roster_, context_.supervisor.loop(), context_.log, context_.scratch, context_.append}) {
   const Replica replica = context_.setup.topology.replica;
   if (replica.is_trainer()) trainer_ = roster_->find(replica);
   if (context_.setup.options.setup.empty() || roster_->round.stage > 0) {
@@ -57,7 +48,8 @@ void WorkerGroup::run_setup() {
         processes_, [](const Process& process) { return process.child && process.child->running(); });
     if (running == processes_.end()) return;
     const std::string what = cat("did not finish within ", duration_text(options.setup_timeout), " (--setup-timeout)");
-    lifecycle_.failed(attribute(&*running, -1, Outcome::of(Kind::worker, exit_status::hung, what)));
+    lifecycle_.failed(
+        attribution_.of_process(running->launch, *running->child, Outcome::of(Kind::worker, exit_status::hung, what)));
   });
   lifecycle_.run_setup(processes_.size());
 }
@@ -79,7 +71,7 @@ void WorkerGroup::begin() {
   try {
     plan = prepare();
   } catch (const Error& error) {
-    lifecycle_.failed(setup_failure(error));
+    lifecycle_.failed(attribution_.of_start(error));
     return;
   }
   const bool has_ranks = !plan.launches.empty() && plan.launches.front().rank >= 0;
@@ -107,18 +99,29 @@ Plan WorkerGroup::prepare() {
   return plan;
 }
 
+void WorkerGroup::workers_started() {
+  const auto is_to_start = [](const Process& process) {
+    return process.launch.kind == Launch::Kind::worker && !process.child;
+  };
+  if (std::ranges::any_of(processes_, is_to_start)) return;
+  observer_.all_workers_started();
+  open_desk();
+}
+
 // It opens when the last worker has started, which is before any of them can be heard from.
 void WorkerGroup::open_desk() {
   const JobSetup& setup = context_.setup;
   if (trainer_ == nullptr || !setup.options.runs_users_command || setup.options.framework.has_driver) return;
   std::map<int, pid_t> copies;
   for (const Process& process : processes_) {
-    if (process.launch.kind != Launch::Kind::worker) continue;
-    if (!process.child) return;
-    copies[process.launch.rank] = process.child->pid();
+    if (process.launch.kind == Launch::Kind::worker) copies[process.launch.rank] = process.child->pid();
   }
+  const auto dismiss = [this](int rank) {
+    observer_.dismiss(processes_.at(worker_of(rank)).launch);
+    lifecycle_.dismiss(worker_of(rank));
+  };
   const auto refuse = [this](int rank, const std::string& reason) {
-    lifecycle_.failed(attribute(nullptr, rank, Outcome::of(Kind::setup, exit_status::bad_input, reason)));
+    lifecycle_.failed(attribution_.of_rank(rank, Outcome::of(Kind::setup, exit_status::bad_input, reason)));
   };
   desk_.emplace(LauncherDesk::Context{.setup = setup,
                                       .roster = *roster_,
@@ -126,7 +129,7 @@ void WorkerGroup::open_desk() {
                                       .loop = context_.supervisor.loop(),
                                       .log = context_.log,
                                       .tell_leader = context_.tell_leader,
-                                      .dismiss = [this](int rank) { lifecycle_.dismiss(worker_of(rank)); },
+                                      .dismiss = dismiss,
                                       .refuse = refuse,
                                       .uses_mpi = [this] { return mpi_ && mpi_->is_used(); }},
                 copies);
@@ -154,15 +157,17 @@ WorkerGroup::ProcessId WorkerGroup::worker_of(int rank) const {
 std::optional<Outcome> WorkerGroup::host_mpi() {
   const auto rank_failed = [this](int rank, int status, const std::string& what) {
     const ProcessId id = worker_of(rank);
-    const Process* process = id < processes_.size() ? &processes_[id] : nullptr;
-    lifecycle_.failed(attribute(process, rank, Outcome::of(Kind::worker, status, what)));
+    const Outcome outcome = Outcome::of(Kind::worker, status, what);
+    const bool is_ours = id < processes_.size() && processes_[id].child;
+    lifecycle_.failed(is_ours ? attribution_.of_process(processes_[id].launch, *processes_[id].child, outcome)
+                              : attribution_.of_rank(rank, outcome));
   };
   context_.log.debug("hosting the MPI world");
   try {
     mpi_.emplace(context_.supervisor.loop(), *roster_, *trainer_, context_.scratch, context_.all_gather,
                  MpiWorld::Reports{.failed = rank_failed, .ready = [this] { mpi_became_ready(); }});
   } catch (const Error& error) {
-    return setup_failure(error);
+    return attribution_.of_start(error);
   }
   return std::nullopt;
 }
@@ -208,14 +213,15 @@ std::optional<Outcome> WorkerGroup::start(ProcessId id) {
       pmi_socket = mpi_->connect_pmi1(launch.rank, command.env);
       command.inherited_fd = pmi_socket.get();
     }
-    const std::string label = is_alone() && launch.kind == Launch::Kind::worker ? "" : cat('[', launch.name, "] ");
-    process.child.emplace(context_.supervisor, command, label, [this, id](Exit exit) { exited(id, exit); });
+    process.child.emplace(context_.supervisor, command, output_style(launch),
+                          [this, id](Exit exit) { exited(id, exit); });
+    observer_.add(launch, *process.child, metrics_file(launch));
   } catch (const Error& error) {
-    return setup_failure(error);
+    return attribution_.of_start(error);
   }
   // The arguments are left out, since they may hold a secret that no variable gives away.
   context_.log.debug("started ", launch.name, " as pid ", process.child->pid(), ": ", launch.argv.front());
-  if (launch.kind == Launch::Kind::worker) open_desk();
+  if (launch.kind == Launch::Kind::worker) workers_started();
   if (launch.kind == Launch::Kind::probe) limit_probe(process);
   return std::nullopt;
 }
@@ -225,7 +231,8 @@ void WorkerGroup::limit_probe(const Process& probe) {
   probe_deadline_ = context_.supervisor.loop().after(timeout, [this, &probe, timeout] {
     if (!probe.child->running()) return;
     const std::string what = cat("did not end within ", duration_text(timeout), " (--join-timeout)");
-    lifecycle_.failed(attribute(&probe, -1, Outcome::of(Kind::missing, exit_status::unavailable, what)));
+    lifecycle_.failed(attribution_.of_process(probe.launch, *probe.child,
+                                              Outcome::of(Kind::missing, exit_status::unavailable, what)));
   });
 }
 
@@ -249,6 +256,7 @@ void WorkerGroup::start_probe() {
 void WorkerGroup::exited(ProcessId id, Exit exit) {
   const Launch& launch = processes_.at(id).launch;
   context_.log.debug(launch.name, ' ', exit.text());
+  observer_.exited(launch, exit);
   // This comes first, since leaving without MPI_Finalize turns the success into a failure.
   const bool succeeded = launch.kind == Launch::Kind::worker && exit.status() == 0;
   if (mpi_ && succeeded) mpi_->succeeded(launch.rank);
@@ -258,50 +266,8 @@ void WorkerGroup::exited(ProcessId id, Exit exit) {
 
 Outcome WorkerGroup::explain_exit(ProcessId id, Exit exit) {
   const Process& process = processes_.at(id);
-  const int rank = process.launch.rank;
-  const Strings lines = last_lines(process);
-  std::string what = exit.text();
-  if (process.launch.kind == Launch::Kind::service) what += " before the work was done";
-  what += memory_.explain(exit);
-  if (rank >= 0) what += explain_gpu_choice(lines, rank - roster_->first_rank_on(trainer_->node), context_.setup.gpus);
-
-  Outcome outcome = Outcome::of(Kind::worker, exit.status() == 0 ? exit_status::failure : exit.status(), what);
-  outcome.signal = exit.signal;
-  // A service that exits with 0 has most likely lost the one that it depends on. A kill comes from outside, whatever
-  // the process said before it.
   const bool has_peers = !is_alone() && process.launch.kind != Launch::Kind::setup;
-  const bool blames_a_peer =
-      has_peers && exit.signal != SIGKILL && looks_like_victim(lines, context_.setup.options.framework.victim_signs);
-  outcome.is_victim = exit.status() == 0 || blames_a_peer;
-  return attribute(&process, rank, outcome);
-}
-
-// Whatever keeps this replica from starting is the whole job's failure, and no restart will mend it.
-Outcome WorkerGroup::setup_failure(const Error& error) const {
-  return attribute(nullptr, -1, Outcome::of(Kind::setup, error.status(), cat("could not start: ", error.what())));
-}
-
-// The summary comes as the end of a sentence, such as "exited with status 3". This adds who, where, and why.
-Outcome WorkerGroup::attribute(const Process* process, int rank, Outcome outcome) const {
-  const JobSetup& setup = context_.setup;
-  outcome.replica = setup.topology.replica.name();
-  outcome.host = setup.hello.host;
-  outcome.rank = rank;
-  std::string who = rank >= 0 ? cat("rank ", rank) : outcome.replica;
-  std::string where = outcome.host;
-  std::string_view last_output;
-  if (trainer_ != nullptr) {
-    outcome.node = trainer_->node;
-    where = cat("node ", outcome.node, " (", outcome.host, ')');
-  }
-  if (process != nullptr && process->child) {
-    who = process->launch.name;
-    outcome.last_lines = last_lines(*process);
-    last_output = process->child->last_bytes();
-  }
-  add_known_cause(outcome, last_output, setup.options.framework);
-  outcome.summary = cat(who, " on ", where, ' ', outcome.summary);
-  return outcome;
+  return attribution_.of_exit(process.launch, *process.child, exit, has_peers);
 }
 
 void WorkerGroup::report(const Outcome& outcome) {
@@ -310,7 +276,7 @@ void WorkerGroup::report(const Outcome& outcome) {
     context_.log.warn(
         "no worker on this node joined the MPI world; if the program is meant to, each ran as a world of one");
   }
-  context_.result(outcome);
+  context_.result(outcome, outcome.failed() ? std::vector<Pace>{} : observer_.paces());
 }
 
 void WorkerGroup::stop(const Outcome& cause, Callback stopped) {
@@ -354,25 +320,16 @@ bool WorkerGroup::is_alone() const {
   return std::ranges::count_if(processes_, is_of_plan) == 1 && context_.setup.topology.counts == Counts{};
 }
 
-// They are redacted here, since the other replicas may not know this one's secrets.
-Strings WorkerGroup::last_lines(const Process& process) const {
-  return process.child->last_lines(context_.log.redact());
+OutputStyle WorkerGroup::output_style(const Launch& launch) const {
+  const JobSetup& setup = context_.setup;
+  return {.name = is_alone() && launch.kind == Launch::Kind::worker ? "" : launch.name,
+          .has_timestamps = setup.options.has_timestamps,
+          .keeps_json = Log::format_for(setup.topology.habits, context_.supervisor.on_terminal()) == Log::Format::json};
 }
 
 fs::path WorkerGroup::metrics_file(const Launch& launch) const {
   if (launch.kind == Launch::Kind::worker && launch.rank <= 0) return context_.scratch / first_metrics_file;
   return context_.scratch / cat("metrics-", join(split(launch.name, " "), "-"), ".jsonl");
-}
-
-std::uint64_t WorkerGroup::activity() const {
-  std::uint64_t total = 0;
-  for (const Process& process : processes_) {
-    std::error_code absent;
-    const std::uint64_t metrics_bytes = fs::file_size(metrics_file(process.launch), absent);
-    if (!absent) total += metrics_bytes;
-    if (process.child) total += process.child->activity();
-  }
-  return total;
 }
 
 void WorkerGroup::log_process_states() const {
@@ -383,9 +340,7 @@ void WorkerGroup::log_process_states() const {
     for (const ProcessInfo& info : process_tree(process.child->pid())) {
       if (states.size() < most_shown) states.push_back(info.text());
     }
-    const Strings lines = last_lines(process);
-    if (!lines.empty()) states.push_back("its last line: " + lines.back());
-    context_.log.warn(cat(process.launch.name, ": ", join(states, "; ")));
+    context_.log.info(cat(process.launch.name, ": ", join(states, "; ")));
   }
 }
 

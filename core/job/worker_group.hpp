@@ -2,12 +2,13 @@
 
 #include <deque>
 
-#include "diagnose/worker_failure.hpp"
 #include "job/channel_server.hpp"
+#include "job/failure_attribution.hpp"
 #include "job/job.hpp"
 #include "job/launcher_desk.hpp"
 #include "job/probe_poller.hpp"
 #include "job/round_lifecycle.hpp"
+#include "job/worker_observer.hpp"
 #include "mpi_host/mpi_world.hpp"
 #include "process/child.hpp"
 
@@ -28,8 +29,9 @@ class WorkerGroup final : RoundLifecycle::Effects {
     bool& is_set_up;  // The commands of --setup have succeeded here.
     AllGather all_gather;
     /// Called when all workers have succeeded, and for each failure.
-    std::function<void(const Outcome&)> result;
+    std::function<void(const Outcome&, std::vector<Pace>)> result;
     std::function<void(const Message&)> tell_leader;
+    FileAppender::Append append;
   };
 
   WorkerGroup(Context context, std::shared_ptr<const Roster> roster);
@@ -45,8 +47,7 @@ class WorkerGroup final : RoundLifecycle::Effects {
   [[nodiscard]] std::string warning() const { return desk_ ? desk_->warning() : ""; }
   /// Whether the commands of --setup are running here.
   [[nodiscard]] bool is_setting_up() const { return setup_deadline_ != nullptr; }
-  /// Changes whenever a worker writes output or metrics.
-  [[nodiscard]] std::uint64_t activity() const;
+  WorkerObserver& observer() { return observer_; }
 
  private:
   using ProcessId = RoundLifecycle::ProcessId;
@@ -73,6 +74,7 @@ class WorkerGroup final : RoundLifecycle::Effects {
 
   void run_setup();
   void begin();
+  void workers_started();
   void open_desk();
   void limit_probe(const Process& probe);
   void serve_launchers(const channel::Request& request, const ChannelServer::Reply& reply);
@@ -84,18 +86,17 @@ class WorkerGroup final : RoundLifecycle::Effects {
   void answer_mpi_requests();
   void log_process_states() const;
 
-  [[nodiscard]] Outcome setup_failure(const Error& error) const;
-  [[nodiscard]] Outcome attribute(const Process* process, int rank, Outcome outcome) const;
   [[nodiscard]] StringMap mpi_variables(int rank, const Environment& env) const;
   [[nodiscard]] bool is_alone() const;
-  [[nodiscard]] Strings last_lines(const Process& process) const;
+  [[nodiscard]] OutputStyle output_style(const Launch& launch) const;
   [[nodiscard]] fs::path metrics_file(const Launch& launch) const;
 
   Context context_;
   std::shared_ptr<const Roster> roster_;
   const Member* trainer_ = nullptr;  // This replica in the roster, if it is a trainer.
   RoundLifecycle lifecycle_;
-  MemoryWatch memory_;
+  FailureAttribution attribution_;
+  WorkerObserver observer_;  // Before the processes, which pass their last output on as they are destroyed.
   std::optional<MpiWorld> mpi_;
   bool is_mpi_ready_ = false;
   std::optional<ChannelServer> channel_;

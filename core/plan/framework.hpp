@@ -2,9 +2,10 @@
 #pragma once
 
 #include "diagnose/checkup.hpp"
-#include "diagnose/known_errors.hpp"
+#include "diagnose/output_reading.hpp"
 #include "plan/plan.hpp"
 #include "process/signal_route.hpp"
+#include "watch/waiting_calls.hpp"
 
 namespace muster {
 
@@ -40,9 +41,10 @@ struct Framework {
   std::size_t longest_socket = 0;
 
   /// What its errors mean.
-  std::vector<KnownError> errors;
-  /// What a worker says when it fails only because a peer has.
-  Strings victim_signs;
+  ErrorSigns errors;
+  /// The workers that a launcher's closing summary lists, the one that it blames first.
+  std::vector<LaunchedFailure> (*read_launcher_summary)(const Strings& output) = nullptr;
+  WaitSigns waits;
   /// Of the packages in the image.
   std::vector<PackageCheck> checks;
 };

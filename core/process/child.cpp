@@ -8,10 +8,12 @@
 #include <set>
 #include <utility>
 
+#include "base/format.hpp"
+
 namespace muster {
 
-Child::Child(Supervisor& supervisor, const Command& command, std::string label, std::function<void(Exit)> exited)
-    : supervisor_(supervisor), label_(std::move(label)) {
+Child::Child(Supervisor& supervisor, const Command& command, OutputStyle style, std::function<void(Exit)> exited)
+    : supervisor_(supervisor), style_(std::move(style)), label_(style_.label()) {
   Command told = command;
   told.env.erase(terminal_variable);
   if (supervisor.on_terminal()) told.env[terminal_variable] = "1";
@@ -89,11 +91,13 @@ void Child::signal_spared(int signal) {
 }
 
 void Child::watch(Pipe& pipe) {
+  pipe.is_held_back = false;
   pipe.watch = supervisor_.loop().on_readable(pipe.fd.get(), [this, &pipe] {
     read_some(pipe);
     if (!pipe.fd || !supervisor_.output().congested()) return;
-    // Stop reading, so that the pipe fills and the child waits for the reader. That wait must not look like a hang.
-    pipe.watch = supervisor_.loop().every(100ms, [this] { ++activity_; });
+    // Stop reading, so that the pipe fills and the child waits for the reader. The token tells whether we still exist.
+    pipe.is_held_back = true;
+    pipe.watch = std::make_shared<bool>();
     supervisor_.output().when_drained([this, &pipe, paused = std::weak_ptr(pipe.watch)] {
       if (!paused.expired()) watch(pipe);
     });
@@ -107,13 +111,14 @@ std::size_t Child::read_some(Pipe& pipe) {
   if (count == 0) {
     pass_on(pipe, pipe.lines.finish());
     pipe.watch.reset();
+    pipe.is_held_back = false;
     pipe.fd.close();
     return 0;
   }
   const std::string_view bytes(chunk.data(), static_cast<std::size_t>(count));
-  ++activity_;
-  pipe.mid_line = label_.empty() && !bytes.ends_with('\n');
-  pass_on(pipe, label_.empty() ? std::string(bytes) : pipe.lines.feed(bytes));
+  bytes_written_ += bytes.size();
+  pipe.mid_line = !style_.needs_lines() && !bytes.ends_with('\n');
+  pass_on(pipe, style_.needs_lines() ? pipe.lines.feed(bytes) : std::string(bytes));
   return bytes.size();
 }
 
@@ -131,7 +136,19 @@ void Child::drain(Pipe& pipe) {
 void Child::pass_on(const Pipe& pipe, std::string bytes) {
   tail_.append(bytes);
   if (watcher_) watcher_(bytes);
-  supervisor_.output().write(pipe.destination, std::move(bytes));
+  if (!is_shown_) return;
+  if (!style_.needs_lines()) {
+    supervisor_.output().write(pipe.destination, std::move(bytes));
+    return;
+  }
+  const bool may_have_json = style_.keeps_json && contains(bytes, "{");
+  if (style_.has_timestamps || may_have_json) {
+    LineStyle style{.prefix = label_};
+    if (style_.has_timestamps) style.prefix = cat(utc_text(std::chrono::system_clock::now()), ' ', label_);
+    if (style_.keeps_json) style.json_worker = style_.name;
+    bytes = restyle_lines(bytes, label_, style);
+  }
+  supervisor_.write_lines(pipe.destination, std::move(bytes));
 }
 
 }  // namespace muster

@@ -6,11 +6,20 @@
 
 namespace muster {
 
+struct OutputStyle {
+  std::string name;  // Goes before each line, in brackets. It may be "".
+  bool has_timestamps = false;
+  bool keeps_json = false;
+
+  [[nodiscard]] std::string label() const { return name.empty() ? "" : cat('[', name, "] "); }
+  /// Otherwise the output is passed on byte for byte, as it comes.
+  [[nodiscard]] bool needs_lines() const { return !name.empty() || has_timestamps; }
+};
+
 /// A running command, whose output goes to the supervisor's.
 class Child {
  public:
-  /// With a label, output is passed on in whole, labelled lines. Without, byte for byte as it comes.
-  Child(Supervisor& supervisor, const Command& command, std::string label, std::function<void(Exit)> exited);
+  Child(Supervisor& supervisor, const Command& command, OutputStyle style, std::function<void(Exit)> exited);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();
@@ -28,13 +37,17 @@ class Child {
   /// Signals the processes that were spared then.
   void signal_spared(int signal);
 
-  /// Also shows `watcher` all that is passed on from now.
+  /// Output that is not shown is still read, watched and kept for a report.
+  void show_output(bool is_shown) { is_shown_ = is_shown; }
+  /// Also shows `watcher` all that it writes from now, with each line's label but no timestamp.
   void on_output(std::function<void(std::string_view)> watcher) { watcher_ = std::move(watcher); }
 
-  /// Grows while it writes, or would if the reader kept up.
-  [[nodiscard]] std::uint64_t activity() const { return activity_; }
-  [[nodiscard]] Strings last_lines(const Redactor& redact) const { return tail_.lines(label_, redact); }
-  [[nodiscard]] std::string_view last_bytes() const { return tail_.bytes(); }
+  /// Grows while it writes.
+  [[nodiscard]] std::uint64_t bytes_written() const { return bytes_written_; }
+  /// Whether it is being made to wait for whoever reads our output.
+  [[nodiscard]] bool is_held_back() const { return std::ranges::any_of(pipes_, &Pipe::is_held_back); }
+  [[nodiscard]] const std::string& label() const { return label_; }
+  [[nodiscard]] Strings tail(const Redactor& redact) const { return tail_.lines(label_, redact); }
 
  private:
   struct Pipe {
@@ -43,6 +56,7 @@ class Child {
     LineLabeller lines;
     Subscription watch;
     bool mid_line = false;
+    bool is_held_back = false;
   };
 
   void watch(Pipe& pipe);
@@ -51,7 +65,9 @@ class Child {
   void pass_on(const Pipe& pipe, std::string bytes);
 
   Supervisor& supervisor_;
+  OutputStyle style_;
   std::string label_;
+  bool is_shown_ = true;
   pid_t pid_ = 0;
   bool running_ = true;
   bool group_gone_ = false;  // Its number may have been given to a stranger since.
@@ -59,7 +75,7 @@ class Child {
   std::vector<Pipe> pipes_;
   OutputTail tail_;
   std::function<void(std::string_view)> watcher_;
-  std::uint64_t activity_ = 0;
+  std::uint64_t bytes_written_ = 0;
 };
 
 }  // namespace muster

@@ -2,27 +2,22 @@
 
 #include <algorithm>
 
-#include "muster/text.hpp"
+#include "base/parse_json.hpp"
 
 namespace muster {
 namespace {
 
-// The whole report has to fit the 3,000 characters that Azure ML shows.
-constexpr std::size_t tail_lines = 10;
-constexpr std::size_t tail_line_length = 240;
-constexpr std::size_t tail_bytes = 8192;
+// Eight ranks' tracebacks and their launcher's summary must fit.
+constexpr std::size_t tail_bytes = 96 << 10;
 
-std::string printable(std::string_view line) {
-  std::string text;
-  for (std::size_t at = 0; at < line.size(); ++at) {
-    if (line.substr(at, 2) == "\x1b[") {
-      at = std::min(line.find_first_not_of("0123456789;?", at + 2), line.size());  // A colour or a cursor movement.
-    } else {
-      const bool is_control = static_cast<unsigned char>(line[at]) < ' ' && line[at] != '\t';
-      text += is_control ? '?' : line[at];
-    }
-  }
-  return text.size() <= tail_line_length ? text : text.substr(0, tail_line_length) + "...";
+// Google's log collector makes labels of what is under this key.
+constexpr std::string_view labels_key = "logging.googleapis.com/labels";
+
+std::string with_json_label(std::string_view line, const Json& object, const std::string& worker) {
+  if (worker.empty() || object.has(labels_key)) return std::string(line);
+  const std::size_t end = line.rfind('}');
+  return cat(line.substr(0, end), object.items().empty() ? "" : ",", '"', labels_key,
+             "\":", Json::object({{"worker", worker}}).dump(), line.substr(end));
 }
 
 }  // namespace
@@ -73,26 +68,72 @@ void LineLabeller::end_line(std::string& out, std::string_view last_part, std::s
   partial_.clear();
 }
 
+std::string restyle_lines(std::string_view lines, std::string_view label, const LineStyle& style) {
+  std::string out;
+  while (!lines.empty()) {
+    std::size_t length = std::min(lines.find_first_of("\r\n"), lines.size() - 1) + 1;
+    if (lines.substr(length - 1, 2) == "\r\n") ++length;
+    std::string_view line = lines.substr(0, length);
+    lines.remove_prefix(length);
+    // Only the line break that ends a progress bar has no label.
+    if (!line.starts_with(label)) {
+      out += line;
+      continue;
+    }
+    line.remove_prefix(label.size());
+    const bool may_be_json = style.json_worker && line.starts_with('{') && trim(line).ends_with('}');
+    const Json object = may_be_json ? parse_json_or_null(line) : Json();
+    if (object.is_object()) {
+      out += with_json_label(line, object, *style.json_worker);
+    } else {
+      out.append(style.prefix).append(line);
+    }
+  }
+  return out;
+}
+
+std::string BarEraser::operator()(std::string_view lines) {
+  std::string out;
+  for (const char letter : lines) {
+    if (shows_bar_ && letter != '\n') out += "\x1b[K";
+    out += letter;
+    shows_bar_ = letter == '\r';
+  }
+  return out;
+}
+
 void OutputTail::append(std::string_view bytes) {
-  bytes_ += bytes.substr(bytes.size() - std::min(bytes.size(), 2 * tail_bytes));
-  if (bytes_.size() < 2 * tail_bytes) return;
-  // The cut is made at a blank if one is near, so that no secret is cut into a part that the redactor would not know.
-  const std::size_t cut = bytes_.size() - tail_bytes;
-  const auto blank = bytes_.find_first_of(" \n", cut);
-  bytes_.erase(0, blank < cut + tail_bytes / 2 ? blank : cut);
+  if (newer_.size() >= tail_bytes) {
+    is_cut_ = is_cut_ || !older_.empty();
+    older_ = newer_;
+    newer_.clear();
+  }
+  if (bytes.size() > tail_bytes) {
+    older_.clear();
+    newer_.clear();
+    is_cut_ = true;
+  }
+  newer_ += bytes.substr(bytes.size() - std::min(bytes.size(), tail_bytes));
 }
 
 Strings OutputTail::lines(std::string_view label, const Redactor& redact) const {
+  std::string bytes = older_ + newer_;
+  // The first word may be the rest of a secret, which the redactor would not know.
+  const std::size_t first_blank = bytes.find_first_of(" \n");
+  if (is_cut_ && first_blank < tail_bytes / 2) bytes.erase(0, first_blank);
   Strings lines;
-  std::string_view rest = bytes_;
-  while (!rest.empty() && lines.size() < tail_lines) {
-    const auto end_of_previous = rest.find_last_of("\r\n");
-    std::string_view line = rest.substr(end_of_previous + 1);
-    rest = rest.substr(0, end_of_previous == std::string_view::npos ? 0 : end_of_previous);
-    if (line.starts_with(label)) line.remove_prefix(label.size());
-    if (!trim(line).empty()) lines.push_back(printable(redact(std::string(line))));
+  for (std::string_view rest = bytes; !rest.empty();) {
+    std::string line(rest.substr(0, rest.find('\n')));
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    if (line.starts_with(label)) line.erase(0, label.size());
+    // On a terminal each drawing of a progress bar has its label.
+    const std::size_t redrawn = label.empty() ? std::string::npos : line.rfind(cat('\r', label));
+    if (redrawn != std::string::npos) line.erase(0, redrawn + 1 + label.size());
+    if (!trim(line).empty()) lines.push_back(std::move(line));
   }
-  std::ranges::reverse(lines);
+  constexpr std::ptrdiff_t most_lines = 1500;
+  if (std::ssize(lines) > most_lines) lines.erase(lines.begin(), lines.end() - most_lines);
+  for (std::string& line : lines) line = redact(std::move(line));
   return lines;
 }
 

@@ -28,17 +28,35 @@ class LineLabeller {
   bool after_return_ = false;  // The last line ended with a \r, so a \n that follows belongs to it.
 };
 
+struct LineStyle {
+  std::string prefix;
+  /// If set, a line that is a JSON object gets no prefix, so that it stays one. A name that is not "" goes into it.
+  std::optional<std::string> json_worker;
+};
+
+/// Lines from a LineLabeller, with the style's prefix in place of their label.
+std::string restyle_lines(std::string_view lines, std::string_view label, const LineStyle& style);
+
+/// On a terminal, a short line would leave the end of the progress bar before it standing.
+class BarEraser {
+ public:
+  std::string operator()(std::string_view lines);
+
+ private:
+  bool shows_bar_ = false;
+};
+
 /// The end of a process's output, for a failure report.
 class OutputTail {
  public:
   void append(std::string_view bytes);
-  /// The last few non-blank lines, without `label`, redacted, shortened and made printable.
+  /// The lines that are not blank, without `label`, and redacted.
   [[nodiscard]] Strings lines(std::string_view label, const Redactor& redact) const;
-  /// The last few KiB as they came.
-  [[nodiscard]] std::string_view bytes() const { return bytes_; }
 
  private:
-  std::string bytes_;
+  std::string older_;
+  std::string newer_;
+  bool is_cut_ = false;
 };
 
 }  // namespace muster

@@ -21,6 +21,11 @@ Strings read_zero_separated(pid_t pid, const char* file) {
   return items;
 }
 
+bool is_own_namespace() {
+  std::error_code error;
+  return fs::read_symlink("/proc/self", error) == cat(::getpid());
+}
+
 // The orphans of `session` count as roots too.
 std::vector<ProcessInfo> tree_below(pid_t root, pid_t session) {
   std::map<pid_t, ProcessInfo> all;
@@ -61,14 +66,14 @@ std::string ProcessInfo::text() const {
   static const std::map<char, const char*> states = {{'R', "running"}, {'S', "sleeping"}, {'D', "waiting for a device"},
                                                      {'T', "stopped"}, {'t', "traced"},   {'Z', "dead"}};
   const auto known = states.find(state);
-  const std::string where = read_file(cat("/proc/", pid, "/wchan")).value_or("");
+  const std::string where = kernel_wait(pid);
   return cat(name, " (pid ", pid, ") is ", known == states.end() ? "idle" : known->second,
-             where.size() > 1 ? " in " + where : "");
+             where.empty() ? "" : " in " + where);
 }
 
 std::vector<pid_t> all_pids() {
+  if (!is_own_namespace()) return {};
   std::error_code error;
-  if (fs::read_symlink("/proc/self", error) != cat(::getpid())) return {};
   std::vector<pid_t> pids;
   for (fs::directory_iterator entry("/proc", error); !error && entry != fs::directory_iterator();
        entry.increment(error)) {
@@ -117,6 +122,11 @@ Environment process_environment(pid_t pid) {
   return env;
 }
 
+std::string kernel_wait(pid_t pid) {
+  const std::string function = read_file(cat("/proc/", pid, "/wchan")).value_or("");
+  return function == "0" ? "" : function;
+}
+
 Strings thread_names(pid_t pid) {
   Strings names;
   for (const fs::path& thread : entries_like(cat("/proc/", pid, "/task"), "*"))
@@ -124,7 +134,21 @@ Strings thread_names(pid_t pid) {
   return names;
 }
 
-std::vector<ProcessInfo> process_tree(pid_t root) { return tree_below(root, -1); }
+// Reading every process on the machine is slow, so the kernel's lists of children are used if it was built with them.
+std::vector<ProcessInfo> process_tree(pid_t root) {
+  std::error_code absent;
+  if (!is_own_namespace() || !fs::exists("/proc/thread-self/children", absent)) return tree_below(root, -1);
+  std::vector<ProcessInfo> tree;
+  if (const auto info = process_info(root)) tree.push_back(*info);
+  for (std::size_t at = 0; at < tree.size(); ++at) {
+    for (const fs::path& thread : entries_like(cat("/proc/", tree[at].pid, "/task"), "*")) {
+      for (const std::string& child : split(read_file(thread / "children").value_or(""), " ")) {
+        if (const auto info = process_info(static_cast<pid_t>(parse_integer(child).value_or(0)))) tree.push_back(*info);
+      }
+    }
+  }
+  return tree;
+}
 
 std::vector<ProcessInfo> session_tree(pid_t leader) { return tree_below(leader, leader); }
 

@@ -28,6 +28,11 @@ Supervisor::Supervisor(const Environment& env)
   signal_watch_ = loop_.on_readable(signals_.get(), [this] { read_signal(); });
 }
 
+void Supervisor::write_lines(int fd, std::string lines) {
+  if (on_terminal_) lines = erase_bars_(lines);
+  output_.write(fd, std::move(lines));
+}
+
 void Supervisor::read_signal() {
   signalfd_siginfo info{};
   if (::read(signals_.get(), &info, sizeof info) != sizeof info) return;

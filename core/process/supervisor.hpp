@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "process/lines.hpp"
 #include "process/output.hpp"
 #include "process/spawn.hpp"
 
@@ -19,6 +20,8 @@ class Supervisor {
 
   EventLoop& loop() { return loop_; }
   Output& output() { return output_; }
+  /// For whole lines and progress bars, which several writers may share a terminal with.
+  void write_lines(int fd, std::string lines);
   [[nodiscard]] bool on_terminal() const { return on_terminal_; }
 
   /// Receives SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1 and SIGUSR2.
@@ -33,6 +36,7 @@ class Supervisor {
   EventLoop loop_;
   Output output_{loop_};
   bool on_terminal_;
+  BarEraser erase_bars_;
   Fd signals_;
   Subscription signal_watch_;
   std::function<void(int)> signal_handler_;

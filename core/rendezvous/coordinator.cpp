@@ -65,12 +65,12 @@ void Coordinator::closed(LinkId link, const std::string& reason) {
 void Coordinator::tick(Time now) {
   now_ = now;
   check_seats();
+  surveys_.tick(now);
   check_phase();
   advance();
 }
 
 void Coordinator::check_phase() {
-  const bool is_hung = policy_.hang_timeout > 0s && now_ - last_activity_ > policy_.hang_timeout;
   if (phase_ == Phase::gathering && now_ >= deadline_) {
     const char* verb = roster_ ? " did not come back" : " never joined";
     end(Outcome::of(Kind::missing, exit_status::unavailable,
@@ -80,11 +80,9 @@ void Coordinator::check_phase() {
     const auto left = std::chrono::floor<std::chrono::seconds>(deadline_ - now_);
     broadcast(Notice{cat("waiting for ", seating_.missing(), "; ", duration_text(left), " left")});
   } else if (phase_ == Phase::running && verdict_ && now_ >= deadline_) {
-    conclude(*verdict_);
-  } else if (phase_ == Phase::running && is_hung) {
-    conclude(Outcome::of(
-        Kind::hang, exit_status::hung,
-        cat("no worker showed output or metrics for ", duration_text(policy_.hang_timeout), " (--hang-timeout)")));
+    settle_verdict();
+  } else if (phase_ == Phase::running && !verdict_) {
+    check_silence();
   }
 }
 
@@ -130,6 +128,7 @@ void Coordinator::challenge_holder(Seat& holder, LinkId link, const Hello& hello
 void Coordinator::seat_replica(LinkId link, const Hello& hello) {
   seating_.take(link, hello, now_);
   send({link}, Welcome{});
+  record({.kind = JobEvent::Kind::join, .replica = hello.offer.replica.name(), .host = hello.host});
   if (phase_ == Phase::gathering && seating_.awaits(hello.offer.replica)) learn_from(hello);
   if (phase_ >= Phase::ending) {
     send({link}, End{outcome_});
@@ -156,11 +155,14 @@ void Coordinator::refuse(LinkId link, const std::string& reason) {
   if (const Seat* own = seating_.find(the_leader)) send({own->link}, Notice{"refused a replica: " + reason});
 }
 
-void Coordinator::lose(Replica replica, const std::string& reason) {
+void Coordinator::lose(Replica replica, const std::string& reason, const std::optional<Outcome>& instead) {
   const Seat seat = seating_.vacate(replica);
   links_.close(seat.link);
   log_.debug("leader: ", seat.name(), " has gone: ", reason);
-  const Outcome lost = about(seat, Kind::lost, exit_status::unavailable, "was lost: " + reason);
+  Outcome lost = instead.value_or(about(seat, Kind::lost, exit_status::unavailable, "was lost: " + reason));
+  lost = links_.own_suspension().value_or(lost);
+  if (phase_ < Phase::ending)
+    record({.kind = JobEvent::Kind::loss, .replica = replica.name(), .host = seat.hello.host, .text = lost.summary});
   if (phase_ >= Phase::ending) {
     if (!seat.finished) --unfinished_;
   } else if (!seating_.awaits(replica) || !roster_) {
@@ -186,7 +188,24 @@ void Coordinator::check_seats() {
       silent.emplace_back(replica, cat("no heartbeat for ", duration_text(policy_.peer_timeout), " (--peer-timeout)"));
     }
   }
-  for (const auto& [replica, reason] : silent) lose(replica, reason);
+  const std::optional<Outcome> isolation = silent.empty() ? std::nullopt : own_isolation();
+  for (const auto& [replica, reason] : silent) lose(replica, reason, isolation);
+}
+
+// Replicas on several other nodes do not all fall silent at once by chance.
+std::optional<Outcome> Coordinator::own_isolation() {
+  const Seat* own = seating_.find(the_leader);
+  if (own == nullptr) return std::nullopt;
+  std::set<int> silent_nodes;
+  for (const auto& [replica, seat] : seating_.all()) {
+    if (!replica.is_trainer() || seat.hello.offer.node == own->hello.offer.node) continue;
+    if (now_ - seat.heard < policy_.peer_timeout / 2) return std::nullopt;
+    silent_nodes.insert(seat.hello.offer.node);
+  }
+  if (silent_nodes.size() < 2) return std::nullopt;
+  return about(*own, Kind::lost, exit_status::unavailable,
+               cat("seems to be cut off: no heartbeat for ", duration_text(policy_.peer_timeout),
+                   " (--peer-timeout) from any of the other ", silent_nodes.size(), " nodes"));
 }
 
 void Coordinator::handle(Seat& seat, const Idle& idle) {
@@ -202,6 +221,8 @@ void Coordinator::handle(Seat& seat, const Idle& idle) {
 void Coordinator::handle(Seat& seat, const Result& result) {
   if (!in_round(result.round)) return;
   if (!result.outcome.failed()) {
+    if (seat.replica().is_trainer() && !seat.finished)
+      watch_.paces.insert(watch_.paces.end(), result.paces.begin(), result.paces.end());
     finish(seat);
   } else if (seating_.awaits(seat.replica())) {
     suspect(result.outcome);
@@ -245,8 +266,6 @@ void Coordinator::handle(Seat& seat, const AskLaunch& launch) {
 void Coordinator::handle(Seat& /*seat*/, const JoinedWorld& joined) {
   if (in_round(joined.round)) launchers_->joined_world(joined.count);
 }
-
-void Coordinator::handle(Seat& /*seat*/, const Active& /*active*/) { last_activity_ = now_; }
 
 void Coordinator::handle(Seat& seat, const Done& /*done*/) {
   if (phase_ < Phase::ending || seat.finished) return;
@@ -292,7 +311,8 @@ void Coordinator::start() {
   gathers_ = Gathers(static_cast<int>(roster_->trainers.size()));
   launchers_.emplace(roster_, policy_.join_timeout);
   unfinished_ = static_cast<int>(roster_->trainers.size() + roster_->servers.size());
-  last_activity_ = now_;
+  watch_ = {.last_progress = now_};
+  record({.kind = JobEvent::Kind::start});
   std::vector<LinkId> idle;
   for (auto& [replica, seat] : seating_.all()) {
     if (seat.idle) idle.push_back(seat.link);
@@ -306,12 +326,14 @@ void Coordinator::finish(Seat& seat) {
   if (!seating_.awaits(seat.replica()) || seat.finished) return;
   seat.finished = true;
   --unfinished_;
+  record({.kind = JobEvent::Kind::finish, .replica = seat.replica().name()});
   if (seat.replica().is_trainer()) {
     gathers_.retire(seat.replica().index);
     launchers_->finished(seat.replica());
   }
 
   if (unfinished_ == 0) {
+    name_straggler();
     conclude({});
   } else if (seat.replica().role == Role::ps && !verdict_) {
     // It counts as a victim, so that the leader's success can still overrule it.
@@ -338,7 +360,8 @@ void Coordinator::settle_launchers() {
 // Blame. When one rank dies, its peers fail moments later, and their reports may well arrive first. So a failure only
 // becomes the verdict, which stands unless something better comes by the deadline:
 //
-//   a victim's ("connection reset")    waits the whole time for a failure that is not a victim's
+//   a victim's ("connection reset")    waits the whole time for a failure that is not a victim's, and for a look at the
+//                                      workers that still run
 //   any other worker's                 waits for a roll call, since a replica that was just killed is the real cause
 //
 // Say that rank 3 runs out of memory. Rank 0 reports a reset connection, and becomes the verdict. Rank 3's report
@@ -355,7 +378,11 @@ void Coordinator::suspect(const Outcome& outcome) {
              outcome.summary);
   verdict_ = outcome;
   deadline_ = now_ + wait_for_culprit;
-  if (!outcome.is_victim) call_the_roll();
+  if (!outcome.is_victim) {
+    call_the_roll();
+  } else if (outcome.error.loss != PeerLoss::none) {
+    look_behind_victim();
+  }
 }
 
 void Coordinator::call_the_roll() {
@@ -371,7 +398,7 @@ void Coordinator::call_the_roll() {
 // NOLINTNEXTLINE(performance-unnecessary-value-param): it may be a copy of the verdict, which this resets
 void Coordinator::conclude(Outcome outcome) {
   const bool has_next_stage = round_.stage + 1 < seating_.terms().stages;
-  const bool restart_may_help = outcome.failed() && outcome.kind != Kind::setup && !outcome.permanent;
+  const bool restart_may_help = outcome.failed() && outcome.kind != Kind::setup && !outcome.error.is_permanent;
   if (!outcome.failed() && has_next_stage) {
     gather_again(outcome, {round_.attempt, round_.stage + 1});
   } else if (restart_may_help && restarts_ < policy_.max_restarts) {
@@ -390,7 +417,10 @@ void Coordinator::end_attempt(const Outcome& cause) {
 
 void Coordinator::gather_again(const Outcome& cause, Round next) {
   log_.debug("leader: gathering for ", next.text(), " after ", cause.text());
-  if (phase_ == Phase::running) broadcast(Stop{cause});
+  if (phase_ == Phase::running) {
+    record({.kind = JobEvent::Kind::stop, .outcome = cause});
+    broadcast(Stop{cause});
+  }
   phase_ = Phase::gathering;
   round_ = next;
   verdict_.reset();
@@ -406,6 +436,7 @@ void Coordinator::gather_again(const Outcome& cause, Round next) {
 // replica stop its workers, report and flush. Only when all have said Done does Release let them exit.
 void Coordinator::end(const Outcome& outcome) {
   log_.debug("leader: ending the job with ", outcome.text());
+  record({.kind = JobEvent::Kind::end, .outcome = outcome});
   phase_ = Phase::ending;
   outcome_ = outcome;
   deadline_ = now_ + policy_.grace + wait_for_flush;

@@ -4,6 +4,8 @@
 #include "rendezvous/gathers.hpp"
 #include "rendezvous/launch_matcher.hpp"
 #include "rendezvous/seating.hpp"
+#include "rendezvous/surveys.hpp"
+#include "topology/job_event.hpp"
 
 namespace muster {
 
@@ -15,13 +17,16 @@ namespace muster {
 /// The leader's own replica takes part through a link like any other's.
 class Coordinator {
  public:
-  /// Neither function may call back into the coordinator.
+  /// None of these may call back into the coordinator.
   class Links {
    public:
     virtual ~Links() = default;
     /// One call for all who get the message, so that it is encoded once. A roster grows with the job.
     virtual void send(const std::vector<LinkId>& links, const Message& message) = 0;
     virtual void close(LinkId link) = 0;
+    virtual void record(const JobEvent& /*event*/) {}
+    /// See Participant::Host.
+    virtual std::optional<Outcome> own_suspension() { return std::nullopt; }
   };
 
   Coordinator(Links& links, const Terms& terms, const Policy& policy, const Log& log);
@@ -33,13 +38,33 @@ class Coordinator {
  private:
   enum class Phase : std::uint8_t { gathering, running, ending, releasing, over };
 
+  /// What is known of the running round's progress and failure. It is in coordinator_watch.cpp.
+  struct Watch {
+    Time last_progress{};
+    Duration longest_gap{};
+    std::optional<Time> last_recorded;
+    bool has_warned = false;
+    bool is_judging_hang = false;
+    bool is_looking_behind_victim = false;
+    std::optional<JobSnapshot> behind_victim;
+    std::vector<Pace> paces;  // Of the ranks that have finished.
+  };
+
   void check_phase();
+  void check_silence();
+  void survey(Depth depth, std::function<void(const JobSnapshot&)> answered);
+  void look_behind_victim();
+  void settle_verdict();
+  void name_straggler();
+  void record(JobEvent event);
   void admit(LinkId link, const message::Hello& hello);
   void challenge_holder(Seat& holder, LinkId link, const message::Hello& hello);
   void seat_replica(LinkId link, const message::Hello& hello);
   void learn_from(const message::Hello& hello);
   void refuse(LinkId link, const std::string& reason);
-  void lose(Replica replica, const std::string& reason);
+  /// `instead` is the outcome to give if the loss is not that replica's own fault.
+  void lose(Replica replica, const std::string& reason, const std::optional<Outcome>& instead = std::nullopt);
+  [[nodiscard]] std::optional<Outcome> own_isolation();
   void check_seats();
 
   void handle(Seat& seat, const message::Idle& idle);
@@ -49,6 +74,8 @@ class Coordinator {
   void handle(Seat& seat, const message::AskLaunch& launch);
   void handle(Seat& seat, const message::JoinedWorld& joined);
   void handle(Seat& seat, const message::Active& active);
+  void handle(Seat& seat, const message::Surveyed& answer);
+  void handle(Seat& seat, const message::AskStatus& ask);
   void handle(Seat& seat, const message::Done& done);
   void handle(Seat& seat, const message::Ping& ping);
   void handle(Seat& seat, const message::Pong& pong);
@@ -75,6 +102,8 @@ class Coordinator {
   Seating seating_;
   Gathers gathers_;
   std::optional<LaunchMatcher> launchers_;  // of the last round that started
+  Surveys surveys_;
+  Watch watch_;
   Phase phase_ = Phase::gathering;
   Round round_;  // the one that runs, or that is being gathered for
   int restarts_ = 0;
@@ -91,7 +120,6 @@ class Coordinator {
   Duration join_timeout_;  // the shortest of the replicas' own, for messages
   Time next_notice_;
   Time next_ping_{};
-  Time last_activity_{};
 };
 
 }  // namespace muster

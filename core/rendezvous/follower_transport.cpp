@@ -34,6 +34,8 @@ class FollowerTransport final : public Transport {
     if (stream_ && step_ == Step::open) stream_->send(wire::frame(message));
   }
 
+  bool is_unacknowledged() override { return stream_ && stream_->is_retransmitting(); }
+
   void redial() override {
     stream_.reset();
     pending_ = loop_.after(retry_, [this] { dial_leader(); });
@@ -107,7 +109,8 @@ class FollowerTransport final : public Transport {
     const auto bytes = wire::unframe(received, step_ == Step::open ? largest_message : handshake::largest_message);
     if (!bytes) return;
     if (step_ == Step::open) {
-      participant_->received(wire::decode<Message>(*bytes));
+      const auto message = wire::decode<Message>(*bytes);
+      act_outside_stream(loop_, [&] { participant_->received(message); });
     } else if (step_ == Step::challenge) {
       answer_challenge(*bytes);
     } else {

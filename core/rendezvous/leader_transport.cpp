@@ -16,8 +16,9 @@ constexpr std::size_t largest_hello = 65536;
 class LeaderTransport final : public Transport, Coordinator::Links {
  public:
   LeaderTransport(EventLoop& loop, const std::optional<Endpoint>& advertised, std::string token, const Terms& terms,
-                  const Policy& policy, const Log& log)
+                  const Policy& policy, const Log& log, std::function<void(const JobEvent&)> record)
       : loop_(loop),
+        record_(std::move(record)),
         token_(std::move(token)),
         most_strangers_(spare_strangers + terms.trainers + terms.servers),
         coordinator_(*this, terms, policy, log) {
@@ -65,6 +66,9 @@ class LeaderTransport final : public Transport, Coordinator::Links {
     connections_.erase(link);
     strangers_.erase(link);
   }
+
+  void record(const JobEvent& event) override { record_(event); }
+  std::optional<Outcome> own_suspension() override { return participant_->own_suspension(); }
 
   void greet(Fd socket) {
     // Idle connections must not use up the descriptors. A real replica that is dropped here dials again.
@@ -114,6 +118,7 @@ class LeaderTransport final : public Transport, Coordinator::Links {
   }
 
   EventLoop& loop_;
+  std::function<void(const JobEvent&)> record_;
   std::string token_;
   std::size_t most_strangers_;
   Coordinator coordinator_;
@@ -131,8 +136,8 @@ class LeaderTransport final : public Transport, Coordinator::Links {
 
 std::unique_ptr<Transport> make_leader_transport(EventLoop& loop, const std::optional<Endpoint>& advertised,
                                                  const std::string& token, const Terms& terms, const Policy& policy,
-                                                 const Log& log) {
-  return std::make_unique<LeaderTransport>(loop, advertised, token, terms, policy, log);
+                                                 const Log& log, std::function<void(const JobEvent&)> record) {
+  return std::make_unique<LeaderTransport>(loop, advertised, token, terms, policy, log, std::move(record));
 }
 
 }  // namespace muster

@@ -26,6 +26,14 @@ struct Describer {
     return answer.verdict == Verdict::alone ? "AnswerLaunch(alone)" : "AnswerLaunch(a side job)";
   }
   std::string operator()(const message::Active& /*active*/) const { return "Active"; }
+  std::string operator()(const message::Survey& survey) const { return cat("Survey(", survey.id, ')'); }
+  std::string operator()(const message::Surveyed& answer) const {
+    return cat("Surveyed(", answer.id, ", ", count_of(std::ssize(answer.snapshot.workers), "worker"), ')');
+  }
+  std::string operator()(const message::AskStatus& /*ask*/) const { return "AskStatus"; }
+  std::string operator()(const message::AnswerStatus& answer) const {
+    return cat("AnswerStatus(", answer.job.phase, ')');
+  }
   std::string operator()(const message::Done& /*done*/) const { return "Done"; }
   std::string operator()(const message::Welcome& /*welcome*/) const { return "Welcome"; }
   std::string operator()(const message::Refused& refused) const { return cat("Refused(", refused.reason, ')'); }

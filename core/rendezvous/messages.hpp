@@ -3,8 +3,7 @@
 
 #include "base/time.hpp"
 #include "base/wire.hpp"
-#include "topology/outcome.hpp"
-#include "topology/roster.hpp"
+#include "topology/snapshot.hpp"
 
 namespace muster {
 
@@ -32,6 +31,7 @@ struct Policy {
   Duration join_timeout = 20min;
   Duration peer_timeout = 30s;
   Duration hang_timeout = 0s;  // 0 is off
+  bool has_progress_pattern = false;
   Duration grace = 30s;
   int max_restarts = 0;
   bool replicas_return = false;
@@ -43,6 +43,9 @@ struct Policy {
 /// Whoever waits for another replica says so after the first, and then at the interval.
 constexpr Duration first_notice = 2s;
 constexpr Duration notice_interval = 30s;
+
+/// A replica answers a survey within this time, if need be with less than was asked for.
+constexpr Duration time_to_look(Depth depth) { return depth == Depth::evidence ? 2700ms : 700ms; }
 
 /// A point on a clock that stands still while this process is suspended.
 using Time = Duration;
@@ -85,7 +88,8 @@ struct Idle {
 struct Result {
   Round round;
   Outcome outcome;
-  static auto fields(auto& self) { return std::tie(self.round, self.outcome); }
+  std::vector<Pace> paces;
+  static auto fields(auto& self) { return std::tie(self.round, self.outcome, self.paces); }
 };
 
 /// It was signalled, and is stopping its workers.
@@ -129,8 +133,25 @@ struct JoinedWorld {
   static auto fields(auto& self) { return std::tie(self.round, self.count); }
 };
 
-/// Its workers have shown output or metrics.
-struct Active {};
+/// Its workers have shown progress, or its setup commands are still running.
+struct Active {
+  bool is_setting_up = false;
+  static auto fields(auto& self) { return std::tie(self.is_setting_up); }
+};
+
+/// The answer to a Survey.
+struct Surveyed {
+  int id = 0;
+  ReplicaSnapshot snapshot;
+  static auto fields(auto& self) { return std::tie(self.id, self.snapshot); }
+};
+
+/// Somebody has run `muster status` on its node.
+struct AskStatus {
+  int id = 0;
+  Depth depth = Depth::states;
+  static auto fields(auto& self) { return std::tie(self.id, self.depth); }
+};
 
 /// It has stopped its workers and flushed its report.
 struct Done {};
@@ -176,6 +197,19 @@ struct AnswerLaunch {
   static auto fields(auto& self) { return std::tie(self.round, self.id, self.verdict, self.port); }
 };
 
+/// It is to look at its workers.
+struct Survey {
+  int id = 0;
+  Depth depth = Depth::states;
+  static auto fields(auto& self) { return std::tie(self.id, self.depth); }
+};
+
+struct AnswerStatus {
+  int id = 0;
+  JobSnapshot job;
+  static auto fields(auto& self) { return std::tie(self.id, self.job); }
+};
+
 /// The round is over and another will follow: stop the workers, then say Idle.
 struct Stop {
   Outcome cause;
@@ -205,7 +239,8 @@ struct Pong {
 };
 
 using Any = std::variant<Hello, Idle, Result, Leaving, Contribute, Active, Done, Welcome, Refused, Notice, Start,
-                         Gathered, Stop, End, Release, Ping, Pong, AskLaunch, JoinedWorld, AnswerLaunch>;
+                         Gathered, Stop, End, Release, Ping, Pong, AskLaunch, JoinedWorld, AnswerLaunch, Survey,
+                         Surveyed, AskStatus, AnswerStatus>;
 
 }  // namespace message
 

@@ -35,7 +35,7 @@ void Participant::connected(const std::string& own_address, const std::string& l
   send(hello_);
 }
 
-void Participant::disconnected(const std::string& reason) {
+void Participant::disconnected(const std::string& reason, bool may_be_cut_off) {
   const bool was_in_a_round = seated_ && round_;
   seated_ = false;
   connected_ = false;
@@ -46,7 +46,13 @@ void Participant::disconnected(const std::string& reason) {
     return;
   }
   if (was_in_a_round) {
-    const Outcome lost = about_leader(Kind::lost, cat(leader_name_, " was lost: ", reason));
+    Outcome lost = about_leader(Kind::lost, cat(leader_name_, " was lost: ", reason));
+    if (may_be_cut_off) {
+      lost = Outcome::of(Kind::lost, exit_status::unavailable,
+                         cat(hello_.offer.replica.name(), " on ", hello_.host, " cannot reach ", leader_name_, ": ",
+                             reason, "; either this node is cut off, or that one is cut off or down"));
+    }
+    lost = host_.own_suspension().value_or(lost);
     if (!policy_.replicas_return) {
       give_up(lost);
       return;
@@ -75,14 +81,19 @@ void Participant::received(const Message& message) {
 void Participant::tick(Time now) {
   now_ = now;
   if (connected_ && !released_ && !is_leader() && now - heard_ > policy_.peer_timeout) {
-    disconnected(cat("no heartbeat for ", duration_text(policy_.peer_timeout), " (--peer-timeout)"));
+    disconnected(cat("no heartbeat for ", duration_text(policy_.peer_timeout), " (--peer-timeout)"),
+                 link_.is_unacknowledged());
   }
   if (!seated_) {
     wait_for_leader();
     return;
   }
-  if (active_) send(message::Active{});
-  active_ = false;
+  if (active_ && now >= next_active_) {
+    const Duration interval = policy_.hang_timeout > 0s ? std::min<Duration>(1s, policy_.hang_timeout / 20) : 1s;
+    next_active_ = now + (active_->is_setting_up ? 0s : interval);
+    send(*active_);
+    active_.reset();
+  }
   if (now >= next_ping_) {
     next_ping_ = now + policy_.heartbeat();
     send(message::Ping{});
@@ -110,16 +121,20 @@ void Participant::give_up(const Outcome& outcome) {
   advance();
 }
 
-void Participant::result(const Outcome& outcome) {
-  if (seated_ && round_ && work_ == Work::running) send(message::Result{*round_, outcome});
+void Participant::result(const Outcome& outcome, std::vector<Pace> paces) {
+  if (!seated_ || !round_ || work_ != Work::running) return;
+  if (active_) send(*active_);
+  active_.reset();
+  send(message::Result{*round_, outcome, std::move(paces)});
 }
 
 void Participant::contribute(const std::string& key, std::vector<int> parties, std::string bytes) {
   if (seated_ && round_) send(message::Contribute{*round_, key, std::move(parties), std::move(bytes)});
 }
 
-void Participant::tell(const Message& message) {
-  if (seated_ && work_ == Work::running) send(message);
+bool Participant::tell(const Message& message) {
+  if (seated_) send(message);
+  return seated_;
 }
 
 void Participant::signalled(const Outcome& outcome) {
@@ -164,6 +179,8 @@ void Participant::handle(const message::Start& start) {
   round_ = round;
   hello_.next_attempt = round.attempt + 1;
   hello_.restarts = start.roster->restarts;
+  active_.reset();
+  next_active_ = now_;
   work_ = Work::running;
   host_.start(start.roster);
 }

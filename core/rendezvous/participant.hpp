@@ -14,6 +14,8 @@ class Participant {
     virtual ~Link() = default;
     virtual void send(const Message& message) = 0;
     virtual void redial() = 0;
+    /// Whether the leader's machine has stopped acknowledging what is sent to it. A frozen process's still does.
+    virtual bool is_unacknowledged() { return false; }
   };
 
   /// The replica's work. Its functions may call result() and contribute() at once, and the rest only later.
@@ -24,6 +26,12 @@ class Participant {
     virtual void start(std::shared_ptr<const Roster> roster) = 0;
     virtual void gathered(const std::string& key, const Strings& parts) = 0;
     virtual void answered(const message::AnswerLaunch& answer) = 0;
+    /// Looks at the workers, then tells the leader Surveyed.
+    virtual void survey(const message::Survey& survey) = 0;
+    virtual void answered(const message::AnswerStatus& answer) = 0;
+    /// If this process has just been suspended for so long that the others must have given up on it: that, as the
+    /// outcome to give in place of their loss.
+    virtual std::optional<Outcome> own_suspension() { return std::nullopt; }
     /// Stops the workers, then calls stopped().
     virtual void stop(const Outcome& cause) = 0;
     /// Reports the job's outcome and flushes, then calls reported().
@@ -38,18 +46,19 @@ class Participant {
   // From the transport.
   void connected(const std::string& own_address, const std::string& leader_address);
   void unreachable(const std::string& reason) { last_obstacle_ = reason; }
-  void disconnected(const std::string& reason);
+  void disconnected(const std::string& reason, bool may_be_cut_off = false);
   void received(const Message& message);
   void tick(Time now);
+  std::optional<Outcome> own_suspension() { return host_.own_suspension(); }
   /// Ends this replica alone, for a reason that it cannot tell the others.
   void give_up(const Outcome& outcome);
 
   // From the host.
-  void result(const Outcome& outcome);
+  void result(const Outcome& outcome, std::vector<Pace> paces = {});
   void contribute(const std::string& key, std::vector<int> parties, std::string bytes);
-  /// For what the leader must know of the round's launchers.
-  void tell(const Message& message);
-  void active() { active_ = true; }
+  /// For what needs nothing of this state machine. Returns false if there is no leader to tell.
+  bool tell(const Message& message);
+  void active(bool is_setting_up = false) { active_ = {is_setting_up}; }
   void signalled(const Outcome& outcome);
   void stopped();
   void reported();
@@ -64,6 +73,8 @@ class Participant {
   void handle(const message::Start& start);
   void handle(const message::Gathered& gathered);
   void handle(const message::AnswerLaunch& answer);
+  void handle(const message::Survey& survey) { host_.survey(survey); }
+  void handle(const message::AnswerStatus& answer) { host_.answered(answer); }
   void handle(const message::Stop& stop);
   void handle(const message::End& end);
   void handle(const message::Release& release);
@@ -84,10 +95,10 @@ class Participant {
   const Log& log_;
 
   bool connected_ = false;
-  bool seated_ = false;     // The leader has welcomed it.
-  bool owes_idle_ = false;  // It is to say Idle as soon as it has no workers.
-  bool released_ = false;   // It may exit as soon as it has reported.
-  bool active_ = false;     // Its workers have shown progress since the last tick.
+  bool seated_ = false;                    // The leader has welcomed it.
+  bool owes_idle_ = false;                 // It is to say Idle as soon as it has no workers.
+  bool released_ = false;                  // It may exit as soon as it has reported.
+  std::optional<message::Active> active_;  // Not yet told.
   Work work_ = Work::none;
   Report report_ = Report::none;
   std::optional<Round> round_;
@@ -98,6 +109,7 @@ class Participant {
   Time now_{};
   Time heard_{};
   Time next_ping_{};
+  Time next_active_{};
   Time next_notice_;
   Time join_deadline_;
 };

@@ -3,11 +3,21 @@
 
 #include "io/event_loop.hpp"
 #include "rendezvous/participant.hpp"
+#include "topology/job_event.hpp"
 
 namespace muster {
 
 /// The limit on a message after the handshake. It bounds all the parts of an all-gather together.
 constexpr std::size_t largest_message = std::size_t{256} << 20U;
+
+/// For acting on a message that has been read. A Stream would take an error in that for the connection's own fault.
+inline void act_outside_stream(EventLoop& loop, const Callback& act) {
+  try {
+    act();
+  } catch (const Error&) {
+    loop.post([error = std::current_exception()] { std::rethrow_exception(error); });
+  }
+}
 
 class Transport : public Participant::Link {
  public:
@@ -20,7 +30,7 @@ class Transport : public Participant::Link {
 /// Throws an input error if the port is taken.
 std::unique_ptr<Transport> make_leader_transport(EventLoop& loop, const std::optional<Endpoint>& advertised,
                                                  const std::string& token, const Terms& terms, const Policy& policy,
-                                                 const Log& log);
+                                                 const Log& log, std::function<void(const JobEvent&)> record);
 
 /// Every other replica's: it dials until a handshake completes. If `fallback_host` answers on the leader's port while
 /// the leader's own host does not, it takes that one, with a warning. It may be "".

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/files.hpp"
-#include "muster/json.hpp"
+#include "blame/verdicts.hpp"
 
 namespace muster {
 namespace {
@@ -28,21 +28,14 @@ const char* kind_name(Outcome::Kind kind) {
   return names.at(index);
 }
 
-Json to_json(const Outcome& outcome, const Redactor& redact) {
-  Json lines = Json::array();
-  for (const std::string& line : outcome.last_lines) lines.push(redact(line));
-  return Json::object({{"schema", report_schema},
-                       {"kind", kind_name(outcome.kind)},
-                       {"status", outcome.status},
-                       {"signal", number_or_null(outcome.signal, 1)},
-                       {"summary", redact(outcome.summary)},
-                       {"replica", text_or_null(outcome.replica)},
-                       {"host", text_or_null(outcome.host)},
-                       {"node", number_or_null(outcome.node, 0)},
-                       {"rank", number_or_null(outcome.rank, 0)},
-                       {"last_lines", lines},
-                       {"cause", text_or_null(outcome.cause)},
-                       {"cure", text_or_null(outcome.cure)}});
+Json stacks_json(const std::vector<StackGroup>& stacks) {
+  Json groups = Json::array();
+  for (const StackGroup& group : stacks)
+    groups.push(Json::object({{"ranks", Json::array(group.ranks)},
+                              {"who", group.who},
+                              {"where", group.where},
+                              {"stack", stack_json(group.stack)}}));
+  return groups;
 }
 
 // A report that cannot be written gets only a warning, because that error must not hide why the job failed.
@@ -54,9 +47,18 @@ void try_writing(const Log& log, const std::function<void()>& write) {
   }
 }
 
+std::string headline_of(const Outcome& outcome) {
+  const char* verb = outcome.kind == Outcome::Kind::signal ? "was stopped" : "failed";
+  const std::string ending = cat("the job ", verb, " with status ", outcome.status);
+  if (outcome.evidence.empty()) return cat(ending, ": ", outcome.summary);
+  const std::string findings = cat(outcome.summary, ".\n  ", outcome.evidence, places_text(outcome.stacks));
+  if (outcome.kind == Outcome::Kind::hang) return cat("the job hung: ", findings, "\n  So ", ending, '.');
+  return cat(ending, ": ", findings);
+}
+
 std::string last_lines_of(const Outcome& outcome) {
   std::string text;
-  for (const std::string& line : outcome.last_lines) text += "\n  | " + line;
+  for (const std::string& line : outcome.error.last_lines) text += "\n  | " + line;
   return text;
 }
 
@@ -80,11 +82,32 @@ void write_json_report(const fs::path& folder, Replica replica, const Json& repo
 
 }  // namespace
 
+// The stacks were redacted by the replicas that read them.
+Json failure_json(const Outcome& outcome, const Redactor& redact) {
+  Json lines = Json::array();
+  for (const std::string& line : outcome.error.last_lines) lines.push(redact(line));
+  return Json::object({{"schema", report_schema},
+                       {"kind", kind_name(outcome.kind)},
+                       {"status", outcome.status},
+                       {"signal", number_or_null(outcome.signal, 1)},
+                       {"summary", redact(outcome.summary)},
+                       {"replica", text_or_null(outcome.replica)},
+                       {"host", text_or_null(outcome.host)},
+                       {"node", number_or_null(outcome.node, 0)},
+                       {"rank", number_or_null(outcome.rank, 0)},
+                       {"last_lines", lines},
+                       {"cause", text_or_null(outcome.error.cause)},
+                       {"cure", text_or_null(outcome.error.cure)},
+                       {"location", outcome.error.location.json()},
+                       {"waiting", Json::array(outcome.waiting)},
+                       {"evidence", text_or_null(redact(outcome.evidence))},
+                       {"stacks", stacks_json(outcome.stacks)}});
+}
+
 void report_failure(const Outcome& outcome, const Topology& topology, const Log& log) {
-  const char* verb = outcome.kind == Outcome::Kind::signal ? "was stopped" : "failed";
-  const std::string summary = cat("the job ", verb, " with status ", outcome.status, ": ", outcome.summary);
+  const std::string summary = headline_of(outcome);
   std::string cause;
-  if (!outcome.cause.empty()) cause = cat("\n  cause: ", outcome.cause, "\n  cure: ", outcome.cure);
+  if (!outcome.error.cause.empty()) cause = cat("\n  cause: ", outcome.error.cause, "\n  cure: ", outcome.error.cure);
   const std::string lines = last_lines_of(outcome);
 
   const std::string& file = topology.habits.failure_file;
@@ -93,10 +116,13 @@ void report_failure(const Outcome& outcome, const Topology& topology, const Log&
   const std::string& folder = topology.dirs.logs;
   const bool is_local_folder = !folder.empty() && !contains(folder, "://");
   if (is_local_folder)
-    try_writing(log, [&] { write_json_report(folder, topology.replica, to_json(outcome, log.redact())); });
+    try_writing(log, [&] { write_json_report(folder, topology.replica, failure_json(outcome, log.redact())); });
 
   std::string message = summary;
-  if (!lines.empty()) message += ". Its last lines:" + lines;
+  std::string introduction = ". Its last lines:";
+  if (!outcome.evidence.empty())
+    introduction = outcome.rank >= 0 ? cat("\n  The last lines of rank ", outcome.rank, ':') : "\n  The last lines:";
+  if (!lines.empty()) message += introduction + lines;
   log.error(message + cause);
 }
 

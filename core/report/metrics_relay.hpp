@@ -16,6 +16,9 @@ class MetricsRelay {
   MetricsRelay& operator=(const MetricsRelay&) = delete;
   ~MetricsRelay();
 
+  /// `name` is how messages call it.
+  void add_sink(const std::string& name, std::unique_ptr<MetricSink> sink) { unstarted_[name] = std::move(sink); }
+
   /// Calls back when all has been delivered, or after `patience` with a warning.
   void finish(Duration patience, Callback done);
 

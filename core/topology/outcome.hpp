@@ -3,8 +3,32 @@
 #include <tuple>
 
 #include "muster/topology.hpp"
+#include "topology/stack.hpp"
 
 namespace muster {
+
+/// What an error says of the worker's peers.
+enum class PeerLoss : std::uint8_t {
+  none,
+  connection,  // One has broken. It may not have been a peer's at all.
+  timeout,     // It has waited for them in vain.
+};
+
+/// What a worker's output says of its failure.
+struct Diagnosis {
+  std::string line;  // The error itself, or "" if none was found.
+  Strings last_lines;
+  Frame location;
+  PeerLoss loss = PeerLoss::none;
+  std::string cause;  // Where the error is a known one.
+  std::string cure;
+  bool is_permanent = false;  // A restart would meet it again.
+
+  bool operator==(const Diagnosis&) const = default;
+  static auto fields(auto& self) {
+    return std::tie(self.line, self.last_lines, self.location, self.loss, self.cause, self.cure, self.is_permanent);
+  }
+};
 
 /// Why an attempt or a job ended. The leader picks one, and every replica reports that.
 struct Outcome {
@@ -18,11 +42,13 @@ struct Outcome {
   std::string host;
   int node = -1;
   int rank = -1;
-  Strings last_lines;
+  Diagnosis error;
   bool is_victim = false;  // the worker seems to have died of another's death
-  std::string cause;       // where the error is a known one
-  std::string cure;
-  bool permanent = false;  // a restart would meet it again
+
+  // These come from a look at all the workers.
+  std::string evidence;
+  std::vector<int> waiting;
+  std::vector<StackGroup> stacks;
 
   bool operator==(const Outcome&) const = default;
   [[nodiscard]] bool failed() const { return kind != Kind::success; }
@@ -37,7 +63,7 @@ struct Outcome {
   }
   static auto fields(auto& self) {
     return std::tie(self.kind, self.status, self.signal, self.summary, self.replica, self.host, self.node, self.rank,
-                    self.last_lines, self.is_victim, self.cause, self.cure, self.permanent);
+                    self.error, self.is_victim, self.evidence, self.waiting, self.stacks);
   }
 };
 

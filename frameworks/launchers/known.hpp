@@ -1,6 +1,7 @@
 // The launchers that Muster knows. Each is in the file of its name.
 #pragma once
 
+#include "diagnose/output_reading.hpp"
 #include "plan/launcher.hpp"
 
 namespace muster::frameworks {
@@ -11,6 +12,9 @@ Launcher deepspeed_launcher();
 
 /// torchtune's `tune run` is a launcher only when it is given one of torchrun's flags. It is in torchrun.cpp.
 std::optional<Launcher> tune_launcher(const Strings& arguments);
+
+/// The other launchers either run torchrun's code, or name no rank.
+std::vector<LaunchedFailure> read_torchrun_summary(const Strings& output);
 
 /// torchrun takes each flag's default from a variable, such as PET_NNODES. These two set and remove the cluster there.
 void set_torchrun_cluster(Environment& env, const LauncherCluster& cluster);

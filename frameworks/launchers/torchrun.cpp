@@ -87,6 +87,35 @@ std::optional<Launcher> tune_launcher(const Strings& arguments) {
   return Launcher{.name = "tune run", .read = read_tune, .correct = correct_tune};
 }
 
+//   torch.distributed.elastic.multiprocessing.errors.ChildFailedError:
+//   Failures:
+//     rank      : 0 (local_rank: 0)
+//     exitcode  : -15 (pid: 10273)  (SIGTERM)
+//   Root Cause (first observed failure):
+//     rank      : 1 (local_rank: 1)
+//     exitcode  : 3 (pid: 10274)
+std::vector<LaunchedFailure> read_torchrun_summary(const Strings& output) {
+  // A script may have gone on after it, and failed for another reason.
+  constexpr int most_lines_after = 40;
+  constexpr std::int64_t largest_status = 255;
+  std::vector<LaunchedFailure> failures;
+  int rank = -1;
+  int lines_after = 0;
+  for (const std::string& line : output) {
+    if (contains(line, "errors.ChildFailedError")) failures.clear();
+    lines_after = line.starts_with("====") ? 0 : lines_after + 1;
+    const Strings words = split(line, " :");
+    if (words.size() < 3) continue;
+    if (words[0] == "rank" && words[2] == "(local_rank") rank = number_or(words[1], -1);
+    if (words[0] != "exitcode" || words[2] != "(pid" || rank < 0) continue;
+    const auto code =
+        static_cast<int>(std::clamp(parse_integer(words[1]).value_or(1), -largest_status / 2, largest_status));
+    failures.insert(failures.begin(), {rank, code < 0 ? Exit{.signal = -code} : Exit{.code = code}});
+  }
+  if (lines_after > most_lines_after) failures.clear();
+  return failures;
+}
+
 void set_torchrun_cluster(Environment& env, const LauncherCluster& cluster) {
   unset_torchrun_cluster(env);
   env["PET_NNODES"] = cat(cluster.nodes());

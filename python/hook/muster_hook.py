@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import os
+import runpy
 import socket
 import struct
 import sys
@@ -12,7 +13,8 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any, Callable
 
-MUSTER = os.path.join(os.path.dirname(__file__), "../../../bin/muster")
+FOLDER = os.path.dirname(__file__)
+MUSTER = os.path.join(FOLDER, "../../../bin/muster")
 CLUSTER_VARIABLES = ("PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT", "PET_NPROC_PER_NODE")
 JOINING, JOINED = 4, 5  # Of channel::Request::Kind.
 ANSWER_SECONDS = 2
@@ -36,8 +38,10 @@ def handle_launcher() -> None:
             os.environ.pop(name, None)
 
 
-def tell_replica(channel: str, rank: str, kind: int, text: str) -> None:
+def tell_replica(channel: str, rank: str | None, kind: int, text: str) -> None:
     """Waits for the answer, so that the replica knows of the world before this process can start a launcher."""
+    if rank is None:
+        return
     request = struct.pack("=BiI", kind, int(rank), len(text)) + text.encode()
     with socket.socket(socket.AF_UNIX) as replica:
         replica.settimeout(ANSWER_SECONDS)
@@ -59,8 +63,10 @@ def call_before(module: ModuleType, name: str, report: Callable[..., None]) -> N
     setattr(module, name, reporting)
 
 
-def find_and_watch(name: str, channel: str, rank: str) -> ModuleSpec | None:
+def find_and_watch(name: str, channel: str, rank: str | None) -> ModuleSpec | None:
     """Finds the module of init_process_group, and has it tell the replica of each world that this process joins.
+
+    `rank` is None under a launcher, whose worlds the replica knows already.
 
     That function calls `rendezvous` before it waits for the others, and `_update_default_pg` when they have come.
     Neither stays on the stack, and nothing is touched that runs during the training.
@@ -76,14 +82,21 @@ def find_and_watch(name: str, channel: str, rank: str) -> ModuleSpec | None:
             size = int(os.environ.get("WORLD_SIZE", "0"))
         tell_replica(channel, rank, JOINING, f"{os.getpid()} {size}")
 
-    def joined(group: Any) -> None:
-        if group is not None:
-            tell_replica(channel, rank, JOINED, f"{group.rank()} {group.size()}")
+    served_in: set[int] = set()
+
+    def joined(module: ModuleType, group: Any) -> None:
+        if group is None:
+            return
+        if os.getpid() not in served_in:
+            served_in.add(os.getpid())
+            path = f"{os.path.dirname(channel)}/counts-{os.getpid()}-{group.rank()}"
+            runpy.run_path(os.path.join(FOLDER, "muster_counts.py"))["serve"](path, module)
+        tell_replica(channel, rank, JOINED, f"{group.rank()} {group.size()}")
 
     def execute_and_watch(module: ModuleType) -> None:
         execute(module)
         call_before(module, "rendezvous", joining)
-        call_before(module, "_update_default_pg", joined)
+        call_before(module, "_update_default_pg", lambda group: joined(module, group))
 
     spec.loader.exec_module = execute_and_watch  # type: ignore[method-assign]
     return spec

@@ -29,7 +29,7 @@ class TorchFinder:
 
     def __init__(self) -> None:
         self.channel = os.environ["MUSTER_CHANNEL"]
-        self.rank = os.environ.get("MUSTER_RANK", "-1")
+        self.rank = None if "MUSTER_LAUNCHER" in os.environ else os.environ.get("MUSTER_RANK", "-1")
 
     def find_spec(self, name: str, *_: object) -> object:
         if name != "torch.distributed.distributed_c10d" or not self.channel:
@@ -50,7 +50,7 @@ def program_name() -> str:
 try:
     if "MUSTER_CHANNEL" in os.environ and program_name() in LAUNCHERS.split():
         call("handle_launcher")
-    elif "MUSTER_CHANNEL" in os.environ and "MUSTER_LAUNCHER" not in os.environ:
+    elif "MUSTER_CHANNEL" in os.environ:
         sys.meta_path.insert(0, TorchFinder())  # type: ignore[arg-type]
 except Exception:
     pass

@@ -77,6 +77,16 @@ def test_a_partition_is_noticed():
     assert (done.returncode, done.stderr.count("no heartbeat"), live_processes()) == (69, 2, [])
 
 
+@pytest.mark.parametrize(
+    ("node", "words"), [(0, "trainer 0 on .* seems to be cut off"), (2, "either this node is cut off")]
+)
+def test_a_replica_that_is_cut_off_does_not_blame_the_healthy(node, words):
+    done = emulate(f"azureml --isolate --fault partition:{node}@/up.0/", "run", "--peer-timeout", "2s", *IDLE, nodes=3)
+    [report] = re.findall(rf"\[process_{node}\] muster: error: (.*)", done.stderr)
+    assert re.search(words, report)
+    assert "was lost" not in report
+
+
 def test_a_late_name_is_waited_for():
     done = emulate("vertex --isolate --fault late-dns:0@/does.not.resolve/", "run", "true")
     succeeded(done)

@@ -71,3 +71,125 @@ def test_windows_line_ends(first_line, shell):
 
 def test_an_unknown_error_gets_no_guess():
     assert "cause:" not in muster("run", "python3", "-c", "1 / 0").stderr
+
+
+def raises(error):
+    return f'Traceback (most recent call last):\n  File "/app/run.py", line 9, in <module>\n    main()\n{error}\n'
+
+
+def fails_with(text, status=1):
+    end = f"kill -{-status} $$" if status < 0 else f"exit {status}"
+    return muster("run", "--log-dir", "logs", "--", "sh", "-c", f'printf %s "$0"; {end}', text)
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [
+        ("RuntimeError: CUDA error: uncorrectable NVLink error detected during the execution", "hardware has failed"),
+        ("torch.AcceleratorError: CUDA error: an illegal memory access was encountered", "bad address"),
+        ("RuntimeError: CUDA error: device-side assert triggered", "out of range"),
+        ("RuntimeError: CUDA error: unspecified launch failure", "kernel has crashed"),
+        ("RuntimeError: CUDA error: the launch timed out and was terminated", "ran for too long"),
+        ("RuntimeError: CUDA error: the provided PTX was compiled with an unsupported toolchain.", "driver is older"),
+        ("RuntimeError: Error 804: forward compatibility was attempted on non supported HW", "libcuda.so"),
+        ("RuntimeError: Error 802: system not yet initialized", "fabric manager"),
+        ("RuntimeError: No CUDA GPUs are available", "sees no GPU"),
+        ("RuntimeError: CUDA error: CUDA-capable device(s) is/are busy or unavailable", "exclusive mode"),
+        ("RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", "memory is full"),
+        (
+            "DistBackendError: NCCL error in: a.cpp:1\nncclSystemError: a call failed.\nLast error:",
+            "only in its own log",
+        ),
+        (
+            "DistBackendError: NCCL error\nncclSystemError: a\nLast error:\nCall to ibv_create_cq failed with error",
+            "pin memory",
+        ),
+        ("DistBackendError: NCCL error\nLast error:\nCall to ibv_modify_qp failed with 110", "link is down"),
+        ("DistBackendError: NCCL error\nLast error:\nFailed to bind NVLink SHARP (NVLS) Multicast memory", "multicast"),
+        ("DistBackendError: NCCL error\nLast error:\nMismatched NCCL version detected : rank 1", "different versions"),
+        (
+            "DistBackendError: NCCL error\nLast error:\nMessage truncated : received 8 bytes instead of 4",
+            "different collectives",
+        ),
+        ("DistStoreError: Timed out after 601 seconds waiting for clients. 1/2 clients joined.", "not all ranks came"),
+        ("RuntimeError: DataLoader worker (pid 7) is killed by signal: Killed. ", "lack of memory"),
+        ("RuntimeError: DataLoader worker (pid 7) is killed by signal: Bus error. ", "/dev/shm"),
+        ("RuntimeError: DataLoader worker (pid(s) 7) exited unexpectedly", "process has died"),
+        ("RuntimeError: [enforce fail at inline_container.cc:659] . unexpected pos 704 vs 598", "could not be written"),
+        ("SafetensorError: Error while deserializing header: MetadataIncompleteBuffer", "cut short"),
+        ("_pickle.UnpicklingError: Weights only load failed. This file can still be loaded", "more than tensors"),
+        ("RuntimeError: Expected to have finished reduction in the prior iteration before", "got no gradient"),
+        ("RuntimeError: Expected to mark a variable ready only once. This error is caused", "gradient twice"),
+        ("RuntimeError: DDP expects same model across all ranks, but Rank 1 has 2 params", "different models"),
+        ("ValueError: Default process group has not been initialized, please make sure", "before init_process_group"),
+        ("RuntimeError: Cannot re-initialize CUDA in forked subprocess. To use CUDA with", "forked process"),
+        ("AssertionError: Torch not compiled with CUDA enabled", "CPU only"),
+        ("OSError: [Errno 122] Disk quota exceeded", "disk is full"),
+        ("RuntimeError: received 0 items of ancdata", "open files"),
+        ("RuntimeError: DefaultCPUAllocator: can't allocate memory: you tried to allocate", "node's memory"),
+        ("OSError: [Errno 30] Read-only file system: '/data/out'", "read-only"),
+        ("OSError: [Errno 107] Transport endpoint is not connected: '/gcs/b'", "gone away"),
+        ("OSError: [Errno 98] Address already in use", "port"),
+        ("ImportError: a.so: undefined symbol: _ZN3c105ErrorC2E", "another version"),
+        ("ImportError: libGL.so.1: cannot open shared object file: No such file or directory", "library is missing"),
+        ("ImportError: libc.so.6: version `GLIBC_2.38' not found", "newer system"),
+    ],
+)
+def test_an_exception_is_explained(error, cause):
+    assert cause in re.search("cause: (.*)", fails_with(raises(error)).stderr)[1]
+
+
+NATIVE_FRAMES = "".join(f"frame #{number}: <unknown function> + 0x1f (0x7f in libtorch.so)\n" for number in range(40))
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "error"),
+    [
+        (
+            f"terminate called after throwing an instance of 'c10::Error'\n  what():  it broke\n{NATIVE_FRAMES}",
+            -6,
+            "it broke",
+        ),
+        (
+            "F0000 00:00:1.5 7 client.h:8] it broke\n*** Check failure stack trace: ***\n" + "    @ 0x7f f()\n" * 30,
+            -6,
+            "it broke",
+        ),
+        (raises("ValueError: it broke") + "tracker: syncing\n" * 30, 1, "it broke"),
+        (
+            raises("ValueError: it broke") + "Exception ignored in: <function f>\n" + raises("OSError: late") * 1,
+            1,
+            "it broke",
+        ),
+        (
+            raises("ValueError: it broke") + raises("subprocess.CalledProcessError: Command 'python' failed") * 4,
+            1,
+            "it broke",
+        ),
+    ],
+)
+def test_the_error_line_is_shown_wherever_it_is(text, status, error):
+    fails_with(text, status)
+    assert error in "\n".join(json.loads(Path("logs/muster-failure-trainer-0.json").read_text())["last_lines"])
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        ("UserWarning: no fast path: No module named 'apex'\n" + raises("KeyError: 'label'"), 1),
+        ("could not load it: No module named 'apex'\nthe config has no model\n", 1),
+        (raises("ModuleNotFoundError: No module named 'apex'") + "going on without\nthe loss diverged\n", 1),
+        (raises("ModuleNotFoundError: No module named 'apex'") + "run.py: error: no such model\n", 2),
+        (raises("RuntimeError: CUDA out of memory.") + "trying a smaller batch\n" + raises("KeyError: 'label'"), 1),
+        (raises("RuntimeError: CUDA out of memory.") + "trying a smaller batch\n", 3),
+        (raises("RuntimeError: CUDA out of memory."), -9),
+        ("W0000 00:00:1.5 7 dso_loader.cc:64] libcudart.so: cannot open shared object file\n", 1),
+    ],
+)
+def test_an_error_that_the_program_got_past_is_no_cause(text, status):
+    assert "cause:" not in fails_with(text, status).stderr
+
+
+def test_a_crash_gets_its_python_line():
+    done = muster("run", "python3", "-c", "import ctypes\nctypes.string_at(0)")
+    assert "was killed by SIGSEGV at <string>:2 in <module>" in done.stderr

@@ -4,10 +4,10 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import CACHE, MUSTER, OFFLINE, Process, emulation, results, run, succeeded
+from blaming import WITH_TORCH
+from harness import MUSTER, OFFLINE, Process, emulation, results, run, succeeded
 from launching import ALL_REDUCE, WRAPPERS, assert_one_world, script
 
-WITH_TORCH = {"PATH": f"{CACHE}/torch/bin:/usr/bin:/bin:/usr/sbin"}
 FOR_ONE_NODE = f"torchrun --standalone --nnodes=1 --nproc_per_node=1 {ALL_REDUCE}"
 
 

@@ -179,7 +179,7 @@ def test_the_hook_runs_the_one_that_it_displaces_and_leaves_no_trace():
     Path("site").mkdir()
     Path("site/sitecustomize.py").write_text("MARK = 'theirs'\n")
     show = [sys.executable, "-c", "import sitecustomize, sys; print(sitecustomize.MARK, sys.path, sorted(sys.modules))"]
-    env = {"PYTHONPATH": os.path.abspath("site")}
+    env = {"PYTHONPATH": os.path.abspath("site"), "PYTHONFAULTHANDLER": "1"}
     under_muster = muster("run", "--", *show, env=env)
     assert (succeeded(under_muster), under_muster.stderr) == (succeeded(run(show, env)), "")
 

@@ -31,21 +31,21 @@ TEST(Lines, ProgressBarsRedrawOnlyOnATerminal) {
   EXPECT_EQ(log.feed("\nwindows\r\n\n"), "> windows\r\n> \n");
 }
 
-TEST(Lines, TheTailIsShortAndPrintable) {
+TEST(Lines, TheTailHasTheLastOnesWithoutTheirLabels) {
   OutputTail tail;
-  for (int line = 0; line < 5000; ++line) tail.append(cat("> line ", line, '\n'));
-  tail.append("> \x1b[31mred\x1b[0m\x07\n> " + std::string(1000, 'x') + "\n");
+  for (int line = 0; line < 50000; ++line) tail.append(cat("> line ", line, '\n'));
+  tail.append("> 10%\r> 20%\n\n");
   const Strings lines = tail.lines("> ", Redactor({}));
-  ASSERT_EQ(lines.size(), 10U);
-  EXPECT_EQ(lines[7], "line 4999");
-  EXPECT_EQ(lines[8], "red?");
-  EXPECT_EQ(lines[9], std::string(240, 'x') + "...");
+  ASSERT_EQ(lines.size(), 1500U);
+  EXPECT_EQ(lines[1498], "line 49999");
+  EXPECT_EQ(lines[1499], "20%");
 }
 
-TEST(Victims, AreKnownByTheirLastError) {
-  EXPECT_TRUE(looks_like_victim({"RuntimeError: [gloo] Connection closed by peer", "Warning: not destroyed"}, {}));
-  EXPECT_FALSE(looks_like_victim({"download: connection reset, retrying", "ValueError: bad column"}, {}));
-  EXPECT_TRUE(looks_like_victim({"AcmeError: the ring broke"}, {"The ring broke"}));
+RC_GTEST_PROP(Lines, KeepTheirTextUnderAnotherPrefix, ()) {
+  const std::string text = any_text_of("a>{} \r\n");
+  const bool for_terminal = any_between(0, 1) == 1;
+  const std::string labelled = LineLabeller("> ", for_terminal).feed(text);
+  RC_ASSERT(restyle_lines(labelled, "> ", {.prefix = "* "}) == LineLabeller("* ", for_terminal).feed(text));
 }
 
 class FakeRoot : public testing::Test {

@@ -126,6 +126,20 @@ class Leader : public testing::Test, public Coordinator::Links {
   }
   void tell(LinkId link, const Message& message) { coordinator_.received(link, message); }
   void wait(Duration time) { coordinator_.tick(time); }
+  /// Both replicas stay alive until then, and answer each survey. Returns the warnings that the leader has given.
+  Strings run_until(Duration time) {
+    Strings warnings;
+    for (; now_ < time; now_ += 1s) {
+      coordinator_.tick(now_);
+      if (got<message::Survey>(1)) {
+        const int id = std::get<message::Survey>(last_[1]).id;
+        for (const LinkId link : {1, 2}) tell(link, message::Surveyed{id, {}});
+      }
+      if (got<message::Notice>(1)) warnings.push_back(std::get<message::Notice>(last_[1]).text);
+      for (const LinkId link : {1, 2}) tell(link, message::Ping{});
+    }
+    return warnings;
+  }
   template <class T>
   bool got(LinkId link) {
     return std::holds_alternative<T>(last_[link]);
@@ -135,6 +149,7 @@ class Leader : public testing::Test, public Coordinator::Links {
   Coordinator coordinator_{
       *this, {.job_id = "job", .trainers = 2}, {.max_restarts = 1, .replicas_return = true}, silent_log()};
   std::map<LinkId, Message> last_;
+  Time now_{};
 };
 
 TEST_F(Leader, RefusesAnotherJob) {
@@ -155,6 +170,25 @@ TEST_F(Leader, IgnoresAnOlderAttempt) {
   for (const LinkId link : {1, 2}) tell(link, message::Idle{{1024}});
   tell(2, failure);
   EXPECT_TRUE(got<message::Start>(1));
+}
+
+TEST_F(Leader, WarnsOnceOfALongSilenceAndEndsNothing) {
+  join(1, 0);
+  join(2, 1);
+  EXPECT_THAT(run_until(2min), testing::IsEmpty());
+  EXPECT_THAT(run_until(1h), testing::ElementsAre(testing::StartsWith("no worker has shown progress for 2m")));
+  tell(2, message::AskStatus{});
+  EXPECT_TRUE(got<message::Survey>(2));
+}
+
+TEST_F(Leader, GivesAJobThatHasBeenQuietBeforeMoreTime) {
+  join(1, 0);
+  join(2, 1);
+  tell(2, message::Active{});
+  run_until(1min);
+  tell(2, message::Active{});
+  EXPECT_THAT(run_until(5min), testing::IsEmpty());
+  EXPECT_THAT(run_until(7min), testing::SizeIs(1));
 }
 
 TEST_F(Leader, ReplacesAReplicaOnlyIfItFailsAPing) {

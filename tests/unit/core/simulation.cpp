@@ -184,12 +184,17 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
   }
 
   void answered(const message::AnswerLaunch& /*answer*/) override {}
+  void answered(const message::AnswerStatus& /*answer*/) override {}
+  void survey(const message::Survey& survey) override {
+    soon(time_to_look(survey.depth), [this, id = survey.id] { participant_.tell(message::Surveyed{id, {}}); });
+  }
 
   void end_workers(int status) {
     Outcome outcome;
     if (status != 0) {
       outcome = Outcome::of(Outcome::Kind::worker, status, "failed");
       outcome.is_victim = world_.happens(33);
+      if (outcome.is_victim) outcome.error.loss = world_.happens(50) ? PeerLoss::timeout : PeerLoss::connection;
     }
     soon(2s, [this, outcome, round = life_.rounds.size()] {
       if (life_.rounds.size() != round) return;

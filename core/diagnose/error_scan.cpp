@@ -1,0 +1,267 @@
+// The error is seldom the last line. These are the shapes that it has:
+//
+//   [rank1]: Traceback (most recent call last):                   Fatal Python error: Segmentation fault
+//   [rank1]:   File "train.py", line 8, in step
+//   [rank1]:     loss.backward()                                  Current thread 0x7f8e (most recent call first):
+//   [rank1]: DistBackendError: NCCL error in: ...    <- error       File "train.py", line 8 in step
+//   [rank1]: Last error:                             <- its body
+//   [rank1]: Duplicate GPU detected                  <- its body  terminate called after throwing an instance of ...
+//   Exception raised from check at ...               <- chatter     what():  CUDA error: ...        <- error
+//   frame #0: ...                                    <- chatter
+#include "diagnose/error_scan.hpp"
+
+#include <map>
+
+#include "base/format.hpp"
+
+namespace muster {
+namespace {
+
+using Form = ScannedError::Form;
+
+bool has_any(std::string_view text, const auto& signs) {
+  return std::ranges::any_of(signs, [&](std::string_view sign) { return contains(text, sign); });
+}
+bool has_any(std::string_view text, std::initializer_list<std::string_view> signs) {
+  return has_any<std::initializer_list<std::string_view>>(text, signs);
+}
+
+// Removes such as "[default0]:[rank3]: ", and returns that rank, or -1.
+int take_prefixes(std::string_view& line) {
+  int rank = -1;
+  for (const std::string_view word : {"[default", "[rank"}) {
+    const std::size_t end = line.find("]:");
+    if (!line.starts_with(word) || end == std::string_view::npos) continue;
+    const auto number = parse_integer(line.substr(word.size(), end - word.size()));
+    if (!number || *number < 0 || *number > std::numeric_limits<int>::max()) continue;
+    line.remove_prefix(end + 2);
+    if (word != "[rank") continue;
+    rank = static_cast<int>(*number);
+    if (line.starts_with(' ')) line.remove_prefix(1);
+  }
+  return rank;
+}
+
+// From `  File "train.py", line 8, in step`. A crash's dump has no second comma.
+std::optional<Frame> frame_in(std::string_view line) {
+  constexpr std::string_view start = "File \"";
+  constexpr std::string_view middle = "\", line ";
+  line = trim(line);
+  const std::size_t path_end = line.rfind(middle);
+  if (!line.starts_with(start) || path_end == std::string_view::npos || path_end < start.size()) return std::nullopt;
+  const Strings rest = split(line.substr(path_end + middle.size()), ", ");
+  if (rest.empty()) return std::nullopt;
+  return Frame{.file = std::string(line.substr(start.size(), path_end - start.size())),
+               .line = static_cast<int>(std::clamp<std::int64_t>(parse_integer(rest.front()).value_or(0), 0,
+                                                                 std::numeric_limits<int>::max())),
+               .function = rest.size() > 2 ? rest[2] : "<module>"};
+}
+
+// Such as "KeyError: 'label'", "socket.timeout: timed out" or "StopIteration".
+bool is_exception_line(std::string_view line) {
+  const std::string_view name = trim(line.substr(0, line.find(':')));
+  if (name.empty() || name.find_first_of(" \t[]()'\"=,/") != std::string_view::npos) return false;
+  return contains(name, ".") || (name.front() >= 'A' && name.front() <= 'Z' && name != "INFO" && name != "WARNING");
+}
+
+// "[W1226" and "W0000" are the forms of C++ loggers. NCCL calls its errors warnings.
+bool is_mere_remark(std::string_view line) {
+  if (contains(line, "NCCL WARN")) return false;
+  if (line.starts_with('[')) line.remove_prefix(1);
+  const bool has_level_letter = line.size() > 5 && contains("WI", line.substr(0, 1)) &&
+                                (parse_integer(line.substr(1, 4)) || line.substr(1, 1) == " ");
+  return has_level_letter ||
+         has_any(upper(std::string(line.substr(0, 120))),
+                 {"WARNING", "[WARN", "WARN:", "WARN ", "INFO:", "INFO ", "[INFO", "DEBUG:", "[DEBUG"});
+}
+
+bool calls_itself_an_error(std::string_view line) {
+  const std::string capitals = upper(std::string(line));
+  const bool has_level_letter =
+      line.size() > 5 && contains("EF", line.substr(0, 1)) && parse_integer(line.substr(1, 4));
+  return has_level_letter || line.starts_with("[E") ||
+         has_any(capitals, {"ERROR:", "[ERROR]", "EXCEPTION:", "FATAL", "PANIC", "WHAT():", "NCCL WARN", "ASSERTION"});
+}
+
+// glog, c10, Open MPI and Python each have their own form of backtrace.
+bool is_chatter(std::string_view line, const ErrorSigns& signs) {
+  const std::string_view text = trim(line);
+  if (text.find_first_not_of("^~") == std::string_view::npos) return true;
+  const bool is_native_frame = text.starts_with("frame #") || (text.starts_with('@') && contains(text, " 0x")) ||
+                               (contains(text, "[0x") && text.ends_with(']')) || text.starts_with("Binary file \"");
+  return is_native_frame || has_any(text, signs.chatter) ||
+         has_any(text, {"Exception raised from ", "*** Check failure stack trace", "*** End of error message",
+                        "C stack trace (most", "Extension modules: ", "<no Python frame>"});
+}
+
+// NCCL's and XLA's errors say what matters on later lines.
+bool has_body(std::string_view error) {
+  return trim(error).ends_with(':') ||
+         has_any(error, {"NCCL", "errors_impl", "XlaRuntimeError", "JaxRuntimeError"});
+}
+
+class Scanner {
+ public:
+  explicit Scanner(const ErrorSigns& signs) : signs_(signs) {}
+
+  void read(const std::string& written) {
+    // Of a progress bar only the last drawing counts, but a carriage return may also be what an error is about.
+    const std::size_t drawing = written.find_last_of('\r', written.find_last_not_of('\r'));
+    const bool is_about_return = recognise_error(written, signs_) != nullptr;
+    std::string_view last_drawing = std::string_view(written).substr(is_about_return ? 0 : drawing + 1);
+    if (last_drawing.ends_with('\r')) last_drawing.remove_suffix(1);
+    const std::string shown = printable(last_drawing);
+    std::string_view line = shown;
+    const int rank = take_prefixes(line);
+    if (is_chatter(line, signs_)) return;
+    Source& source = sources_[rank];
+    if (skips(source, line)) return;
+    scan_.lines.push_back(shown);
+    take(source, rank, line, is_about_return ? std::string_view(written) : line);
+    source.is_after_ignored = line.starts_with("Exception ignored") || line.starts_with("Exception in thread");
+  }
+
+  ErrorScan finish() {
+    // Lines are only blanked at first, since the errors know theirs by number.
+    std::vector<std::size_t> new_number;
+    Strings kept;
+    for (std::string& line : scan_.lines) {
+      new_number.push_back(kept.size());
+      if (!line.empty()) kept.push_back(std::move(line));
+    }
+    for (ScannedError& error : scan_.errors) {
+      error.first = new_number[error.first];
+      error.last = new_number[error.last];
+    }
+    return {std::move(kept), std::move(scan_.errors)};
+  }
+
+ private:
+  enum class Part : std::uint8_t { output, traceback, body, crash, other_thread, summary };
+
+  // The lines of one rank, or those without a rank.
+  struct Source {
+    Part part = Part::output;
+    std::optional<std::size_t> error;  // Its latest.
+    Stack stack;                       // Of the traceback that is being read.
+    std::vector<std::size_t> traceback_lines;
+    bool is_aside = false;  // That traceback did not end the program.
+    bool is_after_ignored = false;
+    int room = 0;  // How many more lines the part may have.
+  };
+
+  // A launcher's summary stands between two rules of equals signs.
+  static bool skips(Source& source, std::string_view line) {
+    if (source.part == Part::summary) {
+      const bool is_rule = line.starts_with("====");
+      const bool has_begun = source.room < 2;
+      if (is_rule) --source.room;
+      if (source.room == 0 || (!is_rule && !has_begun)) source.part = Part::output;
+      return is_rule || has_begun;
+    }
+    if (source.part != Part::crash && source.part != Part::other_thread) return false;
+    if (line.starts_with("Thread 0x")) source.part = Part::other_thread;
+    if (line.starts_with("Current thread") || line.starts_with("Stack (most")) source.part = Part::crash;
+    const bool is_of_dump = line.starts_with("  ") || line.starts_with("Thread 0x") ||
+                            line.starts_with("Current thread") || line.starts_with("Stack (most");
+    if (!is_of_dump) source.part = Part::output;
+    return source.part == Part::other_thread;
+  }
+
+  void take(Source& source, int rank, std::string_view line, std::string_view as_written) {
+    constexpr int most_stray_lines = 5;
+    if (contains(line, "Traceback (most recent call last)")) {
+      source = {.part = Part::traceback,
+                .error = source.error,
+                .traceback_lines = {here()},
+                .is_aside = source.is_after_ignored,
+                .room = most_stray_lines};
+    } else if (line.starts_with("Fatal Python error: ")) {
+      add_error(source, rank, Form::crash, line);
+      source.part = Part::crash;
+    } else if (source.part == Part::crash) {
+      if (const auto frame = frame_in(line)) scan_.errors.at(*source.error).stack.push_back(*frame);
+    } else if (source.part == Part::traceback) {
+      take_traceback_line(source, rank, line);
+    } else if (!is_mere_remark(line)) {
+      take_other_line(source, rank, line, as_written);
+    }
+  }
+
+  void take_traceback_line(Source& source, int rank, std::string_view line) {
+    constexpr int most_body_lines = 10;
+    const bool is_indented = line.starts_with(' ');
+    if (!is_indented && !is_exception_line(line)) {
+      --source.room;  // Another thread or process has printed in between.
+      if (source.room == 0) source.part = Part::output;
+      return;
+    }
+    source.traceback_lines.push_back(here());
+    if (const auto frame = frame_in(line)) source.stack.insert(source.stack.begin(), *frame);
+    if (is_indented) return;
+
+    source.part = Part::output;
+    if (is_echo(line)) {
+      for (const std::size_t number : source.traceback_lines) scan_.lines[number].clear();
+      source.part = Part::summary;
+      source.room = 2;
+      return;
+    }
+    const bool has_main_error = source.error && scan_.errors[*source.error].form == Form::traceback;
+    if (source.is_aside && has_main_error) return;
+    add_error(source, rank, source.is_aside ? Form::message : Form::traceback, line).stack = source.stack;
+    if (has_body(line)) source.part = Part::body;
+    source.room = most_body_lines;
+  }
+
+  // A script that runs a command may fail with the command's own error, which is then no echo.
+  [[nodiscard]] bool is_echo(std::string_view line) const {
+    const bool follows_python = std::ranges::any_of(
+        scan_.errors, [](const ScannedError& error) { return error.form <= Form::crash && error.lines_after == 0; });
+    const std::string_view name = line.substr(0, line.find(':'));
+    return has_any(name, signs_.echoes) || (name == "subprocess.CalledProcessError" && follows_python);
+  }
+
+  void take_other_line(Source& source, int rank, std::string_view line, std::string_view as_written) {
+    if (source.part == Part::body && source.room > 0) {
+      ScannedError& error = scan_.errors.at(*source.error);
+      error.text += cat('\n', line);
+      error.last = here();
+      if (!line.starts_with(' ')) --source.room;
+      return;
+    }
+    source.part = Part::output;
+    if (calls_itself_an_error(line)) {
+      add_error(source, rank, Form::message, as_written);
+    } else if (recognise_error(as_written, signs_) != nullptr || peer_loss_in(line, signs_) != PeerLoss::none) {
+      add_error(source, rank, Form::hint, as_written);
+    } else if (!line.starts_with(' ') &&
+               !has_any(line, {"terminate called", "During handling of", "direct cause of", "Exception ignored"})) {
+      for (ScannedError& error : scan_.errors) {
+        if (error.rank == rank) ++error.lines_after;
+      }
+    }
+  }
+
+  ScannedError& add_error(Source& source, int rank, Form form, std::string_view text) {
+    source.error = scan_.errors.size();
+    scan_.errors.push_back({.form = form, .rank = rank, .first = here(), .last = here(), .text = std::string(text)});
+    return scan_.errors.back();
+  }
+
+  [[nodiscard]] std::size_t here() const { return scan_.lines.size() - 1; }
+
+  const ErrorSigns& signs_;
+  ErrorScan scan_;
+  std::map<int, Source> sources_;
+};
+
+}  // namespace
+
+ErrorScan scan_for_errors(const Strings& output, const ErrorSigns& signs) {
+  Scanner scanner(signs);
+  for (const std::string& line : output) scanner.read(line);
+  return scanner.finish();
+}
+
+}  // namespace muster

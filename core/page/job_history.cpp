@@ -1,0 +1,175 @@
+#include "page/job_history.hpp"
+
+#include <fstream>
+
+#include "base/format.hpp"
+#include "base/parse_json.hpp"
+#include "report/journal.hpp"
+
+namespace muster {
+namespace {
+
+double number_in(const Json& value) { return parse_number(value.text()).value_or(0); }
+
+// Follows one job from its first line to its last.
+class HistoryReader {
+ public:
+  explicit HistoryReader(const Json& job) {
+    history_.platform = job["platform"].text();
+    history_.job_id = job["job_id"].text();
+    history_.began = number_in(job["time"]);
+  }
+
+  // A leader that the platform has started again begins with a line like the first.
+  [[nodiscard]] bool goes_on_with(const Json& job) const {
+    return !history_.has_ended && !history_.job_id.empty() && job["job_id"].text() == history_.job_id;
+  }
+
+  void read(const Json& line) {
+    const std::string& event = line["event"].text();
+    if (event == "job") lose_leader();
+    // A clock may be set back, and metrics are written late.
+    now_ = std::max(now_, number_in(line["time"]) - history_.began);
+    if (event == "metrics") add_metrics(line);
+    if (event == "join") join(line);
+    if (event == "loss") lose(line);
+    if (event == "start") start(line);
+    if (event == "progress" && activity_ != Activity::training) change_to(Activity::training, now_);
+    if (event == "finish") finished_.try_emplace(line["replica"].text(), now_);
+    if (event == "notice") note(line["text"].text());
+    if (event == "stop" || event == "end") stop(line, event == "end");
+  }
+
+  JobHistory finish() {
+    if (!history_.has_ended) change_to(Activity::waiting, now_);
+    for (const auto& [name, since] : lost_) replica(name).own_spans.push_back({Activity::away, since, now_});
+    history_.length = now_;
+    std::ranges::sort(history_.replicas, {}, [](const ReplicaHistory& one) {
+      return std::tuple(!one.name.starts_with("trainer"), one.name.substr(0, one.name.find(' ')), one.name.size(),
+                        one.name);
+    });
+    return std::move(history_);
+  }
+
+ private:
+  void change_to(Activity next, double time) {
+    time = std::clamp(time, since_, now_);
+    if (time > since_) history_.spans.push_back({activity_, since_, time});
+    since_ = time;
+    activity_ = next;
+  }
+
+  ReplicaHistory& replica(const std::string& name) {
+    const auto [place, is_new] = places_.try_emplace(name, history_.replicas.size());
+    if (is_new) history_.replicas.push_back({.name = name, .joined = now_});
+    return history_.replicas[place->second];
+  }
+
+  void note(std::string text) { history_.happenings.push_back({now_, std::move(text)}); }
+
+  void add_metrics(const Json& line) {
+    for (const Json& value : line["values"].items())
+      history_.metrics[value.key()].push_back(
+          {number_in(line["step"]), parse_number(value.text()).value_or(std::nan(""))});
+  }
+
+  void join(const Json& line) {
+    ReplicaHistory& joiner = replica(line["replica"].text());
+    joiner.host = line["host"].text();
+    const auto absence = lost_.extract(joiner.name);
+    if (!absence) return;
+    joiner.own_spans.push_back({Activity::away, absence.mapped(), now_});
+    note(cat(joiner.name, " is back, on ", joiner.host));
+  }
+
+  void lose(const Json& line) {
+    lost_.try_emplace(line["replica"].text(), now_);
+    note(line["text"].text());
+  }
+
+  void lose_leader() {
+    lost_.try_emplace("trainer 0", now_);
+    note("the leader's record ends here, and a new leader's begins");
+    change_to(Activity::restarting, now_);
+  }
+
+  void start(const Json& line) {
+    history_.attempts = static_cast<int>(std::clamp(number_in(line["attempt"]), 0.0, 1e9)) + 1;
+    note(cat("attempt ", line["attempt"].text(), ", stage ", line["stage"].text(), " starts"));
+    if (activity_ != Activity::restarting) change_to(Activity::starting, now_);
+  }
+
+  void stop(const Json& line, bool is_end) {
+    const Json& failure = line["failure"];
+    const bool has_broken = !failure.is_null() && (!is_end || failure["kind"].text() != "signal");
+    const Activity loss = is_end ? Activity::stalled : Activity::restarting;
+    if (has_broken && activity_ == Activity::training)
+      change_to(loss, now_ - number_in(line["seconds_since_progress"]));
+    // A stage that succeeds without a word has not been starting all along.
+    if (activity_ == Activity::starting) activity_ = has_broken ? loss : Activity::training;
+    change_to(has_broken ? Activity::restarting : Activity::waiting, now_);
+
+    for (const auto& [name, since] : std::exchange(finished_, {}))
+      replica(name).own_spans.push_back({Activity::waiting, since, now_});
+    if (places_.contains(failure["replica"].text())) replica(failure["replica"].text()).failures.push_back(now_);
+    if (is_end) {
+      history_.has_ended = true;
+      history_.failure = failure;
+      note(failure.is_null() ? "the job succeeds" : "the job ends: " + failure["summary"].text());
+    } else if (!failure.is_null()) {
+      history_.earlier_failures.push_back(failure);
+      note("the attempt ends: " + failure["summary"].text());
+    }
+  }
+
+  JobHistory history_;
+  std::map<std::string, std::size_t> places_;  // In history_.replicas.
+  std::map<std::string, double> lost_;
+  std::map<std::string, double> finished_;
+  double now_ = 0;
+  double since_ = 0;
+  Activity activity_ = Activity::waiting;
+};
+
+}  // namespace
+
+JobHistory read_job_history(const fs::path& journal) {
+  std::error_code absent;
+  std::ifstream file;
+  if (fs::is_regular_file(journal, absent)) file.open(journal, std::ios::binary);
+  if (!file.is_open())
+    throw input_error("cannot read ", journal.native(), "; a job writes it if it has a log folder, as with --log-dir");
+  std::optional<HistoryReader> reader;
+  int earlier_jobs = 0;
+  int damaged_lines = 0;
+  for (std::string text; std::getline(file, text);) {
+    if (trim(text).empty()) continue;
+    // A leader that was killed in the middle of a line leaves its successor's first line at the end of that.
+    const std::size_t start = std::min(text.rfind("{\"event\":\"job\""), text.size());
+    const Json line = parse_json_or_null(start < text.size() ? text.substr(start) : text);
+    const bool is_job = line["event"].text() == "job";
+    if (is_job && number_in(line["schema"]) != journal_schema)
+      throw input_error(journal.native(), " has schema ", excerpt(line["schema"].text()), ", and this release reads ",
+                        journal_schema);
+    if (is_job && !(reader && reader->goes_on_with(line))) {
+      if (reader) ++earlier_jobs;
+      reader.emplace(line);
+    } else if (reader && line.has("event")) {
+      reader->read(line);
+    } else {
+      ++damaged_lines;
+    }
+  }
+  if (!reader)
+    throw input_error(journal.native(), " is no journal of Muster's: it has no line with \"event\": \"job\"");
+  JobHistory history = reader->finish();
+  if (earlier_jobs > 0)
+    history.remarks.push_back(
+        cat("the journal also has ", count_of(earlier_jobs, "earlier job"), ", and only the last is shown"));
+  if (damaged_lines > 0)
+    history.remarks.push_back(
+        cat("left out ", count_of(damaged_lines, "line"), " of the journal that could not be read"));
+  return history;
+}
+
+}  // namespace muster

@@ -1,0 +1,64 @@
+// What a job's journal says, in the form that its page needs. Times are in seconds since the job's first line.
+#pragma once
+
+#include <map>
+
+#include "base/files.hpp"
+#include "muster/json.hpp"
+
+namespace muster {
+
+enum class Activity : std::uint8_t {
+  waiting,   // For other replicas.
+  starting,  // From a round's start to its first progress.
+  training,
+  restarting,  // From a failed attempt's last progress to the next attempt's first.
+  stalled,     // From the last progress to the failure that ended the job.
+  away,        // Of a replica that was lost.
+};
+
+struct Span {
+  Activity activity = Activity::waiting;
+  double from = 0;
+  double to = 0;
+};
+
+struct ReplicaHistory {
+  std::string name;
+  std::string host;
+  double joined = 0;
+  std::vector<Span> own_spans;  // Where it did something other than the job.
+  std::vector<double> failures;
+};
+
+struct Happening {
+  double time = 0;
+  std::string text;
+};
+
+/// A value that was not finite is NaN.
+struct Point {
+  double step = 0;
+  double value = 0;
+};
+
+struct JobHistory {
+  std::string platform;
+  std::string job_id;
+  double began = 0;  // In seconds since 1970.
+  double length = 0;
+  int attempts = 0;
+  bool has_ended = false;
+  Json failure;  // As in muster-failure-ROLE-INDEX.json. Null if the job has not failed.
+  std::vector<Span> spans;
+  std::vector<ReplicaHistory> replicas;
+  std::vector<Happening> happenings;
+  std::vector<Json> earlier_failures;
+  std::map<std::string, std::vector<Point>> metrics;
+  Strings remarks;  // On what the journal has that this leaves out.
+};
+
+/// Of the last job in the file. Throws an input error if it has none, or is of a later release's format.
+JobHistory read_job_history(const fs::path& journal);
+
+}  // namespace muster

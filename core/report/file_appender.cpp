@@ -1,0 +1,111 @@
+#include "report/file_appender.hpp"
+
+#include <condition_variable>
+#include <mutex>
+#include <set>
+#include <thread>
+
+namespace muster {
+namespace {
+
+// A bucket mount writes the whole file again for each append, so lines are collected for a moment.
+constexpr Duration between_writes = 500ms;
+constexpr std::size_t hurried_backlog = std::size_t{1} << 20U;
+constexpr std::size_t largest_backlog = std::size_t{256} << 20U;
+
+}  // namespace
+
+// The thread is detached, since it may be stuck in a write when we have to exit. So it shares ownership of this.
+struct FileAppender::Shared {
+  void append(const fs::path& file, std::string_view bytes) {
+    const std::scoped_lock lock(mutex);
+    if (backlog + bytes.size() > largest_backlog) {
+      warn(file, cat(file.native(), " lacks some lines, since its disk is too slow"));
+      return;
+    }
+    pending[file] += bytes;
+    backlog += bytes.size();
+    changed.notify_one();
+  }
+
+  void write_until_closed() {
+    std::unique_lock lock(mutex);
+    while (true) {
+      changed.wait(lock, [this] { return is_closed || !pending.empty(); });
+      if (is_closed) return;
+      changed.wait_for(lock, between_writes, [this] { return is_ending || backlog > hurried_backlog; });
+      for (const auto& [file, bytes] : std::exchange(pending, {})) {
+        lock.unlock();
+        const std::string problem = try_appending(file, bytes);
+        lock.lock();
+        backlog -= bytes.size();
+        if (!problem.empty()) warn(file, problem);
+      }
+    }
+  }
+
+  static std::string try_appending(const fs::path& file, const std::string& bytes) {
+    try {
+      make_folder(file.parent_path());
+      append_to_file(file, bytes);
+      return "";
+    } catch (const Error& error) {
+      return cat(file.filename().native(), " is incomplete: ", error.what());
+    }
+  }
+
+  void warn(const fs::path& file, const std::string& text) {
+    if (warned_of.insert(file).second) warnings.push_back(text);
+  }
+
+  std::mutex mutex;  // guards everything below
+  std::condition_variable changed;
+  std::map<fs::path, std::string> pending;
+  std::size_t backlog = 0;  // What is being written counts too.
+  bool is_ending = false;
+  bool is_closed = false;
+  std::set<fs::path> warned_of;
+  Strings warnings;
+};
+
+FileAppender::FileAppender(EventLoop& loop, const Log& log)
+    : loop_(loop),
+      log_(log),
+      shared_(std::make_shared<Shared>()),
+      poll_(loop.every(1s, [this] { report_warnings(); })) {
+  std::thread([shared = shared_] { shared->write_until_closed(); }).detach();
+}
+
+FileAppender::~FileAppender() {
+  const std::scoped_lock lock(shared_->mutex);
+  shared_->is_closed = true;
+  shared_->changed.notify_one();
+}
+
+FileAppender::Append FileAppender::appender() const {
+  return [shared = shared_](const fs::path& file, std::string_view bytes) { shared->append(file, bytes); };
+}
+
+void FileAppender::report_warnings() {
+  const std::scoped_lock lock(shared_->mutex);
+  for (const std::string& text : std::exchange(shared_->warnings, {})) log_.warn(text);
+}
+
+void FileAppender::finish(Duration patience, Callback done) {
+  poll_ = loop_.every(1ms, [this, done = std::move(done), patience, deadline = Clock::now() + patience] {
+    std::unique_lock lock(shared_->mutex);
+    shared_->is_ending = true;
+    shared_->changed.notify_one();
+    const std::size_t backlog = shared_->backlog;
+    lock.unlock();
+    if (backlog > 0 && Clock::now() < deadline) return;
+    poll_.reset();
+    report_warnings();
+    if (backlog > 0)
+      log_.warn(
+          cat("the last ", backlog, " bytes for the log folder could not be written within ", duration_text(patience)));
+    done();
+  });
+}
+
+}  // namespace muster

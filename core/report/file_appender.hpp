@@ -1,0 +1,35 @@
+#pragma once
+
+#include "base/files.hpp"
+#include "base/log.hpp"
+#include "io/event_loop.hpp"
+
+namespace muster {
+
+/// Appends to files on a thread of its own, since the log folder may be a slow mount. Whatever does not reach its file
+/// is warned of.
+class FileAppender {
+ public:
+  using Append = std::function<void(const fs::path& file, std::string_view bytes)>;
+
+  FileAppender(EventLoop& loop, const Log& log);
+  FileAppender(const FileAppender&) = delete;
+  FileAppender& operator=(const FileAppender&) = delete;
+  ~FileAppender();
+
+  /// Any thread may call the result, also after this is destroyed. It never waits.
+  [[nodiscard]] Append appender() const;
+  /// Calls back when all has been written, or after `patience` with a warning.
+  void finish(Duration patience, Callback done);
+
+ private:
+  struct Shared;
+  void report_warnings();
+
+  EventLoop& loop_;
+  const Log& log_;
+  std::shared_ptr<Shared> shared_;
+  Subscription poll_;
+};
+
+}  // namespace muster

@@ -1,0 +1,67 @@
+#include "report/journal.hpp"
+
+#include <array>
+
+#include "report/failure_report.hpp"
+
+namespace muster {
+namespace {
+
+double unix_time() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace
+
+class Journal::Sink final : public MetricSink {
+ public:
+  explicit Sink(Journal journal) : journal_(std::move(journal)) {}
+
+  [[nodiscard]] Duration period() const override { return 1s; }
+
+  void write(const std::vector<Metric>& metrics) override {
+    for (auto first = metrics.begin(); first != metrics.end();) {
+      Json values = Json::object();
+      auto next = first;
+      for (; next != metrics.end() && next->step == first->step; ++next)
+        values.set(journal_.redact_(next->name), next->value);
+      journal_.write("metrics", Json::object({{"step", first->step}, {"values", values}}), first->time);
+      first = next;
+    }
+  }
+
+ private:
+  Journal journal_;
+};
+
+Journal::Journal(const fs::path& folder, FileAppender::Append append, Redactor redact, const Topology& topology)
+    : file_(folder / journal_file), append_(std::move(append)), redact_(std::move(redact)) {
+  write(
+      "job",
+      Json::object({{"schema", journal_schema}, {"platform", topology.platform}, {"job_id", redact_(topology.job_id)}}),
+      unix_time());
+}
+
+void Journal::record(const JobEvent& event) const {
+  using Kind = JobEvent::Kind;
+  constexpr std::array names = {"join", "loss", "start", "progress", "finish", "notice", "stop", "end"};
+  Json details = Json::object({{"attempt", event.round.attempt}, {"stage", std::int64_t{event.round.stage} + 1}});
+  for (const auto& [key, text] : {std::pair("replica", event.replica), {"host", event.host}, {"text", event.text}}) {
+    if (!text.empty()) details.set(key, redact_(text));
+  }
+  if (event.kind == Kind::stop || event.kind == Kind::end) {
+    details.set("seconds_since_progress", std::chrono::duration<double>(event.silence).count());
+    details.set("failure", event.outcome.failed() ? failure_json(event.outcome, redact_) : Json());
+  }
+  write(names.at(static_cast<std::size_t>(event.kind)), details, unix_time());
+}
+
+std::unique_ptr<MetricSink> Journal::metric_sink() const { return std::make_unique<Sink>(*this); }
+
+void Journal::write(const char* event, const Json& details, double time) const {
+  Json line = Json::object({{"event", event}, {"time", std::round(time * 1000) / 1000}});
+  for (const Json& detail : details.items()) line.push(detail, detail.key());
+  append_(file_, line.dump() + '\n');
+}
+
+}  // namespace muster

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "report/file_appender.hpp"
+#include "report/metrics.hpp"
+#include "topology/job_event.hpp"
+
+namespace muster {
+
+constexpr const char* journal_file = "muster-job.jsonl";
+constexpr int journal_schema = 1;
+
+/// The leader's record of the job, from which `muster report` works. docs/watching.md has its format.
+class Journal {
+ public:
+  /// Begins with a line that describes the job.
+  Journal(const fs::path& folder, FileAppender::Append append, Redactor redact, const Topology& topology);
+
+  void record(const JobEvent& event) const;
+  [[nodiscard]] std::unique_ptr<MetricSink> metric_sink() const;
+
+ private:
+  class Sink;
+  void write(const char* event, const Json& details, double time) const;
+
+  fs::path file_;
+  FileAppender::Append append_;
+  Redactor redact_;
+};
+
+}  // namespace muster

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "base/time.hpp"
+#include "topology/outcome.hpp"
+#include "topology/roster.hpp"
+
+namespace muster {
+
+/// Something that the leader has seen or decided, for the job's journal.
+struct JobEvent {
+  enum class Kind : std::uint8_t {
+    join,      // Of `replica` on `host`.
+    loss,      // Likewise, and `text` says how.
+    start,     // Of `round`.
+    progress,  // The round's first, and then one each minute.
+    finish,    // `replica`'s workers have succeeded.
+    notice,    // `text` is about a long silence or a straggler.
+    stop,      // The round has ended with `outcome`, and another follows.
+    end,       // The job has.
+  };
+
+  Kind kind = Kind::notice;
+  Round round;
+  std::string replica;
+  std::string host;
+  std::string text;
+  Outcome outcome;
+  Duration silence{};  // At a stop or the end: how long ago the last progress was.
+};
+
+}  // namespace muster

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "watch/sampler.hpp"
+
+namespace muster {
+
+/// One rank as /proc, its memory and its hook show it.
+struct Sighting {
+  std::size_t copy = 0;
+  WorkerSnapshot worker;
+  bool has_left_script = false;  // Its Python is shutting down.
+};
+
+struct Look {
+  std::vector<Sighting> ranks;
+  std::vector<MonitoredProcess> monitored;
+  bool is_missing = false;  // It did not come in time, so a rank that it lacks may well be there.
+};
+
+/// Takes a moment for Depth::evidence, and may wait for a worker's disk at any depth. So it is not for the event loop.
+Look take_look(const WatchSettings& settings, Depth depth, const std::map<int, Sampler::History>& histories);
+
+}  // namespace muster

@@ -1,0 +1,44 @@
+#include "watch/waiting_calls.hpp"
+
+#include <fstream>
+
+#include "base/files.hpp"
+
+namespace muster {
+namespace {
+
+// Without its comment, which may say anything.
+std::string code_on_line(const fs::path& file, int number) {
+  std::error_code absent;
+  if (!fs::is_regular_file(file, absent)) return "";
+  std::ifstream source(file);
+  std::string line;
+  for (int read = 0; read < number; ++read) {
+    if (!std::getline(source, line)) return "";
+  }
+  return line.substr(0, line.find('#'));
+}
+
+}  // namespace
+
+bool WaitingCalls::is_in_one(const Stack& stack, const std::string& folder) {
+  // A framework may wait by means of Python's own locks and queues.
+  const auto caller = std::ranges::find_if_not(stack, &Frame::is_in_standard_library);
+  if (caller == stack.end()) return false;
+  const std::string with_function = cat(caller->file, ':', caller->function);
+  const auto is_this_frame = [&](const std::string& sign) {
+    return caller->file.ends_with(sign) || with_function.ends_with(sign);
+  };
+  if (std::ranges::any_of(signs_.frames, is_this_frame)) return true;
+  if (caller != stack.begin() || !caller->is_users()) return false;
+
+  const auto [known, is_new] = lines_.try_emplace(*caller, false);
+  if (is_new) {
+    const std::string code = upper(code_on_line(fs::path(folder) / caller->file, caller->line));
+    known->second =
+        std::ranges::any_of(signs_.calls, [&](const std::string& call) { return contains(code, upper(call)); });
+  }
+  return known->second;
+}
+
+}  // namespace muster

@@ -1,0 +1,90 @@
+"""Tells the replica, when it asks, how far this rank has come in its collectives.
+
+The facts are those of PyTorch's flight recorder. The thread that answers sleeps in the kernel until then, and the replica
+asks only after a long silence or a failure.
+"""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import contextlib
+import json
+import socket
+import sys
+import time
+from types import ModuleType
+from typing import Any
+
+# NCCL has a recorder of its own.
+DUMPS = ("_dump_fr_trace_json", "_dump_nccl_trace_json")
+SAME_SIZES_EVERYWHERE = ("all-reduce", "broadcast")
+
+
+def operation_of(entry: dict[str, Any]) -> str:
+    """Makes "all-reduce" of "gloo:all_reduce"."""
+    return entry["profiling_name"].partition(":")[2].strip("_").replace("_", "-")
+
+
+def progress_of(name: str, entries: list[dict[str, Any]], sequence_number: int) -> dict[str, Any] | None:
+    """The recorder keeps only its latest entries. So a group without any is known to be at 0 only by its own counter."""
+    if not entries:
+        return {"group": name, "entered": 0} if sequence_number == 0 else None
+    progress = {"group": name, "entered": max(entry["collective_seq_id"] for entry in entries)}
+    open_entries = [entry for entry in entries if not entry["retired"] and entry["state"] != "completed"]
+    if not open_entries:
+        return progress
+    first = open_entries[0]
+    operation = operation_of(first)
+    earlier = entries[: entries.index(first)]
+    return {
+        **progress,
+        "waits_in": first["collective_seq_id"],
+        "operation": operation,
+        "sizes": str(first["input_sizes"][0]) if operation in SAME_SIZES_EVERYWHERE else "",
+        "precedent": any(
+            operation_of(entry) == operation and entry["input_sizes"] == first["input_sizes"] for entry in earlier
+        ),
+        "ms": (time.time_ns() - first["time_created_ns"]) // 1_000_000,
+    }
+
+
+def sequence_number_of(group: Any) -> int:
+    try:
+        return group._get_sequence_number_for_group()
+    except RuntimeError:
+        return -1
+
+
+def read_counts(c10d: ModuleType) -> list[dict[str, Any]]:
+    native = sys.modules["torch"]._C._distributed_c10d
+    by_group: dict[str, list[dict[str, Any]]] = {}
+    for dump in DUMPS:
+        if not hasattr(native, dump):
+            continue
+        for entry in json.loads(getattr(native, dump)()).get("entries", []):
+            if not entry["is_p2p"]:
+                by_group.setdefault(entry["process_group"][0], []).append(entry)
+    groups = list(c10d._world.pg_names.items())
+    counts = [progress_of(name, by_group.get(name, []), sequence_number_of(group)) for group, name in groups]
+    return [progress for progress in counts if progress is not None]
+
+
+def serve(path: str, c10d: ModuleType) -> None:
+    listener = socket.socket(socket.AF_UNIX)
+    listener.settimeout(None)
+    listener.bind(path)
+    listener.listen()
+    # A thread that is inside PyTorch when Python shuts down would abort the process.
+    may_read = _thread.allocate_lock()
+    atexit.register(may_read.acquire, timeout=1)
+
+    def answer_for_ever() -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                asker, _ = listener.accept()
+                with asker, contextlib.suppress(Exception), may_read:
+                    asker.sendall(json.dumps(read_counts(c10d)).encode(), socket.MSG_NOSIGNAL)
+
+    # The program does not see such a thread in threading.enumerate(), and does not wait for it.
+    _thread.start_new_thread(answer_for_ever, ())

@@ -1,0 +1,152 @@
+"""Who is named when a job hangs, or when its only failure is a victim's. `./dev clients` has more layouts and frameworks."""
+
+import json
+import os
+import signal
+import socket
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from blaming import STATUSES, WITH_TORCH, assert_rank_1_is_blamed, failure
+from harness import (
+    IDLE,
+    MUSTER,
+    OFFLINE,
+    Cluster,
+    Process,
+    emulate,
+    emulation,
+    family,
+    muster,
+    run,
+    statuses,
+)
+
+TIMED_OUT = (
+    "RuntimeError: [gloo/transport/tcp/unbound_buffer.cc:78] Timed out waiting 5000ms for recv operation to complete"
+)
+
+
+@pytest.mark.parametrize("mode", STATUSES)
+def test_the_rank_and_its_line_are_named(mode):
+    report = assert_rank_1_is_blamed(mode, nodes=2)
+    assert report["waiting"] == ([] if mode == "crash" else [0])
+    if mode == "loader":
+        assert "in a data loader's process" in report["summary"]
+        assert report["evidence"] == "Rank 0 waits for it in all-reduce 6, which it has not entered."
+
+
+@pytest.mark.parametrize("mode", ["sleep", "stall", "raise"])
+def test_also_below_a_launcher_that_kills_the_culprit(mode):
+    assert_rank_1_is_blamed(mode, nodes=1, launcher=["torchrun", "--nproc_per_node", "2"])
+
+
+def test_a_launchers_summary_does_not_hide_the_error():
+    Path("train.py").write_text(
+        "import os, time\nif os.environ['RANK'] == '1':\n    raise KeyError('label')\ntime.sleep(600)"
+    )
+    done = run([*OFFLINE, *emulation("azureml", "run", "--", "torchrun", "train.py")], WITH_TORCH)
+    report = failure()
+    assert (done.returncode, report["rank"], report["location"]["line"]) == (1, 1, 3)
+    assert report["last_lines"][-1] == "KeyError: 'label'"
+
+
+def test_where_all_do_the_same_nobody_is_named():
+    done = emulate("azureml", "run", "--hang-timeout", "2s", "--", sys.executable, "-c", "import time; time.sleep(600)")
+    report = failure()
+    assert (done.returncode, report["rank"], report["node"], report["location"]) == (124, None, None, None)
+    assert "no rank stands out" in report["summary"]
+    assert [group["ranks"] for group in report["stacks"]] == [[0, 1]]
+
+
+def test_a_program_without_python_gets_its_state_and_what_it_waits_in():
+    os.mkfifo("never")
+    done = emulate(
+        "azureml", "run", "--hang-timeout", "1s", "--", "sh", "-c", "[ $RANK = 1 ] || exit 0; cat never; true"
+    )
+    assert (done.returncode, failure()["rank"]) == (124, 1)
+    assert "is sleeping in " in failure()["summary"]
+
+
+def test_a_frozen_node_is_named_before_it_counts_as_lost():
+    replicas = [
+        replica.wait_for("up")
+        for replica in Cluster(3, "run", "--hang-timeout", "2s", "--grace", "0s", *IDLE).start_all()
+    ]
+    replicas[2].freeze()
+    replicas[0].wait_for(r"the job hung: rank 2 \(.*\) does not answer")
+
+
+def test_an_evaluators_output_is_not_the_trainers_progress():
+    script = "[ $MUSTER_ROLE = evaluator ] || exec sleep 600; while :; do echo evaluating; sleep 0.1; done"
+    assert emulate("vertex --evaluators 1", "run", "--hang-timeout", "1s", "--", "sh", "-c", script).returncode == 124
+
+
+def fails_beside_a_sleeper(error):
+    script = f"import os, sys, time\nif os.environ['RANK'] == '0':\n    time.sleep(0.5); sys.exit({error!r})\ntime.sleep(600)"
+    emulate("azureml", "run", "--", sys.executable, "-c", script)
+    return failure()
+
+
+def test_a_broken_connection_to_something_else_blames_no_healthy_rank():
+    assert fails_beside_a_sleeper("ConnectionResetError: [Errno 104] Connection reset by peer")["rank"] == 0
+
+
+def test_the_victims_error_stays_in_the_report():
+    report = fails_beside_a_sleeper(TIMED_OUT)
+    assert (report["rank"], report["location"]["line"], report["waiting"]) == (1, 4, [0])
+    assert TIMED_OUT in report["evidence"]
+
+
+def test_where_all_time_out_nobody_is_named():
+    done = emulate("azureml", "run", "--", "sh", "-c", 'echo "$0"; exit 1', TIMED_OUT)
+    assert (done.returncode, failure()["rank"], failure()["last_lines"]) == (1, None, [TIMED_OUT])
+
+
+def test_nccls_monitor_tells_of_programs_without_python():
+    """The monitor is a mock that answers in the form of NCCL's documentation."""
+
+    def answer(listener):
+        for _ in range(2):
+            asker, _ = listener.accept()
+            with asker, asker.makefile() as questions:
+                asked = [questions.readline() for _ in range(3)]
+                assert asked == ["SET FORMAT json\n", "TIMEOUT 1\n", "STATUS\n"]
+                ranks = [
+                    {"host": "127.0.0.1", "pid": int(Path(f"pid{rank}").read_text()), "collective_counts": counts}
+                    for rank, counts in enumerate([{"Broadcast": 1, "AllReduce": 8}, {"Broadcast": 1, "AllReduce": 7}])
+                ]
+                asker.sendall(b"OK\nOK\n" + json.dumps({"communicators": [{"hash": "0x1", "ranks": ranks}]}).encode())
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=answer, args=(listener,), daemon=True).start()
+        env = {"NCCL_RAS_ADDR": f"localhost:{listener.getsockname()[1]}"}
+        options = ["--procs-per-node", 2, "--hang-timeout", "1s", "--log-dir", "logs"]
+        muster("run", *options, "--", "sh", "-c", "echo $$ >pid$RANK; exec sleep 600", env=env)
+    assert (failure()["rank"], failure()["waiting"]) == (1, [0])
+    assert "NCCL's collective 9" in failure()["evidence"]
+
+
+@pytest.mark.parametrize("frozen", [0, 1])
+def test_a_replica_that_was_suspended_blames_itself(frozen):
+    replicas = [replica.wait_for("up") for replica in Cluster(3, "run", "--peer-timeout", "1s", *IDLE).start_all()]
+    sleeper = replicas.pop(frozen)
+    sleeper.freeze()
+    assert statuses(replicas) == [69, 69]
+    for pid in reversed(family(sleeper.pid)):
+        os.kill(pid, signal.SIGCONT)
+    assert sleeper.wait() == 69
+    assert f"trainer {frozen} on {socket.gethostname()} was suspended for" in sleeper.report()
+
+
+def test_a_local_error_is_not_a_lost_connection():
+    """With so few descriptors, the follower can connect but cannot reserve its workers' ports."""
+    cluster = Cluster(2, "run", "--procs-per-node", 64, "true")
+    cluster.start(0)
+    place = ["--nodes", 2, "--node-rank", 1, "--leader", f"127.0.0.1:{cluster.port}"]
+    follower = Process(["prlimit", "--nofile=40", MUSTER, "run", *place, *cluster.words[1:]])
+    assert follower.wait() != 69
+    assert "Too many open files" in follower.report()
+    assert "leader" not in follower.report()

@@ -1,0 +1,116 @@
+#include <csignal>
+
+#include "diagnose/output_reading.hpp"
+#include "frameworks/catalog.hpp"
+#include "generators.hpp"
+#include "support.hpp"
+#include "watch/line_tables.hpp"
+
+namespace muster {
+namespace {
+
+const Framework& any_framework() {
+  static const Framework framework = frameworks::named("jax");
+  return framework;
+}
+
+Strings traceback(const std::string& error, const std::string& mark = "") {
+  return {mark + "Traceback (most recent call last):", mark + "  File \"/app/a.py\", line 3, in <module>",
+          mark + "  File \"/opt/lib/python3.12/site-packages/b.py\", line 9, in f", mark + error};
+}
+
+Strings operator+(Strings first, const Strings& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+Strings summary(const std::vector<std::pair<int, int>>& root_cause_last) {
+  Strings lines = traceback("torch.distributed.elastic.multiprocessing.errors.ChildFailedError: ") +
+                  Strings{"======", "a.py FAILED"};
+  for (const auto& [rank, code] : root_cause_last)
+    lines = lines + Strings{cat("  rank      : ", rank, " (local_rank: 0)"), cat("  exitcode  : ", code, " (pid: 7)")};
+  return lines + Strings{"======"};
+}
+
+Diagnosis diagnosed(const Strings& output, Exit exit = {.code = 1}) {
+  return OutputReading(output, any_framework().errors).diagnose(exit);
+}
+
+std::string culprit_below_launcher(const Strings& output) {
+  const OutputReading reading(output, any_framework().errors);
+  const LaunchedFailure failure = reading.first_failure(any_framework().read_launcher_summary(output), {.code = 1});
+  return cat(failure.rank, ' ', failure.exit.status(), ' ', reading.diagnose(failure.exit, failure.rank).line);
+}
+
+TEST(Victims, AreKnownByTheirErrorAlone) {
+  EXPECT_EQ(diagnosed({"RuntimeError: [gloo] Connection closed by peer", "Warning: not destroyed"}).loss,
+            PeerLoss::connection);
+  EXPECT_EQ(diagnosed({"download: connection reset, retrying", "ValueError: bad column"}).loss, PeerLoss::none);
+  EXPECT_EQ(diagnosed({"download: connection reset, retrying", "no rows are left"}).loss, PeerLoss::none);
+  EXPECT_EQ(diagnosed(traceback("RuntimeError: Connection reset by peer"), {.signal = SIGKILL}).loss, PeerLoss::none);
+  EXPECT_EQ(diagnosed(traceback("TimeoutError: The read operation timed out")).loss, PeerLoss::none);
+  EXPECT_EQ(diagnosed(traceback("DistBackendError: NCCL error") + Strings{"ncclRemoteError: a", "Last error:"}).loss,
+            PeerLoss::connection);
+  EXPECT_EQ(diagnosed(traceback("DistStoreError: wait timeout after 1000ms, keys: /a")).loss, PeerLoss::timeout);
+}
+
+TEST(Errors, TheLinesAreShortAndPrintable) {
+  const Diagnosis diagnosis =
+      diagnosed(Strings(50, "step") + Strings{"\x1b[31mred\x1b[0m\x07", std::string(1000, 'x')});
+  ASSERT_EQ(diagnosis.last_lines.size(), 10U);
+  EXPECT_EQ(diagnosis.last_lines[8], "red?");
+  EXPECT_EQ(diagnosis.last_lines[9], std::string(240, 'x') + "...");
+}
+
+TEST(Errors, TheLocationIsTheUsersInnermostFrame) {
+  EXPECT_EQ(diagnosed(traceback("KeyError: 1")).location.full_text(), "/app/a.py:3 in <module>");
+  const Strings crash = {"Fatal Python error: Bus error",    "Thread 0x1 (most recent call first):",
+                         "  File \"other.py\", line 1 in f", "Current thread 0x2 (most recent call first):",
+                         "  File \"a.py\", line 8 in g",     "Extension modules: a (total: 1)"};
+  EXPECT_EQ(diagnosed(crash, {.signal = SIGBUS}).location.text(), "a.py:8 in g");
+}
+
+TEST(Errors, BelowALauncherTheFirstThatIsNoVictimsCounts) {
+  const Strings victim = traceback("RuntimeError: Connection closed by peer", "[rank4]: ");
+  EXPECT_EQ(culprit_below_launcher(traceback("KeyError: 1", "[rank5]: ") + victim + summary({{5, 1}, {4, 1}})),
+            "5 1 [rank5]: KeyError: 1");
+  EXPECT_EQ(culprit_below_launcher(victim + summary({{5, -9}, {4, 1}})), "5 137 ");
+  EXPECT_EQ(culprit_below_launcher(victim + summary({{5, -15}, {4, 1}})),
+            "4 1 [rank4]: RuntimeError: Connection closed by peer");
+  EXPECT_EQ(culprit_below_launcher(traceback("KeyError: 1") + summary({{4, -15}, {5, 3}})), "5 3 KeyError: 1");
+  EXPECT_EQ(culprit_below_launcher(traceback("KeyError: 1", "[default1]:[rank1]: ")),
+            "1 1 [default1]:[rank1]: KeyError: 1");
+  EXPECT_EQ(culprit_below_launcher(traceback("KeyError: 1")), "-1 1 KeyError: 1");
+}
+
+RC_GTEST_PROP(Errors, ALastTracebackIsFoundWhateverCameBefore, ()) {
+  const Strings pieces = traceback("A: No space left on device") + traceback("B:", "[rank1]: ") + summary({{0, 1}}) +
+                         Strings{"Fatal Python error: Aborted",
+                                 "Thread 0x1",
+                                 "Current thread",
+                                 "[rank]:",
+                                 "  File \"\", line ",
+                                 "\r",
+                                 "x",
+                                 "Exception ignored"};
+  Strings output = *rc::gen::container<Strings>(rc::gen::elementOf(pieces));
+  for (std::string& line : output) {
+    if (any_between(0, 9) == 0) line = damaged(line);
+  }
+  RC_ASSERT(diagnosed(output).last_lines.size() <= 10U);
+  RC_ASSERT(!culprit_below_launcher(output).empty());
+  const Diagnosis last = diagnosed(output + Strings(70, "step") + traceback("KeyError: 1"));
+  RC_ASSERT(last.line == "KeyError: 1");
+  RC_ASSERT(last.cause.empty());
+}
+
+RC_GTEST_PROP(LineTables, ADamagedOneGivesNoLineThatItsSizeCouldNotHold,
+              (const std::string& table, std::int32_t offset)) {
+  for (const int minor : {9, 10})
+    RC_ASSERT(std::abs(lines_below_first(table, offset, minor)) <= 64 * std::ssize(table));
+  RC_ASSERT(lines_below_first(table, -2, 11) == 0);
+  std::ignore = lines_below_first(table, offset, 11);
+}
+
+}  // namespace
+}  // namespace muster
