@@ -10,6 +10,7 @@ from pathlib import Path
 
 import launching
 import training
+import watching
 from measure import Bench, CommandFailed
 
 ON_THE_CPU = [
@@ -19,6 +20,9 @@ ON_THE_CPU = [
     launching.gathering,
     launching.output,
     launching.doctor,
+    watching.watched,
+    watching.hang_report,
+    watching.status,
     training.main_job,
     training.cpu,
     training.loading,

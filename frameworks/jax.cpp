@@ -46,7 +46,7 @@ Framework jax_framework() {
           // Work is queued, and a rank waits when it needs a result.
           .waits = {.frames = {"jax/_src/array.py", "jax/_src/distributed.py", "jax/_src/interpreters/pxla.py:__call__",
                                "jax/_src/api.py:try_to_block", "jax/experimental/multihost_utils.py"},
-                    .calls = {"block_until_ready("}},
+                    .libraries = {"/jaxlib/"}},
           .checks = {check_jax}};
 }
 

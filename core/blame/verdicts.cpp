@@ -44,7 +44,10 @@ void accuse(Outcome& outcome, const Workers& culprits) {
     outcome.error = first.error;
     return;
   }
-  outcome.error.last_lines = first.error.last_lines;
+  // What a stuck rank wrote last only tells how far it came.
+  constexpr std::ptrdiff_t most_lines = 4;
+  const Strings& lines = first.error.last_lines;
+  outcome.error.last_lines.assign(lines.end() - std::min(std::ssize(lines), most_lines), lines.end());
   outcome.error.location = location_in(first.stack);
 }
 

@@ -96,8 +96,7 @@ bool is_chatter(std::string_view line, const ErrorSigns& signs) {
 
 // NCCL's and XLA's errors say what matters on later lines.
 bool has_body(std::string_view error) {
-  return trim(error).ends_with(':') ||
-         has_any(error, {"NCCL", "errors_impl", "XlaRuntimeError", "JaxRuntimeError"});
+  return trim(error).ends_with(':') || has_any(error, {"NCCL", "errors_impl", "XlaRuntimeError", "JaxRuntimeError"});
 }
 
 class Scanner {
@@ -150,14 +149,16 @@ class Scanner {
     int room = 0;  // How many more lines the part may have.
   };
 
-  // A launcher's summary stands between two rules of equals signs.
+  // A launcher's summary follows its exception, and stands between two rules of equals signs.
   static bool skips(Source& source, std::string_view line) {
     if (source.part == Part::summary) {
-      const bool is_rule = line.starts_with("====");
-      const bool has_begun = source.room < 2;
-      if (is_rule) --source.room;
-      if (source.room == 0 || (!is_rule && !has_begun)) source.part = Part::output;
-      return is_rule || has_begun;
+      if (line.starts_with("====")) --source.room;
+      const bool is_heading = line.starts_with("Failures:") || line.starts_with("Root Cause") || line.ends_with("]:") ||
+                              line.ends_with(" FAILED") || line.starts_with("----");
+      const bool is_of_summary =
+          line.starts_with("====") || (source.room == 1 && (is_heading || line.starts_with(' ')));
+      if (source.room == 0 || !is_of_summary) source.part = Part::output;
+      return is_of_summary;
     }
     if (source.part != Part::crash && source.part != Part::other_thread) return false;
     if (line.starts_with("Thread 0x")) source.part = Part::other_thread;

@@ -3,6 +3,8 @@
 #include <csignal>
 #include <ranges>
 
+#include "base/format.hpp"
+
 namespace muster {
 namespace {
 
@@ -115,7 +117,7 @@ Diagnosis OutputReading::diagnose(Exit exit, int rank) const {
   Diagnosis diagnosis{.last_lines = lines_around(error)};
   const KnownError* known = recognise_signal(signal_of(exit));
   if (error != nullptr) {
-    diagnosis.line = shortened(std::string(trim(scan_.lines[error->first])), longest_error);
+    diagnosis.line = shortened(printable(trim(error->text.substr(0, error->text.find('\n')))), longest_error);
     diagnosis.location = location_in(error->stack);
     if (known == nullptr) known = cause_of(*error);
     // An error with a cause of its own may mention a connection in passing.

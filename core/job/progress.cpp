@@ -5,6 +5,15 @@
 
 namespace muster {
 
+Progress::Progress(std::optional<LinePattern> pattern, fs::path metrics_file)
+    : pattern_(std::move(pattern)), metrics_file_(std::move(metrics_file)), metrics_bytes_(metrics_size()) {}
+
+std::uint64_t Progress::metrics_size() const {
+  std::error_code absent;
+  const std::uint64_t bytes = fs::file_size(metrics_file_, absent);
+  return absent ? 0 : bytes;
+}
+
 void Progress::read_output(std::string_view output, std::string_view label) {
   constexpr std::size_t longest_kept = 2048;
   if (!pattern_) return;
@@ -53,9 +62,8 @@ void Progress::read_metrics() {
 bool Progress::poll(std::uint64_t bytes_written) {
   if (!pattern_ && bytes_written != bytes_written_) has_news_ = true;
   bytes_written_ = bytes_written;
-  std::error_code absent;
-  const std::uint64_t metrics_bytes = fs::file_size(metrics_file_, absent);
-  if (!absent && metrics_bytes != metrics_bytes_) {
+  const std::uint64_t metrics_bytes = metrics_size();
+  if (metrics_bytes != metrics_bytes_) {
     metrics_bytes_ = metrics_bytes;
     has_news_ = true;
     if (!has_step_in_output_) read_metrics();

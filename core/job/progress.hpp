@@ -9,8 +9,8 @@ namespace muster {
 /// One process's signs of progress: its metrics, and its output or, with --progress, the lines that match.
 class Progress {
  public:
-  Progress(std::optional<LinePattern> pattern, fs::path metrics_file)
-      : pattern_(std::move(pattern)), metrics_file_(std::move(metrics_file)) {}
+  /// What the file holds already is an earlier round's.
+  Progress(std::optional<LinePattern> pattern, fs::path metrics_file);
 
   /// Each line in `output` begins with `label`.
   void read_output(std::string_view output, std::string_view label);
@@ -28,6 +28,7 @@ class Progress {
 
   void reach(std::string_view step);
   void read_metrics();
+  [[nodiscard]] std::uint64_t metrics_size() const;
 
   std::optional<LinePattern> pattern_;
   fs::path metrics_file_;

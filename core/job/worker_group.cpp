@@ -207,6 +207,7 @@ std::optional<Outcome> WorkerGroup::start(ProcessId id) {
     command.reads_stdin = context_.setup.topology.replica.is_leader() && launch.rank <= 0;
   }
   try {
+    Progress progress(context_.setup.options.progress, metrics_file(launch));
     Fd pmi_socket;
     if (mpi_) {
       for (const auto& [name, value] : mpi_variables(launch.rank, launch.env)) command.env[name] = value;
@@ -215,7 +216,7 @@ std::optional<Outcome> WorkerGroup::start(ProcessId id) {
     }
     process.child.emplace(context_.supervisor, command, output_style(launch),
                           [this, id](Exit exit) { exited(id, exit); });
-    observer_.add(launch, *process.child, metrics_file(launch));
+    observer_.add(launch, *process.child, std::move(progress));
   } catch (const Error& error) {
     return attribution_.of_start(error);
   }

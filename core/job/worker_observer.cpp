@@ -44,9 +44,9 @@ WorkerObserver::~WorkerObserver() {
   mailbox_->is_open = false;
 }
 
-void WorkerObserver::add(const Launch& launch, Child& child, const fs::path& metrics_file) {
+void WorkerObserver::add(const Launch& launch, Child& child, Progress progress) {
   const JobOptions& options = context_.setup.options;
-  Observed& process = processes_.emplace_back(Observed{launch, child, Progress(options.progress, metrics_file)});
+  Observed& process = processes_.emplace_back(Observed{launch, child, std::move(progress)});
   child.on_output([this, &process](std::string_view output) { read_output(process, output); });
   if (launch.kind != Launch::Kind::worker || !context_.setup.topology.replica.is_trainer()) return;
   workers_.push_back(&process);

@@ -28,7 +28,7 @@ class WorkerObserver {
   ~WorkerObserver();
 
   /// `launch` and `child` must last for as long as this is used.
-  void add(const Launch& launch, Child& child, const fs::path& metrics_file);
+  void add(const Launch& launch, Child& child, Progress progress);
   void all_workers_started();
   void exited(const Launch& launch, Exit exit);
   /// That worker has been ended as not needed, and is no rank.

@@ -122,6 +122,10 @@ Environment process_environment(pid_t pid) {
   return env;
 }
 
+std::string memory_map(pid_t pid) {
+  return read_file(cat("/proc/", pid, "/maps"), std::size_t{32} << 20U).value_or("");
+}
+
 std::string kernel_wait(pid_t pid) {
   const std::string function = read_file(cat("/proc/", pid, "/wchan")).value_or("");
   return function == "0" ? "" : function;

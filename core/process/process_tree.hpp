@@ -32,6 +32,8 @@ std::optional<ProcessInfo> process_info(pid_t pid);
 Strings process_arguments(pid_t pid);
 Environment process_environment(pid_t pid);
 Strings thread_names(pid_t pid);
+/// The text of /proc/PID/maps.
+std::string memory_map(pid_t pid);
 /// The kernel's function in which it waits, such as "pipe_read", or "".
 std::string kernel_wait(pid_t pid);
 

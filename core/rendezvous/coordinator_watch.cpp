@@ -42,10 +42,10 @@ void Coordinator::check_silence() {
     survey(Depth::evidence, [this, round](const JobSnapshot& job) {
       // A worker that has failed meanwhile is the better cause.
       if (!in_round(round) || verdict_) return;
-      const char* sign = policy_.has_progress_pattern ? "a line that matches --progress," : "output";
-      conclude(hang_outcome(job, policy_.hang_timeout,
-                            cat("no worker showed ", sign, " or metrics for ", duration_text(policy_.hang_timeout),
-                                " (--hang-timeout)")));
+      const char* sign = policy_.has_progress_pattern ? "progress" : "output or metrics";
+      const std::string reason =
+          cat("no worker showed ", sign, " for ", duration_text(policy_.hang_timeout), " (--hang-timeout)");
+      conclude(hang_outcome(job, policy_.hang_timeout, reason));
     });
   } else if (!watch_.has_warned &&
              silence > std::max(shortest_long_silence, gaps_in_long_silence * watch_.longest_gap)) {

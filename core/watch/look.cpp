@@ -38,7 +38,7 @@ class RankLook {
     worker_.state = state_of(program_.process) == State::stopped ? State::stopped : state_of(process);
     worker_.stack = focus_.stack.value_or(Stack{});
     worker_.helper = focus_.helper;
-    worker_.is_waiting = calls.is_in_one(worker_.stack, cat("/proc/", process.pid, "/cwd"));
+    worker_.is_waiting = calls.is_in_one(worker_.stack, process.pid);
     if (worker_.state == State::blocked || (worker_.state == State::sleeping && worker_.stack.empty()))
       worker_.kernel_wait = kernel_wait(process.pid);
   }

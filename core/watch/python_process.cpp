@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "base/format.hpp"
+#include "process/process_tree.hpp"
 #include "watch/elf_symbols.hpp"
 #include "watch/line_tables.hpp"
 
@@ -45,9 +46,8 @@ struct MappedFile {
 
 // From lines such as "7f10a000-7f10b000 r--p 00000000 fe:00 1234   /usr/lib/libpython3.11.so.1.0".
 std::vector<MappedFile> python_files_in(pid_t pid) {
-  constexpr std::size_t largest_map = std::size_t{32} << 20U;
   std::vector<MappedFile> files;
-  for (const std::string& line : split(read_file(cat("/proc/", pid, "/maps"), largest_map).value_or(""), "\n")) {
+  for (const std::string& line : split(memory_map(pid), "\n")) {
     const std::size_t path_at = line.find('/');
     if (path_at == std::string::npos || !contains(line.substr(0, path_at), " 00000000 ")) continue;
     const std::string name = line.substr(line.rfind('/') + 1);

@@ -100,7 +100,7 @@ class Sampler::Loop {
     const std::optional<Stack> stack = watched.python.stack();
     watched.failures = stack ? 0 : watched.failures + 1;
     if (!stack) return;
-    const bool is_waiting = calls_.is_in_one(*stack, cat("/proc/", watched.pid, "/cwd"));
+    const bool is_waiting = calls_.is_in_one(*stack, watched.pid);
     const std::scoped_lock lock(shared_->mutex);
     History& history = shared_->histories[rank];
     if (*stack != history.stack) history.still_since = Clock::now();

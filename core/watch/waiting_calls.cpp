@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "base/files.hpp"
+#include "process/process_tree.hpp"
 
 namespace muster {
 namespace {
@@ -21,7 +22,7 @@ std::string code_on_line(const fs::path& file, int number) {
 
 }  // namespace
 
-bool WaitingCalls::is_in_one(const Stack& stack, const std::string& folder) {
+bool WaitingCalls::is_in_one(const Stack& stack, pid_t pid) {
   // A framework may wait by means of Python's own locks and queues.
   const auto caller = std::ranges::find_if_not(stack, &Frame::is_in_standard_library);
   if (caller == stack.end()) return false;
@@ -30,13 +31,24 @@ bool WaitingCalls::is_in_one(const Stack& stack, const std::string& folder) {
     return caller->file.ends_with(sign) || with_function.ends_with(sign);
   };
   if (std::ranges::any_of(signs_.frames, is_this_frame)) return true;
-  if (caller != stack.begin() || !caller->is_users()) return false;
+  if (caller != stack.begin()) return false;
+  if (contains(kernel_wait(pid), "futex") && has_library(pid)) return true;
+  if (!caller->is_users()) return false;
 
   const auto [known, is_new] = lines_.try_emplace(*caller, false);
   if (is_new) {
-    const std::string code = upper(code_on_line(fs::path(folder) / caller->file, caller->line));
+    const std::string code = upper(code_on_line(fs::path(cat("/proc/", pid, "/cwd")) / caller->file, caller->line));
     known->second =
         std::ranges::any_of(signs_.calls, [&](const std::string& call) { return contains(code, upper(call)); });
+  }
+  return known->second;
+}
+
+bool WaitingCalls::has_library(pid_t pid) {
+  const auto [known, is_new] = has_library_.try_emplace(pid, false);
+  if (is_new) {
+    const std::string map = memory_map(pid);
+    known->second = std::ranges::any_of(signs_.libraries, [&](const std::string& path) { return contains(map, path); });
   }
   return known->second;
 }

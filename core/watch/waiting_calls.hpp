@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <map>
 
 #include "topology/stack.hpp"
@@ -12,19 +14,24 @@ struct WaitSigns {
   Strings frames;
   /// For a call into C, which leaves no frame: what the user's own line says. Letter case does not matter.
   Strings calls;
+  /// For a framework whose compiled functions may have any name: a part of its libraries' path. A user's line that
+  /// waits for a lock, in a process that has loaded one, counts.
+  Strings libraries;
 };
 
 class WaitingCalls {
  public:
   explicit WaitingCalls(WaitSigns signs) : signs_(std::move(signs)) {}
 
-  /// Whether the stack ends in a call that waits for other ranks. It may read the innermost frame's file, which is
-  /// looked for in `folder` if its path is relative.
-  bool is_in_one(const Stack& stack, const std::string& folder);
+  /// Whether that process's stack ends in a call that waits for other ranks. It may read the innermost frame's file.
+  bool is_in_one(const Stack& stack, pid_t pid);
 
  private:
+  bool has_library(pid_t pid);
+
   WaitSigns signs_;
   std::map<Frame, bool> lines_;
+  std::map<pid_t, bool> has_library_;
 };
 
 }  // namespace muster

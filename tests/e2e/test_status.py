@@ -77,6 +77,13 @@ def test_the_step_of_the_metrics_counts():
     assert wait_until(lambda: status(job)["workers"][0]["step"], "the step") == 17
 
 
+def test_an_earlier_attempts_metrics_are_no_progress():
+    script = """[ $MUSTER_ATTEMPT = 1 ] && { echo again; sleep 600; }; echo '{"step": 17}' >>$MUSTER_METRICS; exit 1"""
+    job = Process([MUSTER, "run", "--max-restarts", 1, "sh", "-c", script]).wait_for("again")
+    wait_until(lambda: status(job)["workers"][0]["seconds_since_progress"] is not None, "a tick")
+    assert status(job)["workers"][0]["step"] is None
+
+
 def alone_on_the_machine(script):
     return run(["unshare", "-rpf", "--mount-proc", "sh", "-c", script, MUSTER])
 

@@ -69,7 +69,7 @@ TEST(Blame, NamesTheCulpritOfEachRecordedHang) {
                                                 {"stopped", "has stopped it"},
                                                 {"other-collective", "as earlier ones were"},
                                                 {"raise", "An exception"},
-                                                {"stall-below-torchrun", "in no such call"},
+                                                {"stall-below-torchrun", "which it has not entered"},
                                                 {"mpi4py", "in no such call"}}) {
     const JobSnapshot job = recorded(name);
     EXPECT_EQ(blamed(job), "rank 1") << name;

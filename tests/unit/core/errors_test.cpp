@@ -73,13 +73,12 @@ TEST(Errors, TheLocationIsTheUsersInnermostFrame) {
 TEST(Errors, BelowALauncherTheFirstThatIsNoVictimsCounts) {
   const Strings victim = traceback("RuntimeError: Connection closed by peer", "[rank4]: ");
   EXPECT_EQ(culprit_below_launcher(traceback("KeyError: 1", "[rank5]: ") + victim + summary({{5, 1}, {4, 1}})),
-            "5 1 [rank5]: KeyError: 1");
+            "5 1 KeyError: 1");
   EXPECT_EQ(culprit_below_launcher(victim + summary({{5, -9}, {4, 1}})), "5 137 ");
   EXPECT_EQ(culprit_below_launcher(victim + summary({{5, -15}, {4, 1}})),
-            "4 1 [rank4]: RuntimeError: Connection closed by peer");
+            "4 1 RuntimeError: Connection closed by peer");
   EXPECT_EQ(culprit_below_launcher(traceback("KeyError: 1") + summary({{4, -15}, {5, 3}})), "5 3 KeyError: 1");
-  EXPECT_EQ(culprit_below_launcher(traceback("KeyError: 1", "[default1]:[rank1]: ")),
-            "1 1 [default1]:[rank1]: KeyError: 1");
+  EXPECT_EQ(culprit_below_launcher(traceback("KeyError: 1", "[default1]:[rank1]: ")), "1 1 KeyError: 1");
   EXPECT_EQ(culprit_below_launcher(traceback("KeyError: 1")), "-1 1 KeyError: 1");
 }
 
