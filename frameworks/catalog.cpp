@@ -30,6 +30,8 @@ Framework with_common_parts(Framework framework) {
     append(framework.errors.lost_peer, other.errors.lost_peer);
     append(framework.errors.timeout, other.errors.timeout);
     append(framework.errors.chatter, other.errors.chatter);
+    append(framework.errors.endings, other.errors.endings);
+    append(framework.errors.libraries, other.errors.libraries);
     append(framework.errors.echoes, other.errors.echoes);
     append(framework.waits.frames, other.waits.frames);
     append(framework.waits.calls, other.waits.calls);

@@ -72,7 +72,8 @@ Framework horovod_framework() {
       .cause = "Horovod was built for another version of the framework than the one in the image",
       .cure =
           "install the first version that the message names, or rebuild with "
-          "`pip install --no-cache-dir --force-reinstall --no-deps horovod`; `muster doctor` shows both"};
+          "`pip install --no-cache-dir --force-reinstall --no-deps horovod`; `muster doctor` shows both",
+      .permanent = true};
   return {.name = horovod_name,
           .plan = mpi_plan,
           .uses_mpi = true,

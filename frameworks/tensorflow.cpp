@@ -77,12 +77,12 @@ Framework tensorflow_framework() {
   const KnownError master_task = {
       .signs = {"Unrecognized task_type: 'master'", "Disallowed task type found in", "task_type `master`"},
       .cause = "the platform calls its primary `master`, and TensorFlow accepts only `chief`",
-      .cure = "run it with `muster run --framework tensorflow`, and do not set TF_CONFIG in the script"};
+      .cure = "run it with `muster run --framework tensorflow`, and do not set TF_CONFIG in the script",
+      .permanent = true};
   const KnownError port_in_use = {
       .signs = {"Could not start gRPC server"},
       .cause = "the port in TF_CONFIG is in use, most often by an earlier round of training in the same script",
-      .cure = "give each round a --stage of its own",
-      .permanent = false};
+      .cure = "give each round a --stage of its own"};
   return {.name = "tensorflow",
           .plan = tensorflow_plan,
           .plan_outside_roster = tensorflow_plan,

@@ -36,7 +36,12 @@ bool Redactor::names_a_secret(std::string_view name) {
 Redactor::Redactor(const Environment& env, const StringMap& parameters) {
   for (const StringMap* values : {&env, &parameters}) {
     for (const auto& [name, value] : *values) {
-      if (value.size() >= shortest_secret && names_a_secret(name)) secrets_.push_back(value);
+      if (value.size() < shortest_secret || !names_a_secret(name)) continue;
+      secrets_.push_back(value);
+      // Output is masked line by line, and a key may have several.
+      for (const std::string& line : split(value, "\r\n")) {
+        if (line.size() >= shortest_secret && line != value) secrets_.push_back(line);
+      }
     }
   }
   // Longest first, since one may contain another.

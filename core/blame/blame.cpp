@@ -147,8 +147,9 @@ class Judge {
       if (weight(odd) == weight(usual)) continue;
       const bool is_tie = odd.second.size() == usual.second.size();
       return {.culprits = odd.second,
-              .evidence = cat("Collective ", number, " is ", odd.first, " there, but ", usual.first, " on ",
-                              names_of(usual.second), is_tie ? ", as earlier ones were." : ".")};
+              .evidence = cat(is_tie ? "This is a guess, since collective " : "Collective ", number, " is ", odd.first,
+                              " there, but ", usual.first, " on ", names_of(usual.second),
+                              is_tie ? ", as earlier ones were." : ".")};
     }
     return {};
   }
@@ -214,6 +215,9 @@ class Judge {
   [[nodiscard]] std::string why_nobody() const {
     const auto holds_for_all = [this](const auto& fits) { return those(all_, fits).size() == all_.size(); };
     if (all_.empty()) return "No worker is running.";
+    if (!holds_for_all([](const WorkerSnapshot& worker) { return worker.error.loss != PeerLoss::peer; }))
+      return "A rank lost its connection only after another had timed out, so it may have come late, or have waited "
+             "too.";
     if (waiting_.size() == all_.size())
       return "Every rank waits for the others, so suspect the network, or calls that come in different orders.";
     if (holds_for_all([](const WorkerSnapshot& worker) { return worker.stack.empty(); }))

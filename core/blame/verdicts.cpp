@@ -92,10 +92,11 @@ Outcome outcome_behind_victim(const Outcome& victim, JobSnapshot job) {
                          .state = State::failed,
                          .error = victim.error});
   const Blame blame = find_blame(job, 0s);
-  // A connection may have been to anything, and does not break because a peer is slow.
+  // No connection breaks because a peer is slow, and one that is not the framework's own may have been to anything.
   const bool has_timed_out = victim.error.loss == PeerLoss::timeout;
-  const bool is_plain = !blame.culprits.empty() && (blame.culprits.front()->state == State::failing ||
-                                                    blame.culprits.front()->state == State::unreachable);
+  const State state = blame.culprits.empty() ? State::running : blame.culprits.front()->state;
+  const bool is_plain = state == State::failing || state == State::unreachable ||
+                        (state == State::finished && victim.error.loss == PeerLoss::peer);
   if (!has_timed_out && !is_plain) return victim;
 
   Outcome outcome = Outcome::of(victim.kind, victim.status, victim.summary);

@@ -26,22 +26,6 @@ bool has_any(std::string_view text, std::initializer_list<std::string_view> sign
   return has_any<std::initializer_list<std::string_view>>(text, signs);
 }
 
-// Removes such as "[default0]:[rank3]: ", and returns that rank, or -1.
-int take_prefixes(std::string_view& line) {
-  int rank = -1;
-  for (const std::string_view word : {"[default", "[rank"}) {
-    const std::size_t end = line.find("]:");
-    if (!line.starts_with(word) || end == std::string_view::npos) continue;
-    const auto number = parse_integer(line.substr(word.size(), end - word.size()));
-    if (!number || *number < 0 || *number > std::numeric_limits<int>::max()) continue;
-    line.remove_prefix(end + 2);
-    if (word != "[rank") continue;
-    rank = static_cast<int>(*number);
-    if (line.starts_with(' ')) line.remove_prefix(1);
-  }
-  return rank;
-}
-
 // From `  File "train.py", line 8, in step`. A crash's dump has no second comma.
 std::optional<Frame> frame_in(std::string_view line) {
   constexpr std::string_view start = "File \"";
@@ -67,6 +51,8 @@ bool is_exception_line(std::string_view line) {
 // "[W1226" and "W0000" are the forms of C++ loggers. NCCL calls its errors warnings.
 bool is_mere_remark(std::string_view line) {
   if (contains(line, "NCCL WARN")) return false;
+  // Trackers sum the run up at its end, however it ended.
+  if (line.starts_with("wandb:") || line.starts_with("COMET ") || line.starts_with("[neptune]")) return true;
   if (line.starts_with('[')) line.remove_prefix(1);
   const bool has_level_letter = line.size() > 5 && contains("WI", line.substr(0, 1)) &&
                                 (parse_integer(line.substr(1, 4)) || line.substr(1, 1) == " ");
@@ -94,6 +80,13 @@ bool is_chatter(std::string_view line, const ErrorSigns& signs) {
                         "C stack trace (most", "Extension modules: ", "<no Python frame>"});
 }
 
+// An ExceptionGroup draws its members' tracebacks behind a margin, as in "    | KeyError: 1".
+void take_group_margin(std::string_view& line) {
+  const std::size_t margin = line.find_first_not_of(' ');
+  if (margin > 0 && margin != std::string_view::npos && line.substr(margin).starts_with("| "))
+    line.remove_prefix(margin + 2);
+}
+
 // NCCL's and XLA's errors say what matters on later lines.
 bool has_body(std::string_view error) {
   return trim(error).ends_with(':') || has_any(error, {"NCCL", "errors_impl", "XlaRuntimeError", "JaxRuntimeError"});
@@ -111,28 +104,36 @@ class Scanner {
     if (last_drawing.ends_with('\r')) last_drawing.remove_suffix(1);
     const std::string shown = printable(last_drawing);
     std::string_view line = shown;
-    const int rank = take_prefixes(line);
+    const int rank = take_rank_prefixes(line);
+    if (has_any(line, signs_.endings)) scan_.ends_with_launcher = true;
     if (is_chatter(line, signs_)) return;
+    take_group_margin(line);
     Source& source = sources_[rank];
     if (skips(source, line)) return;
     scan_.lines.push_back(shown);
+    scan_.ranks.push_back(rank);
     take(source, rank, line, is_about_return ? std::string_view(written) : line);
     source.is_after_ignored = line.starts_with("Exception ignored") || line.starts_with("Exception in thread");
+    source.is_after_logger = contains(line, "ERROR") || contains(line, "WARNING");
+    source.is_after_cause = contains(line, "was the direct cause of");
   }
 
   ErrorScan finish() {
     // Lines are only blanked at first, since the errors know theirs by number.
     std::vector<std::size_t> new_number;
-    Strings kept;
-    for (std::string& line : scan_.lines) {
-      new_number.push_back(kept.size());
-      if (!line.empty()) kept.push_back(std::move(line));
+    ErrorScan kept{.ends_with_launcher = scan_.ends_with_launcher};
+    for (std::size_t at = 0; at < scan_.lines.size(); ++at) {
+      new_number.push_back(kept.lines.size());
+      if (scan_.lines[at].empty()) continue;
+      kept.lines.push_back(std::move(scan_.lines[at]));
+      kept.ranks.push_back(scan_.ranks[at]);
     }
-    for (ScannedError& error : scan_.errors) {
+    kept.errors.assign(scan_.errors.begin() + static_cast<std::ptrdiff_t>(first_current_), scan_.errors.end());
+    for (ScannedError& error : kept.errors) {
       error.first = new_number[error.first];
       error.last = new_number[error.last];
     }
-    return {std::move(kept), std::move(scan_.errors)};
+    return kept;
   }
 
  private:
@@ -145,7 +146,12 @@ class Scanner {
     Stack stack;                       // Of the traceback that is being read.
     std::vector<std::size_t> traceback_lines;
     bool is_aside = false;  // That traceback did not end the program.
+    bool is_logged = false;
+    bool has_direct_cause = false;
+    // What its last line was.
     bool is_after_ignored = false;
+    bool is_after_logger = false;
+    bool is_after_cause = false;
     int room = 0;  // How many more lines the part may have.
   };
 
@@ -176,6 +182,8 @@ class Scanner {
                 .error = source.error,
                 .traceback_lines = {here()},
                 .is_aside = source.is_after_ignored,
+                .is_logged = source.is_after_logger,
+                .has_direct_cause = source.is_after_cause,
                 .room = most_stray_lines};
     } else if (line.starts_with("Fatal Python error: ")) {
       add_error(source, rank, Form::crash, line);
@@ -204,13 +212,17 @@ class Scanner {
     source.part = Part::output;
     if (is_echo(line)) {
       for (const std::size_t number : source.traceback_lines) scan_.lines[number].clear();
+      scan_.ends_with_launcher = scan_.ends_with_launcher || !line.starts_with("subprocess.");
       source.part = Part::summary;
       source.room = 2;
       return;
     }
     const bool has_main_error = source.error && scan_.errors[*source.error].form == Form::traceback;
     if (source.is_aside && has_main_error) return;
-    add_error(source, rank, source.is_aside ? Form::message : Form::traceback, line).stack = source.stack;
+    ScannedError& error = add_error(source, rank, source.is_aside ? Form::message : Form::traceback, line);
+    error.stack = source.stack;
+    error.is_logged = source.is_logged || source.is_aside;
+    error.has_direct_cause = source.has_direct_cause;
     if (has_body(line)) source.part = Part::body;
     source.room = most_body_lines;
   }
@@ -232,12 +244,14 @@ class Scanner {
       return;
     }
     source.part = Part::output;
+    const bool leads_to_error =
+        has_any(line, {"terminate called after", "During handling of", "direct cause of", "Exception ignored"});
+    if (leads_to_error) return;
     if (calls_itself_an_error(line)) {
-      add_error(source, rank, Form::message, as_written);
+      add_error(source, rank, Form::message, as_written).is_logged = contains(line, "ERROR");
     } else if (recognise_error(as_written, signs_) != nullptr || peer_loss_in(line, signs_) != PeerLoss::none) {
       add_error(source, rank, Form::hint, as_written);
-    } else if (!line.starts_with(' ') &&
-               !has_any(line, {"terminate called", "During handling of", "direct cause of", "Exception ignored"})) {
+    } else if (!line.starts_with(' ')) {
       for (ScannedError& error : scan_.errors) {
         if (error.rank == rank) ++error.lines_after;
       }
@@ -245,6 +259,7 @@ class Scanner {
   }
 
   ScannedError& add_error(Source& source, int rank, Form form, std::string_view text) {
+    if (form <= Form::crash && std::exchange(scan_.ends_with_launcher, false)) first_current_ = scan_.errors.size();
     source.error = scan_.errors.size();
     scan_.errors.push_back({.form = form, .rank = rank, .first = here(), .last = here(), .text = std::string(text)});
     return scan_.errors.back();
@@ -255,9 +270,25 @@ class Scanner {
   const ErrorSigns& signs_;
   ErrorScan scan_;
   std::map<int, Source> sources_;
+  std::size_t first_current_ = 0;  // The errors before this one are those of a launcher that the script has got past.
 };
 
 }  // namespace
+
+int take_rank_prefixes(std::string_view& line) {
+  int rank = -1;
+  for (const std::string_view word : {"[default", "[rank"}) {
+    const std::size_t end = line.find("]:");
+    if (!line.starts_with(word) || end == std::string_view::npos) continue;
+    const auto number = parse_integer(line.substr(word.size(), end - word.size()));
+    if (!number || *number < 0 || *number > std::numeric_limits<int>::max()) continue;
+    line.remove_prefix(end + 2);
+    if (word != "[rank") continue;
+    rank = static_cast<int>(*number);
+    if (line.starts_with(' ')) line.remove_prefix(1);
+  }
+  return rank;
+}
 
 ErrorScan scan_for_errors(const Strings& output, const ErrorSigns& signs) {
   Scanner scanner(signs);

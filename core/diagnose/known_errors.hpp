@@ -10,7 +10,7 @@ struct KnownError {
   std::vector<std::string_view> signs;  // Any one of them in the error's text is enough.
   std::string_view cause;
   std::string_view cure;
-  bool permanent = true;         // A restart would meet it again.
+  bool permanent = false;        // A restart would meet it again.
   bool is_vague = false;         // Another known error, in it or just before it, says more.
   bool is_often_caught = false;  // Programs log it and go on, so it counts only as their last words.
 };
@@ -21,6 +21,8 @@ struct ErrorSigns {
   Strings lost_peer;  // What a worker says when it fails only because a peer has.
   Strings timeout;    // What it says when it has waited for its peers in vain.
   Strings chatter;    // In lines that come with an error and say nothing of it.
+  Strings endings;    // In the line with which a launcher says that its workers have failed and are gone.
+  Strings libraries;  // In the text or the frames of an error that comes from the framework itself.
   Strings echoes;     // The exceptions with which a launcher repeats that a worker has failed.
 };
 
@@ -30,7 +32,7 @@ const KnownError* recognise_error(std::string_view text, const ErrorSigns& more)
 /// What a crash by that signal means, or null.
 const KnownError* recognise_signal(int signal);
 
-PeerLoss peer_loss_in(std::string_view text, const ErrorSigns& more);
+PeerLoss peer_loss_in(std::string_view text, const ErrorSigns& more, const Stack& stack = {});
 
 /// Whether the text tells of a timeout, spelt as the frameworks spell it. It is fast enough for all of a job's output.
 bool mentions_timeout(std::string_view text, const ErrorSigns& more);

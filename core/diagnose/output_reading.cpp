@@ -15,8 +15,10 @@ constexpr std::size_t most_lines = 10;
 constexpr std::size_t longest_line = 240;
 constexpr std::size_t longest_error = 480;
 
-// A tracker's closing summary may well be this long.
-constexpr int most_lines_after = 60;
+// A program may add some advice to its error, and an exception's message may have many lines.
+constexpr int lines_of_advice = 3;
+constexpr int lines_of_short_message = 8;
+constexpr int most_lines_after = 200;
 
 std::string shortened(const std::string& line, std::size_t longest) {
   return line.size() <= longest ? line : line.substr(0, longest) + "...";
@@ -42,12 +44,12 @@ bool fits(const ScannedError& error, Exit exit, const ErrorSigns& signs) {
   if (error.lines_after > most_lines_after) return false;
   if (error.form == Form::crash) return signal != 0 || exit.code == 1;
   if (signal != 0 && signal != SIGABRT) return false;
-  if (error.form == Form::traceback) return exit.code == 1 && reaches_top(error);
-  if (error.form == Form::message) return true;
+  const bool is_near_end = error.lines_after <= lines_of_advice;
+  if (error.form == Form::traceback) return exit.code == 1 && (is_near_end || (reaches_top(error) && !error.is_logged));
+  if (error.form == Form::message) return is_near_end || (!error.is_logged && (exit.code == 1 || signal == SIGABRT));
   const KnownError* known = recognise_error(error.text, signs);
   if (known == nullptr || known->is_often_caught) return false;
   const auto begins_text = [&](std::string_view sign) { return error.text.starts_with(sign); };
-  // A program may add a line of advice to its last words.
   return error.lines_after == 1 || std::ranges::any_of(known->signs, begins_text);
 }
 
@@ -88,6 +90,9 @@ const ScannedError* OutputReading::choose(Exit exit, int rank) const {
 const KnownError* OutputReading::cause_of(const ScannedError& error) const {
   constexpr std::size_t most_lines_before = 40;
   const KnownError* known = recognise_error(error.text, signs_);
+  // So far up, it may as well be one that the program has printed itself and got past.
+  if (error.form == Form::traceback && error.lines_after > lines_of_short_message) return nullptr;
+  if (known == nullptr && error.has_direct_cause && &error != scan_.errors.data()) return cause_of(*(&error - 1));
   if (known == nullptr) return nullptr;
   if (known->is_often_caught && error.lines_after > 0) return nullptr;
   if (!known->is_vague) return known;
@@ -99,33 +104,40 @@ const KnownError* OutputReading::cause_of(const ScannedError& error) const {
   return known;
 }
 
-// The last lines, unless the error is above them.
-Strings OutputReading::lines_around(const ScannedError* error) const {
-  constexpr std::size_t most_after = 4;
-  std::size_t end = scan_.lines.size();
-  if (error != nullptr && error->first + most_lines < end)
-    end = error->first + 1 + std::min(error->last - error->first, most_after);
-  if (error != nullptr && error->form == Form::crash) end = std::min(scan_.lines.size(), error->first + most_lines);
+// The last lines. If the error is above them, it takes the place of all but two.
+Strings OutputReading::lines_around(const ScannedError* error, int rank) const {
+  constexpr std::ptrdiff_t always_shown = 2;
+  constexpr std::size_t most_of_body = 4;
+  std::vector<std::size_t> own;
+  for (std::size_t at = 0; at < scan_.lines.size(); ++at) {
+    if (rank < 0 || scan_.ranks[at] < 0 || scan_.ranks[at] == rank) own.push_back(at);
+  }
+  if (error != nullptr && own.size() > most_lines && error->first < own[own.size() - most_lines]) {
+    const std::size_t body =
+        error->form == Form::crash ? most_of_body + 2 : std::min(error->last - error->first, most_of_body);
+    own.erase(std::min(std::ranges::upper_bound(own, error->first + body), own.end() - always_shown),
+              own.end() - always_shown);
+  }
   Strings lines;
-  for (std::size_t at = end - std::min(end, most_lines); at < end; ++at)
+  for (const std::size_t at : own | std::views::drop(own.size() - std::min(own.size(), most_lines)))
     lines.push_back(shortened(scan_.lines[at], error != nullptr && at == error->first ? longest_error : longest_line));
   return lines;
 }
 
 Diagnosis OutputReading::diagnose(Exit exit, int rank) const {
   const ScannedError* error = choose(exit, rank);
-  Diagnosis diagnosis{.last_lines = lines_around(error)};
+  Diagnosis diagnosis{.last_lines = lines_around(error, rank)};
   const KnownError* known = recognise_signal(signal_of(exit));
   if (error != nullptr) {
     diagnosis.line = shortened(printable(trim(error->text.substr(0, error->text.find('\n')))), longest_error);
     diagnosis.location = location_in(error->stack);
     if (known == nullptr) known = cause_of(*error);
     // An error with a cause of its own may mention a connection in passing.
-    if (known == nullptr || known->is_vague) diagnosis.loss = peer_loss_in(error->text, signs_);
+    if (known == nullptr || known->is_vague) diagnosis.loss = peer_loss_in(error->text, signs_, error->stack);
     const ScannedError& last = scan_.errors.back();
     if (!diagnosis.location.is_known() && last.form == Form::crash) diagnosis.location = location_in(last.stack);
   }
-  const bool is_plain_loss = diagnosis.loss == PeerLoss::connection;
+  const bool is_plain_loss = diagnosis.loss == PeerLoss::connection || diagnosis.loss == PeerLoss::peer;
   if (known == nullptr || is_plain_loss) return diagnosis;
   diagnosis.cause = known->cause;
   diagnosis.cure = known->cure;
@@ -143,10 +155,12 @@ LaunchedFailure OutputReading::first_failure(const std::vector<LaunchedFailure>&
     const bool is_new = std::ranges::count(failures, error.rank, &LaunchedFailure::rank) == 0;
     if (is_new && has_error_of(error.rank)) failures.push_back({error.rank, launchers_exit});
   }
-  const auto own_fault = std::ranges::find_if(
-      failures, [this](const LaunchedFailure& one) { return diagnose(one.exit, one.rank).loss == PeerLoss::none; });
-  if (own_fault != failures.end()) return *own_fault;
-  if (!failures.empty()) return failures.front();
+  // The less its error has to do with its peers, the more likely it is the cause.
+  const auto guilt = [this](const LaunchedFailure& one) {
+    const PeerLoss loss = diagnose(one.exit, one.rank).loss;
+    return std::pair(loss != PeerLoss::none, loss == PeerLoss::peer);
+  };
+  if (!failures.empty()) return std::ranges::min(failures, {}, guilt);
   return listed.empty() ? LaunchedFailure{-1, launchers_exit} : listed.front();
 }
 

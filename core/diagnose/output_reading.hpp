@@ -27,13 +27,14 @@ class OutputReading {
 
   /// Whether an error is marked as that rank's. Only one that ends the program is marked so.
   [[nodiscard]] bool has_error_of(int rank) const;
+  [[nodiscard]] bool ends_with_launcher() const { return scan_.ends_with_launcher; }
   /// Whether a traceback is the last thing that was written.
   [[nodiscard]] bool ends_in_traceback() const;
 
  private:
   [[nodiscard]] const ScannedError* choose(Exit exit, int rank) const;
   [[nodiscard]] const KnownError* cause_of(const ScannedError& error) const;
-  [[nodiscard]] Strings lines_around(const ScannedError* error) const;
+  [[nodiscard]] Strings lines_around(const ScannedError* error, int rank) const;
 
   const ErrorSigns& signs_;
   ErrorScan scan_;

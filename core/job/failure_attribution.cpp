@@ -8,11 +8,11 @@ Outcome FailureAttribution::of_exit(const Launch& launch, const Child& child, Ex
   const OutputReading reading(output, framework.errors);
 
   // A launcher only passes on the failure of one of its workers, which is the one to name.
-  const std::vector<LaunchedFailure> listed = framework.read_launcher_summary(output);
-  const bool runs_launcher =
-      launch.kind == Launch::Kind::worker && exit.signal == 0 && (launch.rank < 0 || !listed.empty());
-  const LaunchedFailure failure =
-      runs_launcher && trainer_ != nullptr ? reading.first_failure(listed, exit) : LaunchedFailure{-1, exit};
+  std::vector<LaunchedFailure> listed;
+  if (reading.ends_with_launcher()) listed = framework.read_launcher_summary(output);
+  const bool is_trainers = launch.kind == Launch::Kind::worker && trainer_ != nullptr;
+  const bool runs_launcher = is_trainers && exit.signal == 0 && (launch.rank < 0 || !listed.empty());
+  const LaunchedFailure failure = runs_launcher ? reading.first_failure(listed, exit) : LaunchedFailure{-1, exit};
   const int rank = failure.rank >= 0 ? failure.rank : launch.rank;
   const Diagnosis error = reading.diagnose(failure.exit, failure.rank);
 
@@ -24,17 +24,17 @@ Outcome FailureAttribution::of_exit(const Launch& launch, const Child& child, Ex
   if (rank >= 0 && failure.rank < 0)
     what += explain_gpu_choice(error.last_lines, rank - roster_.first_rank_on(trainer_->node), setup_.gpus);
 
-  Outcome outcome = Outcome::of(Outcome::Kind::worker,
-                                failure.exit.status() == 0 ? exit_status::failure : failure.exit.status(), what);
+  // A launcher exits with 1 whatever its worker did. Any other status is one that a script has chosen.
+  const int status = exit.code == 1 ? failure.exit.status() : exit.status();
+  Outcome outcome = Outcome::of(Outcome::Kind::worker, status == 0 ? exit_status::failure : status, what);
   outcome.signal = failure.exit.signal;
   outcome.error = error;
   if (!has_peers && !runs_launcher) outcome.error.loss = PeerLoss::none;
   // A service that exits with 0 has most likely lost the one that it depends on.
   outcome.is_victim = exit.status() == 0 || outcome.error.loss != PeerLoss::none;
   if (failure.rank >= 0) return of_rank(failure.rank, outcome);
-  return named(launch.rank < 0 && trainer_ != nullptr && launch.name == cat("node ", trainer_->node) ? "the command"
-                                                                                                     : launch.name,
-               rank, outcome);
+  const bool is_per_node = is_trainers && launch.rank < 0 && !framework.has_driver;
+  return named(is_per_node ? "the command" : launch.name, rank, outcome);
 }
 
 Outcome FailureAttribution::of_process(const Launch& launch, const Child& child, Outcome outcome) const {

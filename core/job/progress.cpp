@@ -3,6 +3,8 @@
 #include <fstream>
 #include <ranges>
 
+#include "diagnose/error_scan.hpp"
+
 namespace muster {
 
 Progress::Progress(std::optional<LinePattern> pattern, fs::path metrics_file)
@@ -23,7 +25,12 @@ void Progress::read_output(std::string_view output, std::string_view label) {
     const Strings lines = split(std::exchange(partial_line_, "").append(output.substr(0, whole)), "\r\n");
     for (std::string_view line : lines | std::views::reverse) {
       if (line.starts_with(label)) line.remove_prefix(label.size());
-      const auto step = pattern_->find_in(line);
+      auto step = pattern_->find_in(line);
+      // A launcher may have put a label of its own before it.
+      if (!step && line.starts_with('[')) {
+        take_rank_prefixes(line);
+        step = pattern_->find_in(line);
+      }
       if (!step) continue;
       has_news_ = true;
       has_step_in_output_ = has_step_in_output_ || !step->empty();

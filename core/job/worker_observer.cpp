@@ -2,9 +2,9 @@
 
 #include <csignal>
 #include <mutex>
-#include <thread>
 
 #include "base/format.hpp"
+#include "watch/optional_thread.hpp"
 
 namespace muster {
 namespace {
@@ -103,6 +103,7 @@ void WorkerObserver::look_before_launcher_acts() {
   if (early_look_time_ && Clock::now() - *early_look_time_ < between_early_looks) return;
   early_look_time_ = Clock::now();
   start_look(Depth::evidence, [this](Look look) {
+    for (Sighting& sighting : look.ranks) sighting.is_gone = true;
     // A look that came after the killing must not replace one from before it.
     if (look.ranks.size() >= early_look_.ranks.size()) early_look_ = std::move(look);
   });
@@ -128,9 +129,8 @@ WatchSettings WorkerObserver::settings() const {
 
 void WorkerObserver::start_look(Depth depth, std::function<void(Look)> done) {
   if (mailbox_->looks_under_way >= most_looks_at_once) return;
-  ++mailbox_->looks_under_way;
-  std::thread([&loop = context_.loop, mailbox = mailbox_, settings = settings(), known = histories(), depth,
-               done = std::move(done)] {
+  const bool has_started = start_optional_thread([&loop = context_.loop, mailbox = mailbox_, settings = settings(),
+                                                  known = histories(), depth, done = std::move(done)] {
     const Look look = take_look(settings, depth, known);
     const std::scoped_lock lock(mailbox->mutex);
     if (!mailbox->is_open) return;
@@ -138,7 +138,8 @@ void WorkerObserver::start_look(Depth depth, std::function<void(Look)> done) {
       --mailbox->looks_under_way;
       if (mailbox->is_open) done(look);
     });
-  }).detach();
+  });
+  if (has_started) ++mailbox_->looks_under_way;
 }
 
 void WorkerObserver::look(Depth depth, std::function<void(const ReplicaSnapshot&)> done) {
@@ -192,8 +193,9 @@ void WorkerObserver::add_errors(const Observed& process, std::vector<Sighting>& 
   for (Sighting& sighting : sightings) {
     WorkerSnapshot& worker = sighting.worker;
     const bool is_only_writer = sightings.size() == 1;
+    // A rank that is still in its script has not raised anything. The error is then an earlier process's.
     const bool has_raised =
-        reading.has_error_of(worker.rank) && (worker.has_ended() || sighting.has_left_script || worker.is_launched);
+        reading.has_error_of(worker.rank) && (worker.has_ended() || sighting.has_left_script || sighting.is_gone);
     const bool has_raised_unmarked = sighting.has_left_script && reading.ends_in_traceback() && !has_any_failed;
     if (is_only_writer && process.exit && process.exit->status() != 0) {
       worker.error = reading.diagnose(*process.exit);

@@ -5,16 +5,15 @@
 
 #include "base/environment.hpp"
 #include "base/files.hpp"
+#include "topology/channel.hpp"
 
 namespace muster {
 
 /// Where the Python start-up hook is, below the installation.
 constexpr const char* python_hook_folder = "lib/muster/python";
 
-/// Tells the start-up hook how far a launcher has come. Its descendants inherit it, and are left alone.
-constexpr const char* launcher_variable = "MUSTER_LAUNCHER";
-/// Its value for a command whose launcher has been given the job's cluster, or is meant to do without. The hook makes
-/// that "running" when the launcher starts.
+/// launcher_variable's value for a command whose launcher has been given the job's cluster, or is meant to do without.
+/// The hook makes that "running" when the launcher starts.
 constexpr const char* launcher_is_settled = "settled";
 /// Its value for a program that only has a launcher's name.
 constexpr const char* launcher_is_none = "none";

@@ -372,6 +372,9 @@ void Coordinator::suspect(const Outcome& outcome) {
     conclude({});
     return;
   }
+  // A broken connection that was not the framework's, such as a download's, may be what broke the others.
+  if (verdict_ && verdict_->error.loss == PeerLoss::peer && outcome.error.loss == PeerLoss::connection)
+    verdict_ = outcome;
   const bool is_better = !verdict_ || (verdict_->is_victim && !outcome.is_victim);
   if (!is_better) return;
   log_.debug("leader: ", outcome.is_victim ? "waiting for a better cause than: " : "calling the roll before blaming: ",
@@ -380,7 +383,7 @@ void Coordinator::suspect(const Outcome& outcome) {
   deadline_ = now_ + wait_for_culprit;
   if (!outcome.is_victim) {
     call_the_roll();
-  } else if (outcome.error.loss != PeerLoss::none) {
+  } else if (outcome.error.loss == PeerLoss::timeout) {
     look_behind_victim();
   }
 }

@@ -94,7 +94,8 @@ void Coordinator::handle(Seat& seat, const message::AskStatus& ask) {
   }
 }
 
-// The look is taken at once, before the rank that was waited for can move on or fail in its turn.
+// After a timeout this comes at once, before the rank that was waited for can move on. After a broken connection it
+// comes only when a rank that is on its way out has had the time to go.
 void Coordinator::look_behind_victim() {
   watch_.is_looking_behind_victim = true;
   survey(Depth::evidence, [this, round = round_](const JobSnapshot& job) {
@@ -105,7 +106,9 @@ void Coordinator::look_behind_victim() {
 }
 
 void Coordinator::settle_verdict() {
-  if (verdict_->is_victim && watch_.is_looking_behind_victim) return;
+  const bool needs_look = verdict_->error.loss != PeerLoss::none && !watch_.behind_victim;
+  if (needs_look && !watch_.is_looking_behind_victim) look_behind_victim();
+  if (needs_look) return;
   const bool has_look = verdict_->is_victim && watch_.behind_victim;
   conclude(has_look ? outcome_behind_victim(*verdict_, *watch_.behind_victim) : *verdict_);
 }

@@ -4,6 +4,13 @@
 #include "base/time.hpp"
 #include "base/wire.hpp"
 
+namespace muster {
+
+/// Tells the start-up hook how far a launcher has come. Its descendants inherit it, and are left alone.
+constexpr const char* launcher_variable = "MUSTER_LAUNCHER";
+
+}  // namespace muster
+
 namespace muster::channel {
 
 constexpr const char* path_variable = "MUSTER_CHANNEL";

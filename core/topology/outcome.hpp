@@ -10,7 +10,8 @@ namespace muster {
 /// What an error says of the worker's peers.
 enum class PeerLoss : std::uint8_t {
   none,
-  connection,  // One has broken. It may not have been a peer's at all.
+  connection,  // One has broken, which may have been to anything.
+  peer,        // The framework's own connection to one of them has broken.
   timeout,     // It has waited for them in vain.
 };
 

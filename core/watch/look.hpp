@@ -9,6 +9,7 @@ struct Sighting {
   std::size_t copy = 0;
   WorkerSnapshot worker;
   bool has_left_script = false;  // Its Python is shutting down.
+  bool is_gone = false;          // This is from an earlier look.
 };
 
 struct Look {

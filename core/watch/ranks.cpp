@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "topology/channel.hpp"
 #include "watch/python_process.hpp"
 
 namespace muster {
@@ -29,15 +30,18 @@ int rank_from_launcher(pid_t pid) {
   return static_cast<int>(parse_integer(value_of(env, variable)).value_or(-1));
 }
 
+// Each process belongs to the nearest one at or above it that has a rank. `rank_of` gives -1 for the others.
 std::vector<RankProcesses> split_by_rank(const std::vector<ProcessInfo>& tree, const auto& rank_of) {
   std::vector<RankProcesses> ranks;
   std::map<pid_t, std::size_t> owner;
   for (const ProcessInfo& process : tree) {
-    if (owner.contains(process.parent)) {
-      owner[process.pid] = owner.at(process.parent);
-    } else if (const int rank = rank_of(process.pid); rank >= 0 && process.pid != tree.front().pid) {
+    const bool has_owner = owner.contains(process.parent);
+    const int rank = rank_of(process.pid, has_owner);
+    if (rank >= 0 && std::ranges::count(ranks, rank, &RankProcesses::rank) == 0) {
       owner[process.pid] = ranks.size();
       ranks.push_back({.rank = rank, .is_launched = true});
+    } else if (has_owner) {
+      owner[process.pid] = owner.at(process.parent);
     } else {
       continue;
     }
@@ -94,10 +98,16 @@ std::vector<RankProcesses> find_ranks(const WatchedCopy& copy, const fs::path& s
   std::erase_if(tree, [](const ProcessInfo& process) { return process.has_ended(); });
   if (tree.empty()) return {};
   const auto sockets = counts_sockets(scratch);
-  std::vector<RankProcesses> ranks = split_by_rank(tree, rank_from_launcher);
-  // Those of mp.spawn have their ranks in no variable.
-  if (ranks.empty() && copy.rank < 0)
-    ranks = split_by_rank(tree, [&](pid_t pid) { return sockets.contains(pid) ? sockets.at(pid).first : -1; });
+  std::vector<RankProcesses> ranks = split_by_rank(
+      tree, [&](pid_t pid, bool has_owner) { return has_owner || pid == copy.pid ? -1 : rank_from_launcher(pid); });
+  // A program may start its own ranks, as mp.spawn and Lightning do, and those have them in no variable. What a
+  // worker starts after it has joined the world itself, or through a launcher, is a side job.
+  std::vector<RankProcesses> joined = split_by_rank(tree, [&](pid_t pid, bool has_owner) {
+    const bool is_own_rank = sockets.contains(pid) && !(has_owner && copy.rank >= 0) &&
+                             !process_environment(pid).contains(launcher_variable);
+    return is_own_rank ? sockets.at(pid).first : -1;
+  });
+  if (joined.size() > 1 || (ranks.empty() && copy.rank < 0)) ranks = std::move(joined);
   if (ranks.empty()) ranks.push_back({.rank = copy.rank, .is_launched = copy.rank < 0, .tree = tree});
 
   for (RankProcesses& rank : ranks) {
@@ -129,10 +139,12 @@ Focus find_busy_helper(const RankProcesses& rank, const Focus& program) {
   const auto is_loading = [](const Frame& frame) { return frame.file.ends_with("/data/_utils/fetch.py"); };
   std::vector<ProcessInfo> helpers = descendants(rank, program.process.pid);
   helpers.resize(std::min(helpers.size(), most_read));
+  const bool waits_for_loader = std::ranges::any_of(
+      *program.stack, [](const Frame& frame) { return frame.file.ends_with("/data/dataloader.py"); });
   for (const ProcessInfo& process : helpers) {
     const Stack stack = own_stack(process.pid).value_or(Stack{});
     if (std::ranges::any_of(stack, is_loading)) return {process, stack, "a data loader's process"};
-    if (location_in(stack).is_known()) return {process, stack, "a child process"};
+    if (!waits_for_loader && location_in(stack).is_known()) return {process, stack, "a child process"};
   }
   return program;
 }

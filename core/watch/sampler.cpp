@@ -3,9 +3,9 @@
 #include <condition_variable>
 #include <mutex>
 #include <random>
-#include <thread>
 
 #include "base/random.hpp"
+#include "watch/optional_thread.hpp"
 #include "watch/python_process.hpp"
 
 namespace muster {
@@ -76,13 +76,30 @@ class Sampler::Loop {
 
   void search() {
     for (std::size_t copy = 0; copy < settings_.copies.size(); ++copy) {
-      for (const RankProcesses& rank : find_ranks(settings_.copies[copy], settings_.scratch)) {
+      const std::vector<RankProcesses> ranks = find_ranks(settings_.copies[copy], settings_.scratch);
+      forget_earlier_program(copy, ranks);
+      for (const RankProcesses& rank : ranks) {
         const auto known = watched_.find(rank.rank);
         if (rank.rank < 0 || (known != watched_.end() && known->second.pid == rank.counted_pid)) continue;
         const pid_t pid = find_program(rank).process.pid;
         if (known == watched_.end() || known->second.pid != pid) watch(rank, copy, pid);
       }
     }
+  }
+
+  // A script may run programs in turn, and their ranks need not be the same.
+  void forget_earlier_program(std::size_t copy, const std::vector<RankProcesses>& ranks) {
+    const std::scoped_lock lock(shared_->mutex);
+    const auto is_known = [this](const RankProcesses& rank) {
+      const auto history = shared_->histories.find(rank.rank);
+      return history != shared_->histories.end() &&
+             std::ranges::count(rank.tree, history->second.pid, &ProcessInfo::pid) > 0;
+    };
+    if (ranks.empty() || ranks.front().rank < 0 || std::ranges::any_of(ranks, is_known)) return;
+    std::erase_if(shared_->histories, [copy](const auto& entry) { return entry.second.copy == copy; });
+    const auto is_forgotten = [this](const auto& entry) { return !shared_->histories.contains(entry.first); };
+    std::erase_if(watched_, is_forgotten);
+    std::erase_if(covered_, is_forgotten);
   }
 
   void watch(const RankProcesses& rank, std::size_t copy, pid_t pid) {
@@ -120,9 +137,8 @@ class Sampler::Loop {
   std::map<int, Duration> covered_;  // By rank: the time that its samples stand for.
 };
 
-// The thread is never joined, since it may be stuck in a read.
 Sampler::Sampler(WatchSettings settings) : shared_(std::make_shared<Shared>()) {
-  std::thread([settings = std::move(settings), shared = shared_] { Loop(settings, shared).run(); }).detach();
+  start_optional_thread([settings = std::move(settings), shared = shared_] { Loop(settings, shared).run(); });
 }
 
 Sampler::~Sampler() {

@@ -14,8 +14,8 @@ struct WaitSigns {
   Strings frames;
   /// For a call into C, which leaves no frame: what the user's own line says. Letter case does not matter.
   Strings calls;
-  /// For a framework whose compiled functions may have any name: a part of its libraries' path. A user's line that
-  /// waits for a lock, in a process that has loaded one, counts.
+  /// For a framework whose compiled functions may have any name: a part of its libraries' path. In a process that has
+  /// loaded one, any call into C that waits for a lock counts.
   Strings libraries;
 };
 

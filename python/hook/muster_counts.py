@@ -27,7 +27,7 @@ def operation_of(entry: dict[str, Any]) -> str:
 
 
 def progress_of(name: str, entries: list[dict[str, Any]], sequence_number: int) -> dict[str, Any] | None:
-    """The recorder keeps only its latest entries. So a group without any is known to be at 0 only by its own counter."""
+    """The recorder keeps only its latest entries, so a group without any may be further than 0."""
     if not entries:
         return {"group": name, "entered": 0} if sequence_number == 0 else None
     progress = {"group": name, "entered": max(entry["collective_seq_id"] for entry in entries)}

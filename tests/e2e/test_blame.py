@@ -1,4 +1,4 @@
-"""Who is named when a job hangs, or when its only failure is a victim's. `./dev clients` has more layouts and frameworks."""
+"""Who is named when a job hangs, or when its only failure is a victim's. `./dev clients` has more cases."""
 
 import json
 import os
@@ -53,6 +53,54 @@ def test_a_launchers_summary_does_not_hide_the_error():
     assert report["last_lines"][-1] == "KeyError: 'label'"
 
 
+def test_a_script_keeps_the_status_that_it_chose_after_its_launcher():
+    script = "torchrun --no-python sh -c 'exit 3'; exit $(($? * $0))"
+    assert [run([*OFFLINE, MUSTER, "run", "sh", "-c", script, times], WITH_TORCH).returncode for times in (1, 42)] == [
+        3,
+        42,
+    ]
+
+
+SPAWNS = """
+import multiprocessing, os, time, torch, torch.distributed as dist, torch.multiprocessing as mp
+class Rows:
+    def __len__(self): return 9
+    def __getitem__(self, index): time.sleep(600)
+def work(rank):
+    dist.init_process_group("gloo", rank=rank, world_size=2)
+    print("joined")
+    if rank == 1:
+        multiprocessing.Process(target=lambda: time.sleep(600)).start()
+        next(iter(torch.utils.data.DataLoader(Rows(), num_workers=1)))
+    dist.barrier()
+mp.start_processes(work, nprocs=2, start_method="fork")
+"""
+
+
+def test_ranks_that_the_program_spawns_are_found_and_so_is_the_loader_among_their_children():
+    run([*OFFLINE, MUSTER, "run", "--log-dir", "logs", "--hang-timeout", "12s", "python", "-c", SPAWNS], WITH_TORCH)
+    assert (failure()["rank"], failure()["location"]["function"]) == (1, "__getitem__")
+
+
+def test_a_rank_that_runs_out_of_data_is_named():
+    script = (
+        "import torch.distributed as dist\ndist.init_process_group('gloo')\nif dist.get_rank() == 0: dist.barrier()"
+    )
+    done = run([*OFFLINE, *emulation("azureml", "run", "python", "-c", script)], WITH_TORCH)
+    assert (done.returncode, failure()["rank"], "has finished too early" in failure()["summary"]) == (1, 1, True)
+
+
+def test_a_ranks_own_broken_download_comes_before_its_victims_error():
+    script = """[ $RANK = 1 ] || { echo 'RuntimeError: [gloo] Connection closed by peer'; touch gone; exit 1; }
+until [ -e gone ]; do sleep 0.01; done; sleep 0.3; echo 'ConnectionResetError: [Errno 104]'; exit 3"""
+    assert emulate("azureml", "run", "sh", "-c", script).returncode == 3
+
+
+def test_progress_is_found_behind_a_launchers_label():
+    script = "for step in $(seq 20); do echo [default0]:step $step; sleep 0.1; done"
+    assert muster("run", "--hang-timeout", "1s", "--progress", r"^step (\d+)", "sh", "-c", script).returncode == 0
+
+
 def test_where_all_do_the_same_nobody_is_named():
     done = emulate("azureml", "run", "--hang-timeout", "2s", "--", sys.executable, "-c", "import time; time.sleep(600)")
     report = failure()
@@ -85,7 +133,10 @@ def test_an_evaluators_output_is_not_the_trainers_progress():
 
 
 def fails_beside_a_sleeper(error):
-    script = f"import os, sys, time\nif os.environ['RANK'] == '0':\n    time.sleep(0.5); sys.exit({error!r})\ntime.sleep(600)"
+    script = f"""import os, sys, time
+if os.environ["RANK"] == "0":
+    time.sleep(0.5); sys.exit({error!r})
+time.sleep(600)"""
     emulate("azureml", "run", "--", sys.executable, "-c", script)
     return failure()
 

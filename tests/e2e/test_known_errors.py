@@ -193,3 +193,8 @@ def test_an_error_that_the_program_got_past_is_no_cause(text, status):
 def test_a_crash_gets_its_python_line():
     done = muster("run", "python3", "-c", "import ctypes\nctypes.string_at(0)")
     assert "was killed by SIGSEGV at <string>:2 in <module>" in done.stderr
+
+
+def test_no_line_of_a_long_secret_is_in_the_report():
+    done = muster("run", "sh", "-c", 'echo "$MY_KEY"; exit 1', env={"MY_KEY": "first-half\nsecond-half"})
+    assert done.stderr.endswith("  | <redacted>\n  | <redacted>\n")

@@ -47,7 +47,8 @@ def test_a_slow_reader_costs_neither_memory_nor_heartbeats():
 
 
 def test_only_the_chosen_ranks_are_shown_but_a_culprits_last_lines_always_are():
-    script = "echo from $RANK; touch $RANK; [ $RANK != 1 ] || { until [ -e 0 -a -e 2 -a -e 3 ]; do sleep 0.01; done; exit 3; }"
+    script = """echo from $RANK; touch $RANK
+[ $RANK != 1 ] || { until [ -e 0 -a -e 2 -a -e 3 ]; do sleep 0.01; done; exit 3; }"""
     done = muster("run", "--procs-per-node", 4, "--show-ranks", "0, 2-3", "--", "sh", "-c", script)
     assert sorted(done.stdout.splitlines()) == ["[rank 0] from 0", "[rank 2] from 2", "[rank 3] from 3"]
     assert done.stderr.endswith("  | from 1\n")

@@ -89,7 +89,8 @@ def alone_on_the_machine(script):
 
 
 def test_one_job_needs_no_pid_and_two_do():
-    start = 'mkfifo up{0}; $0 emulate --platform local --nodes 2 -- muster run sh -c "[ \\$RANK = 0 ] || echo >up{0}; sleep 600" & cat up{0}'
+    Path("up.sh").write_text("[ $RANK = 0 ] || echo >$1; sleep 600")
+    start = "mkfifo up{0}; $0 emulate --platform local --nodes 2 -- muster run sh up.sh up{0} & cat up{0}"
     done = alone_on_the_machine(f"{start.format(1)}; $0 status; {start.format(2)}; $0 status")
     assert done.stdout.count("stage 1: running") == 1
     assert (done.returncode, "2 jobs are running on this machine; choose one with --pid" in done.stderr) == (2, True)

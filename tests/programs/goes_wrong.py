@@ -1,4 +1,4 @@
-"""A PyTorch job in which rank 1 goes wrong in the way that the argument names, at the line whose comment names it too."""
+"""A PyTorch job in which rank 1 goes wrong as the argument says, at the line whose comment says so too."""
 
 import ctypes
 import datetime

@@ -44,14 +44,56 @@ std::string culprit_below_launcher(const Strings& output) {
 
 TEST(Victims, AreKnownByTheirErrorAlone) {
   EXPECT_EQ(diagnosed({"RuntimeError: [gloo] Connection closed by peer", "Warning: not destroyed"}).loss,
-            PeerLoss::connection);
+            PeerLoss::peer);
   EXPECT_EQ(diagnosed({"download: connection reset, retrying", "ValueError: bad column"}).loss, PeerLoss::none);
   EXPECT_EQ(diagnosed({"download: connection reset, retrying", "no rows are left"}).loss, PeerLoss::none);
   EXPECT_EQ(diagnosed(traceback("RuntimeError: Connection reset by peer"), {.signal = SIGKILL}).loss, PeerLoss::none);
   EXPECT_EQ(diagnosed(traceback("TimeoutError: The read operation timed out")).loss, PeerLoss::none);
   EXPECT_EQ(diagnosed(traceback("DistBackendError: NCCL error") + Strings{"ncclRemoteError: a", "Last error:"}).loss,
-            PeerLoss::connection);
+            PeerLoss::peer);
   EXPECT_EQ(diagnosed(traceback("DistStoreError: wait timeout after 1000ms, keys: /a")).loss, PeerLoss::timeout);
+}
+
+TEST(Victims, OnlyTheFrameworksOwnErrorsAreAboutPeers) {
+  EXPECT_EQ(diagnosed(traceback("ConnectionResetError: [Errno 104] Connection reset by peer")).loss,
+            PeerLoss::connection);
+  EXPECT_EQ(diagnosed(traceback("RuntimeError: the cache's lock: wait timeout after 30s")).loss, PeerLoss::none);
+}
+
+TEST(Errors, OneThatTheProgramPrintsItselfCountsOnlyNearTheEnd) {
+  const Strings caught = {"Traceback (most recent call last):", "  File \"a.py\", line 3, in main",
+                          "RuntimeError: CUDA out of memory"};
+  EXPECT_EQ(diagnosed(caught + Strings{"Set FULL_ERROR=1 for more."}).cause, "the GPU's memory is full");
+  for (const Strings& early : {caught, traceback(caught.back()), Strings{"ERROR No space left on device; skipping"}}) {
+    const Diagnosis diagnosis = diagnosed(early + Strings(30, "step") + Strings{"the loss is NaN"});
+    EXPECT_EQ(diagnosis.cause, "");
+    EXPECT_EQ(diagnosis.last_lines.back(), "the loss is NaN");
+  }
+}
+
+TEST(Errors, AreFoundInChainsGroupsAndLongMessages) {
+  const Strings full = traceback("RuntimeError: CUDA out of memory");
+  const Strings link = {"The above exception was the direct cause of the following exception:"};
+  EXPECT_EQ(diagnosed(full + link + traceback("RuntimeError: the step failed")).cause, "the GPU's memory is full");
+  const Strings group =
+      Strings{"  + Exception Group Traceback (most recent call last):", "  | ExceptionGroup: 1 sub-exception",
+              "  +-+------ 1 ------"} +
+      traceback(full.back(), "    | ") + Strings{"    +---------"};
+  EXPECT_EQ(diagnosed(group + Strings(30, "wandb: syncing")).cause, "the GPU's memory is full");
+  EXPECT_THAT(diagnosed(traceback("ValueError: no such keys") + Strings(80, "a key")).last_lines,
+              testing::Contains("ValueError: no such keys"));
+}
+
+TEST(Errors, ThoseOfALauncherThatTheScriptGotPastAreDropped) {
+  const OutputReading reading(traceback("KeyError: 1", "[rank1]: ") + summary({{1, 1}}) + traceback("OSError: 403"),
+                              any_framework().errors);
+  EXPECT_FALSE(reading.ends_with_launcher());
+  EXPECT_FALSE(reading.has_error_of(1));
+}
+
+TEST(Errors, ARanksLinesAreNotAnothers) {
+  const OutputReading reading(Strings{"shard 17 is torn"} + Strings(20, "[rank0]: a frame"), any_framework().errors);
+  EXPECT_EQ(reading.diagnose({.code = 1}, 1).last_lines, Strings{"shard 17 is torn"});
 }
 
 TEST(Errors, TheLinesAreShortAndPrintable) {
