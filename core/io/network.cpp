@@ -122,7 +122,7 @@ Fd connect_loopback(const Endpoint& target) {
   Fd socket(::socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const timeval timeout{.tv_sec = 1};
   ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
-  if (::connect(socket.get(), address->ai_addr, address->ai_addrlen) != 0)
+  if (!socket || ::connect(socket.get(), address->ai_addr, address->ai_addrlen) != 0)
     throw input_error("cannot reach ", target.text(), ": ", errno_text());
   return socket;
 }

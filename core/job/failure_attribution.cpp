@@ -21,7 +21,7 @@ Outcome FailureAttribution::of_exit(const Launch& launch, const Child& child, Ex
   const bool has_crashed = failure.exit.status() > exit_status::after_signal(0);
   if (has_crashed && error.location.is_known()) what += " at " + error.location.text();
   what += memory_.explain(failure.exit);
-  if (rank >= 0 && failure.rank < 0)
+  if (trainer_ != nullptr && rank >= 0 && failure.rank < 0)
     what += explain_gpu_choice(error.last_lines, rank - roster_.first_rank_on(trainer_->node), setup_.gpus);
 
   // A launcher exits with 1 whatever its worker did. Any other status is one that a script has chosen.

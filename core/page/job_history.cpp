@@ -145,7 +145,7 @@ JobHistory read_job_history(const fs::path& journal) {
   for (std::string text; std::getline(file, text);) {
     if (trim(text).empty()) continue;
     // A leader that was killed in the middle of a line leaves its successor's first line at the end of that.
-    const std::size_t start = std::min(text.rfind("{\"event\":\"job\""), text.size());
+    const std::size_t start = std::min(text.rfind(R"({"event":"job")"), text.size());
     const Json line = parse_json_or_null(start < text.size() ? text.substr(start) : text);
     const bool is_job = line["event"].text() == "job";
     if (is_job && number_in(line["schema"]) != journal_schema)
@@ -160,8 +160,7 @@ JobHistory read_job_history(const fs::path& journal) {
       ++damaged_lines;
     }
   }
-  if (!reader)
-    throw input_error(journal.native(), " is no journal of Muster's: it has no line with \"event\": \"job\"");
+  if (!reader) throw input_error(journal.native(), " is no journal of Muster's: no line has the event `job`");
   JobHistory history = reader->finish();
   if (earlier_jobs > 0)
     history.remarks.push_back(

@@ -103,9 +103,9 @@ std::vector<RankProcesses> find_ranks(const WatchedCopy& copy, const fs::path& s
   // A program may start its own ranks, as mp.spawn and Lightning do, and those have them in no variable. What a
   // worker starts after it has joined the world itself, or through a launcher, is a side job.
   std::vector<RankProcesses> joined = split_by_rank(tree, [&](pid_t pid, bool has_owner) {
-    const bool is_own_rank = sockets.contains(pid) && !(has_owner && copy.rank >= 0) &&
-                             !process_environment(pid).contains(launcher_variable);
-    return is_own_rank ? sockets.at(pid).first : -1;
+    if (!sockets.contains(pid)) return -1;
+    const bool is_side_job = (has_owner && copy.rank >= 0) || process_environment(pid).contains(launcher_variable);
+    return is_side_job ? -1 : sockets.at(pid).first;
   });
   if (joined.size() > 1 || (ranks.empty() && copy.rank < 0)) ranks = std::move(joined);
   if (ranks.empty()) ranks.push_back({.rank = copy.rank, .is_launched = copy.rank < 0, .tree = tree});

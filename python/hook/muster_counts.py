@@ -1,7 +1,7 @@
 """Tells the replica, when it asks, how far this rank has come in its collectives.
 
-The facts are those of PyTorch's flight recorder. The thread that answers sleeps in the kernel until then, and the replica
-asks only after a long silence or a failure.
+The facts are those of PyTorch's flight recorder. The thread that answers sleeps in the kernel until then, and the
+replica asks only after a long silence or a failure.
 """
 
 from __future__ import annotations
