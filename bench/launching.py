@@ -34,21 +34,28 @@ def startup(bench: Bench) -> Iterator[Row]:
 
 
 def hook(bench: Bench) -> Iterator[Row]:
-    """What the start-up hook adds to a Python's start. It is compiled each time, as in an image that is read-only."""
-    folder = bench.scratch / "hook"
+    """What the start-up hook adds to a Python's start."""
     installed = Path(bench.muster).resolve().parent.parent / "lib/muster/python"
-    shutil.copytree(installed, folder, ignore=shutil.ignore_patterns("__pycache__"))
-    python = ["env", "PYTHONDONTWRITEBYTECODE=1", "MUSTER_CHANNEL=unused"]
-    seconds = interleave(
-        40 * bench.rounds,
-        {
-            "with": lambda: seconds_of([*python, f"PYTHONPATH={folder}", bench.python, "-c", "pass"]),
-            "without": lambda: seconds_of([*python, bench.python, "-c", "pass"]),
-        },
-    )
-    added = [first - second for first, second in zip(seconds["with"], seconds["without"], strict=True)]
-    yield Row("Python's start without the hook", 1000 * statistics.median(seconds["without"]), "ms")
-    yield Row("  added by the hook", 1000 * statistics.median(added), "ms", at_most=2)
+    (bench.scratch / "own.py").touch()
+
+    def added_ms(name: str, settings: list[str], program: str) -> float:
+        folder = shutil.copytree(installed, bench.scratch / name, ignore=shutil.ignore_patterns("__pycache__"))
+        python = ["env", "MUSTER_CHANNEL=unused", *settings]
+        seconds = interleave(
+            40 * bench.rounds,
+            {
+                "with": lambda: seconds_of([*python, f"PYTHONPATH={folder}", bench.python, "-c", program]),
+                "without": lambda: seconds_of([*python, bench.python, "-c", program]),
+            },
+        )
+        pairs = zip(seconds["with"], seconds["without"], strict=True)
+        return 1000 * statistics.median(first - second for first, second in pairs)
+
+    # Python sets its compiler up for the first module that has no bytecode, whether that is the hook or another.
+    read_only = ["PYTHONDONTWRITEBYTECODE=1"]
+    yield Row("the hook, where Python may keep its bytecode", added_ms("kept", [], "pass"), "ms", at_most=2)
+    yield Row("  where it may not, with `import own`", added_ms("own", read_only, "import own"), "ms", at_most=2)
+    yield Row("  where it may not, with `pass`", added_ms("bare", read_only, "pass"), "ms")
 
 
 def after_a_death(bench: Bench, restarts: int) -> float:

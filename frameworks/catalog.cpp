@@ -33,6 +33,7 @@ Framework with_common_parts(Framework framework) {
     append(framework.errors.endings, other.errors.endings);
     append(framework.errors.libraries, other.errors.libraries);
     append(framework.errors.echoes, other.errors.echoes);
+    append(framework.errors.continued, other.errors.continued);
     append(framework.waits.frames, other.waits.frames);
     append(framework.waits.calls, other.waits.calls);
     append(framework.waits.libraries, other.waits.libraries);

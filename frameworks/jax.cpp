@@ -42,7 +42,8 @@ Framework jax_framework() {
           .divides_gpus = true,
           .errors = {.lost_peer = {"another task died", "tasks are unhealthy",
                                    "JAX distributed service detected fatal errors"},
-                     .timeout = {"Barrier timed out"}},
+                     .timeout = {"Barrier timed out"},
+                     .continued = {"XlaRuntimeError", "JaxRuntimeError"}},
           // Work is queued, and a rank waits when it needs a result.
           .waits = {.frames = {"jax/_src/array.py", "jax/_src/distributed.py", "jax/_src/interpreters/pxla.py:__call__",
                                "jax/_src/api.py:try_to_block", "jax/experimental/multihost_utils.py"},

@@ -48,17 +48,26 @@ bool is_exception_line(std::string_view line) {
   return contains(name, ".") || (name.front() >= 'A' && name.front() <= 'Z' && name != "INFO" && name != "WARNING");
 }
 
+// The part of a line in which a logger's level can stand, in capitals. What an error goes on to say is no level, and
+// neither is NCCL's advice to "run with NCCL_DEBUG=WARN".
+std::string heading_of(std::string_view line) {
+  constexpr std::size_t longest_heading = 120;
+  std::string heading = upper(std::string(line.substr(0, longest_heading)));
+  for (const std::string_view end : {"ERROR:", "[ERROR]", "EXCEPTION:", "WHAT():", "NCCL_DEBUG="})
+    heading.resize(std::min(heading.size(), heading.find(end)));
+  return heading;
+}
+
 // "[W1226" and "W0000" are the forms of C++ loggers. NCCL calls its errors warnings.
 bool is_mere_remark(std::string_view line) {
   if (contains(line, "NCCL WARN")) return false;
   // Trackers sum the run up at its end, however it ended.
   if (line.starts_with("wandb:") || line.starts_with("COMET ") || line.starts_with("[neptune]")) return true;
+  if (has_any(heading_of(line), {"WARNING", "[WARN", "WARN:", "WARN ", "INFO:", "INFO ", "[INFO", "DEBUG:", "[DEBUG"}))
+    return true;
   if (line.starts_with('[')) line.remove_prefix(1);
-  const bool has_level_letter = line.size() > 5 && contains("WI", line.substr(0, 1)) &&
-                                (parse_integer(line.substr(1, 4)) || line.substr(1, 1) == " ");
-  return has_level_letter ||
-         has_any(upper(std::string(line.substr(0, 120))),
-                 {"WARNING", "[WARN", "WARN:", "WARN ", "INFO:", "INFO ", "[INFO", "DEBUG:", "[DEBUG"});
+  return line.size() > 5 && contains("WI", line.substr(0, 1)) &&
+         (parse_integer(line.substr(1, 4)) || line.substr(1, 1) == " ");
 }
 
 bool calls_itself_an_error(std::string_view line) {
@@ -87,9 +96,9 @@ void take_group_margin(std::string_view& line) {
     line.remove_prefix(margin + 2);
 }
 
-// NCCL's and XLA's errors say what matters on later lines.
-bool has_body(std::string_view error) {
-  return trim(error).ends_with(':') || has_any(error, {"NCCL", "errors_impl", "XlaRuntimeError", "JaxRuntimeError"});
+// NCCL's errors, among others, say what matters on later lines.
+bool has_body(std::string_view error, const ErrorSigns& signs) {
+  return trim(error).ends_with(':') || contains(error, "NCCL") || has_any(error, signs.continued);
 }
 
 class Scanner {
@@ -223,7 +232,7 @@ class Scanner {
     error.stack = source.stack;
     error.is_logged = source.is_logged || source.is_aside;
     error.has_direct_cause = source.has_direct_cause;
-    if (has_body(line)) source.part = Part::body;
+    if (has_body(line, signs_)) source.part = Part::body;
     source.room = most_body_lines;
   }
 

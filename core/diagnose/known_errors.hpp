@@ -24,6 +24,7 @@ struct ErrorSigns {
   Strings endings;    // In the line with which a launcher says that its workers have failed and are gone.
   Strings libraries;  // In the text or the frames of an error that comes from the framework itself.
   Strings echoes;     // The exceptions with which a launcher repeats that a worker has failed.
+  Strings continued;  // The exceptions whose message goes on over several lines.
 };
 
 /// The known error that comes last in `text`, or null. A vague one counts only if there is no other.

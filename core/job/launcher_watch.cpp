@@ -1,5 +1,7 @@
 #include "job/launcher_watch.hpp"
 
+#include <unistd.h>
+
 #include <condition_variable>
 #include <mutex>
 #include <set>
@@ -36,6 +38,7 @@ class LauncherWatch::Scanner {
       : recognise_(framework.recognise_launcher),
         rendezvous_threads_(framework.rendezvous_threads),
         port_(port),
+        copies_(copies),
         copy_of_(std::move(copies)) {}
 
   void run(EventLoop& loop, const std::shared_ptr<Shared>& shared) {
@@ -67,11 +70,11 @@ class LauncherWatch::Scanner {
 
  private:
   Findings scan(bool is_thorough) {
-    // An earlier program may have had the port's number within the last minute.
-    if (!old_connections_) old_connections_ = connections_on(port_);
-
     Findings findings;
     const std::vector<ProcessInfo> ours = own_processes();
+    if (ours.empty()) return findings;
+    // An earlier program may have had the port's number within the last minute.
+    if (!old_connections_) old_connections_ = connections_on(port_);
     for (const ProcessInfo& process : ours) {
       const bool has_children = std::ranges::count(ours, process.pid, &ProcessInfo::parent) > 0;
       if (settled_.contains(process.parent)) settled_.insert(process.pid);
@@ -84,37 +87,23 @@ class LauncherWatch::Scanner {
     return findings;
   }
 
-  // A process that is not ours never becomes so, and is not read again. Parents come before their children.
+  // An orphan comes to the supervisor, and is known by its session or from an earlier look. Parents come first.
   std::vector<ProcessInfo> own_processes() {
-    const std::vector<pid_t> listed = all_pids();
-    const std::set<pid_t> alive(listed.begin(), listed.end());
-    const auto has_gone = [&](pid_t pid) { return !alive.contains(pid); };
-    std::erase_if(strangers_, has_gone);
-    std::erase_if(settled_, has_gone);
-
-    std::vector<ProcessInfo> unplaced;
-    for (const pid_t pid : alive) {
-      if (strangers_.contains(pid) || settled_.contains(pid)) continue;
-      if (const auto info = process_info(pid)) unplaced.push_back(*info);
-    }
+    std::set<pid_t> in_use;
     std::vector<ProcessInfo> ours;
-    const auto place = [&](const ProcessInfo& process) {
+    for (const ProcessInfo& process : process_tree(::getpid(), settled_)) {
+      in_use.insert({process.pid, process.session});
       for (const pid_t relative : {process.pid, process.parent, process.session}) {
         if (!copy_of_.contains(relative)) continue;
         copy_of_.try_emplace(process.pid, copy_of_.at(relative));
         ours.push_back(process);
-        return true;
+        break;
       }
-      return false;
-    };
-    // Numbers wrap around, so a child may be listed before its parent.
-    while (std::erase_if(unplaced, place) > 0) {
     }
-    for (const ProcessInfo& stranger : unplaced) strangers_.insert(stranger.pid);
-    // A copy that has ended still stands for its session.
-    std::erase_if(copy_of_, [&](const auto& entry) {
-      return !alive.contains(entry.first) && std::ranges::count(ours, entry.first, &ProcessInfo::session) == 0;
-    });
+    // A number may be given to another process. The copies' own stay, since they also stand for their sessions.
+    std::erase_if(settled_, [&](pid_t pid) { return !in_use.contains(pid); });
+    std::erase_if(copy_of_,
+                  [&](const auto& entry) { return !in_use.contains(entry.first) && !copies_.contains(entry.first); });
     return ours;
   }
 
@@ -150,8 +139,8 @@ class LauncherWatch::Scanner {
   Strings rendezvous_threads_;
   int port_;
   std::optional<std::set<std::string>> old_connections_;
+  std::map<pid_t, int> copies_;
   std::map<pid_t, int> copy_of_;
-  std::set<pid_t> strangers_;
   std::set<pid_t> settled_;  // The launchers that have been dealt with, with all below them.
 };
 

@@ -102,22 +102,23 @@ std::string BarEraser::operator()(std::string_view lines) {
   return out;
 }
 
+// Two halves take turns, so that no byte is copied twice.
 void OutputTail::append(std::string_view bytes) {
-  if (newer_.size() >= tail_bytes) {
-    is_cut_ = is_cut_ || !older_.empty();
-    older_ = newer_;
-    newer_.clear();
-  }
   if (bytes.size() > tail_bytes) {
-    older_.clear();
-    newer_.clear();
+    halves_ = {};
     is_cut_ = true;
+    bytes.remove_prefix(bytes.size() - tail_bytes);
   }
-  newer_ += bytes.substr(bytes.size() - std::min(bytes.size(), tail_bytes));
+  if (halves_.at(newer_).size() >= tail_bytes) {
+    newer_ = 1 - newer_;
+    is_cut_ = is_cut_ || !halves_.at(newer_).empty();
+    halves_.at(newer_).clear();
+  }
+  halves_.at(newer_) += bytes;
 }
 
 Strings OutputTail::lines(std::string_view label, const Redactor& redact) const {
-  std::string bytes = older_ + newer_;
+  std::string bytes = halves_.at(1 - newer_) + halves_.at(newer_);
   // The first word may be the rest of a secret, which the redactor would not know.
   const std::size_t first_blank = bytes.find_first_of(" \n");
   if (is_cut_ && first_blank < tail_bytes / 2) bytes.erase(0, first_blank);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "base/secrets.hpp"
 
 namespace muster {
@@ -54,8 +56,8 @@ class OutputTail {
   [[nodiscard]] Strings lines(std::string_view label, const Redactor& redact) const;
 
  private:
-  std::string older_;
-  std::string newer_;
+  std::array<std::string, 2> halves_;
+  std::size_t newer_ = 0;
   bool is_cut_ = false;
 };
 

@@ -139,12 +139,13 @@ Strings thread_names(pid_t pid) {
 }
 
 // Reading every process on the machine is slow, so the kernel's lists of children are used if it was built with them.
-std::vector<ProcessInfo> process_tree(pid_t root) {
+std::vector<ProcessInfo> process_tree(pid_t root, const std::set<pid_t>& leaves) {
   std::error_code absent;
   if (!is_own_namespace() || !fs::exists("/proc/thread-self/children", absent)) return tree_below(root, -1);
   std::vector<ProcessInfo> tree;
   if (const auto info = process_info(root)) tree.push_back(*info);
   for (std::size_t at = 0; at < tree.size(); ++at) {
+    if (leaves.contains(tree[at].pid)) continue;
     for (const fs::path& thread : entries_like(cat("/proc/", tree[at].pid, "/task"), "*")) {
       for (const std::string& child : split(read_file(thread / "children").value_or(""), " ")) {
         if (const auto info = process_info(static_cast<pid_t>(parse_integer(child).value_or(0)))) tree.push_back(*info);

@@ -3,6 +3,8 @@
 
 #include <sys/types.h>
 
+#include <set>
+
 #include "base/environment.hpp"
 #include "base/time.hpp"
 
@@ -37,8 +39,8 @@ std::string memory_map(pid_t pid);
 /// The kernel's function in which it waits, such as "pipe_read", or "".
 std::string kernel_wait(pid_t pid);
 
-/// `root` and everything below it, parents first.
-std::vector<ProcessInfo> process_tree(pid_t root);
+/// `root` and everything below it, parents first. What is below `leaves` may be left out.
+std::vector<ProcessInfo> process_tree(pid_t root, const std::set<pid_t>& leaves = {});
 /// That, for a process that leads a session, together with those in the session whose parents have ended.
 std::vector<ProcessInfo> session_tree(pid_t leader);
 

@@ -63,8 +63,10 @@ SignalRoute route_signal(pid_t worker, ProcessClassifier classify, int signal, b
   std::set<pid_t> programs_and_below;
   std::map<pid_t, pid_t> parents;
   std::set<pid_t> scripts;
+  std::map<pid_t, std::size_t> depths;
   for (const ProcessInfo& process : session_tree(worker)) {
     if (process.has_ended()) continue;
+    depths[process.pid] = depths[process.parent] + 1;
     parents[process.pid] = process.parent;
     const ProcessKind kind = classify(process.name, process_arguments(process.pid));
     const bool is_below_program = programs_and_below.contains(process.parent);
@@ -89,6 +91,8 @@ SignalRoute route_signal(pid_t worker, ProcessClassifier classify, int signal, b
       route.shells.push_back(above);
     }
   }
+  // A script would go on in the moment between the end of the shell that it waits for and its own signal.
+  std::ranges::sort(route.shells, {}, [&](pid_t pid) { return depths.at(pid); });
   return route;
 }
 

@@ -91,7 +91,9 @@ def test_a_full_disk_fails_the_job_and_keeps_the_last_checkpoint(small_data):
         ]
     )
     assert done.returncode == 1
-    assert "No space left on device" in done.stderr.splitlines()[-1]
+    error, cause, _cure = done.stderr.splitlines()[-3:]
+    assert "No space left on device" in error
+    assert cause == "  cause: a disk is full"
     assert "resuming from step 1 " in succeeded(muster(*words, "--checkpoint-dir", "kept/c"))
 
 

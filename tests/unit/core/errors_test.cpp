@@ -60,6 +60,23 @@ TEST(Victims, OnlyTheFrameworksOwnErrorsAreAboutPeers) {
   EXPECT_EQ(diagnosed(traceback("RuntimeError: the cache's lock: wait timeout after 30s")).loss, PeerLoss::none);
 }
 
+TEST(Errors, XlasCauseIsFoundOnALaterLine) {
+  for (const char* error : {"jaxlib.xla_extension.XlaRuntimeError: UNKNOWN: in fusion.3",
+                            "tensorflow.python.framework.errors_impl.UnknownError: in node MatMul"}) {
+    const Strings output = traceback(error) + Strings(8, "at a node") + Strings{"RESOURCE_EXHAUSTED: Out of memory"};
+    EXPECT_EQ(diagnosed(output).cause, "the GPU's memory is full") << error;
+  }
+}
+
+TEST(Errors, ALevelsNameInsideAnErrorDoesNotMakeItAWarning) {
+  for (const char* error : {"error: invalid usage (run with NCCL_DEBUG=WARN for details); No space left on device",
+                            "failed (run with NCCL_DEBUG=INFO for details): No space left on device",
+                            "[ERROR] cannot write warnings.log: No space left on device"})
+    EXPECT_EQ(diagnosed({error}).cause, "a disk is full") << error;
+  for (const char* level : {"WARNING:", "[WARN]", "[INFO]", "[DEBUG]"})
+    EXPECT_EQ(diagnosed({cat(level, " no cache after OSError: No space left on device")}).cause, "") << level;
+}
+
 TEST(Errors, OneThatTheProgramPrintsItselfCountsOnlyNearTheEnd) {
   const Strings caught = {"Traceback (most recent call last):", "  File \"a.py\", line 3, in main",
                           "RuntimeError: CUDA out of memory"};
