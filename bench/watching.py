@@ -17,7 +17,7 @@ import time, torch, torch.distributed as dist
 dist.init_process_group("gloo")
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(64, 64))
 start = time.perf_counter()
-for _ in range(3000):
+for _ in range(1000):
     model(torch.ones(32, 64)).sum().backward()
 print("seconds", time.perf_counter() - start)
 dist.destroy_process_group()
@@ -41,7 +41,7 @@ def watched(bench: Bench) -> Iterator[Row]:
         return training_seconds([[*world, "GLOO_SOCKET_IFNAME=lo", f"RANK={rank}", *script] for rank in (0, 1)])
 
     seconds = interleave(
-        bench.rounds,
+        3 * bench.rounds,
         {
             "muster": lambda: training_seconds([[bench.muster, "run", "--procs-per-node", "2", "--", *script]]),
             "by hand": by_hand,
