@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -171,7 +172,9 @@ def test_dask_without_muster_quietly_uses_one_node():
     ],
 )
 def test_the_examples_run_as_their_job_files_say(folder, environment):
-    file = next((ROOT / "examples" / folder).glob("*.yaml"))
+    # A job on Azure ML writes its logs beside its code, and they must not land in the checkout.
+    code = shutil.copytree(ROOT / "examples" / folder, Path.cwd() / folder)
+    file = next(code.glob("*.yaml"))
     env = {**ENV, "PATH": f"{python(environment).parent}:/usr/bin:/bin:/usr/sbin"}
-    done = run([MUSTER, "emulate", "--job", file, "--isolate", "--output", Path.cwd()], env, cwd=file.parent)
+    done = run([MUSTER, "emulate", "--job", file, "--isolate", "--output", Path.cwd()], env, cwd=code)
     assert_result(done, world_size=2)
