@@ -78,7 +78,8 @@ def test_signals_are_forwarded_when_asked_and_then_given_back():
 
 
 def test_signals_are_otherwise_left_alone_and_the_job_ends_with_its_caller():
-    program = Process([EMBEDDER, "idle"]).wait_for("up")
+    # Under nohup the program would inherit an ignored SIGHUP.
+    program = Process(["env", "--default-signal=HUP", EMBEDDER, "idle"]).wait_for("up")
     program.signal(signal.SIGHUP)
     assert program.wait() == -signal.SIGHUP
     wait_until(lambda: not live_processes(), "the job to end")
