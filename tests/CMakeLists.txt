@@ -57,6 +57,10 @@ target_link_libraries(training_probe PRIVATE muster_trainer_loop)
 add_executable(embedder programs/embedder.cpp)
 target_link_libraries(embedder PRIVATE muster::muster)
 
+add_executable(host_program programs/host_program.cpp)
+target_link_libraries(host_program PRIVATE muster_worker PkgConfig::OPENMPI OpenMP::OpenMP_CXX)
+target_compile_definitions(host_program PRIVATE OMPI_SKIP_MPICXX)
+
 # Against the first release's header.
 add_library(first_abi_plugin MODULE programs/test_plugin.c)
 target_include_directories(first_abi_plugin SYSTEM PRIVATE data/released/dde538b/include)

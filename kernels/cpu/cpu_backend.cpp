@@ -1,17 +1,13 @@
-#include <omp.h>
 #include <oneapi/dnnl/dnnl.h>
 
 #include <algorithm>
 #include <cstring>
 #include <new>
 
-#ifdef __x86_64__
-#include <pmmintrin.h>
-#endif
-
 #include "arithmetic.hpp"
 #include "cpu/loops.hpp"
 #include "cpu/mpi_collectives.hpp"
+#include "cpu/thread_modes.hpp"
 #include "failure.hpp"
 #include "make_table.hpp"
 
@@ -19,26 +15,6 @@ namespace muster::backend::cpu {
 namespace {
 
 constexpr std::align_val_t cache_line{64};
-
-// Adam's moments decay into the denormal range, where arithmetic is many times slower.
-void flush_denormals_on_all_threads() {
-#ifdef __x86_64__
-#pragma omp parallel
-  {
-    _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
-    _MM_SET_DENORMALS_ZERO_MODE(_MM_DENORMALS_ZERO_ON);
-  }
-#endif
-}
-
-// Calls work(first, count) on blocks of `items`, on all threads if there is enough work to pay for waking them. The
-// blocks do not depend on the number of threads. `item_size` is the number of values in an item.
-void in_blocks(std::size_t items, std::size_t item_size, const auto& work) {
-  constexpr std::size_t values_per_block = 32768;
-  const std::size_t block = std::max<std::size_t>(1, values_per_block / item_size);
-#pragma omp parallel for schedule(static) if (items > block)
-  for (std::size_t first = 0; first < items; first += block) work(first, std::min(block, items - first));
-}
 
 // c (m x n) = a (m x k) b (k x n), row-major. 'T' marks an operand that is stored transposed, and 'N' one that is not.
 void multiply(char a_form, char b_form, int m, int n, int k, const float* a, const float* b, float* c) {
@@ -63,10 +39,8 @@ class CpuBackend : public MpiCollectives {
  public:
   explicit CpuBackend(const Options& options)
       : MpiCollectives(options),
-        description_(text_of(instruction_set(), ", ", options.threads, options.threads == 1 ? " thread" : " threads")) {
-    omp_set_num_threads(options.threads);
-    flush_denormals_on_all_threads();
-  }
+        description_(text_of(instruction_set(), ", ", options.threads, options.threads == 1 ? " thread" : " threads")),
+        threads_(options.threads) {}
 
   [[nodiscard]] const std::string& description() const { return description_; }
 
@@ -94,7 +68,7 @@ class CpuBackend : public MpiCollectives {
   }
   static void round(const float* from, void* to, std::size_t count) { upload(to, from, count * sizeof(float)); }
 
-  static void load_batch(Batch batch) {
+  void load_batch(Batch batch) const {
     in_blocks(batch.rows, batch.width, [&](std::size_t first, std::size_t rows) {
       for (std::size_t row = first; row < first + rows; ++row) {
         const float* stored = stored_row(batch, static_cast<int>(row));
@@ -109,15 +83,17 @@ class CpuBackend : public MpiCollectives {
     });
   }
 
-  static void dense_forward(DenseShape shape, const void* x, const void* w, const void* bias, void* y, bool relu) {
+  void dense_forward(DenseShape shape, const void* x, const void* w, const void* bias, void* y, bool relu) const {
+    const ProductMode mode(threads_);
     multiply('N', 'T', shape.rows, shape.outputs, shape.inputs, floats(x), floats(w), floats(y));
     in_blocks(shape.rows, shape.outputs, [=](std::size_t first, std::size_t rows) {
       add_bias(floats(y) + first * shape.outputs, floats(bias), static_cast<int>(rows), shape.outputs, relu);
     });
   }
 
-  static void dense_backward(DenseShape shape, const void* x, const void* w, const void* dy, float* dw, float* dbias,
-                             void* dx) {
+  void dense_backward(DenseShape shape, const void* x, const void* w, const void* dy, float* dw, float* dbias,
+                      void* dx) const {
+    const ProductMode mode(threads_);
     multiply('T', 'N', shape.outputs, shape.inputs, shape.rows, floats(dy), floats(x), dw);
     sum_columns(floats(dy), dbias, shape.rows, shape.outputs);
     if (dx == nullptr) return;
@@ -129,6 +105,7 @@ class CpuBackend : public MpiCollectives {
 
   static void loss(Loss loss, void* outputs, const float* labels, int rows, int width, float scale,
                    LossTotals* totals) {
+    const FlushDenormals flush;
     LossTotals batch{};
     if (loss == Loss::squared_error) {
       batch = squared_error(floats(outputs), labels, rows, scale);
@@ -139,11 +116,12 @@ class CpuBackend : public MpiCollectives {
     totals->correct += batch.correct;
   }
 
-  static void update(Update update) {
+  void update(Update update) const {
     in_blocks(update.count, 1, [&](std::size_t first, std::size_t count) { update_range(update, first, count); });
   }
 
   void exchange(Update shard, float* gradients) {
+    const FlushDenormals flush;
     reduce_scatter(gradients, shard.count);
     update(own_part(shard, gradients, rank()));
     all_gather(shard.parameters, shard.count);
@@ -156,7 +134,21 @@ class CpuBackend : public MpiCollectives {
   static void replay(int /*times*/) { throw failure("the CPU makes no recordings"); }
 
  private:
+  // Calls work(first, count) on blocks of `items`, on all threads if there is enough work to pay for waking them. The
+  // blocks do not depend on the number of threads. `item_size` is the number of values in an item.
+  template <class Work>
+  void in_blocks(std::size_t items, std::size_t item_size, const Work& work) const {
+    constexpr std::size_t values_per_block = 32768;
+    const std::size_t block = std::max<std::size_t>(1, values_per_block / item_size);
+#pragma omp parallel for schedule(static) num_threads(threads_) if (items > block)
+    for (std::size_t first = 0; first < items; first += block) {
+      const FlushDenormals flush;
+      work(first, std::min(block, items - first));
+    }
+  }
+
   std::string description_;
+  int threads_;
 };
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include "cpu/mpi_collectives.hpp"
 
-#include <mpi.h>
-#include <omp.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -30,7 +28,8 @@ int as_count(std::size_t count) {
 }
 
 struct FinalizeContext {
-  MPI_Comm communicator;  // a private one, so that the barrier cannot be matched with a collective of the program's
+  MPI_Comm
+      communicator;  // a private one, so that the barrier cannot be matched with a collective that another rank is in
   std::chrono::milliseconds timeout;
   pid_t rank_process = ::getpid();  // A forked child inherits the exit handler, but must not run it.
 };
@@ -63,29 +62,29 @@ void finalize_at_exit(int status, void* argument) {
 
 }  // namespace
 
-void MpiCollectives::connect(const MeetingId* /*id*/) const {
+void MpiCollectives::connect(const MeetingId* /*id*/) {
   int initialised = 0;
   int provided = 0;
   check(MPI_Initialized(&initialised), "MPI_Initialized");
   // Above the lowest thread level Open MPI takes locks, which make a small all-reduce take half as long again.
-  const int level = omp_get_max_threads() > 1 ? MPI_THREAD_FUNNELED : MPI_THREAD_SINGLE;
+  const int level = has_threads_ ? MPI_THREAD_FUNNELED : MPI_THREAD_SINGLE;
   if (initialised == 0) check(MPI_Init_thread(nullptr, nullptr, level, &provided), "MPI_Init");
-  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   int rank = 0;
   int size = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   if (rank != rank_ || size != size_)
     throw failure("MPI made this rank ", rank, " of ", size, ", but it is ", rank_, " of ", size_);
+  check(MPI_Comm_dup(MPI_COMM_WORLD, &world_), "MPI_Comm_dup");
+  MPI_Comm_set_errhandler(world_, MPI_ERRORS_RETURN);
   if (initialised != 0) return;  // The program started MPI itself, so it also ends it.
   static FinalizeContext context{MPI_COMM_NULL, timeout_};
-  check(MPI_Comm_dup(MPI_COMM_WORLD, &context.communicator), "MPI_Comm_dup");
+  check(MPI_Comm_dup(world_, &context.communicator), "MPI_Comm_dup");
   ::on_exit(finalize_at_exit, &context);
 }
 
 void MpiCollectives::all_reduce(float* data, std::size_t count) const {
-  if (size_ > 1)
-    check(MPI_Allreduce(MPI_IN_PLACE, data, as_count(count), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD), "MPI_Allreduce");
+  if (size_ > 1) check(MPI_Allreduce(MPI_IN_PLACE, data, as_count(count), MPI_FLOAT, MPI_SUM, world_), "MPI_Allreduce");
 }
 
 // In round d, each rank sends the rank d places after it that rank's shard, and adds what it gets from the rank d
@@ -97,7 +96,7 @@ void MpiCollectives::reduce_scatter(float* data, std::size_t shard) {
     const int from = (rank_ + size_ - distance) % size_;
     const int count = as_count(shard);
     const int result = MPI_Sendrecv(data + to * shard, count, MPI_FLOAT, to, 0, received_.data(), count, MPI_FLOAT,
-                                    from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+                                    from, 0, world_, MPI_STATUS_IGNORE);
     check(result, "MPI_Sendrecv");
     add_to(data + rank_ * shard, received_.data(), shard);
   }
@@ -105,11 +104,11 @@ void MpiCollectives::reduce_scatter(float* data, std::size_t shard) {
 
 void MpiCollectives::all_gather(float* data, std::size_t shard) const {
   if (size_ > 1)
-    check(MPI_Allgather(MPI_IN_PLACE, 0, MPI_FLOAT, data, as_count(shard), MPI_FLOAT, MPI_COMM_WORLD), "MPI_Allgather");
+    check(MPI_Allgather(MPI_IN_PLACE, 0, MPI_FLOAT, data, as_count(shard), MPI_FLOAT, world_), "MPI_Allgather");
 }
 
 void MpiCollectives::broadcast(float* data, std::size_t count) const {
-  if (size_ > 1) check(MPI_Bcast(data, as_count(count), MPI_FLOAT, 0, MPI_COMM_WORLD), "MPI_Bcast");
+  if (size_ > 1) check(MPI_Bcast(data, as_count(count), MPI_FLOAT, 0, world_), "MPI_Bcast");
 }
 
 }  // namespace muster::backend::cpu

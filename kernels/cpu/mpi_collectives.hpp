@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mpi.h>
+
 #include <chrono>
 #include <vector>
 
@@ -12,12 +14,15 @@ namespace muster::backend::cpu {
 class MpiCollectives {
  public:
   explicit MpiCollectives(const Options& options)
-      : rank_(options.rank), size_(options.world_size), timeout_(options.timeout_ms) {}
+      : rank_(options.rank),
+        size_(options.world_size),
+        has_threads_(options.threads > 1),
+        timeout_(options.timeout_ms) {}
 
   [[nodiscard]] int rank() const { return rank_; }
 
   static void make_id(MeetingId* /*id*/) {}  // MPI meets through the environment.
-  void connect(const MeetingId* id) const;
+  void connect(const MeetingId* id);
   static void disconnect() {}  // MPI is finalised when the process exits.
 
   void all_reduce(float* data, std::size_t count) const;
@@ -29,7 +34,10 @@ class MpiCollectives {
  private:
   int rank_;
   int size_;
+  bool has_threads_;
   std::chrono::milliseconds timeout_;
+  // A copy of the world, so that a program that uses MPI itself keeps its messages and its error handler.
+  MPI_Comm world_ = MPI_COMM_NULL;
   std::vector<float> received_;
 };
 

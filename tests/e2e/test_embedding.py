@@ -49,6 +49,13 @@ def test_all_gathers():
     assert output.count("gathered 10 12 r0,r1,r2") == 3
 
 
+def test_the_cpu_backend_leaves_the_programs_threads_and_mpi_as_they_were():
+    words = ["run", "--framework", "mpi", "--procs-per-node", 2, "--", BUILD / "tests/host_program"]
+    output = succeeded(run([MUSTER, *words], {"OMP_NUM_THREADS": "2"}))
+    for moment in ("before", "after"):
+        assert output.count(f"{moment}: 3 threads, 0 flush, 0 deaf; errors are fatal") == 2
+
+
 def test_a_rank_that_returns_early_fails_the_job():
     done = run([EMBEDDER, "leave", "--procs-per-node", 2])
     assert "status 5 with" in succeeded(done)

@@ -1,9 +1,11 @@
 // One list of cases for every backend, against plain loops in double precision.
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <bit>
 #include <cmath>
 #include <csignal>
+#include <thread>
 
 #include "base/library.hpp"
 #include "base/seeded.hpp"
@@ -387,6 +389,45 @@ INSTANTIATE_TEST_SUITE_P(Backends, Kernels,
 
 INSTANTIATE_TEST_SUITE_P(Backends, GpuKernels, testing::Values("standin_fp32", "cuda_fp32"),
                          [](const auto& test) { return test.param; });
+
+std::atomic<int> signals_on_stack = 0;
+std::atomic<int> signals_off_stack = 0;
+const char* stack_of_test = nullptr;
+
+void note_stack(int /*signal*/) {
+  constexpr std::ptrdiff_t stack_size = 8 << 20;
+  const auto* frame = static_cast<const char*>(__builtin_frame_address(0));
+  if (std::abs(stack_of_test - frame) < stack_size) {
+    ++signals_on_stack;
+  } else {
+    ++signals_off_stack;
+  }
+}
+
+// The layer has so many outputs that oneDNN's kernel moves its stack to the heap.
+TEST(Cpu, ASignalHandlerNeverRunsInsideAProduct) {
+  constexpr DenseShape shape{64, 256, 2048};
+  const backend::Options options{.rank = 0, .world_size = 1, .local_rank = 0, .threads = 1, .timeout_ms = 60000};
+  Device device(backend::open(DeviceChoice::cpu, options, {}));
+  const Floats zeros(std::size_t{1} * shape.inputs * shape.outputs);
+  Floats results(zeros.size());
+  stack_of_test = static_cast<const char*>(__builtin_frame_address(0));
+  const auto handler_before = std::signal(SIGUSR1, note_stack);
+  {
+    const std::jthread sender([target = ::pthread_self()](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+        ::pthread_kill(target, SIGUSR1);
+        std::this_thread::sleep_for(std::chrono::microseconds(50));
+      }
+    });
+    for (int products = 0; products < 100 || signals_on_stack == 0; ++products) {
+      device.backend().call(&Table::dense_backward, shape, zeros.data(), zeros.data(), zeros.data(), results.data(),
+                            results.data(), results.data());
+    }
+  }
+  std::ignore = std::signal(SIGUSR1, handler_before);
+  EXPECT_EQ(signals_off_stack, 0);
+}
 
 TEST(StandIn, AWaitForARankThatNeverComesHasADeadline) {
   if (!fs::exists(stand_in())) GTEST_SKIP() << "this build has no CUDA";
