@@ -24,8 +24,10 @@ int check(const Invocation& invocation) {
     verdict = source.check(frameworks::find_launcher);
     subject = cat(arguments.rest().front(), " (", source.plugin().name(), ')');
   }
-  print(Redactor(invocation.env)(cat(verdict.text, subject, ": ", count_of(verdict.errors, "error"), ", ",
-                                     count_of(verdict.warnings, "warning"), '\n')));
+  Redactor redact(invocation.env);
+  redact.learn_arguments(invocation.words);
+  print(redact(cat(verdict.text, subject, ": ", count_of(verdict.errors, "error"), ", ",
+                   count_of(verdict.warnings, "warning"), '\n')));
   return verdict.errors == 0 ? 0 : exit_status::bad_input;
 }
 

@@ -54,7 +54,9 @@ int main(const Strings& words, const Environment& env) {
   try {
     return dispatch(words, env);
   } catch (const std::exception& error) {
-    Log(env).error(error.what());
+    Redactor redact(env);
+    redact.learn_arguments(words);
+    Log(redact).error(error.what());
     const auto* known = dynamic_cast<const Error*>(&error);
     return known == nullptr ? exit_status::failure : known->status();
   }

@@ -51,7 +51,7 @@ int rehearse_file(const Arguments& arguments, const Platforms& platforms, const 
       .max_trials = arguments.integer("max-trials", max_rehearsed_trials, 1, max_rehearsed_trials)};
   const auto [status, ranking] =
       rehearse(platforms, JobSource(platforms, arguments.text("job"), arguments.text("platform")), options, env);
-  print(ranking);
+  print(Redactor(env)(ranking));
   return status;
 }
 

@@ -1,4 +1,5 @@
 #include "base/format.hpp"
+#include "base/secret_forms.hpp"
 #include "base/secrets.hpp"
 #include "base/words.hpp"
 #include "cli/commands.hpp"
@@ -12,9 +13,11 @@ void hide_secrets(Topology& topology, const Redactor& redact) {
   for (StringMap* values : {&topology.inputs, &topology.outputs, &topology.parameters}) {
     for (auto& [name, value] : *values) value = redact(value);
   }
-  for (Strings* texts : {&topology.args, &topology.notes}) {
-    for (std::string& text : *texts) text = redact(text);
+  for (auto& [name, value] : topology.parameters) {
+    if (names_a_secret(name)) value = Redactor::mask;
   }
+  topology.args = redact.each(topology.args);
+  for (std::string& note : topology.notes) note = redact(note);
   for (std::string* text : {&topology.job_id, &topology.dirs.model, &topology.dirs.checkpoint, &topology.dirs.logs})
     *text = redact(*text);
 }
@@ -53,7 +56,9 @@ int inspect(const Invocation& invocation) {
   Strings args = arguments.rest();
   if (arguments.has("job-dir")) args.insert(args.begin(), {"--job-dir", arguments.text("job-dir")});
   Topology topology = describe_replica(arguments, invocation.env, args);
-  hide_secrets(topology, Redactor(invocation.env, topology.parameters));
+  Redactor redact(invocation.env, topology.parameters);
+  redact.learn_arguments(topology.args);
+  hide_secrets(topology, redact);
   print(arguments.flag("json") ? to_json(topology).dump(2) + '\n' : as_table(topology));
   return 0;
 }

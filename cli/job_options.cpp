@@ -60,9 +60,9 @@ JobOptions read_job_options(const Arguments& arguments) {
   return options;
 }
 
-int launch(const Arguments& arguments, const JobSetup& setup) {
-  if (!arguments.flag("dry-run")) return run_job(setup);
-  print(describe_plan(setup));
+int launch(const Arguments& arguments, JobSetup setup) {
+  if (!arguments.flag("dry-run")) return run_job(std::move(setup));
+  print(describe_plan(std::move(setup)));
   return 0;
 }
 

@@ -10,12 +10,22 @@ namespace {
 int list(const Arguments& arguments, const Environment& env) {
   const Platforms platforms(plugin_folders(arguments));
   std::vector<Strings> rows = {{"NAME", "SCORE HERE", "PLATFORM", "LIBRARY"}};
-  for (const Plugin& plugin : platforms.plugins())
-    rows.push_back({plugin.name(), cat(plugin.score(env, {})), plugin.summary(), plugin.path()});
+  Strings problems;
+  for (const Plugin& plugin : platforms.plugins()) {
+    std::string score = "failed";
+    try {
+      score = cat(plugin.score(env, {}));
+    } catch (const Error& error) {
+      problems.emplace_back(error.what());
+    }
+    rows.push_back({plugin.name(), score, plugin.summary(), plugin.path()});
+  }
+  for (const auto& [path, reason] : platforms.broken())
+    problems.push_back(cat(path.string(), " did not load: ", reason));
   print(table(rows));
   const Log log(env);
-  for (const auto& [path, reason] : platforms.broken()) log.error(cat(path.string(), " did not load: ", reason));
-  return platforms.broken().empty() ? 0 : exit_status::bad_input;
+  for (const std::string& problem : problems) log.error(problem);
+  return problems.empty() ? 0 : exit_status::bad_input;
 }
 
 // Not with the plugins of --plugin-dir: the suspect may be among them.

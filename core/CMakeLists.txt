@@ -5,9 +5,9 @@ target_include_directories(muster_headers INTERFACE
 set_target_properties(muster_headers PROPERTIES EXPORT_NAME headers)
 
 muster_add_component(base
-  SOURCES environment.cpp files.cpp format.cpp library.cpp line_pattern.cpp log.cpp option_values.cpp parse_json.cpp
-          rank_list.cpp secrets.cpp words.cpp
-  LINKS Boost::headers ${CMAKE_DL_LIBS})
+  SOURCES background_task.cpp environment.cpp files.cpp format.cpp library.cpp line_pattern.cpp log.cpp
+          option_values.cpp parse_json.cpp rank_list.cpp scratch_folder.cpp secret_forms.cpp secrets.cpp words.cpp
+  LINKS Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(muster_base PRIVATE BOOST_DLL_USE_STD_FS FMT_HEADER_ONLY)  # No shared Boost or libfmt.
 
 muster_add_component(yaml SOURCES yaml.cpp USES base LINKS ${YAML_LIBRARY})
@@ -16,11 +16,14 @@ muster_add_component(topology SOURCES document.cpp roster.cpp stack.cpp USES bas
 
 muster_add_component(blame SOURCES blame.cpp status_view.cpp straggler.cpp verdicts.cpp wording.cpp USES topology)
 
-muster_add_component(io SOURCES event_loop.cpp network.cpp stream.cpp tcp.cpp USES base LINKS Boost::headers Threads::Threads)
+muster_add_component(io
+  SOURCES event_loop.cpp network.cpp stream.cpp tcp.cpp unix_listener.cpp
+  USES base
+  LINKS Boost::headers Threads::Threads)
 
 muster_add_component(process
-  SOURCES capture.cpp cgroup.cpp child.cpp gpus.cpp init.cpp lines.cpp mpi_parameters.cpp nccl_conf.cpp output.cpp
-          process_tree.cpp resources.cpp signal_route.cpp spawn.cpp supervisor.cpp
+  SOURCES capture.cpp cgroup.cpp child.cpp filters.cpp gpus.cpp init.cpp lines.cpp mpi_parameters.cpp nccl_conf.cpp
+          output.cpp process_tree.cpp resources.cpp signal_route.cpp spawn.cpp stream_writer.cpp supervisor.cpp
   USES io)
 
 muster_add_component(platform
@@ -29,8 +32,9 @@ muster_add_component(platform
   LINKS ${SODIUM_LIBRARY})
 
 muster_add_component(rendezvous
-  SOURCES coordinator.cpp coordinator_watch.cpp follower_transport.cpp gathers.cpp handshake.cpp launch_matcher.cpp
-          leader_transport.cpp messages.cpp participant.cpp seating.cpp surveys.cpp versions.cpp
+  SOURCES beacon.cpp coordinator.cpp coordinator_seats.cpp coordinator_watch.cpp follower_transport.cpp gathers.cpp
+          handshake.cpp launch_matcher.cpp leader_dialler.cpp leader_transport.cpp messages.cpp participant.cpp
+          seating.cpp session.cpp surveys.cpp versions.cpp
   USES blame io
   LINKS ${SODIUM_LIBRARY})
 
@@ -41,8 +45,8 @@ target_include_directories(muster_pmix_host SYSTEM PRIVATE ${PMIX_INCLUDE_DIR})
 target_link_libraries(muster_pmix_host PRIVATE muster_headers ${PMIX_LIBRARY})
 
 muster_add_component(diagnose
-  SOURCES check_cuda.cpp check_machine.cpp check_own_libraries.cpp checkup.cpp error_scan.cpp known_errors.cpp
-          loader.cpp nvidia_driver.cpp output_reading.cpp python_install.cpp worker_failure.cpp
+  SOURCES check_cuda.cpp check_folders.cpp check_machine.cpp check_own_libraries.cpp checkup.cpp error_scan.cpp
+          known_errors.cpp loader.cpp nvidia_driver.cpp output_reading.cpp python_install.cpp worker_failure.cpp
   USES topology process)
 
 muster_add_component(watch
@@ -54,16 +58,16 @@ muster_add_component(watch
 muster_add_component(plan SOURCES plan.cpp USES topology diagnose watch)
 
 muster_add_component(report
-  SOURCES failure_report.cpp file_appender.cpp http.cpp hypertune_sink.cpp journal.cpp metrics.cpp metrics_relay.cpp
-          mlflow_sink.cpp tensorboard_sink.cpp
+  SOURCES failure_report.cpp file_appender.cpp http.cpp hypertune_sink.cpp journal.cpp metrics.cpp metrics_files.cpp
+          metrics_relay.cpp mlflow_names.cpp mlflow_sink.cpp sink_feeder.cpp tensorboard_sink.cpp
   USES blame io
   LINKS Boost::headers)
 
 muster_add_component(page SOURCES charts.cpp job_history.cpp job_page.cpp USES report)
 
 muster_add_component(job
-  SOURCES channel_server.cpp dry_run.cpp failure_attribution.cpp job.cpp launcher_desk.cpp launcher_watch.cpp
-          probe_poller.cpp progress.cpp round_lifecycle.cpp setup.cpp status_client.cpp status_server.cpp
+  SOURCES channel_server.cpp dry_run.cpp ending.cpp failure_attribution.cpp job.cpp launcher_desk.cpp launcher_watch.cpp
+          probe_poller.cpp progress.cpp records.cpp round_lifecycle.cpp setup.cpp status_client.cpp status_server.cpp
           worker_group.cpp worker_observer.cpp world_census.cpp
   USES process rendezvous plan mpi_host diagnose report)
 target_compile_definitions(muster_job PUBLIC MUSTER_VERSION="${PROJECT_VERSION}")

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "base/scratch_folder.hpp"
 #include "muster/kit/job_file.hpp"
 #include "platform/platforms.hpp"
 #include "process/spawn.hpp"

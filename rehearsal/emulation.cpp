@@ -1,6 +1,7 @@
 #include "rehearsal/emulation.hpp"
 
 #include <csignal>
+#include <deque>
 #include <list>
 
 #include "base/log.hpp"
@@ -12,15 +13,22 @@
 namespace muster {
 namespace {
 
+constexpr Duration between_progress_lines = 2s;
 constexpr Duration time_to_return = 500ms;
 constexpr Duration time_to_notice = 2s;  // A platform is never instant, and replicas may end by themselves meanwhile.
+
+Redactor redactor_of(const Cluster& cluster, const Environment& env) {
+  Redactor redact(env);
+  redact.learn_arguments(cluster.containers.front().command.argv);
+  return redact;
+}
 
 class Emulation {
  public:
   Emulation(const Cluster& cluster, Log::Level log_level, const Environment& env, Supervisor& supervisor)
       : cluster_(cluster),
         supervisor_(supervisor),
-        log_(Redactor(env), Log::Format::text, log_level,
+        log_(redactor_of(cluster, env), Log::Format::text, log_level,
              [&supervisor](std::string line) { supervisor.write_lines(STDERR_FILENO, std::move(line)); }) {
     for (const std::string& note : cluster.notes) log_.info(note);
     for (const Container& container : cluster.containers) slots_.emplace_back(container);
@@ -31,17 +39,20 @@ class Emulation {
       prepare(faults);
     } catch (const Error& error) {
       log_.error(error.what());
-      supervisor_.output().flush_now();
+      supervisor_.output().flush_now(30s);
       return error.status();
     }
     supervisor_.on_signal([this](int signal) { signalled(signal); });
+    supervisor_.output().on_trouble([this](const std::string& text) { log_.warn(text); });
     for (const Fault& fault : faults) schedule(fault);
     for (Slot& slot : slots_) {
-      if (!slot.timer && !slot.absent) start(slot);
+      if (!slot.timer && !slot.absent) unstarted_.push_back(&slot);
     }
-    check_over();
+    progress_ = supervisor_.loop().every(between_progress_lines, [this] { show_progress(); });
+    start_next();
     supervisor_.loop().run();
-    return status_.value_or(status_of_faults_.value_or(0));
+    const int status = status_.value_or(status_of_faults_.value_or(0));
+    return status == 0 && supervisor_.output().has_untold_loss() ? exit_status::failure : status;
   }
 
  private:
@@ -89,6 +100,7 @@ class Emulation {
   void break_down(const Error& error) {
     log_.error(error.what());
     status_ = status_.value_or(error.status());
+    unstarted_.clear();
     end_job();
   }
 
@@ -124,6 +136,10 @@ class Emulation {
   }
 
   void inflict_after(const Fault& fault, Duration delay) {
+    if (is_starting_) {
+      early_faults_.emplace_back(fault, delay);
+      return;
+    }
     fault_timers_.push_back(supervisor_.loop().after(delay, [this, fault] { inflict(fault); }));
   }
 
@@ -158,6 +174,29 @@ class Emulation {
     }
   }
 
+  // One at a time, so that signals and output are seen to in between. The faults' times count from the last start.
+  void start_next() {
+    if (!unstarted_.empty()) {
+      Slot& slot = *unstarted_.front();
+      unstarted_.pop_front();
+      start(slot);
+    }
+    if (!unstarted_.empty() && !stopping_) {
+      next_start_ = supervisor_.loop().after(0s, [this] { start_next(); });
+      return;
+    }
+    is_starting_ = false;
+    progress_.reset();
+    if (!over_) {
+      for (const auto& [fault, delay] : early_faults_) inflict_after(fault, delay);
+    }
+    check_over();
+  }
+
+  void show_progress() const {
+    log_.info(cat("started ", slots_.size() - unstarted_.size(), " of ", slots_.size(), " replicas"));
+  }
+
   void start_after(Slot& slot, Duration delay) {
     slot.timer = supervisor_.loop().after(delay, [this, &slot] {
       start(slot);
@@ -169,7 +208,8 @@ class Emulation {
     slot.timer.reset();
     slot.hit = false;
     slot.frozen = false;
-    if (over_ || slot.absent) return;
+    // A platform starts all of a job's containers, however soon the first of them ends.
+    if (stopping_ || (over_ && !is_starting_) || slot.absent) return;
     try {
       slot.child.emplace(supervisor_, isolation_ ? isolation_->confine(slot.container) : slot.container.command,
                          OutputStyle{.name = slot.container.name}, [this, &slot](Exit exit) { exited(slot, exit); });
@@ -229,6 +269,7 @@ class Emulation {
   static bool never_finished(const Slot& slot) { return slot.absent || slot.frozen; }
 
   void check_over() {
+    if (is_starting_) return;
     if (!over_ && !any_trainer(may_still_work)) {
       if (any_trainer(never_finished) && !failed()) status_of_faults_ = exit_status::unavailable;
       end_job();
@@ -263,6 +304,7 @@ class Emulation {
       return;
     }
     if (!over_) status_ = exit_status::after_signal(signal);
+    supervisor_.output().hurry(grace() + 1s);
     end_job();
     stop_all(signal);
     check_over();
@@ -274,7 +316,7 @@ class Emulation {
     slots_.clear();
     for (const Fault& fault : awaiting_line_)
       log_.warn(cat("no line matched ", excerpt(fault.pattern->text()), " of --fault"));
-    supervisor_.output().flush([this] { supervisor_.loop().stop(); });
+    supervisor_.output().finish([] {}, [this] { supervisor_.loop().stop(); });
   }
 
   const Cluster& cluster_;
@@ -284,6 +326,11 @@ class Emulation {
   std::optional<TrackingServer> tracking_server_;
   std::vector<Fault> awaiting_line_;
   std::vector<Subscription> fault_timers_;
+  std::deque<Slot*> unstarted_;
+  std::vector<std::pair<Fault, Duration>> early_faults_;
+  bool is_starting_ = true;
+  Subscription next_start_;
+  Subscription progress_;
   Subscription shutdown_;
   std::optional<int> status_;
   std::optional<int> status_of_faults_;
@@ -296,9 +343,11 @@ class Emulation {
 }  // namespace
 
 int run_emulation(const Cluster& cluster, const EmulationOptions& options, const Environment& env) {
-  return supervise(env, [&](Supervisor& supervisor) {
+  const auto emulate = [&](Supervisor& supervisor) {
     return Emulation(cluster, options.log_level, env, supervisor).run(options.faults);
-  });
+  };
+  return supervise(env, emulate,
+                   [&](Exit /*exit*/, const std::string& what) { Log(env).error("the emulator " + what); });
 }
 
 }  // namespace muster

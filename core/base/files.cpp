@@ -82,23 +82,4 @@ void make_folder(const fs::path& path) {
   if (error) throw input_error("cannot write to the folder ", path.string(), ": ", error.message());
 }
 
-ScratchFolder::ScratchFolder(const fs::path& preferred_parent, std::size_t longest_socket) {
-  constexpr std::size_t longest_socket_path = 107;
-  const std::size_t room = std::max<std::size_t>(longest_socket, 36);
-  for (const fs::path& parent : {preferred_parent, fs::path("/tmp"), fs::path("/dev/shm")}) {
-    std::string pattern = parent / "muster-XXXXXX";
-    const bool has_room = pattern.size() + 1 + room <= longest_socket_path;
-    if (parent.is_absolute() && has_room && ::mkdtemp(pattern.data()) != nullptr) {
-      path_ = pattern;
-      return;
-    }
-  }
-  throw input_error("cannot create a folder in /tmp or /dev/shm: ", errno_text(), "; set TMPDIR to a writable one");
-}
-
-ScratchFolder::~ScratchFolder() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
-}
-
 }  // namespace muster

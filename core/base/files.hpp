@@ -25,19 +25,4 @@ void replace_file(const fs::path& path, std::string_view bytes);
 /// Creates a folder and its parents. Throws an input error if that fails or the folder cannot be written to.
 void make_folder(const fs::path& path);
 
-/// A private folder, removed with its content at the end of its life. Its path is short enough to hold sockets.
-class ScratchFolder {
- public:
-  /// There is room for a socket whose name, counted from the folder, has `longest_socket` bytes, and for 36 at least.
-  explicit ScratchFolder(const fs::path& preferred_parent, std::size_t longest_socket = 0);
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder();
-
-  [[nodiscard]] const fs::path& path() const { return path_; }
-
- private:
-  fs::path path_;
-};
-
 }  // namespace muster

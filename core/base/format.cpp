@@ -31,6 +31,17 @@ std::string printable(std::string_view line) {
   return text;
 }
 
+std::vector<std::string_view> lines_of(std::string_view text) {
+  const auto is_blank = [](char letter) { return letter == ' ' || letter == '\t' || letter == '\r'; };
+  std::vector<std::string_view> lines;
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    if (!std::ranges::all_of(line, is_blank)) lines.push_back(line);
+  }
+  return lines;
+}
+
 std::string utc_text(std::chrono::system_clock::time_point time) {
   const auto whole_seconds = std::chrono::floor<std::chrono::seconds>(time);
   const std::time_t seconds = std::chrono::system_clock::to_time_t(whole_seconds);

@@ -16,6 +16,9 @@ std::string count_of(std::int64_t count, std::string_view noun);
 /// Without colours and cursor movements, and with a question mark for any other control character but a tab.
 std::string printable(std::string_view line);
 
+/// Those that are not blank, with their indentation and without their line feed.
+std::vector<std::string_view> lines_of(std::string_view text);
+
 /// Such as "2026-03-01T09:30:00.250Z".
 std::string utc_text(std::chrono::system_clock::time_point time);
 

@@ -53,7 +53,7 @@ Log::Log(Redactor redact, Format format, Level level, Sink sink)
   set_level(level);
 }
 
-Log::Log(const Environment& env, Level level) : Log(Redactor(env), Format::text, level, write_to_stderr) {}
+Log::Log(Redactor redact, Format format, Level level) : Log(std::move(redact), format, level, write_to_stderr) {}
 
 void Log::set_level(Level level) { logger_->set_level(to_spdlog(level)); }
 
@@ -61,6 +61,8 @@ bool Log::shows(Level level) const { return logger_->should_log(to_spdlog(level)
 
 // As a view, so that braces in the message are not taken for a format.
 void Log::write(Level level, const std::string& message) const {
+  if (!shows(level)) return;
+  ++messages_written_;
   logger_->log(to_spdlog(level), spdlog::string_view_t(redact_(message)));
 }
 

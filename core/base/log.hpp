@@ -20,8 +20,9 @@ class Log {
 
   /// Messages below `level` are dropped.
   Log(Redactor redact, Format format, Level level, Sink sink);
-  /// Writes text straight to stderr.
-  explicit Log(const Environment& env, Level level = Level::info);
+  /// These write straight to stderr.
+  explicit Log(Redactor redact, Format format = Format::text, Level level = Level::info);
+  explicit Log(const Environment& env, Level level = Level::info) : Log(Redactor(env), Format::text, level) {}
 
   /// JSON where the platform's log collector reads it, unless a person does.
   static Format format_for(const Habits& habits, bool on_terminal) {
@@ -40,11 +41,13 @@ class Log {
   void warn(const std::string& message) const { write(Level::warning, message); }
   void error(const std::string& message) const { write(Level::error, message); }
 
+  [[nodiscard]] std::uint64_t messages_written() const { return messages_written_; }
   [[nodiscard]] const Redactor& redact() const { return redact_; }
 
  private:
   Redactor redact_;
   std::shared_ptr<spdlog::logger> logger_;
+  mutable std::uint64_t messages_written_ = 0;
 };
 
 }  // namespace muster

@@ -1,62 +1,128 @@
 #include "base/secrets.hpp"
 
+#include "base/secret_forms.hpp"
+#include "base/words.hpp"
+#include "muster/error.hpp"
+#include "muster/json.hpp"
+
 namespace muster {
 namespace {
 
-// Anything shorter, such as "1" or "true", would be blanked out of unrelated text.
-constexpr std::size_t shortest_secret = 6;
+// A shorter one is masked only where it stands as a word, or it would be blanked out of unrelated text.
+constexpr std::size_t shortest_anywhere = 6;
+constexpr std::size_t shortest_beginning = 3;
 
-void mask_after(std::string& text, std::string_view marker) {
-  for (auto at = text.find(marker); at != std::string::npos; at = text.find(marker, at)) {
-    at += marker.size();
-    text.replace(at, text.find_first_of("& \"'\n", at) - at, Redactor::mask);
-  }
+// USE_AUTH_TOKEN=1 holds no secret, and masking it would hide rank 1.
+bool is_switch(std::string_view value) {
+  const Strings switches = {"TRUE", "FALSE", "YES", "OFF", "NONE", "NULL", "AUTO"};
+  const bool is_small_number = value.size() <= 3 && parse_integer(value);
+  return value.size() <= 2 || is_small_number || std::ranges::count(switches, upper(std::string(value))) > 0;
 }
 
-void mask_url_passwords(std::string& text) {
-  for (auto at = text.find("://"); at != std::string::npos; at = text.find("://", at)) {
-    at += 3;
-    const auto end = text.find_first_of("@/ \"'\n", at);
-    if (end == std::string::npos || text[end] != '@') continue;
-    if (const auto colon = text.find(':', at); colon < end) text.replace(colon + 1, end - colon - 1, Redactor::mask);
+bool is_word(std::string_view text, std::size_t begin, std::size_t end) {
+  const auto is_letter = [&](std::size_t at) { return std::isalnum(static_cast<unsigned char>(text[at])) != 0; };
+  return (begin == 0 || !is_letter(begin - 1)) && (end == text.size() || !is_letter(end));
+}
+
+bool is_value_of_secret_option(const Strings& words, std::size_t at) {
+  if (at == 0 || words[at].starts_with("--")) return false;
+  const std::string& option = words[at - 1];
+  return option.starts_with('-') && option.find_first_of("= ") == std::string::npos && names_a_secret(option);
+}
+
+std::string without_ends(const std::string& quoted) { return quoted.substr(1, quoted.size() - 2); }
+
+// `parts` are views into `text`, and may overlap.
+std::string masked(std::string_view text, const std::vector<std::string_view>& parts) {
+  if (parts.empty()) return std::string(text);
+  std::vector<bool> is_secret(text.size());
+  for (const std::string_view part : parts)
+    std::fill_n(is_secret.begin() + (part.data() - text.data()), part.size(), true);
+  std::string shown;
+  bool is_in_mask = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const bool is_hidden = is_secret[at] && text[at] != '\n';
+    if (!is_hidden) shown += text[at];
+    if (is_hidden && !is_in_mask) shown += Redactor::mask;
+    is_in_mask = is_hidden;
   }
+  return shown;
 }
 
 }  // namespace
 
-bool Redactor::names_a_secret(std::string_view name) {
-  const Strings words = split(upper(std::string(name)), "_-.");
-  if (words.empty()) return false;
-  const std::string& last = words.back();
-  if (last == "KEY" || last == "SAS" || last == "PAT" || contains(join(words, ""), "CONNECTIONSTRING")) return true;
-  return std::ranges::any_of(Strings{"TOKEN", "SECRET", "PASSWORD", "PASSWD", "APIKEY"},
-                             [&](const std::string& word) { return last.ends_with(word); });
-}
-
 Redactor::Redactor(const Environment& env, const StringMap& parameters) {
   for (const StringMap* values : {&env, &parameters}) {
     for (const auto& [name, value] : *values) {
-      if (value.size() < shortest_secret || !names_a_secret(name)) continue;
-      secrets_.push_back(value);
-      // Output is masked line by line, and a key may have several.
-      for (const std::string& line : split(value, "\r\n")) {
-        if (line.size() >= shortest_secret && line != value) secrets_.push_back(line);
-      }
+      if (names_a_secret(name)) learn(value);
+      if (contains(value, "://") || contains(value, "--")) learn_arguments({value});
     }
   }
-  // Longest first, since one may contain another.
-  std::ranges::sort(secrets_, std::greater{}, &std::string::size);
 }
 
-std::string Redactor::operator()(std::string text) const {
-  for (const std::string& secret : secrets_) {
-    for (auto at = text.find(secret); at != std::string::npos; at = text.find(secret, at + mask.size())) {
-      text.replace(at, secret.size(), mask);
+void Redactor::learn_arguments(const Strings& words) {
+  for (std::size_t at = 0; at < words.size(); ++at) {
+    if (is_value_of_secret_option(words, at)) learn(words[at]);
+    learn_from_word(words[at]);
+  }
+}
+
+void Redactor::learn_from_word(std::string_view word) {
+  for (const std::string_view secret : find_secrets_in_word(word)) learn(secret);
+  if (!contains(word, " ")) return;
+  Strings inner;
+  try {
+    inner = split_words(word);
+  } catch (const Error&) {
+    inner = split(word, " \t\r\n");
+  }
+  if (inner.size() > 1) learn_arguments(inner);
+}
+
+void Redactor::learn(std::string_view secret) {
+  if (is_switch(secret)) return;
+  std::string on_one_line(secret);
+  std::ranges::replace_if(on_one_line, [](unsigned char letter) { return letter < ' '; }, '?');
+  // The blank makes sure that it is quoted.
+  const std::string for_shell = without_ends(quote_words({cat(' ', secret)})).substr(1);
+  spellings_.insert({std::string(secret), on_one_line, for_shell, without_ends(Json(std::string(secret)).dump())});
+  for (const std::string& line : split(secret, "\r\n")) {
+    if (!is_switch(line)) spellings_.insert(line);
+  }
+}
+
+std::vector<std::string_view> Redactor::find_known(std::string_view text) const {
+  std::vector<std::string_view> found;
+  for (const std::string& secret : spellings_) {
+    for (auto at = text.find(secret); at != std::string::npos; at = text.find(secret, at + 1)) {
+      const bool is_meant = secret.size() >= shortest_anywhere || is_word(text, at, at + secret.size());
+      if (is_meant) found.push_back(text.substr(at, secret.size()));
+    }
+    for (auto cut = text.find("..."); cut != std::string::npos; cut = text.find("...", cut + 1)) {
+      std::size_t length = std::min(cut, secret.size());
+      while (length >= shortest_beginning && !secret.starts_with(text.substr(cut - length, length))) --length;
+      const bool is_meant = length >= shortest_anywhere || is_word(text, cut - length, cut);
+      if (length >= shortest_beginning && is_meant) found.push_back(text.substr(cut - length, length));
     }
   }
-  for (const char* marker : {"?sig=", "&sig=", "Signature=", "AccountKey="}) mask_after(text, marker);
-  mask_url_passwords(text);
-  return text;
+  return found;
+}
+
+std::string Redactor::operator()(std::string_view text) const {
+  std::vector<std::string_view> secrets = find_known(text);
+  std::ranges::copy(find_secrets_in_text(text), std::back_inserter(secrets));
+  return masked(text, secrets);
+}
+
+Strings Redactor::each(const Strings& words) const {
+  Strings shown;
+  for (std::size_t at = 0; at < words.size(); ++at) {
+    std::vector<std::string_view> secrets = find_known(words[at]);
+    std::ranges::copy(find_secrets_in_word(words[at]), std::back_inserter(secrets));
+    if (is_value_of_secret_option(words, at)) secrets.emplace_back(words[at]);
+    shown.push_back(masked(words[at], secrets));
+  }
+  return shown;
 }
 
 }  // namespace muster

@@ -1,25 +1,37 @@
 #pragma once
 
+#include <set>
+
 #include "base/environment.hpp"
 
 namespace muster {
 
-/// Hides an environment's secrets in text that Muster is about to print.
+/// The one place where secrets are masked. It learns their values from a job's variables and arguments, and hides them,
+/// and whatever else has a secret's form, in text that Muster is about to write.
+///
+/// Text is best masked before it is quoted or cut. A plugin or a worker cannot do that, so a value is also recognised
+/// as a shell, JSON or excerpt() has quoted it, line by line, and where it is cut short before "...".
 class Redactor {
  public:
   /// A job's `parameters` may hold secrets too.
   explicit Redactor(const Environment& env, const StringMap& parameters = {});
 
-  /// `text` without the values of secret variables, and without the signatures and passwords of URLs.
-  [[nodiscard]] std::string operator()(std::string text) const;
+  /// Such as those of `--hf-token VALUE`, also where an argument is itself a command line.
+  void learn_arguments(const Strings& words);
 
-  /// Whether a variable's or parameter's name says that it holds a secret: HF_TOKEN does, MAX_TOKENS does not.
-  static bool names_a_secret(std::string_view name);
+  /// Lines stay lines, also where a secret has several.
+  [[nodiscard]] std::string operator()(std::string_view text) const;
+  /// For the arguments of one command, before they are quoted.
+  [[nodiscard]] Strings each(const Strings& words) const;
 
   static constexpr std::string_view mask = "<redacted>";
 
  private:
-  Strings secrets_;
+  void learn(std::string_view secret);
+  void learn_from_word(std::string_view word);
+  [[nodiscard]] std::vector<std::string_view> find_known(std::string_view text) const;
+
+  std::set<std::string> spellings_;
 };
 
 }  // namespace muster

@@ -67,12 +67,24 @@ Needs needs_of_cuda(const CheckupInput& input) {
   return needs;
 }
 
+// Only a job is told its MLflow server, so an image that is being built gets a warning.
+void check_curl(const CheckupInput& input, Checkup& checkup) {
+  const bool has_curl = find_library("libcurl.so.4", input.env) || find_library("libcurl-gnutls.so.4", input.env);
+  checkup.facts["metrics to mlflow"] = verdict(has_curl ? Needs{} : Needs{"libcurl.so.4"});
+  if (has_curl) return;
+  const bool has_server = !input.topology.habits.metrics.mlflow_url.empty();
+  checkup.findings.push_back({has_server ? Finding::Level::error : Finding::Level::warning, "libraries",
+                              "Muster cannot send metrics to MLflow, as it does on Azure ML, without libcurl.so.4",
+                              "install libcurl (on Debian and Ubuntu: libcurl4)"});
+}
+
 }  // namespace
 
 // The backends' needs are facts and not findings, since most jobs never load them.
 void check_own_libraries(const CheckupInput& input, Checkup& checkup) {
   checkup.facts["train on cpu"] = verdict(needs_of_library("backends/cpu.so", input.env));
   checkup.facts["train on cuda"] = verdict(needs_of_cuda(input));
+  check_curl(input, checkup);
   const Needs of_mpi_host = needs_of_library("pmix_host.so", input.env);
   checkup.facts["hosting mpi"] = verdict(of_mpi_host);
   if (of_mpi_host.empty() || !checkup.versions.contains("mpi")) return;

@@ -19,7 +19,9 @@ Checkup run_checkup(const CheckupInput& input, const std::vector<PackageCheck>& 
   }
   check_gpus(input, checkup);
   check_machine(input, checkup);
-  if (input.is_thorough) check_own_libraries(input, checkup);
+  if (!input.is_thorough) return checkup;
+  check_folders(input, checkup);
+  check_own_libraries(input, checkup);
   return checkup;
 }
 

@@ -34,7 +34,7 @@ struct CheckupInput {
   bool shares_memory = true;  // Several workers may run on this node.
   /// The framework that the job is certain to import with this Python, or "".
   std::string certain_framework;
-  /// Also ask the loader about libraries, which takes too long for the start of every job.
+  /// Also ask the loader about libraries, and wait for the folders, which takes too long for the start of every job.
   bool is_thorough = false;
 };
 
@@ -49,6 +49,7 @@ void check_cuda_build(const std::string& package, const std::string& cuda_versio
 
 // The parts of run_checkup, a file each.
 void check_gpus(const CheckupInput& input, Checkup& checkup);
+void check_folders(const CheckupInput& input, Checkup& checkup);
 void check_machine(const CheckupInput& input, Checkup& checkup);
 void check_own_libraries(const CheckupInput& input, Checkup& checkup);
 

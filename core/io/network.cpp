@@ -1,5 +1,6 @@
 #include "io/network.hpp"
 
+#include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <netdb.h>
 #include <netinet/in.h>
@@ -48,6 +49,18 @@ std::string local_address(const Fd& socket) {
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   if (::getsockname(socket.get(), generic, &size) != 0) return "";
   return numeric_host(generic);
+}
+
+int local_port(const Fd& socket) {
+  sockaddr_in6 address{};  // The port is at the same place in an IPv4 address.
+  socklen_t size = sizeof address;
+  if (::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size) != 0) return 0;
+  return ntohs(address.sin6_port);
+}
+
+bool is_numeric_address(const std::string& host) {
+  in6_addr address{};
+  return ::inet_pton(AF_INET, host.c_str(), &address) == 1 || ::inet_pton(AF_INET6, host.c_str(), &address) == 1;
 }
 
 std::string interface_with(const std::string& address) {

@@ -11,6 +11,10 @@ namespace muster {
 
 /// The numeric address of this end of a TCP connection.
 std::string local_address(const Fd& socket);
+int local_port(const Fd& socket);
+
+/// Whether it can be dialled without resolving it.
+bool is_numeric_address(const std::string& host);
 
 /// The name of the interface that has `address`, or "".
 std::string interface_with(const std::string& address);

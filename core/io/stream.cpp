@@ -23,7 +23,7 @@ struct Stream::State : std::enable_shared_from_this<State> {
       received.append(chunk.data(), static_cast<std::size_t>(count));
       consume_messages();
     } else if (count == 0) {
-      fail("the connection closed");
+      fail(closed_by_peer);
     } else if (errno != EAGAIN && errno != EINTR) {
       fail(errno_text());
     }
@@ -55,6 +55,7 @@ struct Stream::State : std::enable_shared_from_this<State> {
       writable.reset();
     } else if (!writable) {
       write_side = Fd(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));
+      if (!write_side) throw failure("cannot wait for a connection: ", errno_text());
       writable = loop.on_writable(write_side.get(), [this] { flush(); });
     }
   }
@@ -89,6 +90,13 @@ Stream::Stream(EventLoop& loop, Fd socket, Consumer consumer, Closed closed)
 }
 
 Stream::~Stream() { state_->close(); }
+
+Fd Stream::release() {
+  state_->readable.reset();
+  Fd socket = std::move(state_->socket);
+  state_->close();
+  return socket;
+}
 
 bool Stream::is_retransmitting() const {
   tcp_info info{};

@@ -15,6 +15,9 @@ class Stream {
   using Consumer = std::function<void(std::string_view& received)>;
   using Closed = std::function<void(const std::string& reason)>;
 
+  /// The reason when the other side has ended the connection in the orderly way.
+  static constexpr const char* closed_by_peer = "the connection closed";
+
   Stream(EventLoop& loop, Fd socket, Consumer consumer, Closed closed);
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
@@ -24,6 +27,8 @@ class Stream {
   void send(std::string_view bytes);
   /// Whether TCP is having to send something again, since the other machine has not acknowledged it.
   [[nodiscard]] bool is_retransmitting() const;
+  /// Gives the socket up, and calls back no more. What has been received or is unsent is dropped.
+  Fd release();
 
  private:
   struct State;

@@ -1,6 +1,7 @@
 #include "io/tcp.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
@@ -38,6 +39,42 @@ ErrorCode open_listener(tcp::acceptor& acceptor, const tcp::endpoint& local) {
   acceptor.listen(tcp::acceptor::max_listen_connections, error);
   return error;
 }
+
+std::string shortage_text(int error) {
+  rlimit limit{};
+  if (error != EMFILE || ::getrlimit(RLIMIT_NOFILE, &limit) != 0) return errno_text(error);
+  return cat(errno_text(error), "; the limit is ", limit.rlim_cur, ", so raise it with `ulimit -n`");
+}
+
+class Acceptor : public std::enable_shared_from_this<Acceptor> {
+ public:
+  Acceptor(EventLoop& loop, int listener, std::function<void(Fd)> accepted, Starved starved)
+      : loop_(loop), listener_(listener), accepted_(std::move(accepted)), starved_(std::move(starved)) {}
+
+  void watch() {
+    pending_ = loop_.on_readable(listener_, [this] { accept(); });
+  }
+
+ private:
+  void accept() {
+    const auto keep_alive = shared_from_this();  // A callback may drop the subscription.
+    const int socket = ::accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC);
+    const int error = errno;
+    if (socket >= 0) {
+      accepted_(adopt(socket));
+    } else if (error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM) {
+      // The listener stays readable, so without a pause the loop would spin.
+      pending_ = loop_.after(100ms, [this] { watch(); });
+      if (starved_) starved_(shortage_text(error));
+    }
+  }
+
+  EventLoop& loop_;
+  int listener_;
+  std::function<void(Fd)> accepted_;
+  Starved starved_;
+  Subscription pending_;
+};
 
 // One attempt to connect: it resolves the name, and then tries each of its addresses in turn until the deadline.
 class Dial : public std::enable_shared_from_this<Dial> {
@@ -140,11 +177,10 @@ Fd listen_tcp(EventLoop& loop, const Endpoint& advertised) {
   return adopt(acceptor.release());
 }
 
-Subscription accept_all(EventLoop& loop, const Fd& listener, std::function<void(Fd)> accepted) {
-  return loop.on_readable(listener.get(), [fd = listener.get(), accepted = std::move(accepted)] {
-    const int socket = ::accept4(fd, nullptr, nullptr, SOCK_CLOEXEC);
-    if (socket >= 0) accepted(adopt(socket));
-  });
+Subscription accept_all(EventLoop& loop, const Fd& listener, std::function<void(Fd)> accepted, Starved starved) {
+  const auto acceptor = std::make_shared<Acceptor>(loop, listener.get(), std::move(accepted), std::move(starved));
+  acceptor->watch();
+  return acceptor;
 }
 
 Subscription dial(EventLoop& loop, const Endpoint& target, Duration timeout, Dialled dialled) {

@@ -10,8 +10,11 @@ namespace muster {
 /// this machine's. Resolves nothing. Throws an input error if the port is taken.
 Fd listen_tcp(EventLoop& loop, const Endpoint& advertised);
 
-/// Hands over each connection to a listening socket of any family.
-[[nodiscard]] Subscription accept_all(EventLoop& loop, const Fd& listener, std::function<void(Fd)> accepted);
+/// Hands over each connection to a listening socket of any family. While this process has no descriptor to spare, the
+/// connections wait, and `starved` is told why ten times a second.
+using Starved = std::function<void(const std::string& reason)>;
+[[nodiscard]] Subscription accept_all(EventLoop& loop, const Fd& listener, std::function<void(Fd)> accepted,
+                                      Starved starved = nullptr);
 
 /// Resolves afresh and connects. Calls back once: with a socket, or without one and with the reason.
 using Dialled = std::function<void(Fd socket, const std::string& reason)>;

@@ -1,8 +1,5 @@
 #include "job/channel_server.hpp"
 
-#include "io/network.hpp"
-#include "io/tcp.hpp"
-
 namespace muster {
 namespace {
 
@@ -17,33 +14,40 @@ Strings order_by_rank(const Roster& roster, const Strings& parts) {
   return by_rank;
 }
 
+// The worker would wait in vain, and its peers for it.
+[[noreturn]] void fail_to_accept(const std::string& reason) {
+  throw input_error("cannot take a worker's connection: ", reason);
+}
+
 }  // namespace
 
-ChannelServer::ChannelServer(EventLoop& loop, fs::path path, const Roster& roster, const Member* member,
+ChannelServer::ChannelServer(EventLoop& loop, const fs::path& path, const Roster& roster, const Member* member,
                              Services services)
     : loop_(loop),
-      path_(std::move(path)),
       roster_(roster),
       member_(member),
       services_(std::move(services)),
-      listener_(listen_unix(path_)) {
-  accepting_ = accept_all(loop, listener_, [this](Fd socket) {
-    const int client = ++last_client_;
-    const auto consume = [this, client](std::string_view& received) {
-      if (const auto bytes = wire::unframe(received, channel::largest_message))
-        serve(client, wire::decode<channel::Request>(*bytes));
-    };
-    clients_[client] = std::make_unique<Stream>(
-        loop_, std::move(socket), consume, [this, client](const std::string& /*reason*/) { clients_.erase(client); });
-  });
-}
+      listener_(loop, path, [this](Fd socket) { accept(std::move(socket)); }, fail_to_accept) {}
 
-ChannelServer::~ChannelServer() { ::unlink(path_.c_str()); }
+void ChannelServer::accept(Fd socket) {
+  const int client = ++last_client_;
+  const auto consume = [this, client](std::string_view& received) {
+    if (const auto bytes = wire::unframe(received, channel::largest_message))
+      serve(client, wire::decode<channel::Request>(*bytes));
+  };
+  clients_[client] = std::make_unique<Stream>(
+      loop_, std::move(socket), consume, [this, client](const std::string& /*reason*/) { clients_.erase(client); });
+}
 
 void ChannelServer::serve(int client, channel::Request request) {
   using Kind = channel::Request::Kind;
   if (request.kind == Kind::describe) {
     reply(client, services_.description);
+    return;
+  }
+  if (request.kind == Kind::warning) {
+    services_.warn(request.bytes);
+    reply(client, {});
     return;
   }
   if (request.kind >= Kind::launcher && request.kind <= Kind::refusal) {

@@ -2,6 +2,7 @@
 
 #include "base/files.hpp"
 #include "io/stream.hpp"
+#include "io/unix_listener.hpp"
 #include "mpi_host/host_context.hpp"
 #include "topology/channel.hpp"
 
@@ -17,15 +18,18 @@ class ChannelServer {
     AllGather all_gather;
     Callback host_mpi;  // all of this replica's workers want it; the answer is mpi_ready()
     std::function<void(const channel::Request&, Reply)> launchers;
+    std::function<void(const std::string&)> warn;
   };
 
   /// `member` is null for a replica whose workers have no ranks.
-  ChannelServer(EventLoop& loop, fs::path path, const Roster& roster, const Member* member, Services services);
+  ChannelServer(EventLoop& loop, const fs::path& path, const Roster& roster, const Member* member, Services services);
   ChannelServer(const ChannelServer&) = delete;
   ChannelServer& operator=(const ChannelServer&) = delete;
-  ~ChannelServer();
+  ~ChannelServer() = default;
 
-  [[nodiscard]] const fs::path& path() const { return path_; }
+  [[nodiscard]] const std::string& path() const { return listener_.path(); }
+  /// Listens anew if the scratch folder has been cleaned.
+  void restore() { listener_.restore(); }
   void mpi_ready(const std::function<StringMap(int rank)>& variables);
 
  private:
@@ -35,17 +39,16 @@ class ChannelServer {
   };
   using ByRank = std::map<int, Waiting>;
 
+  void accept(Fd socket);
   void serve(int client, channel::Request request);
   void gather(const ByRank& waiting);
   void reply(int client, const Strings& answer);
 
   EventLoop& loop_;
-  fs::path path_;
   const Roster& roster_;
   const Member* member_;
   Services services_;
-  Fd listener_;
-  Subscription accepting_;
+  UnixListener listener_;
   std::map<int, std::unique_ptr<Stream>> clients_;
   int last_client_ = 0;
   ByRank gathering_;

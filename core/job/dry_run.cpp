@@ -24,11 +24,11 @@ Roster imagined_roster(const JobSetup& setup) {
   return make_roster(std::move(offers));
 }
 
-std::string describe_launch(const Launch& launch, const Environment& inherited) {
-  std::string text = cat(launch.name, ": ", quote_words(launch.argv), '\n');
+std::string describe_launch(const Launch& launch, const Environment& inherited, const Redactor& redact) {
+  std::string text = cat(launch.name, ": ", quote_words(redact.each(launch.argv)), '\n');
   for (const auto& [name, value] : launch.env) {
     if (!inherited.contains(name) || inherited.at(name) != value)
-      text += cat("  ", name, '=', quote_words({value}), '\n');
+      text += cat("  ", name, '=', quote_words({redact(value)}), '\n');
   }
   Strings removed;
   for (const auto& [name, value] : inherited) {
@@ -39,7 +39,9 @@ std::string describe_launch(const Launch& launch, const Environment& inherited) 
 
 }  // namespace
 
-std::string describe_plan(const JobSetup& setup) {
+std::string describe_plan(JobSetup setup) {
+  setup.examine();
+  const Redactor redact = setup.redactor();
   std::string text =
       "# Ports (0 here), <addresses>, the interface and the MPI host's variables are settled when the replicas meet.\n";
   Roster roster = imagined_roster(setup);
@@ -48,16 +50,17 @@ std::string describe_plan(const JobSetup& setup) {
     PlanInput input = setup.plan_input(roster, "<scratch>");
     if (!roster.on_loopback()) input.interface = "<interface>";
     if (stage == 0) {
-      for (const Launch& launch : plan_setup(input, setup.options.setup)) text += describe_launch(launch, setup.env);
+      for (const Launch& launch : plan_setup(input, setup.options.setup))
+        text += describe_launch(launch, setup.env, redact);
     }
     if (setup.options.stages.size() > 1) text += cat("# Stage ", stage + 1, " of ", setup.options.stages.size(), '\n');
     const Plan plan = make_plan(input);
-    for (const std::string& note : plan.notes) text += cat("# Muster ", note, '\n');
-    for (const std::string& warning : plan.warnings) text += cat("# Warning: ", warning, '\n');
+    for (const std::string& note : plan.notes) text += cat("# Muster ", redact(note), '\n');
+    for (const std::string& warning : plan.warnings) text += cat("# Warning: ", redact(warning), '\n');
     if (plan.launches.empty()) text += "# This replica starts nothing.\n";
-    for (const Launch& launch : plan.launches) text += describe_launch(launch, setup.env);
+    for (const Launch& launch : plan.launches) text += describe_launch(launch, setup.env, redact);
   }
-  return Redactor(setup.env, setup.topology.parameters)(text);
+  return text;
 }
 
 }  // namespace muster

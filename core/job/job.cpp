@@ -3,14 +3,13 @@
 #include <csignal>
 
 #include "base/format.hpp"
+#include "base/scratch_folder.hpp"
 #include "io/network.hpp"
+#include "job/ending.hpp"
 #include "job/status_server.hpp"
 #include "job/worker_group.hpp"
 #include "rendezvous/handshake.hpp"
 #include "rendezvous/transport.hpp"
-#include "report/failure_report.hpp"
-#include "report/journal.hpp"
-#include "report/metrics_relay.hpp"
 
 namespace muster {
 namespace {
@@ -18,9 +17,7 @@ namespace {
 constexpr Duration tick_interval = 50ms;
 constexpr Duration longest_tick = 500ms;  // A longer gap was a suspension, and must not count as the peers' silence.
 constexpr Duration double_press = 300ms;  // A launcher above us may pass one Ctrl-C on twice.
-// Together these are less than the leader waits for a replica's report.
-constexpr Duration wait_for_metrics = 8s;
-constexpr Duration wait_for_log_folder = 1500ms;
+constexpr Duration between_scratch_checks = 500ms;
 // After a suspension, the others' absence shows within this time.
 constexpr Duration aftermath = 5s;
 
@@ -32,17 +29,27 @@ struct Suspension {
   Time end;
 };
 
+Outcome about_replica(const JobSetup& setup, Outcome::Kind kind, int status, const std::string& what) {
+  const Topology& topology = setup.topology;
+  Outcome outcome = Outcome::of(kind, status, cat(topology.replica.name(), " on ", setup.hello.host, ' ', what));
+  outcome.replica = topology.replica.name();
+  outcome.host = setup.hello.host;
+  outcome.node = topology.node ? topology.node->index : -1;
+  return outcome;
+}
+
 class Job final : Participant::Host {
  public:
-  Job(const JobSetup& setup, Supervisor& supervisor)
+  Job(JobSetup& setup, Supervisor& supervisor)
       : setup_(setup),
         supervisor_(supervisor),
-        log_(Redactor(setup.env, setup.topology.parameters),
-             Log::format_for(setup.topology.habits, supervisor.on_terminal()), setup.options.log_level,
-             [this](std::string line) { write_message(std::move(line)); }) {}
+        log_(setup.redactor(), Log::format_for(setup.topology.habits, supervisor.on_terminal()),
+             setup.options.log_level, [this](std::string line) { write_message(std::move(line)); }) {}
 
   int run() {
+    supervisor_.output().on_trouble([this](const std::string& text) { log_.warn(text); });
     try {
+      setup_.examine();
       join_others();
       loop().run();
     } catch (const Error& error) {
@@ -63,18 +70,6 @@ class Job final : Participant::Host {
     supervisor_.write_lines(STDERR_FILENO, std::move(line));
   }
 
-  void open_records() {
-    const Topology& topology = setup_.topology;
-    const bool is_leader = topology.replica.is_leader();
-    const fs::path folder = setup_.log_folder();
-    if (!folder.empty() && (is_leader || setup_.options.keeps_rank_logs)) log_files_.emplace(loop(), log_);
-    if (!is_leader) return;
-    metrics_.emplace(loop(), log_, scratch_->path() / first_metrics_file, topology, setup_.env, setup_.events_folder());
-    if (!log_files_) return;
-    journal_.emplace(folder, log_files_->appender(), log_.redact(), topology);
-    metrics_->add_sink(journal_file, journal_->metric_sink());
-  }
-
   void join_others() {
     const Topology& topology = setup_.topology;
     log_setup();
@@ -83,19 +78,18 @@ class Job final : Participant::Host {
       if (finding.level != Finding::Level::fatal) log_.warn(cat(finding.problem, "; ", finding.cure));
     }
     scratch_.emplace(value_of(setup_.env, "TMPDIR"), setup_.options.framework.longest_socket);
-    open_records();
+    if (!scratch_->warning().empty()) log_.warn(scratch_->warning());
+    records_.emplace(setup_, loop(), log_, scratch_->path());
     const std::string& token = value_of(setup_.env, handshake::token_variable);
     const Endpoint leader = topology.leader.value_or(Endpoint{});
     if (topology.replica.is_leader()) {
-      const auto record = [this](const JobEvent& event) {
-        if (journal_) journal_->record(event);
-      };
+      const auto record = [this](const JobEvent& event) { records_->record(event); };
       const bool alone = topology.counts == Counts{};
       transport_ = make_leader_transport(loop(), alone ? std::nullopt : topology.leader, token, setup_.hello.terms,
                                          setup_.policy, log_, record);
     } else {
-      transport_ =
-          make_follower_transport(loop(), leader, value_of(topology.variables, fallback_leader_variable), token, log_);
+      transport_ = make_follower_transport(loop(), leader, value_of(topology.variables, fallback_leader_variable),
+                                           token, setup_.policy, log_);
     }
     participant_ =
         std::make_unique<Participant>(*transport_, static_cast<Participant::Host&>(*this), setup_.hello, setup_.policy,
@@ -106,6 +100,7 @@ class Job final : Participant::Host {
                               [this](Depth depth, const auto& answer) { look_here(depth, answer); }});
     supervisor_.on_signal([this](int signal) { signalled(signal); });
     ticker_ = loop().every(tick_interval, [this] { tick(); });
+    scratch_check_ = loop().every(between_scratch_checks, [this] { restore_scratch(); });
     transport_->serve(*participant_);
   }
 
@@ -124,8 +119,16 @@ class Job final : Participant::Host {
     ticker_.reset();
     workers_.reset();
     status_ = status;
-    report_failure(Outcome::of(Outcome::Kind::setup, status, reason), setup_.topology, log_);
-    supervisor_.output().flush_now();
+    report_without_loop(Outcome::of(Outcome::Kind::setup, status, reason), setup_.topology, log_);
+    supervisor_.output().flush_now(30s);
+  }
+
+  // A stage may clear its TMPDIR, and machines clean old files away.
+  void restore_scratch() {
+    scratch_->restore();
+    status_server_->restore();
+    records_->look_at_metrics_file();
+    if (workers_) workers_->restore_channel();
   }
 
   void advance_clock() {
@@ -139,19 +142,10 @@ class Job final : Participant::Host {
   std::optional<Outcome> own_suspension() override {
     advance_clock();  // A broken connection may be noticed before the first tick.
     if (!suspension_ || now_ - suspension_->end > aftermath) return std::nullopt;
-    return about_this_replica(
-        Outcome::Kind::lost, exit_status::unavailable,
+    return about_replica(
+        setup_, Outcome::Kind::lost, exit_status::unavailable,
         cat("was suspended for ", duration_text(std::chrono::ceil<std::chrono::seconds>(suspension_->length)),
             ", so the others have given up on it (--peer-timeout)"));
-  }
-
-  [[nodiscard]] Outcome about_this_replica(Outcome::Kind kind, int status, const std::string& what) const {
-    const Topology& topology = setup_.topology;
-    Outcome outcome = Outcome::of(kind, status, cat(topology.replica.name(), " on ", setup_.hello.host, ' ', what));
-    outcome.replica = topology.replica.name();
-    outcome.host = setup_.hello.host;
-    outcome.node = topology.node ? topology.node->index : -1;
-    return outcome;
   }
 
   void tick() {
@@ -160,6 +154,7 @@ class Job final : Participant::Host {
       const bool has_progress = workers_->observer().poll_progress();
       if (has_progress || workers_->is_setting_up()) participant_->active(workers_->is_setting_up());
     }
+    if (ending_ && !has_flushed_) participant_->active();
     transport_->tick(now_);
     participant_->tick(now_);
   }
@@ -176,8 +171,9 @@ class Job final : Participant::Host {
       return;
     }
     if (signal == SIGINT && !interrupted_) interrupted_ = now_;
-    Outcome outcome =
-        about_this_replica(Outcome::Kind::signal, exit_status::after_signal(signal), "received " + signal_name(signal));
+    supervisor_.output().hurry(setup_.time_after_signal());
+    Outcome outcome = about_replica(setup_, Outcome::Kind::signal, exit_status::after_signal(signal),
+                                    "received " + signal_name(signal));
     outcome.signal = signal;
     participant_->signalled(outcome);
   }
@@ -198,10 +194,10 @@ class Job final : Participant::Host {
       participant_->result(outcome, std::move(paces));
     };
     const auto tell_leader = [this](const Message& message) { participant_->tell(message); };
-    const FileAppender::Append append = log_files_ ? log_files_->appender() : nullptr;
+    restore_scratch();
     round_ = roster->round;
     workers_.emplace(WorkerGroup::Context{setup_, supervisor_, log_, scratch_->path(), is_set_up_, all_gather, result,
-                                          tell_leader, append},
+                                          tell_leader, records_->appender()},
                      std::move(roster));
   }
 
@@ -262,44 +258,27 @@ class Job final : Participant::Host {
   }
 
   void report(const Outcome& outcome) override {
-    const auto conclude = [this, outcome] {
-      if (!closing_warning_.empty()) log_.warn(closing_warning_);
-      if (outcome.failed()) report_failure(outcome, setup_.topology, log_);
-      // Those stay last, also in a debug log.
-      if (outcome.failed() || !closing_warning_.empty()) log_.set_level(Log::Level::error);
-      reported_ = true;
-      supervisor_.output().flush([this] { participant_->reported(); });
-    };
-    const auto finish_log_files = [this, conclude] {
-      if (log_files_) {
-        log_files_->finish(wait_for_log_folder, conclude);
-      } else {
-        conclude();
-      }
-    };
-    if (metrics_) {
-      metrics_->finish(wait_for_metrics, finish_log_files);
-    } else {
-      finish_log_files();
-    }
+    ending_.emplace(Ending::Context{supervisor_, *records_, log_}, outcome, closing_warning_, [this] {
+      has_flushed_ = true;
+      participant_->reported();
+    });
   }
 
   void exit(const Outcome& outcome) override {
-    status_ = outcome.status;
+    const bool is_false_success = outcome.status == 0 && supervisor_.output().has_untold_loss();
+    status_ = is_false_success ? exit_status::failure : outcome.status;
     loop().stop();
   }
 
   void notice(Log::Level level, const std::string& text) override {
-    if (!reported_) log_.write(level, text);  // The report stays last.
+    if (!ending_) log_.write(level, text);  // The report stays last.
   }
 
-  const JobSetup& setup_;
+  JobSetup& setup_;
   Supervisor& supervisor_;
   Log log_;
   std::optional<ScratchFolder> scratch_;
-  std::optional<FileAppender> log_files_;
-  std::optional<Journal> journal_;       // on the leader
-  std::optional<MetricsRelay> metrics_;  // on the leader
+  std::optional<Records> records_;
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<Participant> participant_;
   PortReservation ports_;
@@ -308,20 +287,31 @@ class Job final : Participant::Host {
   Round round_;
   std::optional<WorkerGroup> workers_;
   Subscription ticker_;
+  Subscription scratch_check_;
   std::chrono::time_point<Clock, Duration> last_tick_ = std::chrono::time_point_cast<Duration>(Clock::now());
   Time now_{};
   std::optional<Time> interrupted_;
   std::optional<Suspension> suspension_;
   bool is_set_up_ = false;
   std::string closing_warning_;
-  bool reported_ = false;
+  std::optional<Ending> ending_;
+  bool has_flushed_ = false;
   int status_ = exit_status::failure;
 };
 
 }  // namespace
 
-int run_job(const JobSetup& setup) {
-  return supervise(setup.env, [&](Supervisor& supervisor) { return Job(setup, supervisor).run(); });
+int run_job(JobSetup setup) {
+  const MemoryWatch memory;
+  const auto report_own_end = [&](Exit exit, const std::string& what) {
+    const bool on_terminal = writes_to_terminal(STDERR_FILENO, setup.env);
+    const Log log(setup.redactor(), Log::format_for(setup.topology.habits, on_terminal));
+    const std::string ending = cat("has lost Muster's own supervisor, which ", what, memory.explain(exit));
+    Outcome outcome = about_replica(setup, Outcome::Kind::lost, exit.status(), ending);
+    outcome.signal = exit.signal;
+    report_without_loop(outcome, setup.topology, log);
+  };
+  return supervise(setup.env, [&](Supervisor& supervisor) { return Job(setup, supervisor).run(); }, report_own_end);
 }
 
 }  // namespace muster

@@ -40,6 +40,12 @@ struct JobOptions {
 struct JobSetup {
   JobSetup(Topology described, JobOptions chosen, Environment inherited);
 
+  /// Fills in the rest. It reads scripts and asks Python, either of which may be on a mount that does not answer.
+  void examine();
+
+  [[nodiscard]] Redactor redactor() const;
+  /// How long this replica may go on for after a signal.
+  [[nodiscard]] Duration time_after_signal() const;
   [[nodiscard]] PlanInput plan_input(const Roster& roster, const fs::path& scratch) const;
   /// Empty if the job has none, or only a URI that is not mounted.
   [[nodiscard]] fs::path log_folder() const;
@@ -59,9 +65,9 @@ struct JobSetup {
 };
 
 /// Returns the status to exit with. It takes over the process as its init: see supervise.
-int run_job(const JobSetup& setup);
+int run_job(JobSetup setup);
 
 /// What this replica would start, with placeholders for what only the rendezvous can tell. Contacts nobody.
-std::string describe_plan(const JobSetup& setup);
+std::string describe_plan(JobSetup setup);
 
 }  // namespace muster

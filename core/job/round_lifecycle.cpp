@@ -149,16 +149,16 @@ void RoundLifecycle::stop(const Outcome& cause, Clock::time_point now) {
   if (phase_ >= Phase::stopping) return;
   enter(Phase::stopping);
   effects_.cancel_probe();
-  const bool is_signalled = cause.kind == Outcome::Kind::signal;
-  stop_signal_ = is_signalled ? cause.signal : SIGTERM;
-  kill_at_ = now + (is_signalled ? grace_ : std::min(grace_, grace_after_failure));
-  if (!is_signalled) effects_.close_channel();
+  is_signalled_ = cause.kind == Outcome::Kind::signal;
+  stop_signal_ = is_signalled_ ? cause.signal : SIGTERM;
+  kill_at_ = now + (is_signalled_ ? grace_ : std::min(grace_, grace_after_failure));
+  if (!is_signalled_) effects_.close_channel();
   for (ProcessId id = 0; id < processes_.size(); ++id) {
     Process& process = processes_[id];
     if (!process.has_started) continue;
-    if (is_signalled && process.kind == Launch::Kind::service) {
+    if (is_signalled_ && process.kind == Launch::Kind::service) {
       process.awaits_signal = true;
-    } else if (is_signalled && process.kind == Launch::Kind::worker) {
+    } else if (is_signalled_ && process.kind == Launch::Kind::worker) {
       effects_.signal_program(id, stop_signal_, true);
       process.is_saving = effects_.is_program_alive(id);
     } else {
@@ -174,6 +174,10 @@ void RoundLifecycle::tick(Clock::time_point now) {
   if (phase_ != Phase::stopping) return;
   if (now >= kill_at_) {
     log_.debug("round: the grace period is over");
+    for (ProcessId id = 0; id < processes_.size(); ++id) {
+      const bool was_to_save = is_signalled_ && processes_[id].kind == Launch::Kind::worker;
+      if (was_to_save && processes_[id].has_started && is_there(id)) effects_.cut_off(id);
+    }
     kill();
     return;
   }
@@ -211,8 +215,7 @@ void RoundLifecycle::watch_ending(ProcessId id, Clock::time_point now) {
 
 void RoundLifecycle::kill_if_all_have_ended() {
   for (ProcessId id = 0; id < processes_.size(); ++id) {
-    const Process& process = processes_[id];
-    if (process.has_started && (effects_.is_alive(id) || effects_.is_program_alive(id))) return;
+    if (processes_[id].has_started && is_there(id)) return;
   }
   kill();
 }

@@ -50,6 +50,8 @@ class RoundLifecycle {
     /// These two concern the program that was told of the job's end, and those that were spared then.
     virtual bool is_program_alive(ProcessId process) = 0;
     virtual void signal_spared(ProcessId process, int signal) = 0;
+    /// That worker was told to save, and is about to be killed, since the grace period is over.
+    virtual void cut_off(ProcessId /*process*/) {}
     /// Kills what has left the groups, passes on the last output, and later calls drained().
     virtual void drain() = 0;
   };
@@ -104,6 +106,7 @@ class RoundLifecycle {
   void signal_all(int signal);
   void watch_ending(ProcessId id, Clock::time_point now);
   void signal_services_unless_needed();
+  bool is_there(ProcessId id) { return effects_.is_alive(id) || effects_.is_program_alive(id); }
   void kill_if_all_have_ended();
 
   Effects& effects_;
@@ -114,6 +117,7 @@ class RoundLifecycle {
   bool has_probe_ = false;
   int unfinished_workers_ = 0;
   bool has_reported_ = false;
+  bool is_signalled_ = false;
   int stop_signal_ = 0;
   Clock::time_point kill_at_;
 };

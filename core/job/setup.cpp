@@ -63,7 +63,7 @@ Offer make_offer(const JobSetup& setup) {
   return offer;
 }
 
-void examine(JobSetup& setup) {
+void run_quick_checks(JobSetup& setup) {
   const Framework& framework = setup.options.framework;
   const Strings& command = setup.options.stages.front();
   const int local_workers = setup.hello.offer.workers * setup.topology.node.value_or(NodePlace{}).local_count;
@@ -93,8 +93,7 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
       options(std::move(chosen)),
       env(std::move(inherited)),
       cpus(cpus_after_widening(env)),
-      gpus(options.uses_gpus ? static_cast<int>(visible_gpus(env).size()) : 0),
-      mpi_parameters(open_mpi_parameters(env)) {
+      gpus(options.uses_gpus ? static_cast<int>(visible_gpus(env).size()) : 0) {
   if (!options.log_dir.empty()) topology.dirs.logs = topology.habits.locate(options.log_dir);
   if (!options.checkpoint_dir.empty()) topology.dirs.checkpoint = topology.habits.locate(options.checkpoint_dir);
   // A worker may change its working folder.
@@ -103,11 +102,7 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
   }
   if (options.keeps_rank_logs && log_folder().empty())
     throw usage_error("--rank-logs needs a log folder on this machine, and the platform gives none; pass --log-dir");
-  for (const Strings& command : options.stages) stages.push_back(read_stage(command, options));
   const Framework& framework = options.framework;
-  if (options.per_node == true && !stages.front().is_per_node)
-    topology.notes.push_back(
-        cat("--per-node has no effect, since ", framework.name, " decides what runs on each node"));
   const int servers = framework.uses_servers ? topology.counts.ps : 0;
   policy = {.join_timeout = options.join_timeout,
             .peer_timeout = options.peer_timeout,
@@ -125,11 +120,29 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
                  .has_setup = !options.setup.empty(),
                  .framework = framework.name,
                  .framework_ports = static_cast<int>(framework.ports.size())};
-  hello.offer = make_offer(*this);
   hello.host = host_name();
   hello.incarnation = random_number();
-  examine(*this);
 }
+
+void JobSetup::examine() {
+  mpi_parameters = open_mpi_parameters(env);
+  for (const Strings& command : options.stages) stages.push_back(read_stage(command, options));
+  if (options.per_node == true && !stages.front().is_per_node)
+    topology.notes.push_back(
+        cat("--per-node has no effect, since ", options.framework.name, " decides what runs on each node"));
+  hello.offer = make_offer(*this);
+  run_quick_checks(*this);
+}
+
+Redactor JobSetup::redactor() const {
+  Redactor redact(env, topology.parameters);
+  for (const Strings& command : options.stages) redact.learn_arguments(command);
+  for (const Strings& command : options.setup) redact.learn_arguments(command);
+  return redact;
+}
+
+// A second is left for the last output of workers that have used up their grace period.
+Duration JobSetup::time_after_signal() const { return std::max(policy.grace, default_grace(topology.habits)) + 1s; }
 
 fs::path JobSetup::log_folder() const { return contains(topology.dirs.logs, "://") ? "" : topology.dirs.logs; }
 

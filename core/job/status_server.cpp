@@ -4,8 +4,6 @@
 #include <sys/socket.h>
 
 #include "blame/status_view.hpp"
-#include "io/network.hpp"
-#include "io/tcp.hpp"
 
 namespace muster {
 namespace {
@@ -23,6 +21,8 @@ bool is_same_user(const Fd& socket) {
   return ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == ::geteuid();
 }
 
+Fd hold_folder(const fs::path& folder) { return Fd(::open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)); }
+
 std::string job_name(const Topology& topology) {
   if (topology.counts == Counts{} || !topology.leader) return cat("pid ", ::getpid());
   return cat(topology.job_id, ' ', topology.leader->text());
@@ -34,9 +34,12 @@ StatusServer::StatusServer(EventLoop& loop, const fs::path& scratch, const Topol
     : loop_(loop),
       identity_{job_name(topology), topology.replica.name()},
       sources_(std::move(sources)),
-      folder_(::open(scratch.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)),
-      listener_(listen_unix(scratch / status_socket)),
-      accepting_(accept_all(loop, listener_, [this](Fd socket) { accept(std::move(socket)); })) {}
+      folder_(hold_folder(scratch)),
+      listener_(loop, scratch / status_socket, [this](Fd socket) { accept(std::move(socket)); }) {}
+
+void StatusServer::restore() {
+  if (listener_.restore()) folder_ = hold_folder(fs::path(listener_.path()).parent_path());
+}
 
 void StatusServer::accept(Fd socket) {
   if (!is_same_user(socket) || clients_.size() >= most_clients) return;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "io/stream.hpp"
+#include "io/unix_listener.hpp"
 #include "job/job.hpp"
 
 namespace muster {
@@ -24,6 +25,8 @@ class StatusServer {
 
   StatusServer(EventLoop& loop, const fs::path& scratch, const Topology& topology, Sources sources);
 
+  /// Listens anew if the scratch folder has been cleaned.
+  void restore();
   void answered(const message::AnswerStatus& answer) { reply(answer.id, answer.job); }
 
  private:
@@ -44,8 +47,7 @@ class StatusServer {
   Strings identity_;
   Sources sources_;
   Fd folder_;  // `muster status` finds the socket through this, in /proc.
-  Fd listener_;
-  Subscription accepting_;
+  UnixListener listener_;
   std::map<int, Client> clients_;
   int last_client_ = 0;
 };

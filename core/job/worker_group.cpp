@@ -11,6 +11,15 @@ namespace {
 using Kind = Outcome::Kind;
 
 constexpr Duration stop_tick_interval = 10ms;
+// The filters of a process's output get this long after its exit. The other ranks fail of a failure within moments, and
+// the leader waits only two seconds for the cause of that.
+constexpr Duration filters_after_success = 30s;
+constexpr Duration filters_after_failure = 1s;
+
+bool is_crash(Exit exit) {
+  return exit.signal == SIGABRT || exit.signal == SIGSEGV || exit.signal == SIGBUS || exit.signal == SIGFPE ||
+         exit.signal == SIGILL;
+}
 
 Strings description_for_workers(const JobSetup& setup) {
   StringMap document = kit::to_document(setup.topology);
@@ -94,7 +103,8 @@ Plan WorkerGroup::prepare() {
       .description = description_for_workers(setup),
       .all_gather = context_.all_gather,
       .host_mpi = [this] { workers_want_mpi(); },
-      .launchers = [this](const auto& request, const auto& reply) { serve_launchers(request, reply); }};
+      .launchers = [this](const auto& request, const auto& reply) { serve_launchers(request, reply); },
+      .warn = [this](const std::string& text) { context_.log.warn(text); }};
   channel_.emplace(context_.supervisor.loop(), context_.scratch / "channel", *roster_, trainer_, std::move(services));
   return plan;
 }
@@ -145,6 +155,10 @@ void WorkerGroup::serve_launchers(const channel::Request& request, const Channel
 
 void WorkerGroup::answered(const message::AnswerLaunch& answer) {
   if (desk_) desk_->answered(answer);
+}
+
+void WorkerGroup::restore_channel() {
+  if (channel_) channel_->restore();
 }
 
 WorkerGroup::ProcessId WorkerGroup::worker_of(int rank) const {
@@ -255,8 +269,20 @@ void WorkerGroup::start_probe() {
 }
 
 void WorkerGroup::exited(ProcessId id, Exit exit) {
+  Process& process = processes_.at(id);
+  context_.log.debug(process.launch.name, ' ', exit.text());
+  if (is_saving_ && is_crash(exit))
+    context_.log.warn(cat(process.launch.name, ' ', exit.text(), " while it was stopping, and may not have saved"));
+  if (lifecycle_.phase() >= RoundLifecycle::Phase::stopping) {
+    judge_exit(id, exit);
+    return;
+  }
+  const Duration patience = exit.status() == 0 ? filters_after_success : filters_after_failure;
+  process.child->when_output_is_complete(patience, [this, id, exit] { judge_exit(id, exit); });
+}
+
+void WorkerGroup::judge_exit(ProcessId id, Exit exit) {
   const Launch& launch = processes_.at(id).launch;
-  context_.log.debug(launch.name, ' ', exit.text());
   observer_.exited(launch, exit);
   // This comes first, since leaving without MPI_Finalize turns the success into a failure.
   const bool succeeded = launch.kind == Launch::Kind::worker && exit.status() == 0;
@@ -282,6 +308,7 @@ void WorkerGroup::report(const Outcome& outcome) {
 
 void WorkerGroup::stop(const Outcome& cause, Callback stopped) {
   stopped_ = std::move(stopped);
+  is_saving_ = cause.kind == Kind::signal;
   // A launcher that starts from now on is not held, since the leader would never answer.
   desk_.reset();
   setup_deadline_.reset();
@@ -294,7 +321,11 @@ void WorkerGroup::signal(ProcessId id, int number) {
   Process& process = processes_.at(id);
   if (!process.child->group_alive()) return;
   context_.log.debug("sending ", signal_name(number), " to ", process.launch.name);
-  process.child->signal_group(number);
+  if (number == SIGKILL || number == SIGCONT) {
+    process.child->signal_group(number);
+  } else {
+    process.child->stop_group(number);
+  }
 }
 
 void WorkerGroup::signal_program(ProcessId id, int number, bool ends_job) {
@@ -304,16 +335,38 @@ void WorkerGroup::signal_program(ProcessId id, int number, bool ends_job) {
   process.child->signal_program(number, context_.setup.options.framework.classify_process, ends_job);
 }
 
-// The rest is posted, since this may be running inside a callback of one of the children.
+void WorkerGroup::cut_off(ProcessId id) {
+  context_.log.warn(cat(processes_.at(id).launch.name, " has not ended within ",
+                        duration_text(context_.setup.policy.grace),
+                        " (--grace), and is killed; it may not have saved"));
+}
+
+// The rest waits for a timer, since this may be running inside a callback of one of the children.
 void WorkerGroup::drain() {
+  const auto deadline = Clock::now() + time_to_die;
+  const auto look = [this, deadline] {
+    const bool has_survivors = kill_remaining_descendants();
+    if (has_survivors && Clock::now() < deadline) return;
+    if (has_survivors) warn_of_survivors();
+    end_draining();
+  };
+  const Duration interval = kill_remaining_descendants() ? 1ms : 0ms;
+  stop_ticker_ = context_.supervisor.loop().every(interval, look);
+}
+
+void WorkerGroup::warn_of_survivors() const {
+  for (const ProcessInfo& process : process_tree(::getpid())) {
+    if (process.pid != ::getpid() && !process.has_ended())
+      context_.log.warn(cat("a process cannot be killed, and is left behind: ", process.text()));
+  }
+}
+
+void WorkerGroup::end_draining() {
   stop_ticker_.reset();
-  kill_descendants();
-  context_.supervisor.loop().post([this] {
-    for (Process& process : processes_) process.child.reset();  // That passes on what is left in its pipes.
-    lifecycle_.drained();
-    const Callback stopped = std::move(stopped_);
-    stopped();
-  });
+  for (Process& process : processes_) process.child.reset();  // That passes on what is left in its pipes.
+  lifecycle_.drained();
+  const Callback stopped = std::move(stopped_);
+  stopped();
 }
 
 bool WorkerGroup::is_alone() const {

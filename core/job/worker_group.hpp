@@ -7,15 +7,13 @@
 #include "job/job.hpp"
 #include "job/launcher_desk.hpp"
 #include "job/probe_poller.hpp"
+#include "job/records.hpp"
 #include "job/round_lifecycle.hpp"
 #include "job/worker_observer.hpp"
 #include "mpi_host/mpi_world.hpp"
 #include "process/child.hpp"
 
 namespace muster {
-
-/// In the scratch folder. On the leader, this is the file whose metrics are passed on.
-constexpr const char* first_metrics_file = "metrics.jsonl";
 
 /// One replica's processes for one round, and the servers that they talk to. RoundLifecycle decides what happens when.
 class WorkerGroup final : RoundLifecycle::Effects {
@@ -41,6 +39,8 @@ class WorkerGroup final : RoundLifecycle::Effects {
   /// Cuts the grace period short.
   void kill() { lifecycle_.kill(); }
   void forward(int signal) { lifecycle_.forward(signal); }
+  /// Opens the workers' channel again if the scratch folder has been cleaned.
+  void restore_channel();
   void answered(const message::AnswerLaunch& answer);
 
   /// What the job's last line should warn of, or "".
@@ -70,6 +70,7 @@ class WorkerGroup final : RoundLifecycle::Effects {
   void signal_program(ProcessId id, int number, bool ends_job) override;
   bool is_program_alive(ProcessId id) override { return processes_.at(id).child->program_alive(); }
   void signal_spared(ProcessId id, int number) override { processes_.at(id).child->signal_spared(number); }
+  void cut_off(ProcessId id) override;
   void drain() override;
 
   void run_setup();
@@ -81,6 +82,9 @@ class WorkerGroup final : RoundLifecycle::Effects {
   [[nodiscard]] ProcessId worker_of(int rank) const;
   Plan prepare();
   void exited(ProcessId id, Exit exit);
+  void judge_exit(ProcessId id, Exit exit);
+  void warn_of_survivors() const;
+  void end_draining();
   void workers_want_mpi();
   void mpi_became_ready();
   void answer_mpi_requests();
@@ -107,6 +111,7 @@ class WorkerGroup final : RoundLifecycle::Effects {
   Subscription probe_deadline_;
   std::optional<LauncherDesk> desk_;
   std::deque<Process> processes_;
+  bool is_saving_ = false;  // It is being stopped for a signal.
   Callback stopped_;
   Subscription stop_ticker_;
 };

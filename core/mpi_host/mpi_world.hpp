@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/environment.hpp"
+#include "base/scratch_folder.hpp"
 #include "mpi_host/pmi1_server.hpp"
 #include "mpi_host/pmix_server.hpp"
 

@@ -42,8 +42,9 @@ pmix_status_t notify(const pmix_proc_t& process, const auto& tell) {
 pmix_status_t on_fence(const pmix_proc_t* processes, std::size_t count, const pmix_info_t* /*info*/,
                        std::size_t /*infos*/, char* data, std::size_t size, pmix_modex_cbfunc_t callback,
                        void* argument) {
+  if (count == 0) return PMIX_ERR_BAD_PARAM;
   std::vector<int> ranks;
-  const bool among_all = count > 0 && processes[0].rank == PMIX_RANK_WILDCARD;
+  const bool among_all = processes[0].rank == PMIX_RANK_WILDCARD;
   if (!among_all) {
     for (std::size_t at = 0; at < count; ++at) ranks.push_back(static_cast<int>(processes[at].rank));
   }
@@ -166,9 +167,18 @@ void register_rank(const World& world, const pmix_proc_t& process) {
   PMIX_ARGV_FREE(settings);
 }
 
+// This is not done at the world's end, since its fences are still answered then.
+void forget_last_world() {
+  if (open_world.empty()) return;
+  pmix_nspace_t name{};
+  open_world.copy(name, PMIX_MAX_NSLEN);
+  PMIx_server_deregister_nspace(name, [](pmix_status_t /*status*/, void* /*argument*/) {}, nullptr);
+}
+
 const char* open(const World* world) {
   try {
     start_server(*world);
+    forget_last_world();
     pmix_proc_t process{};
     std::string_view(world->name).copy(process.nspace, PMIX_MAX_NSLEN);
     const std::vector<int> local_ranks = register_world(*world, process.nspace);
@@ -198,7 +208,7 @@ void finish_fence(void* ticket, const char* data, std::size_t size) {
   owned->callback(PMIX_SUCCESS, copy->data(), size, owned->argument, release, copy);
 }
 
-// The server and the namespace stay: they are small, and the next round registers another beside it.
+// The server stays, for the next round.
 void close() {
   const std::scoped_lock lock(mutex);
   events.reset();

@@ -64,27 +64,36 @@ const Plugin& Platforms::named(const std::string& name) const {
               cat("--platform is ", excerpt(name), "; expected one of ", join(names, ", "), broken_text()));
 }
 
-const Plugin& Platforms::detect(const Environment& env, const StringMap& request) const {
+const Plugin& Platforms::detect(const Environment& env, const StringMap& request, Strings& failures) const {
   std::multimap<int, const Plugin*, std::greater<>> by_score;
-  for (const Plugin& plugin : plugins_) by_score.emplace(plugin.score(env, request), &plugin);
+  std::string troubles = broken_text();
+  for (const Plugin& plugin : plugins_) {
+    try {
+      by_score.emplace(plugin.score(env, request), &plugin);
+    } catch (const std::exception& error) {
+      failures.emplace_back(error.what());
+      troubles += cat("\n  ", error.what());
+    }
+  }
   if (by_score.empty() || by_score.begin()->first <= MUSTER_SCORE_DECLINE) {
-    throw input_error("no plugin recognises this environment; `muster plugins` lists them", broken_text());
+    throw input_error("no plugin recognises this environment; `muster plugins` lists them", troubles);
   }
   const auto [score, best] = *by_score.begin();
   if (by_score.count(score) > 1) {
     throw input_error("the environment looks like both ", best->name(), " and ",
                       std::next(by_score.begin())->second->name(), "; choose one with --platform");
   }
-  if (score == MUSTER_SCORE_FALLBACK && !broken_.empty()) {
+  if (score == MUSTER_SCORE_FALLBACK && !troubles.empty()) {
     throw input_error("a plugin is broken and may be this platform's; repair it, or pass --platform ", best->name(),
-                      broken_text());
+                      troubles);
   }
   return *best;
 }
 
 Topology Platforms::describe(const Environment& env, const PlatformOptions& options, const Strings& args) const {
   const StringMap request = make_request(options, args);
-  const Plugin& plugin = options.platform.empty() ? detect(env, request) : named(options.platform);
+  Strings failures;
+  const Plugin& plugin = options.platform.empty() ? detect(env, request, failures) : named(options.platform);
   if (plugin.score(env, request) <= MUSTER_SCORE_DECLINE && !options.platform.empty()) {
     throw input_error("--platform is ", plugin.name(),
                       ", but that platform's variables are not set here; to rehearse a job, ",
@@ -103,6 +112,7 @@ Topology Platforms::describe(const Environment& env, const PlatformOptions& opti
   if (!topology.args_decoded || options.raw_args) topology.args = args;
   if (!options.raw_args) topology.args = unpack_args(topology.args);
   for (const auto& [path, reason] : broken_) topology.notes.push_back(cat(path.string(), " did not load: ", reason));
+  topology.notes.insert(topology.notes.end(), failures.begin(), failures.end());
   return topology;
 }
 

@@ -41,7 +41,8 @@ class Platforms {
 
  private:
   void load_folder(const fs::path& folder);
-  [[nodiscard]] const Plugin& detect(const Environment& env, const StringMap& request) const;
+  /// Adds to `failures` the reason of each plugin that gives no score.
+  [[nodiscard]] const Plugin& detect(const Environment& env, const StringMap& request, Strings& failures) const;
   [[nodiscard]] std::string broken_text() const;
 
   std::vector<Plugin> plugins_;

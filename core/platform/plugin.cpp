@@ -41,6 +41,7 @@ class Call {
   }
 
   [[nodiscard]] int result() const { return result_; }
+  [[nodiscard]] const std::string& error() const { return error_; }
   [[nodiscard]] std::set<std::string> variables_read() const { return read_; }
 
   StringMap take_answer(const std::string& plugin) {
@@ -123,7 +124,10 @@ const muster_plugin* load_table(const fs::path& library) {
 Plugin::Plugin(fs::path library) : path_(std::move(library)), table_(load_table(path_)) {}
 
 int Plugin::score(const Environment& env, const StringMap& request) const {
-  return Call(table_->score, env, request).result();
+  const Call call(table_->score, env, request);
+  if (call.result() <= MUSTER_SCORE_DECLINE && !call.error().empty())
+    throw input_error("the ", name(), " plugin cannot tell whether this is its platform: ", call.error());
+  return call.result();
 }
 
 StringMap Plugin::describe(const Environment& env, const StringMap& request) const {

@@ -5,16 +5,26 @@
 
 #include <array>
 #include <csignal>
-#include <set>
 #include <utility>
 
 #include "base/format.hpp"
+#include "process/filters.hpp"
 
 namespace muster {
+namespace {
+
+constexpr Duration longest_start = 100ms;  // The loop waits for this.
+constexpr Duration time_for_filters = 700ms;
+constexpr Duration time_to_become_filter = 250ms;
+// What filters hold when their script ends is not kept waiting for a slow reader, since they are killed soon.
+constexpr std::uint64_t most_bytes_in_filters = std::uint64_t{4} << 20U;
+
+}  // namespace
 
 Child::Child(Supervisor& supervisor, const Command& command, OutputStyle style, std::function<void(Exit)> exited)
     : supervisor_(supervisor), style_(std::move(style)), label_(style_.label()) {
   Command told = command;
+  told.time_to_start = longest_start;
   told.env.erase(terminal_variable);
   if (supervisor.on_terminal()) told.env[terminal_variable] = "1";
   Spawned spawned = spawn(told);
@@ -49,14 +59,83 @@ bool Child::group_alive() {
 }
 
 void Child::signal_group(int signal) {
-  if (group_alive()) ::kill(-pid_, signal);
+  if (!group_alive()) return;
+  const bool has_group = ::kill(-pid_, signal) == 0;
+  if (!has_group && running_) ::kill(pid_, signal);  // It has not got as far as making one.
+}
+
+void Child::stop_group(int signal) {
+  if (!group_alive()) return;
+  std::set<pid_t> members;
+  for (const ProcessInfo& process : descendants_in_session(pid_)) {
+    if (::getpgid(process.pid) == pid_) members.insert(process.pid);
+  }
+  if (std::ranges::any_of(members, is_filter)) {
+    signal_filters_last(members, signal);
+  } else {
+    signal_group(signal);
+  }
+}
+
+void Child::signal_filters_last(const std::set<pid_t>& pids, int signal) {
+  make_room_for_filters();
+  std::vector<pid_t> filters;
+  for (const pid_t pid : pids) {
+    if (pid != pid_ && is_filter(pid)) {
+      filters.push_back(pid);
+    } else {
+      ::kill(pid, signal);
+    }
+  }
+  filters_deadline_ = supervisor_.loop().after(time_for_filters, [this, filters, signal] {
+    for (const pid_t filter : filters) {
+      if (::getsid(filter) == pid_) ::kill(filter, signal);
+    }
+  });
+}
+
+void Child::make_room_for_filters() {
+  unheld_until_ = bytes_written_ + most_bytes_in_filters;
+  for (Pipe& pipe : pipes_) {
+    if (pipe.is_held_back) watch(pipe);
+  }
+}
+
+void Child::when_output_is_complete(Duration patience, Callback callback) {
+  if (!is_output_under_way(0s)) {
+    callback();
+    return;
+  }
+  make_room_for_filters();
+  const auto look = [this, patience, start = Clock::now(), callback = std::move(callback)] {
+    const auto waited = std::chrono::floor<Duration>(Clock::now() - start);
+    if (waited < patience && is_output_under_way(waited)) return;
+    output_watch_.reset();
+    for (Pipe& pipe : pipes_) drain(pipe);
+    callback();
+  };
+  output_watch_ = supervisor_.loop().every(5ms, look);
+}
+
+// A data loader's processes, or a server in the background, may hold the pipes open too, and are not waited for.
+bool Child::is_output_under_way(Duration waited) {
+  if (!group_alive()) return false;
+  return std::ranges::any_of(descendants_in_session(pid_), [waited](const ProcessInfo& process) {
+    if (is_filter(process.pid)) return !awaits_input(process.pid);
+    // A shell connects a filter's input only after it has forked it.
+    return process.state == 'R' && waited < time_to_become_filter;
+  });
 }
 
 void Child::signal_program(int signal, ProcessClassifier classify, bool ends_job) {
   if (!group_alive()) return;
   const SignalRoute route = route_signal(pid_, classify, signal, ends_job);
   if (route.is_unwanted()) {
-    signal_group(signal);
+    if (ends_job) {
+      stop_group(signal);
+    } else {
+      signal_group(signal);
+    }
     return;
   }
   // The shells come first, or one might start its next command when the program ends.
@@ -86,7 +165,7 @@ void Child::signal_spared(int signal) {
   }
   // Those have had it, and may be running their traps.
   for (const pid_t shell : ending_.shells) rest.erase(shell);
-  for (const pid_t pid : rest) ::kill(pid, signal);
+  signal_filters_last(rest, signal);
   ending_ = {};
 }
 
@@ -94,11 +173,11 @@ void Child::watch(Pipe& pipe) {
   pipe.is_held_back = false;
   pipe.watch = supervisor_.loop().on_readable(pipe.fd.get(), [this, &pipe] {
     read_some(pipe);
-    if (!pipe.fd || !supervisor_.output().congested()) return;
+    if (!pipe.fd || bytes_written_ < unheld_until_ || !supervisor_.output().congested(pipe.destination)) return;
     // Stop reading, so that the pipe fills and the child waits for the reader. The token tells whether we still exist.
     pipe.is_held_back = true;
     pipe.watch = std::make_shared<bool>();
-    supervisor_.output().when_drained([this, &pipe, paused = std::weak_ptr(pipe.watch)] {
+    supervisor_.output().when_drained(pipe.destination, [this, &pipe, paused = std::weak_ptr(pipe.watch)] {
       if (!paused.expired()) watch(pipe);
     });
   });

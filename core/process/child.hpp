@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "process/lines.hpp"
 #include "process/signal_route.hpp"
 #include "process/supervisor.hpp"
@@ -29,6 +31,10 @@ class Child {
   /// Whether it, or anything that it started in its process group, is still there.
   [[nodiscard]] bool group_alive();
   void signal_group(int signal);
+  /// Likewise, but a filter of its output gets the signal only if it has not ended by itself a moment later.
+  void stop_group(int signal);
+  /// After its exit: calls back when no filter of its output has any left to pass on, or else after `patience`.
+  void when_output_is_complete(Duration patience, Callback callback);
 
   /// Signals the program among its processes, or the whole group if none has a handler. See route_signal.
   void signal_program(int signal, ProcessClassifier classify, bool ends_job);
@@ -59,6 +65,9 @@ class Child {
     bool is_held_back = false;
   };
 
+  void signal_filters_last(const std::set<pid_t>& pids, int signal);
+  void make_room_for_filters();
+  [[nodiscard]] bool is_output_under_way(Duration waited);
   void watch(Pipe& pipe);
   std::size_t read_some(Pipe& pipe);
   void drain(Pipe& pipe);
@@ -76,6 +85,9 @@ class Child {
   OutputTail tail_;
   std::function<void(std::string_view)> watcher_;
   std::uint64_t bytes_written_ = 0;
+  std::uint64_t unheld_until_ = 0;  // It is not held back until it has written that many.
+  Subscription filters_deadline_;
+  Subscription output_watch_;
 };
 
 }  // namespace muster

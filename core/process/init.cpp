@@ -1,14 +1,42 @@
 #include "process/init.hpp"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <atomic>
+#include <thread>
+
+#include "muster/error.hpp"
 #include "process/process_tree.hpp"
-#include "process/spawn.hpp"
 
 namespace muster {
 namespace {
+
+constexpr int seconds_to_read_a_signal = 5;
+constexpr Duration time_to_report = 3s;
+
+// What the init and the supervisor share.
+struct Noticeboard {
+  // A thread that waits for a mount can keep a process that has exited from ever being reaped.
+  std::atomic<int> exit_status = -1;
+  std::atomic<int> unread_signal = 0;
+};
+
+Noticeboard& noticeboard() {
+  static Noticeboard* const board = [] {
+    void* memory = ::mmap(nullptr, sizeof(Noticeboard), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) throw Error(exit_status::cannot_run, "cannot start the supervisor: " + errno_text());
+    return new (memory) Noticeboard;
+  }();
+  return *board;
+}
+
+struct SupervisorsEnd {
+  Exit exit;
+  std::string what;  // "" if it has reported for itself
+};
 
 // Otherwise a pipe or socket would take a closed one's number, and get our output.
 void open_standard_streams() {
@@ -24,28 +52,72 @@ void suspend_tree() {
   signal_tree(::getpid(), SIGCONT);
 }
 
-// Reaps every child that has ended, orphans included. Returns the supervisor's status if it is among them.
-std::optional<int> reap_children(pid_t supervisor) {
+// Reaps every child that has ended, orphans included. Returns the supervisor's exit if it is among them.
+std::optional<Exit> reap_children(pid_t supervisor) {
   while (true) {
     int status = 0;
     const pid_t pid = ::waitpid(-1, &status, WNOHANG);
     if (pid <= 0) return std::nullopt;
-    if (pid == supervisor) return Exit::from_wait_status(status).status();
+    if (pid == supervisor) return Exit::from_wait_status(status);
   }
 }
 
-int forward_signals_until_exit(pid_t supervisor) {
+// One that is ready to run is only waiting for its turn on a busy machine.
+bool is_stuck(pid_t supervisor) {
+  const std::optional<ProcessInfo> info = process_info(supervisor);
+  return noticeboard().unread_signal != 0 && (!info || info->state != 'R');
+}
+
+SupervisorsEnd end_of_stuck(pid_t supervisor) {
+  const int signal = noticeboard().unread_signal;
+  const std::string function = kernel_wait(supervisor);
+  std::string what =
+      cat("did not act on ", signal_name(signal), " for ", seconds_to_read_a_signal, "s, and was killed");
+  if (!function.empty()) what += cat("; it was waiting in ", function);
+  return {{.signal = signal}, what};
+}
+
+SupervisorsEnd forward_signals_until_end(pid_t supervisor) {
   const sigset_t signals = supervised_signals();
+  constexpr timespec second{.tv_sec = 1};
+  int seconds_stuck = 0;
   while (true) {
-    const int signal = ::sigwaitinfo(&signals, nullptr);
+    const int signal = ::sigtimedwait(&signals, nullptr, &second);
     if (signal == SIGCHLD) {
-      if (const auto status = reap_children(supervisor)) return *status;
+      const std::optional<Exit> exit = reap_children(supervisor);
+      if (exit) return {*exit, exit->signal == 0 ? "" : exit->text()};
     } else if (signal == SIGTSTP) {
       suspend_tree();
     } else if (signal > 0) {
+      if (signal != SIGUSR1 && signal != SIGUSR2) noticeboard().unread_signal = signal;
       ::kill(supervisor, signal);
+    } else if (noticeboard().exit_status >= 0) {
+      return {{.code = noticeboard().exit_status}, ""};
+    } else {
+      seconds_stuck = is_stuck(supervisor) ? seconds_stuck + 1 : 0;
+      if (seconds_stuck == seconds_to_read_a_signal) return end_of_stuck(supervisor);
     }
   }
+}
+
+// Whoever reads our output waits for these to close, which a stuck thread would prevent.
+[[noreturn]] void exit_to_init(int status) {
+  noticeboard().exit_status = status;
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) ::close(fd);
+  ::_exit(status);
+}
+
+// The report goes to a reader and to folders, and the init must not be stuck on either.
+void report_apart(const SupervisorsEnd& end, const ReportLostSupervisor& report) {
+  signal_tree(::getpid(), SIGKILL);
+  const pid_t reporter = ::fork();
+  if (reporter == 0) {
+    report(end.exit, end.what);
+    exit_to_init(end.exit.status());
+  }
+  const auto deadline = Clock::now() + time_to_report;
+  while (reporter > 0 && ::waitpid(reporter, nullptr, WNOHANG) == 0 && Clock::now() < deadline)
+    std::this_thread::sleep_for(1ms);
 }
 
 }  // namespace
@@ -67,13 +139,17 @@ void block_supervised_signals() {
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
-int run_under_init(const std::function<int()>& supervise) {
+void acknowledge_signal() { noticeboard().unread_signal = 0; }
+
+int run_under_init(const std::function<int()>& supervise, const ReportLostSupervisor& report) {
   open_standard_streams();
   block_supervised_signals();
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   std::ignore = std::signal(SIGCHLD, SIG_DFL);  // If it came ignored, the kernel would discard the exit statuses.
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
 
+  noticeboard().exit_status = -1;
+  acknowledge_signal();
   const pid_t init = ::getpid();
   const pid_t supervisor = ::fork();
   if (supervisor < 0) throw Error(exit_status::cannot_run, "cannot start the supervisor: " + errno_text());
@@ -83,11 +159,12 @@ int run_under_init(const std::function<int()>& supervise) {
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
     ::prctl(PR_SET_PDEATHSIG, init_died_signal);
     if (::getppid() != init) ::_exit(exit_status::failure);  // The init died before that took effect.
-    ::_exit(supervise());
+    exit_to_init(supervise());
   }
-  const int status = forward_signals_until_exit(supervisor);
+  const SupervisorsEnd end = forward_signals_until_end(supervisor);
+  if (!end.what.empty()) report_apart(end, report);
   kill_descendants();
-  return status;
+  return end.exit.status();
 }
 
 }  // namespace muster

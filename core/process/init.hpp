@@ -3,6 +3,8 @@
 #include <csignal>
 #include <functional>
 
+#include "process/spawn.hpp"
+
 namespace muster {
 
 /// The signals that an init takes in, and that its supervisor reads through a Supervisor.
@@ -11,10 +13,17 @@ sigset_t supervised_signals();
 /// What the supervisor gets when the init has been killed.
 constexpr int init_died_signal = SIGPWR;
 
+/// For a supervisor that cannot report its own end. `what` ends a sentence about it. The call is made in a process of
+/// its own, which has a few seconds.
+using ReportLostSupervisor = std::function<void(Exit exit, const std::string& what)>;
+
 /// Makes this process an init, PID 1 or not, and runs `supervise` in a child. Each ends the whole tree if the other
 /// dies, which no single process can do about its own SIGKILL. Returns the child's exit status.
 /// It blocks signals, so call it before any thread starts or any library is loaded.
-int run_under_init(const std::function<int()>& supervise);
+int run_under_init(const std::function<int()>& supervise, const ReportLostSupervisor& report);
+
+/// The supervisor calls this whenever it has read a signal. One that leaves a stop signal unread is killed.
+void acknowledge_signal();
 
 /// Blocks the supervised signals, so that none is lost or taken by a library's thread before run_under_init.
 void block_supervised_signals();

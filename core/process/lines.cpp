@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/format.hpp"
 #include "base/parse_json.hpp"
 
 namespace muster {
@@ -9,6 +10,7 @@ namespace {
 
 // Eight ranks' tracebacks and their launcher's summary must fit.
 constexpr std::size_t tail_bytes = 96 << 10;
+constexpr std::size_t longest_secret = 8 << 10;
 
 // Google's log collector makes labels of what is under this key.
 constexpr std::string_view labels_key = "logging.googleapis.com/labels";
@@ -119,23 +121,22 @@ void OutputTail::append(std::string_view bytes) {
 
 Strings OutputTail::lines(std::string_view label, const Redactor& redact) const {
   std::string bytes = halves_.at(1 - newer_) + halves_.at(newer_);
-  // The first word may be the rest of a secret, which the redactor would not know.
-  const std::size_t first_blank = bytes.find_first_of(" \n");
-  if (is_cut_ && first_blank < tail_bytes / 2) bytes.erase(0, first_blank);
-  Strings lines;
-  for (std::string_view rest = bytes; !rest.empty();) {
-    std::string line(rest.substr(0, rest.find('\n')));
-    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-    if (line.starts_with(label)) line.erase(0, label.size());
+  // The first line may begin with the rest of a secret, which the redactor would not know.
+  std::size_t cut = bytes.find('\n');
+  if (cut >= tail_bytes / 2) cut = std::min(bytes.size(), longest_secret);
+  if (is_cut_) bytes.erase(0, cut);
+  std::string text;
+  for (std::string_view line : lines_of(bytes)) {
+    if (line.starts_with(label)) line.remove_prefix(label.size());
     // On a terminal each drawing of a progress bar has its label.
     const std::size_t redrawn = label.empty() ? std::string::npos : line.rfind(cat('\r', label));
-    if (redrawn != std::string::npos) line.erase(0, redrawn + 1 + label.size());
-    if (!trim(line).empty()) lines.push_back(std::move(line));
+    if (redrawn != std::string::npos) line.remove_prefix(redrawn + 1 + label.size());
+    text.append(line).append("\n");
   }
+  text = redact(text);
+  const std::vector<std::string_view> lines = lines_of(text);
   constexpr std::ptrdiff_t most_lines = 1500;
-  if (std::ssize(lines) > most_lines) lines.erase(lines.begin(), lines.end() - most_lines);
-  for (std::string& line : lines) line = redact(std::move(line));
-  return lines;
+  return {lines.end() - std::min(std::ssize(lines), most_lines), lines.end()};
 }
 
 }  // namespace muster

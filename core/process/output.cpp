@@ -1,126 +1,134 @@
 #include "process/output.hpp"
 
-#include <poll.h>
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include <atomic>
-#include <condition_variable>
-#include <deque>
-#include <mutex>
-#include <thread>
 #include <utility>
-#include <vector>
+
+#include "base/format.hpp"
 
 namespace muster {
 namespace {
 
 constexpr std::size_t congestion_bytes = std::size_t{1} << 20U;
-constexpr std::size_t largest_write = 65536;
-constexpr Duration longest_stall = 1min;
+constexpr Duration between_looks = 500ms;
+constexpr Duration stall_worth_a_warning = 1min;
+constexpr Duration longest_stall_in_a_hurry = 3s;
 
-// Whole lines are written where possible, so that another writer to the same file does not land inside one.
-std::size_t next_write_size(std::string_view bytes) {
-  if (bytes.size() <= largest_write) return bytes.size();
-  const auto line_end = bytes.rfind('\n', largest_write - 1);
-  return line_end == std::string_view::npos ? largest_write : line_end + 1;
+// A mount is not asked, since it may not answer.
+bool is_same_file(int one, int other) {
+  struct statx first{};
+  struct statx second{};
+  constexpr int flags = AT_EMPTY_PATH | AT_STATX_DONT_SYNC;
+  if (::statx(one, "", flags, STATX_INO, &first) != 0 || ::statx(other, "", flags, STATX_INO, &second) != 0)
+    return true;
+  return first.stx_ino == second.stx_ino && first.stx_dev_major == second.stx_dev_major &&
+         first.stx_dev_minor == second.stx_dev_minor;
 }
 
 }  // namespace
 
-struct Output::Queue {
-  struct Piece {
-    int fd;
-    std::string bytes;
-  };
-
-  void write_until_closed() {
-    std::unique_lock lock(mutex);
-    for (;;) {
-      changed.wait(lock, [this] { return loop == nullptr || !pieces.empty(); });
-      if (loop == nullptr) return;
-      const Piece piece = std::move(pieces.front());
-      pieces.pop_front();
-      lock.unlock();
-      write_piece(piece);
-      lock.lock();
-      pending -= piece.bytes.size();
-      if (pending == 0 && loop != nullptr) notify_drained();
-    }
-  }
-
-  void write_piece(const Piece& piece) {
-    for (std::string_view rest = piece.bytes; !rest.empty();) {
-      const ssize_t count = ::write(piece.fd, rest.data(), next_write_size(rest));
-      if (count >= 0) {
-        rest.remove_prefix(static_cast<std::size_t>(count));
-        ++progress;
-      } else if (errno == EAGAIN) {
-        pollfd writable{piece.fd, POLLOUT, 0};
-        ::poll(&writable, 1, -1);
-      } else if (errno != EINTR) {
-        return;  // The reader has gone. That is no reason to end the job.
-      }
-    }
-  }
-
-  void notify_drained() {
-    changed.notify_all();
-    for (Callback& callback : waiting) loop->post(std::move(callback));
-    waiting.clear();
-  }
-
-  std::mutex mutex;
-  std::condition_variable changed;
-  EventLoop* loop = nullptr;  // null once the Output is gone
-  std::deque<Piece> pieces;
-  std::vector<Callback> waiting;
-  std::atomic<std::size_t> pending = 0;
-  std::atomic<std::uint64_t> progress = 0;
-};
-
-Output::Output(EventLoop& loop) : loop_(loop), queue_(std::make_shared<Queue>()) {
-  queue_->loop = &loop;
-  // The thread is detached, since it may be stuck in a write when we have to exit.
-  std::thread([queue = queue_] { queue->write_until_closed(); }).detach();
+Output::Output(EventLoop& loop) {
+  Strings names = {"stdout", "stderr"};
+  if (is_same_file(STDOUT_FILENO, STDERR_FILENO)) names = {"stdout and stderr"};
+  for (const std::string& name : names) streams_.push_back({name, std::make_shared<StreamWriter>(loop)});
+  ticker_ = loop.every(between_looks, [this] {
+    for (Destination& stream : streams_) look_at(stream);
+  });
 }
 
 Output::~Output() {
-  const std::scoped_lock lock(queue_->mutex);
-  queue_->loop = nullptr;
-  queue_->changed.notify_all();
+  for (const Destination& stream : streams_) stream.writer->close();
 }
 
-void Output::write(int fd, std::string bytes) {
-  if (bytes.empty()) return;
-  const std::scoped_lock lock(queue_->mutex);
-  queue_->pending += bytes.size();
-  queue_->pieces.push_back({fd, std::move(bytes)});
-  queue_->changed.notify_all();
+Output::Destination& Output::stream_of(int fd) { return fd == STDOUT_FILENO ? streams_.front() : streams_.back(); }
+
+bool Output::congested(int fd) { return stream_of(fd).writer->pending() > congestion_bytes; }
+
+// A stall is counted in looks, so that the time for which this process was suspended is none.
+void Output::look_at(Destination& stream) {
+  const std::uint64_t written = stream.writer->written();
+  const bool is_waiting = stream.writer->pending() > 0;
+  stream.stall = is_waiting && written == stream.written ? stream.stall + between_looks : 0s;
+  stream.written = written;
+  if (is_waiting) stream.writer->interrupt();
+  if (!is_finishing_) warn_early(stream);
+  if (!stream.flushed) return;
+
+  if (stream.stall >= longest_stall_) {
+    stream.writer->drop_queue("its reader took nothing for " + duration_text(longest_stall_));
+    end_flush(stream);
+  } else if (deadline_ && Clock::now() >= *deadline_) {
+    stream.writer->drop_queue("its reader was too slow for the grace period");
+    end_flush(stream);
+  }
 }
 
-bool Output::congested() const { return queue_->pending > congestion_bytes; }
-
-void Output::when_drained(Callback callback) {
-  const std::scoped_lock lock(queue_->mutex);
-  queue_->waiting.push_back(std::move(callback));
-  if (queue_->pending == 0) queue_->notify_drained();
+void Output::warn_early(Destination& stream) {
+  if (stream.has_warned) return;
+  const StreamWriter::Loss loss = stream.writer->loss();
+  if (loss.bytes > 0) {
+    warn_(cat("output is being lost, since ", stream.name, " cannot be written: ", loss.reason));
+    stream.has_warned = true;
+  } else if (stream.stall >= stall_worth_a_warning) {
+    warn_(cat("nothing has been taken from ", stream.name, " for ", duration_text(stall_worth_a_warning),
+              "; workers that write there will wait for it"));
+    stream.has_warned = true;
+  }
 }
 
-void Output::flush_now() {
-  std::unique_lock lock(queue_->mutex);
-  queue_->changed.wait_for(lock, longest_stall, [this] { return queue_->pending == 0; });
-}
-
-void Output::flush(Callback callback) {
-  when_drained(std::move(callback));
-  stall_check_ = loop_.every(longest_stall, [this, seen = queue_->progress.load()]() mutable {
-    const std::uint64_t progress = queue_->progress;
-    const bool is_stalled = progress == seen;
-    seen = progress;
-    if (!is_stalled) return;
-    const std::scoped_lock lock(queue_->mutex);
-    queue_->notify_drained();
+void Output::flush(Destination& stream, Callback flushed) {
+  stream.stall = 0s;
+  stream.flushed = std::move(flushed);
+  stream.writer->when_drained([&stream] {
+    if (stream.writer->pending() == 0) end_flush(stream);
   });
+}
+
+void Output::end_flush(Destination& stream) {
+  if (const Callback flushed = std::exchange(stream.flushed, nullptr)) flushed();
+}
+
+void Output::finish(Callback last_words, Callback done) {
+  is_finishing_ = true;
+  const auto flushed = [this, last_words = std::move(last_words), done = std::move(done)] {
+    const auto is_awaited = [](const Destination& stream) { return stream.flushed != nullptr; };
+    if (std::ranges::none_of(streams_, is_awaited)) conclude(last_words, done);
+  };
+  for (Destination& stream : streams_) flush(stream, flushed);
+}
+
+void Output::conclude(const Callback& last_words, const Callback& done) {
+  const std::uint64_t errors_lost = streams_.back().writer->loss().bytes;
+  bool is_loss_unwanted = false;
+  for (const Destination& stream : streams_) {
+    const StreamWriter::Loss loss = stream.writer->loss();
+    if (loss.bytes == 0) continue;
+    const auto lines = static_cast<std::int64_t>(std::max<std::uint64_t>(loss.lines, 1));
+    warn_(cat("up to ", count_of(lines, "line"), " of output (", loss.bytes, " bytes) did not reach ", stream.name,
+              ": ", loss.reason));
+    // A reader such as `head` leaves because it has all that it wants.
+    is_loss_unwanted = is_loss_unwanted || !loss.has_reader_left;
+  }
+  last_words();
+  // These are a few lines, so they need no deadline. A reader that has been given up on is not waited for again.
+  deadline_.reset();
+  if (errors_lost > 0) longest_stall_ = longest_stall_in_a_hurry;
+  flush(streams_.back(), [this, errors_lost, is_loss_unwanted, done] {
+    has_untold_loss_ = is_loss_unwanted && streams_.back().writer->loss().bytes > errors_lost;
+    done();
+  });
+}
+
+void Output::hurry(Duration patience) {
+  if (longest_stall_ == longest_stall_in_a_hurry) return;
+  longest_stall_ = longest_stall_in_a_hurry;
+  deadline_ = Clock::now() + patience;
+}
+
+void Output::flush_now(Duration patience) {
+  for (const Destination& stream : streams_) stream.writer->wait_until_drained(patience);
 }
 
 }  // namespace muster

@@ -1,36 +1,64 @@
 #pragma once
 
-#include <memory>
-#include <string>
-
-#include "io/event_loop.hpp"
+#include "process/stream_writer.hpp"
 
 namespace muster {
 
-/// This process's stdout and stderr. A thread writes them, in order, so that a slow reader never blocks the loop.
+/// This process's stdout and stderr. Threads write them, so that neither holds up the loop or the other. If both are
+/// the same file they share a thread, which keeps their order.
 class Output {
  public:
+  using Warn = std::function<void(const std::string&)>;
+
   explicit Output(EventLoop& loop);
   Output(const Output&) = delete;
   Output& operator=(const Output&) = delete;
   ~Output();
 
-  /// Always accepts. Whoever has much to write waits while congested() holds.
-  void write(int fd, std::string bytes);
-  [[nodiscard]] bool congested() const;
+  /// `warn` is told of a stream that has stalled or lost something, and is expected to write to stderr.
+  void on_trouble(Warn warn) { warn_ = std::move(warn); }
 
+  /// Always accepts. Whoever has much to write waits while congested() holds.
+  void write(int fd, std::string bytes) { stream_of(fd).writer->write(fd, std::move(bytes)); }
+  [[nodiscard]] bool congested(int fd);
   /// Calls back on the loop when everything has been written.
-  void when_drained(Callback callback);
-  /// Likewise, but also if the reader takes nothing for a minute: a job's end must not wait for ever.
-  void flush(Callback callback);
+  void when_drained(int fd, Callback callback) { stream_of(fd).writer->when_drained(std::move(callback)); }
+
+  /// Waits for as long as the readers take something, and warns of what has been lost. Then it calls `last_words`, and
+  /// `done` when stderr has taken what that writes.
+  void finish(Callback last_words, Callback done);
+  /// Makes finish() wait for `patience` from now at most, and hardly at all for a reader that has stalled.
+  void hurry(Duration patience);
+  /// After finish(): whether something was lost, and stderr would not take the warning either.
+  [[nodiscard]] bool has_untold_loss() const { return has_untold_loss_; }
+
   /// Waits here, for when the loop no longer runs.
-  void flush_now();
+  void flush_now(Duration patience);
 
  private:
-  struct Queue;
-  EventLoop& loop_;
-  std::shared_ptr<Queue> queue_;
-  Subscription stall_check_;
+  struct Destination {
+    std::string name;
+    std::shared_ptr<StreamWriter> writer;
+    std::uint64_t written = 0;  // At the last look.
+    Duration stall{};
+    bool has_warned = false;
+    Callback flushed;  // Set while it is being waited for.
+  };
+
+  Destination& stream_of(int fd);
+  void look_at(Destination& stream);
+  void warn_early(Destination& stream);
+  void flush(Destination& stream, Callback flushed);
+  static void end_flush(Destination& stream);
+  void conclude(const Callback& last_words, const Callback& done);
+
+  std::vector<Destination> streams_;  // stdout first, and stderr last
+  Warn warn_ = [](const std::string& /*text*/) {};
+  Duration longest_stall_ = 1min;
+  std::optional<Clock::time_point> deadline_;
+  bool is_finishing_ = false;
+  bool has_untold_loss_ = false;
+  Subscription ticker_;
 };
 
 }  // namespace muster

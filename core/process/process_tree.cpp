@@ -163,12 +163,15 @@ void signal_tree(pid_t root, int signal) {
   }
 }
 
+bool kill_remaining_descendants() {
+  if (!has_children()) return false;
+  signal_tree(::getpid(), SIGKILL);
+  return true;
+}
+
 void kill_descendants() {
-  const auto deadline = Clock::now() + 3s;
-  while (has_children() && Clock::now() < deadline) {
-    signal_tree(::getpid(), SIGKILL);
-    std::this_thread::sleep_for(1ms);
-  }
+  const auto deadline = Clock::now() + time_to_die;
+  while (kill_remaining_descendants() && Clock::now() < deadline) std::this_thread::sleep_for(1ms);
 }
 
 }  // namespace muster

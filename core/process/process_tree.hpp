@@ -47,8 +47,13 @@ std::vector<ProcessInfo> session_tree(pid_t leader);
 /// Signals `root` and everything below it, but never the caller.
 void signal_tree(pid_t root, int signal);
 
-/// Kills and reaps every descendant. The caller must be a subreaper, so that none escapes by losing its parent.
-/// Gives up after a few seconds on one that the kernel will not release.
+/// The kernel will not release a process that waits for a mount, even when it is killed.
+constexpr Duration time_to_die = 3s;
+
+/// Reaps the descendants that have ended, and kills the rest. Returns whether any remained. The caller must be a
+/// subreaper, so that none escapes by losing its parent.
+bool kill_remaining_descendants();
+/// Repeats that until none remains, for time_to_die at most.
 void kill_descendants();
 
 }  // namespace muster

@@ -1,12 +1,14 @@
 #include "process/spawn.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <array>
+#include <climits>
 #include <csignal>
 #include <fstream>
 
@@ -113,32 +115,35 @@ Pipe::Pipe() {
 }
 
 Spawned spawn(const Command& command) {
-  const std::string program = find_program(command);
-  Strings args = command.argv;
-  Strings variables = settings_of(command.env);
-  const auto argv = pointers_to(args);
-  const auto envp = pointers_to(variables);
-
   Pipe out;
   Pipe err;
   Pipe exec_failure;
   const pid_t parent = ::getpid();
   const pid_t pid = ::fork();
-  if (pid < 0) throw exec_error(program, errno);
+  if (pid < 0) throw Error(exit_status::cannot_run, cat("cannot run ", command.argv.at(0), ": ", errno_text()));
   if (pid == 0) {
     prepare_child(command, parent, out, err);
-    ::execve(program.c_str(), argv.data(), envp.data());
-    const int error = errno;
-    std::ignore = ::write(exec_failure.write.get(), &error, sizeof error);
-    ::_exit(exit_status::cannot_run);
+    try {
+      replace_process(command);
+    } catch (const Error& error) {
+      // The line is for when the parent has stopped waiting.
+      const std::string line = cat(error.what(), '\n');
+      std::ignore = ::write(err.write.get(), line.data(), line.size());
+      std::ignore = ::write(exec_failure.write.get(), error.what(), std::min<std::size_t>(line.size() - 1, PIPE_BUF));
+      ::_exit(error.status());
+    }
   }
-  // A successful exec closes this pipe with nothing in it.
+  // A successful exec closes this pipe with nothing in it. The program may be on a mount that does not answer.
   exec_failure.write.close();
-  int error = 0;
-  const ssize_t count = TEMP_FAILURE_RETRY(::read(exec_failure.read.get(), &error, sizeof error));
-  if (count > 0) {
-    ::waitpid(pid, nullptr, 0);
-    throw exec_error(program, error);
+  pollfd answer{exec_failure.read.get(), POLLIN, 0};
+  const bool has_answer = TEMP_FAILURE_RETRY(::poll(&answer, 1, static_cast<int>(command.time_to_start.count()))) > 0;
+  std::array<char, PIPE_BUF> reason;
+  const ssize_t length = has_answer ? ::read(exec_failure.read.get(), reason.data(), reason.size()) : 0;
+  if (length > 0) {
+    int wait_status = 0;
+    const bool is_reaped = ::waitpid(pid, &wait_status, 0) == pid;
+    const int status = is_reaped ? Exit::from_wait_status(wait_status).status() : exit_status::cannot_run;
+    throw Error(status, std::string(reason.data(), static_cast<std::size_t>(length)));
   }
   return {pid, std::move(out.read), std::move(err.read)};
 }

@@ -6,6 +6,7 @@
 
 #include "base/environment.hpp"
 #include "base/fd.hpp"
+#include "base/time.hpp"
 
 namespace muster {
 
@@ -18,6 +19,7 @@ struct Command {
   int inherited_fd = -1;              // stays open in the child, under the same number
   std::string folder;                 // "" for the parent's
   std::function<void()> before_exec;  // runs in the child; what it throws goes to the child's stderr
+  Duration time_to_start = 5s;        // see spawn
 };
 
 struct Pipe {
@@ -33,7 +35,8 @@ struct Spawned {
 };
 
 /// Starts a command in a session of its own, with default signal handling. It is killed if the calling thread ends.
-/// Throws with status 127 if there is no such program, and 126 if it cannot run.
+/// Throws with status 127 if there is no such program, and 126 if it cannot run. If that is not known within the
+/// command's time_to_start, it returns, and the process later exits with that status and the reason on its stderr.
 Spawned spawn(const Command& command);
 
 /// Makes this process run the command, with its arguments and variables. Throws as spawn does.

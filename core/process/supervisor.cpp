@@ -3,7 +3,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-#include "process/init.hpp"
+#include "muster/error.hpp"
 #include "process/process_tree.hpp"
 
 namespace muster {
@@ -37,6 +37,7 @@ void Supervisor::read_signal() {
   signalfd_siginfo info{};
   if (::read(signals_.get(), &info, sizeof info) != sizeof info) return;
   const int signal = static_cast<int>(info.ssi_signo);
+  acknowledge_signal();
   if (signal == init_died_signal) throw Killed();
   if (signal == SIGCHLD) {
     reap();
@@ -53,8 +54,8 @@ void Supervisor::reap() {
   if (const auto handler = exit_handlers_.extract(pid)) handler.mapped()(Exit::from_wait_status(status));
 }
 
-int supervise(const Environment& env, const std::function<int(Supervisor&)>& work) {
-  return run_under_init([&] {
+int supervise(const Environment& env, const std::function<int(Supervisor&)>& work, const ReportLostSupervisor& report) {
+  const auto in_supervisor = [&] {
     // It is never destroyed, since that would wait for a name look-up that may be stuck.
     static auto* const supervisor = new Supervisor(env);
     try {
@@ -62,9 +63,12 @@ int supervise(const Environment& env, const std::function<int(Supervisor&)>& wor
     } catch (const Killed&) {
       // By now our connections are closed. The other replicas must hear of the loss before its victims fail.
       kill_descendants();
+      supervisor->write_lines(STDERR_FILENO, "muster: this process was killed, so its workers have been killed too\n");
+      supervisor->output().flush_now(1s);
       return exit_status::after_signal(SIGKILL);
     }
-  });
+  };
+  return run_under_init(in_supervisor, report);
 }
 
 }  // namespace muster

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "process/init.hpp"
 #include "process/lines.hpp"
 #include "process/output.hpp"
 #include "process/spawn.hpp"
@@ -44,6 +45,6 @@ class Supervisor {
 };
 
 /// Runs `work` in a supervisor under an init (see run_under_init), and returns its exit status.
-int supervise(const Environment& env, const std::function<int(Supervisor&)>& work);
+int supervise(const Environment& env, const std::function<int(Supervisor&)>& work, const ReportLostSupervisor& report);
 
 }  // namespace muster

@@ -13,16 +13,7 @@ constexpr Duration wait_for_culprit = 2s;  // A Python process can take this lon
 constexpr Duration wait_for_servers = 1s;  // Those that end by themselves are not cut off in their last line.
 constexpr Duration wait_for_flush = 10s;
 constexpr Duration wait_for_exits = 2s;
-constexpr Duration wait_for_holder = 5s;
-constexpr Replica the_leader{};
-
-Outcome about(const Seat& seat, Kind kind, int status, const std::string& what) {
-  Outcome outcome = Outcome::of(kind, status, cat(seat.name(), ' ', what));
-  outcome.replica = seat.replica().name();
-  outcome.host = seat.hello.host;
-  if (seat.replica().is_trainer()) outcome.node = seat.hello.offer.node;
-  return outcome;
-}
+constexpr Duration wait_for_backlog = 1s;  // For the messages of a replica that has connected again.
 
 }  // namespace
 
@@ -79,133 +70,15 @@ void Coordinator::check_phase() {
     next_notice_ = now_ + notice_interval;
     const auto left = std::chrono::floor<std::chrono::seconds>(deadline_ - now_);
     broadcast(Notice{cat("waiting for ", seating_.missing(), "; ", duration_text(left), " left")});
+  } else if (phase_ == Phase::running && has_broken_link()) {
+    // That replica may be dead, or have progress or a failure to tell of, so nothing is judged without it.
+    watch_.last_progress = now_;
+    deadline_ = std::max(deadline_, now_ + wait_for_backlog);
   } else if (phase_ == Phase::running && verdict_ && now_ >= deadline_) {
     settle_verdict();
   } else if (phase_ == Phase::running && !verdict_) {
     check_silence();
   }
-}
-
-void Coordinator::admit(LinkId link, const Hello& hello) {
-  if (const std::string reason = seating_.stranger(hello); !reason.empty()) {
-    refuse(link, reason);
-    return;
-  }
-  const Replica replica = hello.offer.replica;
-  Seat* holder = seating_.find(replica);
-  if (const std::string reason = seating_.disagreement(hello); !reason.empty()) {
-    refuse(link, reason);
-    // It was the one for that seat, so waiting for another is pointless.
-    const bool needed = holder == nullptr && seating_.awaits(replica);
-    if (needed && phase_ == Phase::gathering && !roster_) end(Outcome::of(Kind::setup, exit_status::bad_input, reason));
-    return;
-  }
-  if (holder != nullptr && holder->hello.incarnation != hello.incarnation) {
-    challenge_holder(*holder, link, hello);
-    return;
-  }
-  if (holder != nullptr) {
-    // The holder itself is back on a new connection, so it is alive, and any rival has lost.
-    if (holder->rival) refuse(holder->rival->link, "there already is a " + holder->name());
-    holder->rival.reset();
-    lose(replica, "it connected anew");
-  }
-  seat_replica(link, hello);
-}
-
-// A second process claims a seat. Either the platform has replaced a replica whose death we have not noticed yet, or
-// two were started by mistake. A ping tells which: the newcomer gets the seat only if the holder does not answer.
-void Coordinator::challenge_holder(Seat& holder, LinkId link, const Hello& hello) {
-  if (holder.rival || holder.replica().is_leader()) {
-    refuse(link, "there already is a " + holder.name());
-    return;
-  }
-  log_.debug("leader: another process claims to be ", holder.name(), "; asking whether the first is alive");
-  holder.rival = {link, hello, now_ + std::min(wait_for_holder, policy_.peer_timeout / 2)};
-  send({holder.link}, Ping{link});
-}
-
-void Coordinator::seat_replica(LinkId link, const Hello& hello) {
-  seating_.take(link, hello, now_);
-  send({link}, Welcome{});
-  record({.kind = JobEvent::Kind::join, .replica = hello.offer.replica.name(), .host = hello.host});
-  if (phase_ == Phase::gathering && seating_.awaits(hello.offer.replica)) learn_from(hello);
-  if (phase_ >= Phase::ending) {
-    send({link}, End{outcome_});
-    ++unfinished_;
-  }
-  if (phase_ == Phase::releasing) send({link}, Release{});
-}
-
-// A leader that the platform has started again knows nothing, so the survivors tell it how far the job had come.
-void Coordinator::learn_from(const Hello& hello) {
-  const bool is_between_attempts = !roster_ || round_.stage == 0;
-  if (is_between_attempts && hello.next_attempt > round_.attempt) round_ = {hello.next_attempt, 0};
-  restarts_ = std::max(restarts_, hello.restarts);
-  // Giving up together with the first replica that would lets all of them report the same cause.
-  if (!roster_ && hello.time_to_join < deadline_ - now_) {
-    deadline_ = now_ + std::max(hello.time_to_join, 0ms);
-    join_timeout_ = std::min<Duration>(join_timeout_, std::chrono::ceil<std::chrono::seconds>(deadline_));
-  }
-}
-
-void Coordinator::refuse(LinkId link, const std::string& reason) {
-  send({link}, Refused{reason});
-  links_.close(link);
-  if (const Seat* own = seating_.find(the_leader)) send({own->link}, Notice{"refused a replica: " + reason});
-}
-
-void Coordinator::lose(Replica replica, const std::string& reason, const std::optional<Outcome>& instead) {
-  const Seat seat = seating_.vacate(replica);
-  links_.close(seat.link);
-  log_.debug("leader: ", seat.name(), " has gone: ", reason);
-  Outcome lost = instead.value_or(about(seat, Kind::lost, exit_status::unavailable, "was lost: " + reason));
-  lost = links_.own_suspension().value_or(lost);
-  if (phase_ < Phase::ending)
-    record({.kind = JobEvent::Kind::loss, .replica = replica.name(), .host = seat.hello.host, .text = lost.summary});
-  if (phase_ >= Phase::ending) {
-    if (!seat.finished) --unfinished_;
-  } else if (!seating_.awaits(replica) || !roster_) {
-    if (!seat.leaving) broadcast(Notice{lost.summary});
-  } else if (!policy_.replicas_return) {
-    end(lost);
-  } else {
-    end_attempt(lost);
-  }
-  if (seat.rival) admit(seat.rival->link, seat.rival->hello);
-}
-
-void Coordinator::check_seats() {
-  if (now_ >= next_ping_) {
-    next_ping_ = now_ + policy_.heartbeat();
-    broadcast(Ping{});
-  }
-  std::vector<std::pair<Replica, std::string>> silent;
-  for (const auto& [replica, seat] : seating_.all()) {
-    if (seat.rival && now_ >= seat.rival->deadline) {
-      silent.emplace_back(replica, "it did not answer when another process took its place");
-    } else if (now_ - seat.heard > policy_.peer_timeout && !replica.is_leader()) {
-      silent.emplace_back(replica, cat("no heartbeat for ", duration_text(policy_.peer_timeout), " (--peer-timeout)"));
-    }
-  }
-  const std::optional<Outcome> isolation = silent.empty() ? std::nullopt : own_isolation();
-  for (const auto& [replica, reason] : silent) lose(replica, reason, isolation);
-}
-
-// Replicas on several other nodes do not all fall silent at once by chance.
-std::optional<Outcome> Coordinator::own_isolation() {
-  const Seat* own = seating_.find(the_leader);
-  if (own == nullptr) return std::nullopt;
-  std::set<int> silent_nodes;
-  for (const auto& [replica, seat] : seating_.all()) {
-    if (!replica.is_trainer() || seat.hello.offer.node == own->hello.offer.node) continue;
-    if (now_ - seat.heard < policy_.peer_timeout / 2) return std::nullopt;
-    silent_nodes.insert(seat.hello.offer.node);
-  }
-  if (silent_nodes.size() < 2) return std::nullopt;
-  return about(*own, Kind::lost, exit_status::unavailable,
-               cat("seems to be cut off: no heartbeat for ", duration_text(policy_.peer_timeout),
-                   " (--peer-timeout) from any of the other ", silent_nodes.size(), " nodes"));
 }
 
 void Coordinator::handle(Seat& seat, const Idle& idle) {
@@ -225,14 +98,17 @@ void Coordinator::handle(Seat& seat, const Result& result) {
       watch_.paces.insert(watch_.paces.end(), result.paces.begin(), result.paces.end());
     finish(seat);
   } else if (seating_.awaits(seat.replica())) {
-    suspect(result.outcome);
+    weigh_failure(seat, result.outcome);
   } else {
     broadcast(Notice{result.outcome.summary + "; the job goes on without it"});
   }
 }
 
 void Coordinator::handle(Seat& seat, const Leaving& leaving) {
-  if (phase_ >= Phase::ending) return;
+  if (phase_ >= Phase::ending) {
+    is_hurried_ = true;
+    return;
+  }
   const bool matters = seating_.awaits(seat.replica()) && (roster_ || seat.replica().is_leader());
   if (matters && !policy_.replicas_return) {
     end(leaving.outcome);
@@ -265,6 +141,12 @@ void Coordinator::handle(Seat& seat, const AskLaunch& launch) {
 
 void Coordinator::handle(Seat& /*seat*/, const JoinedWorld& joined) {
   if (in_round(joined.round)) launchers_->joined_world(joined.count);
+}
+
+void Coordinator::handle(Seat& seat, const Active& active) {
+  if (phase_ == Phase::running) note_progress(seat, active);
+  // Its last output is still on its way to a slow reader, and the leader's exit might end its container.
+  if (phase_ == Phase::ending && !is_hurried_) deadline_ = std::max(deadline_, now_ + wait_for_flush);
 }
 
 void Coordinator::handle(Seat& seat, const Done& /*done*/) {
@@ -305,7 +187,7 @@ void Coordinator::start() {
   log_.debug("leader: all are idle; starting ", round_.text());
   roster.round = round_;
   roster.restarts = restarts_;
-  roster.secret = seating_.find(the_leader)->hello.incarnation;  // The leader tells nobody else its own.
+  roster.secret = seating_.find(Replica{})->hello.incarnation;  // The leader tells nobody else its own.
   roster_ = std::make_shared<const Roster>(std::move(roster));
   phase_ = Phase::running;
   gathers_ = Gathers(static_cast<int>(roster_->trainers.size()));
@@ -337,11 +219,15 @@ void Coordinator::finish(Seat& seat) {
     conclude({});
   } else if (seat.replica().role == Role::ps && !verdict_) {
     // It counts as a victim, so that the leader's success can still overrule it.
-    Outcome early = about(seat, Kind::worker, exit_status::failure, "exited with status 0 before the work was done");
+    Outcome early = seat.outcome(Kind::worker, exit_status::failure, "exited with status 0 before the work was done");
     early.is_victim = true;
     suspect(early);
-  } else if (policy_.leader_decides && seat.replica().is_leader() && (!verdict_ || verdict_->is_victim)) {
+  } else if (policy_.leader_decides && seat.replica().is_leader()) {
+    const bool has_failure = watch_.has_trainer_failed || (verdict_ && !verdict_->is_victim);
+    if (has_failure) return;
     log_.debug("leader: its own workers have succeeded, and they decide the stage");
+    const bool has_erred = verdict_ && verdict_->error.loss != PeerLoss::none;
+    if (has_erred) broadcast(Notice{verdict_->summary + ", but the leader's work has succeeded"});
     verdict_ = Outcome{};
     deadline_ = now_ + wait_for_servers;
   }
@@ -355,6 +241,19 @@ void Coordinator::settle_launchers() {
   }
   for (const Notice& notice : decisions.notices) broadcast(notice);
   for (const auto& [trainer, answer] : decisions.answers) send({seating_.find(trainer)->link}, answer);
+}
+
+// Servers and a driver's services may fall over as the leader's worker ends, and its success excuses that. It does not
+// excuse a trainer, unless that one has only lost its peers after the work was done.
+void Coordinator::weigh_failure(const Seat& seat, const Outcome& outcome) {
+  const bool is_trainer = seating_.terms().servers > 0 && seat.replica().is_trainer();
+  const bool is_work_done = verdict_ && !verdict_->failed();
+  const bool has_lost_peers = outcome.error.loss == PeerLoss::peer || outcome.error.loss == PeerLoss::timeout;
+  if (is_trainer && !(is_work_done && has_lost_peers)) {
+    watch_.has_trainer_failed = true;
+    if (is_work_done) verdict_.reset();
+  }
+  suspect(outcome);
 }
 
 // Blame. When one rank dies, its peers fail moments later, and their reports may well arrive first. So a failure only
@@ -442,6 +341,7 @@ void Coordinator::end(const Outcome& outcome) {
   record({.kind = JobEvent::Kind::end, .outcome = outcome});
   phase_ = Phase::ending;
   outcome_ = outcome;
+  is_hurried_ = outcome.kind == Kind::signal;
   deadline_ = now_ + policy_.grace + wait_for_flush;
   unfinished_ = static_cast<int>(seating_.all().size());
   for (auto& [replica, seat] : seating_.all()) seat.finished = false;
@@ -466,15 +366,17 @@ void Coordinator::advance() {
   if (phase_ == Phase::running && !verdict_) {
     if (const auto deserter = gathers_.deserter()) {
       conclude(
-          about(*seating_.find(Replica{Role::trainer, *deserter}), Kind::worker, exit_status::failure,
-                "has finished, but other ranks still wait for it; every rank must call MPI_Init and MPI_Finalize"));
+          seating_.find(Replica{Role::trainer, *deserter})
+              ->outcome(
+                  Kind::worker, exit_status::failure,
+                  "has finished, but other ranks still wait for it; every rank must call MPI_Init and MPI_Finalize"));
     }
   }
   if (phase_ == Phase::ending && (unfinished_ == 0 || now_ >= deadline_)) release();
   // The leader goes last, since on some platforms its exit ends the others.
   if (phase_ == Phase::releasing && (seating_.all().size() <= 1 || now_ >= deadline_)) {
     phase_ = Phase::over;
-    if (const Seat* own = seating_.find(the_leader)) send({own->link}, Release{});
+    if (const Seat* own = seating_.find(Replica{})) send({own->link}, Release{});
   }
 }
 

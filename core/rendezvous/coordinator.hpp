@@ -24,6 +24,8 @@ class Coordinator {
     /// One call for all who get the message, so that it is encoded once. A roster grows with the job.
     virtual void send(const std::vector<LinkId>& links, const Message& message) = 0;
     virtual void close(LinkId link) = 0;
+    /// Whether its connection has broken, and its replica may yet dial again. Its messages are only delayed then.
+    virtual bool is_broken(LinkId /*link*/) { return false; }
     virtual void record(const JobEvent& /*event*/) {}
     /// See Participant::Host.
     virtual std::optional<Outcome> own_suspension() { return std::nullopt; }
@@ -33,6 +35,8 @@ class Coordinator {
 
   void received(LinkId link, const Message& message);
   void closed(LinkId link, const std::string& reason);
+  /// The transport can take no further connection.
+  void cannot_admit(const std::string& reason);
   void tick(Time now);
 
  private:
@@ -44,6 +48,7 @@ class Coordinator {
     Duration longest_gap{};
     std::optional<Time> last_recorded;
     bool has_warned = false;
+    bool has_trainer_failed = false;
     bool is_judging_hang = false;
     bool is_looking_behind_victim = false;
     std::optional<JobSnapshot> behind_victim;
@@ -51,12 +56,15 @@ class Coordinator {
   };
 
   void check_phase();
+  void note_progress(const Seat& seat, const message::Active& active);
   void check_silence();
   void survey(Depth depth, std::function<void(const JobSnapshot&)> answered);
   void look_behind_victim();
   void settle_verdict();
   void name_straggler();
   void record(JobEvent event);
+
+  // These are in coordinator_seats.cpp.
   void admit(LinkId link, const message::Hello& hello);
   void challenge_holder(Seat& holder, LinkId link, const message::Hello& hello);
   void seat_replica(LinkId link, const message::Hello& hello);
@@ -66,6 +74,7 @@ class Coordinator {
   void lose(Replica replica, const std::string& reason, const std::optional<Outcome>& instead = std::nullopt);
   [[nodiscard]] std::optional<Outcome> own_isolation();
   void check_seats();
+  [[nodiscard]] bool has_broken_link();
 
   void handle(Seat& seat, const message::Idle& idle);
   void handle(Seat& seat, const message::Result& result);
@@ -84,6 +93,7 @@ class Coordinator {
   void start();
   void finish(Seat& seat);
   void settle_launchers();
+  void weigh_failure(const Seat& seat, const Outcome& outcome);
   void suspect(const Outcome& outcome);
   void call_the_roll();
   void conclude(Outcome outcome);
@@ -111,6 +121,8 @@ class Coordinator {
   int unfinished_ = 0;                    // the replicas that the round, or the job's end, still waits for
   std::optional<Outcome> verdict_;  // while running: how the round ends at deadline_, unless something better comes
   Outcome outcome_;                 // once ending
+  bool is_hurried_ = false;         // A replica has been signalled, so the end waits for no slow reader.
+  bool has_told_of_shortage_ = false;
 
   std::uint64_t roll_call_ = std::uint64_t{1} << 63U;  // a ping's token, clear of the link ids that rivals use
   int unanswered_ = 0;                                 // of the roll call

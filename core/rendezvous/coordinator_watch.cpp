@@ -23,8 +23,8 @@ void Coordinator::record(JobEvent event) {
 }
 
 // An evaluator's output is not the trainers' progress.
-void Coordinator::handle(Seat& seat, const message::Active& active) {
-  if (phase_ != Phase::running || !seating_.awaits(seat.replica())) return;
+void Coordinator::note_progress(const Seat& seat, const message::Active& active) {
+  if (!seating_.awaits(seat.replica())) return;
   if (watch_.last_recorded) watch_.longest_gap = std::max(watch_.longest_gap, now_ - watch_.last_progress);
   watch_.last_progress = now_;
   const bool is_due = !watch_.last_recorded || now_ - *watch_.last_recorded >= between_progress_records;

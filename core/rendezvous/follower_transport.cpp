@@ -1,189 +1,160 @@
-#include <utility>
-
+#include "base/random.hpp"
 #include "io/network.hpp"
-#include "io/stream.hpp"
-#include "io/tcp.hpp"
-#include "rendezvous/handshake.hpp"
+#include "rendezvous/beacon.hpp"
+#include "rendezvous/leader_dialler.hpp"
+#include "rendezvous/session.hpp"
 #include "rendezvous/transport.hpp"
 
 namespace muster {
 namespace {
 
-constexpr Duration first_retry = 10ms;
-constexpr Duration longest_retry = 500ms;
-constexpr Duration dial_timeout = 15s;
-constexpr Duration handshake_timeout = 10s;
-
 class FollowerTransport final : public Transport {
  public:
-  FollowerTransport(EventLoop& loop, Endpoint leader, std::string fallback_host, std::string token, const Log& log)
+  FollowerTransport(EventLoop& loop, const Endpoint& leader, const std::string& fallback_host, const std::string& token,
+                    const Policy& policy, const Log& log)
       : loop_(loop),
-        leader_(std::move(leader)),
-        fallback_host_(std::move(fallback_host)),
-        token_(std::move(token)),
-        log_(log) {}
+        log_(log),
+        longest_silence_(policy.peer_timeout / 2),
+        dialler_(loop, leader, fallback_host, token, log,
+                 {.connected = [this](LeaderDialler::Connected connection) { connected(std::move(connection)); },
+                  .unreachable = [this](const std::string& reason) { participant_->unreachable(reason); },
+                  .refused = [this](const std::string& reason) { refused(reason); }}) {}
+  FollowerTransport(const FollowerTransport&) = delete;
+  FollowerTransport& operator=(const FollowerTransport&) = delete;
+  ~FollowerTransport() override { leave(); }
 
   void serve(Participant& participant) override {
     participant_ = &participant;
-    dial_leader();
+    dialler_.dial_now();
   }
 
-  void tick(Time /*now*/) override {}
+  // A router that has forgotten a connection may drop its packets without a reset. The old connection is kept until
+  // there is a new one, since the leader may only be slow.
+  void tick(Time now) override {
+    now_ = now;
+    if (!stream_) return;
+    session_->send_receipt();
+    if (now - heard_ > longest_silence_ && !dialler_.is_dialling()) dialler_.dial_now();
+  }
 
   void send(const Message& message) override {
-    if (stream_ && step_ == Step::open) stream_->send(wire::frame(message));
+    if (session_) session_->send(std::make_shared<const std::string>(frame_of(message)));
   }
 
-  bool is_unacknowledged() override { return stream_ && stream_->is_retransmitting(); }
+  bool is_unacknowledged() override { return !stream_ || stream_->is_retransmitting(); }
 
   void redial() override {
-    stream_.reset();
-    pending_ = loop_.after(retry_, [this] { dial_leader(); });
-    retry_ = std::min(retry_ * 3 / 2, longest_retry);
+    leave();
+    dialler_.dial_soon();
   }
 
  private:
-  enum class Step : std::uint8_t { challenge, verdict, probe, open };
-
-  void dial_leader() {
-    pending_ = dial(loop_, leader_, dial_timeout, [this](Fd socket, const std::string& reason) {
-      if (socket) {
-        await_challenge(std::move(socket));
-      } else if (fallback_host_.empty()) {
-        retry(reason);
-      } else {
-        consider_fallback(reason);
-      }
-    });
-  }
-
-  // Both may be names of the leader, which then fail alike until it listens. So the fallback is taken only if the first
-  // name fails once more after the fallback has answered.
-  void consider_fallback(const std::string& reason) {
-    if (fallback_answers_) {
-      log_.warn(cat("cannot reach the leader at ", leader_.text(), " (", reason, "), so ", fallback_host_, " leads"));
-      leader_.host = std::exchange(fallback_host_, "");
-      dial_leader();
-      return;
-    }
-    participant_->unreachable(reason);
-    pending_ =
-        dial(loop_, {fallback_host_, leader_.port}, dial_timeout, [this](Fd socket, const std::string& /*reason*/) {
-          fallback_answers_ = static_cast<bool>(socket);
-          redial();
-        });
-  }
-
-  void await_challenge(Fd socket) {
-    step_ = Step::challenge;
-    own_address_ = local_address(socket);
-    pending_ =
-        loop_.after(handshake_timeout, [this] { retry("something listens there, but it does not greet as Muster"); });
-    participant_->unreachable("something listens there, but it has not greeted as Muster");
+  void connected(LeaderDialler::Connected connection) {
+    heard_ = now_;
     stream_ = std::make_unique<Stream>(
-        loop_, std::move(socket), [this](std::string_view& received) { consume(received); },
-        [this](const std::string& reason) { closed(reason); });
-  }
-
-  void closed(const std::string& reason) {
-    if (step_ == Step::open) {
-      participant_->disconnected(reason);
-    } else {
-      retry(reason);
-    }
-  }
-
-  void retry(const std::string& reason) {
-    participant_->unreachable(reason);
-    redial();
-  }
-
-  void refuse(const std::string& reason) {
-    stream_.reset();
-    pending_.reset();
-    participant_->give_up(Outcome::of(Outcome::Kind::setup, exit_status::bad_input,
-                                      cat("cannot join the leader at ", leader_.text(), ": ", reason)));
-  }
-
-  void consume(std::string_view& received) {
-    const auto bytes = wire::unframe(received, step_ == Step::open ? largest_message : handshake::largest_message);
-    if (!bytes) return;
-    if (step_ == Step::open) {
-      const auto message = wire::decode<Message>(*bytes);
-      act_outside_stream(loop_, [&] { participant_->received(message); });
-    } else if (step_ == Step::challenge) {
-      answer_challenge(*bytes);
-    } else {
-      check_verdict(wire::decode<handshake::Verdict>(*bytes));
-    }
-  }
-
-  void answer_challenge(std::string_view bytes) {
-    if (const std::string mismatch = handshake::version_mismatch(bytes); !mismatch.empty()) {
-      refuse(mismatch);
+        loop_, std::move(connection.socket), [this](std::string_view& received) { consume(received); },
+        [this](const std::string& reason) { broke(reason); });
+    if (session_) {
+      session_->detach();
+      stream_->send(
+          frame_of(packet::Attach{.session = session_id_, .is_resumed = true, .received = session_->received()}));
       return;
     }
-    challenge_ = wire::decode<handshake::Challenge>(bytes);
-    response_ = handshake::respond(token_, challenge_);
-    step_ = Step::verdict;
-    stream_->send(wire::frame(response_));
+    session_id_ = random_number();
+    session_.emplace();
+    beacon_.emplace(loop_, connection.own_address);
+    leaders_beacon_ = {connection.leader_address, 0};
+    stream_->send(frame_of(packet::Attach{.session = session_id_, .beacon_port = beacon_->port()}));
+    attach(0);
+    participant_->connected(connection.own_address, connection.leader_address);
   }
 
-  void check_verdict(const handshake::Verdict& verdict) {
-    const Endpoint real{challenge_.address, leader_.port};
-    if (!handshake::trusts(token_, challenge_, response_, verdict)) {
-      refuse(
-          cat(handshake::token_variable, " differs between it and this replica; give all replicas the same, or none"));
-    } else if (real.host == leader_.host || is_loopback(real.host)) {
-      open();
-    } else {
-      probe_real_address(real);
+  void attach(std::uint64_t received) {
+    session_->attach([this](std::string_view frame) { stream_->send(frame); }, received);
+  }
+
+  void refused(const std::string& reason) {
+    leave();
+    participant_->give_up(Outcome::of(Outcome::Kind::setup, exit_status::bad_input, reason));
+  }
+
+  // A packet that makes no sense would come again on the next connection, so it ends the session.
+  void consume(std::string_view& received) {
+    try {
+      const auto bytes = wire::unframe(received, largest_message);
+      if (!bytes) return;
+      heard_ = now_;
+      std::visit([this](const auto& content) { handle(content); }, wire::decode<Packet>(*bytes));
+    } catch (const Error& error) {
+      end_session(error.what());
     }
   }
 
-  // The advertised name may be a service that forwards only a few ports. Frameworks will use the address behind it.
-  void probe_real_address(const Endpoint& real) {
-    step_ = Step::probe;
-    pending_ = dial(loop_, real, handshake_timeout / 2, [this, real](Fd socket, const std::string& reason) {
-      if (!socket) {
-        retry(cat("it answers, but its own address ", real.host, ", which the workers need, does not: ", reason));
-        return;
-      }
-      own_address_ = local_address(socket);
-      open();
-    });
+  void handle(const Message& message) {
+    dialler_.cancel();
+    session_->count_message();
+    act_outside_stream(loop_, [&] { participant_->received(message); });
   }
 
-  void open() {
-    step_ = Step::open;
-    retry_ = first_retry;
-    fallback_host_.clear();
-    pending_.reset();
-    participant_->connected(own_address_, challenge_.address);
+  void handle(const packet::Attached& attached) {
+    leaders_beacon_.port = attached.beacon_port;
+    death_watch_.reset();
+    if (session_->is_attached()) return;
+    attach(attached.received);
+    log_.info("the connection to the leader broke, and has been made again");
+  }
+
+  void handle(const packet::Receipt& receipt) { session_->confirm(receipt.received); }
+  void handle(const packet::Goodbye& /*goodbye*/) { end_session(Stream::closed_by_peer); }
+  static void handle(const packet::Attach& /*attach*/) { throw input_error("its answer makes no sense"); }
+
+  void broke(const std::string& reason) {
+    if (leaders_beacon_.port == 0 || !is_numeric_address(leaders_beacon_.host)) {
+      end_session(reason);
+      return;
+    }
+    log_.debug("the connection to the leader has broken (", reason, "); dialling again");
+    session_->detach();
+    stream_.reset();
+    death_watch_.emplace(loop_, leaders_beacon_, reason, [this, reason] { end_session(reason); });
+    dialler_.dial_soon();
+  }
+
+  void end_session(const std::string& reason) {
+    leave();
+    act_outside_stream(loop_, [&] { participant_->disconnected(reason); });
+  }
+
+  void leave() {
+    if (stream_) stream_->send(frame_of(packet::Goodbye{}));
+    stream_.reset();
+    session_.reset();
+    beacon_.reset();
+    death_watch_.reset();
+    dialler_.cancel();
   }
 
   EventLoop& loop_;
-  Endpoint leader_;
-  std::string fallback_host_;
-  bool fallback_answers_ = false;
-  std::string token_;
   const Log& log_;
+  Duration longest_silence_;
+  LeaderDialler dialler_;
   Participant* participant_ = nullptr;
-  Subscription pending_;  // the dial, retry or deadline in progress
-  Duration retry_ = first_retry;
-  std::unique_ptr<Stream> stream_;
-  Step step_ = Step::challenge;
-  handshake::Challenge challenge_;
-  handshake::Response response_;
-  std::string own_address_;
+  std::optional<Session> session_;
+  std::uint64_t session_id_ = 0;
+  std::unique_ptr<Stream> stream_;  // There is none without a session.
+  std::optional<Beacon> beacon_;
+  Endpoint leaders_beacon_;
+  std::optional<DeathWatch> death_watch_;
+  Time now_{};
+  Time heard_{};
 };
 
 }  // namespace
 
 std::unique_ptr<Transport> make_follower_transport(EventLoop& loop, const Endpoint& leader,
                                                    const std::string& fallback_host, const std::string& token,
-                                                   const Log& log) {
-  return std::make_unique<FollowerTransport>(loop, leader, fallback_host, token, log);
+                                                   const Policy& policy, const Log& log) {
+  return std::make_unique<FollowerTransport>(loop, leader, fallback_host, token, policy, log);
 }
 
 }  // namespace muster

@@ -1,8 +1,10 @@
 #include "io/network.hpp"
 #include "io/stream.hpp"
 #include "io/tcp.hpp"
+#include "rendezvous/beacon.hpp"
 #include "rendezvous/coordinator.hpp"
 #include "rendezvous/handshake.hpp"
+#include "rendezvous/session.hpp"
 #include "rendezvous/transport.hpp"
 
 namespace muster {
@@ -10,6 +12,7 @@ namespace {
 
 constexpr LinkId own_link = 1;
 constexpr Duration greeting_timeout = 10s;
+constexpr Duration greeting_timeout_when_short = 1s;  // While descriptors are short.
 constexpr std::size_t spare_strangers = 256;
 constexpr std::size_t largest_hello = 65536;
 
@@ -18,13 +21,22 @@ class LeaderTransport final : public Transport, Coordinator::Links {
   LeaderTransport(EventLoop& loop, const std::optional<Endpoint>& advertised, std::string token, const Terms& terms,
                   const Policy& policy, const Log& log, std::function<void(const JobEvent&)> record)
       : loop_(loop),
+        log_(log),
         record_(std::move(record)),
         token_(std::move(token)),
         most_strangers_(spare_strangers + terms.trainers + terms.servers),
         coordinator_(*this, terms, policy, log) {
     if (!advertised) return;
     listener_ = listen_tcp(loop, *advertised);
-    accepting_ = accept_all(loop, listener_, [this](Fd socket) { greet(std::move(socket)); });
+    beacon_.emplace(loop, advertised->host);
+    accepting_ = accept_all(
+        loop, listener_, [this](Fd socket) { greet(std::move(socket)); },
+        [this](const std::string& reason) { make_room(reason); });
+  }
+  LeaderTransport(const LeaderTransport&) = delete;
+  LeaderTransport& operator=(const LeaderTransport&) = delete;
+  ~LeaderTransport() override {
+    for (auto& [link, connection] : connections_) connection.say_goodbye();
   }
 
   void serve(Participant& participant) override {
@@ -35,6 +47,7 @@ class LeaderTransport final : public Transport, Coordinator::Links {
   void tick(Time now) override {
     now_ = now;
     while (!strangers_.empty() && now - strangers_.begin()->second > greeting_timeout) close(strangers_.begin()->first);
+    for (auto& [link, connection] : connections_) connection.session.send_receipt();
     coordinator_.tick(now);
   }
 
@@ -44,27 +57,41 @@ class LeaderTransport final : public Transport, Coordinator::Links {
   void redial() override {}
 
  private:
+  // It keeps its link's number when its stream is replaced.
   struct Connection {
-    std::unique_ptr<Stream> stream;
+    void say_goodbye() const {
+      if (stream && trusted) stream->send(frame_of(packet::Goodbye{}));
+    }
+
+    std::unique_ptr<Stream> stream;  // Null while the replica is expected to dial again.
     handshake::Challenge challenge;
     bool trusted = false;
+    std::optional<std::uint64_t> session_id;
+    Session session;
+    Endpoint beacon;
+    std::optional<DeathWatch> death_watch;
   };
 
   void send(const std::vector<LinkId>& links, const Message& message) override {
-    std::string frame;
+    std::shared_ptr<const std::string> frame;
     for (const LinkId link : links) {
       if (link == own_link) {
         loop_.post([this, message] { participant_->received(message); });
       } else if (const auto found = connections_.find(link); found != connections_.end()) {
-        if (frame.empty()) frame = wire::frame(message);
-        found->second.stream->send(frame);
+        if (!frame) frame = std::make_shared<const std::string>(frame_of(message));
+        found->second.session.send(frame);
       }
     }
   }
 
   void close(LinkId link) override {
-    connections_.erase(link);
+    if (const auto connection = connections_.extract(link)) connection.mapped().say_goodbye();
     strangers_.erase(link);
+  }
+
+  bool is_broken(LinkId link) override {
+    const auto found = connections_.find(link);
+    return found != connections_.end() && !found->second.stream;
   }
 
   void record(const JobEvent& event) override { record_(event); }
@@ -77,13 +104,42 @@ class LeaderTransport final : public Transport, Coordinator::Links {
     strangers_[link] = now_;
     Connection& connection = connections_[link];
     connection.challenge = handshake::challenge(local_address(socket));
-    connection.stream = std::make_unique<Stream>(
-        loop_, std::move(socket), [this, link](std::string_view& received) { consume(link, received); },
-        [this, link](const std::string& reason) {
-          close(link);
-          coordinator_.closed(link, reason);
-        });
+    read_from(std::move(socket), link);
     connection.stream->send(wire::frame(connection.challenge));
+  }
+
+  // A stranger may be about to say hello, or else soon makes room. Without any, the replicas themselves are too many.
+  void make_room(const std::string& reason) {
+    if (strangers_.empty()) {
+      coordinator_.cannot_admit(reason);
+    } else if (now_ - strangers_.begin()->second > greeting_timeout_when_short) {
+      close(strangers_.begin()->first);
+    }
+  }
+
+  void read_from(Fd socket, LinkId link) {
+    connections_.at(link).stream = std::make_unique<Stream>(
+        loop_, std::move(socket), [this, link](std::string_view& received) { consume(link, received); },
+        [this, link](const std::string& reason) { broke(link, reason); });
+  }
+
+  void broke(LinkId link, const std::string& reason) {
+    Connection& connection = connections_.at(link);
+    const bool has_beacon = is_numeric_address(connection.beacon.host) && connection.beacon.port > 0;
+    if (!has_beacon) {
+      end_session(link, reason);
+      return;
+    }
+    log_.debug("leader: the connection from ", connection.beacon.host, " has broken (", reason, ')');
+    connection.session.detach();
+    connection.stream.reset();
+    connection.death_watch.emplace(loop_, connection.beacon, reason,
+                                   [this, link, reason] { end_session(link, reason); });
+  }
+
+  void end_session(LinkId link, const std::string& reason) {
+    close(link);
+    coordinator_.closed(link, reason);
   }
 
   // The less is known of the sender, the less it may make us hold.
@@ -92,16 +148,68 @@ class LeaderTransport final : public Transport, Coordinator::Links {
     return strangers_.contains(link) ? largest_hello : largest_message;
   }
 
+  // A packet that makes no sense would come again on the next connection, so it ends the session.
   void consume(LinkId link, std::string_view& received) {
-    const auto bytes = wire::unframe(received, message_limit(link));
-    if (!bytes) return;
-    if (!connections_.at(link).trusted) {
-      judge_response(link, wire::decode<handshake::Response>(*bytes));
+    try {
+      const auto bytes = wire::unframe(received, message_limit(link));
+      if (!bytes) return;
+      if (connections_.at(link).trusted) {
+        std::visit([this, link](const auto& content) { handle(link, content); }, wire::decode<Packet>(*bytes));
+      } else {
+        judge_response(link, wire::decode<handshake::Response>(*bytes));
+      }
+    } catch (const Error& error) {
+      end_session(link, error.what());
+    }
+  }
+
+  void handle(LinkId link, const Message& message) {
+    Connection& connection = connections_.at(link);
+    if (!connection.session_id) throw input_error("it has begun no session");
+    connection.session.count_message();
+    if (const auto* hello = std::get_if<message::Hello>(&message)) {
+      strangers_.erase(link);
+      connection.beacon.host = hello->offer.address;
+    }
+    coordinator_.received(link, message);
+  }
+
+  void handle(LinkId link, const packet::Attach& request) {
+    Connection& connection = connections_.at(link);
+    if (connection.session_id) throw input_error("it has begun a session already");
+    if (request.is_resumed) {
+      resume(link, request);
       return;
     }
-    const auto message = wire::decode<Message>(*bytes);
-    if (std::holds_alternative<message::Hello>(message)) strangers_.erase(link);
-    coordinator_.received(link, message);
+    connection.session_id = request.session;
+    connection.beacon.port = request.beacon_port;
+    attach(connection, 0);
+  }
+
+  void handle(LinkId link, const packet::Receipt& receipt) { connections_.at(link).session.confirm(receipt.received); }
+  void handle(LinkId link, const packet::Goodbye& /*goodbye*/) { end_session(link, Stream::closed_by_peer); }
+  static void handle(LinkId /*link*/, const packet::Attached& /*attached*/) {
+    throw input_error("its request makes no sense");
+  }
+
+  // The replica says nothing more until it is answered, so no bytes are left behind in the newcomer's stream.
+  void resume(LinkId newcomer, const packet::Attach& request) {
+    const auto earlier = std::ranges::find_if(
+        connections_, [&](const auto& entry) { return entry.second.session_id == request.session; });
+    if (earlier == connections_.end()) throw input_error("its session is over");
+    auto& [link, connection] = *earlier;
+    connection.session.confirm(request.received);
+    log_.debug("leader: ", connection.beacon.host, " has connected again");
+    connection.death_watch.reset();
+    read_from(connections_.at(newcomer).stream->release(), link);
+    close(newcomer);
+    attach(connection, request.received);
+  }
+
+  void attach(Connection& connection, std::uint64_t received) {
+    Stream* const stream = connection.stream.get();
+    stream->send(frame_of(packet::Attached{connection.session.received(), beacon_->port()}));
+    connection.session.attach([stream](std::string_view frame) { stream->send(frame); }, received);
   }
 
   void judge_response(LinkId link, const handshake::Response& response) {
@@ -118,6 +226,7 @@ class LeaderTransport final : public Transport, Coordinator::Links {
   }
 
   EventLoop& loop_;
+  const Log& log_;
   std::function<void(const JobEvent&)> record_;
   std::string token_;
   std::size_t most_strangers_;
@@ -125,6 +234,7 @@ class LeaderTransport final : public Transport, Coordinator::Links {
   Participant* participant_ = nullptr;
   Fd listener_;
   Subscription accepting_;
+  std::optional<Beacon> beacon_;
   std::map<LinkId, Connection> connections_;
   std::map<LinkId, Time> strangers_;  // those that have not said hello, and since when; oldest first
   LinkId last_link_ = own_link;

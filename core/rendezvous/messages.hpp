@@ -133,7 +133,7 @@ struct JoinedWorld {
   static auto fields(auto& self) { return std::tie(self.round, self.count); }
 };
 
-/// Its workers have shown progress, or its setup commands are still running.
+/// Its workers have shown progress, its setup commands are still running, or it is still passing on its last output.
 struct Active {
   bool is_setting_up = false;
   static auto fields(auto& self) { return std::tie(self.is_setting_up); }

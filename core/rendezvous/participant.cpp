@@ -138,8 +138,12 @@ bool Participant::tell(const Message& message) {
 }
 
 void Participant::signalled(const Outcome& outcome) {
-  if (signal_ || outcome_) return;
+  if (signal_) return;
   signal_ = outcome;
+  if (outcome_) {
+    tell(message::Leaving{outcome});
+    return;
+  }
   if (!seated_) {
     give_up(outcome);
     return;

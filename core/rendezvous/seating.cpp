@@ -42,6 +42,14 @@ void refuse_empty_nodes(const std::vector<Offer>& offers) {
 
 }  // namespace
 
+Outcome Seat::outcome(Outcome::Kind kind, int status, const std::string& what) const {
+  Outcome blamed = Outcome::of(kind, status, cat(name(), ' ', what));
+  blamed.replica = replica().name();
+  blamed.host = hello.host;
+  if (replica().is_trainer()) blamed.node = hello.offer.node;
+  return blamed;
+}
+
 std::string Seating::stranger(const message::Hello& hello) const {
   if (hello.terms.job_id != terms_.job_id || hello.terms.trial != terms_.trial) {
     return cat("it belongs to ", job_name(hello.terms), ", but the leader runs ", job_name(terms_));
@@ -76,6 +84,11 @@ Seat* Seating::find(Replica replica) {
 Seat* Seating::find(LinkId link) {
   const auto found = by_link_.find(link);
   return found == by_link_.end() ? nullptr : find(found->second);
+}
+
+bool Seating::all_seated() const {
+  const auto seated = std::ranges::count_if(seats_, [this](const auto& entry) { return awaits(entry.first); });
+  return seated == terms_.trainers + terms_.servers;
 }
 
 void Seating::set_idle(Seat& seat, bool idle) {

@@ -26,6 +26,8 @@ struct Seat {
   [[nodiscard]] Replica replica() const { return hello.offer.replica; }
   /// Such as "trainer 1 on gpu-7".
   [[nodiscard]] std::string name() const { return cat(replica().name(), " on ", hello.host); }
+  /// One that blames this replica. `what` ends the sentence that begins with its name.
+  [[nodiscard]] Outcome outcome(Outcome::Kind kind, int status, const std::string& what) const;
 };
 
 /// Who is at the leader, and who should be.
@@ -48,6 +50,7 @@ class Seating {
   [[nodiscard]] Seat* find(LinkId link);
   std::map<Replica, Seat>& all() { return seats_; }
 
+  [[nodiscard]] bool all_seated() const;
   void set_idle(Seat& seat, bool idle);
   [[nodiscard]] bool all_idle() const { return idle_ == terms_.trainers + terms_.servers; }
   /// The awaited replicas that are absent or not idle, such as "trainer 1, trainer 3". At most a few are named.

@@ -32,10 +32,9 @@ std::unique_ptr<Transport> make_leader_transport(EventLoop& loop, const std::opt
                                                  const std::string& token, const Terms& terms, const Policy& policy,
                                                  const Log& log, std::function<void(const JobEvent&)> record);
 
-/// Every other replica's: it dials until a handshake completes. If `fallback_host` answers on the leader's port while
-/// the leader's own host does not, it takes that one, with a warning. It may be "".
+/// Every other replica's. See LeaderDialler for `fallback_host`.
 std::unique_ptr<Transport> make_follower_transport(EventLoop& loop, const Endpoint& leader,
                                                    const std::string& fallback_host, const std::string& token,
-                                                   const Log& log);
+                                                   const Policy& policy, const Log& log);
 
 }  // namespace muster

@@ -38,15 +38,6 @@ Json stacks_json(const std::vector<StackGroup>& stacks) {
   return groups;
 }
 
-// A report that cannot be written gets only a warning, because that error must not hide why the job failed.
-void try_writing(const Log& log, const std::function<void()>& write) {
-  try {
-    write();
-  } catch (const Error& error) {
-    log.warn(error.what());
-  }
-}
-
 std::string headline_of(const Outcome& outcome) {
   const char* verb = outcome.kind == Outcome::Kind::signal ? "was stopped" : "failed";
   const std::string ending = cat("the job ", verb, " with status ", outcome.status);
@@ -62,22 +53,68 @@ std::string last_lines_of(const Outcome& outcome) {
   return text;
 }
 
-// A platform may show only the beginning of this file. So the cause comes first, then whatever the user's program has
-// written there, and the worker's last lines come last.
-void write_failure_file(const std::string& file, const std::string& headline, const std::string& last_lines,
-                        const Redactor& redact) {
-  const std::string from_program = read_file(file).value_or("");
-  std::string text = headline;
-  if (!from_program.empty()) text += cat('\n', trim(from_program));
-  text += last_lines + '\n';
-  write_file(file, redact(text));
+std::string cause_of(const Outcome& outcome) {
+  if (outcome.error.cause.empty()) return "";
+  return cat("\n  cause: ", outcome.error.cause, "\n  cure: ", outcome.error.cure);
 }
 
-// Each replica writes a file of its own, because on a mounted bucket two writers of one file both lose.
-void write_json_report(const fs::path& folder, Replica replica, const Json& report) {
+// Its middle is left out, between whole characters.
+std::string shortened(const std::string& text, std::size_t most_bytes) {
+  constexpr std::string_view gap = " [...] ";
+  if (text.size() <= most_bytes) return text;
+  if (most_bytes < gap.size()) return "";
+  const auto is_inside_character = [&](std::size_t at) { return (static_cast<unsigned char>(text[at]) >> 6U) == 2; };
+  std::size_t head_end = (most_bytes - gap.size()) / 2;
+  std::size_t tail_begin = text.size() - head_end;
+  while (head_end > 0 && is_inside_character(head_end)) --head_end;
+  while (tail_begin < text.size() && is_inside_character(tail_begin)) ++tail_begin;
+  return cat(text.substr(0, head_end), gap, text.substr(tail_begin));
+}
+
+bool is_own_report(std::string_view text) {
+  return text.starts_with("the job failed with status ") || text.starts_with("the job was stopped with status ") ||
+         text.starts_with("the job hung: ");
+}
+
+// SageMaker shows only the beginning of this file, and Kubernetes only its last 4,096 bytes. So it is no longer than
+// that. The cause comes first, then whatever the user's program has written there, and the worker's last lines come
+// last.
+void write_failure_file(const std::string& file, const Outcome& outcome, const Redactor& redact) {
+  constexpr std::size_t most_bytes = 4096;
+  std::string from_program = redact(std::string(trim(read_file(file).value_or(""))));
+  if (is_own_report(from_program)) from_program.clear();
+  if (!from_program.empty()) from_program.insert(0, "\n");
+  const std::string headline = shortened(redact(headline_of(outcome) + cause_of(outcome)), most_bytes / 2);
+  const std::string lines = redact(last_lines_of(outcome));
+  const std::size_t room = most_bytes - headline.size() - 1;
+  from_program = shortened(from_program, room - std::min(lines.size(), room / 2));
+  write_file(file, cat(headline, from_program, shortened(lines, room - from_program.size()), '\n'));
+}
+
+void store_in_failure_file(const std::string& file, const Outcome& outcome, const Redactor& redact) {
+  if (outcome.failed()) {
+    write_failure_file(file, outcome, redact);
+  } else if (is_own_report(read_file(file).value_or(""))) {
+    write_file(file, "");
+  }
+}
+
+// Each replica writes a file of its own, because on a mounted bucket two writers of one file both lose. The folder may
+// be shared or not, and a replica that has left a report may not have come back, so the leader removes them all.
+void store_in_log_folder(const fs::path& folder, Replica replica, const Outcome& outcome, const Redactor& redact) {
   const std::string name = cat("muster-failure-", role_name(replica.role), '-', replica.index, ".json");
-  make_folder(folder);
-  write_file(folder / name, report.dump(2) + '\n');
+  if (outcome.failed()) {
+    make_folder(folder);
+    write_file(folder / name, failure_json(outcome, redact).dump(2) + '\n');
+    return;
+  }
+  std::vector<fs::path> reports = {folder / name};
+  if (replica.is_leader()) reports = entries_like(folder, "muster-failure-*-*.json");
+  for (const fs::path& report : reports) {
+    std::error_code error;
+    fs::remove(report, error);
+    if (error && fs::exists(report, error)) throw failure("cannot remove ", report.native(), ", which is out of date");
+  }
 }
 
 }  // namespace
@@ -104,26 +141,34 @@ Json failure_json(const Outcome& outcome, const Redactor& redact) {
                        {"stacks", stacks_json(outcome.stacks)}});
 }
 
-void report_failure(const Outcome& outcome, const Topology& topology, const Log& log) {
-  const std::string summary = headline_of(outcome);
-  std::string cause;
-  if (!outcome.error.cause.empty()) cause = cat("\n  cause: ", outcome.error.cause, "\n  cure: ", outcome.error.cure);
+std::string failure_text(const Outcome& outcome) {
   const std::string lines = last_lines_of(outcome);
-
-  const std::string& file = topology.habits.failure_file;
-  if (!file.empty()) try_writing(log, [&] { write_failure_file(file, summary + cause, lines, log.redact()); });
-
-  const std::string& folder = topology.dirs.logs;
-  const bool is_local_folder = !folder.empty() && !contains(folder, "://");
-  if (is_local_folder)
-    try_writing(log, [&] { write_json_report(folder, topology.replica, failure_json(outcome, log.redact())); });
-
-  std::string message = summary;
   std::string introduction = ". Its last lines:";
   if (!outcome.evidence.empty())
     introduction = outcome.rank >= 0 ? cat("\n  The last lines of rank ", outcome.rank, ':') : "\n  The last lines:";
-  if (!lines.empty()) message += introduction + lines;
-  log.error(message + cause);
+  if (lines.empty()) introduction.clear();
+  return cat(headline_of(outcome), introduction, lines, cause_of(outcome));
+}
+
+std::vector<FileTask> store_outcome(const Outcome& outcome, const Topology& topology, const Redactor& redact) {
+  std::vector<FileTask> tasks;
+  const auto start = [&](const std::string& place, const std::function<void()>& store) {
+    const BackgroundTask task([store] {
+      store();
+      return Strings{};
+    });
+    const char* result =
+        outcome.failed() ? "the failure report is not there" : "an earlier failure's report may remain";
+    tasks.push_back({task, cat(place, " does not answer, so ", result)});
+  };
+  const std::string& file = topology.habits.failure_file;
+  if (!file.empty()) start(file, [file, outcome, redact] { store_in_failure_file(file, outcome, redact); });
+  const std::string& folder = topology.dirs.logs;
+  if (folder.empty() || contains(folder, "://")) return tasks;
+  start(folder, [folder, replica = topology.replica, outcome, redact] {
+    store_in_log_folder(folder, replica, outcome, redact);
+  });
+  return tasks;
 }
 
 }  // namespace muster

@@ -6,7 +6,7 @@
 #include <array>
 #include <memory>
 
-#include "muster/error.hpp"
+#include "report/metrics.hpp"
 
 namespace muster {
 namespace {
@@ -68,8 +68,11 @@ HttpAnswer http_request(const std::string& url, const std::string& bearer_token,
   const bool is_local = url.starts_with("http://127.") || url.starts_with("http://localhost:");
   if (is_local) set(CURLOPT_NOPROXY, "*");
   const CURLcode result = curl.easy_perform(request.get());
-  if (result != CURLE_OK) throw failure(curl.easy_strerror(result));
+  if (result != CURLE_OK) throw ServerUnavailable(curl.easy_strerror(result));
   curl.easy_getinfo(request.get(), CURLINFO_RESPONSE_CODE, &answer.status);
+  curl_off_t seconds = 0;  // libcurl also reads a date there.
+  curl.easy_getinfo(request.get(), CURLINFO_RETRY_AFTER, &seconds);
+  answer.retry_after = std::chrono::seconds(std::clamp<curl_off_t>(seconds, 0, INT_MAX));
   return answer;
 }
 

@@ -19,7 +19,7 @@ class Journal::Sink final : public MetricSink {
 
   [[nodiscard]] Duration period() const override { return 1s; }
 
-  void write(const std::vector<Metric>& metrics) override {
+  void write(std::span<const Metric> metrics) override {
     for (auto first = metrics.begin(); first != metrics.end();) {
       Json values = Json::object();
       auto next = first;

@@ -6,12 +6,12 @@
 namespace muster {
 
 /// The file that Google's tuning service reads, as the cloudml-hypertune package writes it.
-std::unique_ptr<MetricSink> make_hypertune_sink(fs::path file, std::string trial);
+std::unique_ptr<MetricSink> make_hypertune_sink(fs::path file, std::string trial, Warn warn);
 
 /// An event file in `folder`.
 std::unique_ptr<MetricSink> make_tensorboard_sink(fs::path folder, const std::string& host);
 
 /// MLflow's REST API, within Azure ML's limits. It loads libcurl when it first has something to send.
-std::unique_ptr<MetricSink> make_mlflow_sink(const MetricSinks& settings, const Environment& env, Warn warn);
+std::unique_ptr<MetricSink> make_mlflow_sink(const MetricSinks& settings, const Environment& env, const Warn& warn);
 
 }  // namespace muster

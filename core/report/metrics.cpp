@@ -1,13 +1,15 @@
 #include "report/metrics.hpp"
 
-#include <fstream>
+#include <set>
 
+#include "base/format.hpp"
 #include "base/parse_json.hpp"
 
 namespace muster {
 namespace {
 
 constexpr std::size_t longest_line = 65536;
+constexpr std::int64_t never_skimmed = 2 * longest_line;  // At the end of a backlog.
 
 // Python's json module writes {"loss": NaN}, which is not JSON. This turns it into {"loss": "NaN"}, which is.
 std::string quote_non_finite(std::string line) {
@@ -30,42 +32,129 @@ std::optional<double> number_of(const Json& value) {
   return number;
 }
 
+// A hash of a line without its numbers. Lines of one shape have the same metrics, so the last of them has the latest.
+std::uint64_t shape_of(std::string_view line) {
+  std::uint64_t hash = 0;
+  bool is_quoted = false;
+  char previous = 0;
+  for (const char letter : line) {
+    if (letter == '"' && previous != '\\') is_quoted = !is_quoted;
+    previous = letter;
+    const bool is_of_number = (letter >= '0' && letter <= '9') || letter == '.' || letter == '-';
+    if (is_quoted || !is_of_number) hash = hash * 1'000'003 + static_cast<unsigned char>(letter);
+  }
+  return hash;
+}
+
+std::string read_at(int file, std::int64_t offset, std::size_t most) {
+  std::string bytes(most, '\0');
+  const ssize_t count = ::pread(file, bytes.data(), most, offset);
+  bytes.resize(std::max<ssize_t>(count, 0));
+  return bytes;
+}
+
 }  // namespace
 
-std::optional<std::vector<Metric>> MetricsReader::next(bool to_the_end) {
-  std::string bytes(longest_line, '\0');
-  std::ifstream file(file_, std::ios::binary);
-  file.seekg(offset_);
-  file.read(bytes.data(), longest_line);
-  bytes.resize(file.gcount());
-  if (bytes.empty()) return std::nullopt;
-
-  // The worker may be in the middle of a line, so the bytes after the last line break are left for the next call. A
-  // line that fills the whole buffer is too long ever to be read, and is taken so that it can be skipped.
-  const auto last_break = bytes.rfind('\n');
-  if (last_break != std::string::npos) {
-    bytes.resize(last_break + 1);
-  } else if (bytes.size() < longest_line && !to_the_end) {
-    return std::nullopt;
+std::optional<Metrics> MetricsReader::next(Mode mode, bool to_the_end) {
+  const int most_reads = mode == Mode::skim ? 512 : 16;
+  std::optional<Metrics> metrics;
+  for (int reads = 0; reads < most_reads; ++reads) {
+    const std::string bytes = next_lines(to_the_end);
+    if (bytes.empty()) break;
+    if (!metrics) metrics.emplace();
+    const Lines lines = lines_of(bytes);
+    if (mode == Mode::skim && unread_bytes() > never_skimmed) {
+      skim(lines, *metrics);
+      continue;
+    }
+    for (const std::string_view line : lines) {
+      if (read_line(line, lines_, *metrics)) ++lines_;
+    }
   }
-  offset_ += std::ssize(bytes);
-  std::vector<Metric> metrics;
-  for (const std::string& line : split(bytes, "\n")) read_line(line, metrics);
   return metrics;
 }
 
-void MetricsReader::read_line(std::string_view line, std::vector<Metric>& metrics) {
-  constexpr double largest_step = 9e15;
-  const Json entry = parse_json_or_null(quote_non_finite(std::string(line)));
-  if (!entry.is_object()) {
-    warn_(
-        R"(skipping a line of MUSTER_METRICS; expected one object of up to 64 KiB, such as {"step": 3, "loss": 0.2})");
-    return;
+std::int64_t MetricsReader::unread_bytes() const {
+  std::int64_t bytes = files_.total_size();
+  for (const Position& position : positions_) bytes -= position.offset;
+  return bytes;
+}
+
+std::string MetricsReader::next_lines(bool to_the_end) {
+  const std::vector<int> files = files_.descriptors();
+  positions_.resize(files.size());
+  for (std::size_t at = 0; at < files.size(); ++at) {
+    std::string bytes = read_from(files[at], positions_[at], to_the_end);
+    if (!bytes.empty()) return bytes;
   }
-  const double written_step = parse_number(entry["step"].text()).value_or(static_cast<double>(lines_));
+  return "";
+}
+
+std::string MetricsReader::read_from(int file, Position& position, bool to_the_end) {
+  constexpr std::size_t bytes_compared = 4096;
+  if (read_at(file, position.offset - std::ssize(position.before), position.before.size()) != position.before) {
+    warn_("MUSTER_METRICS was overwritten, so some metrics may be missed; open it for appending");
+    position = {};
+  }
+  std::string bytes = read_at(file, position.offset, longest_line);
+
+  // The worker may be in the middle of a line, so the bytes after the last line break are left for the next call. A
+  // line that fills the whole buffer is too long ever to be read, and is taken up to where an object may begin.
+  const auto last_break = bytes.rfind('\n');
+  const auto last_brace = bytes.rfind('{');
+  if (last_break != std::string::npos) {
+    bytes.resize(last_break + 1);
+  } else if (bytes.size() < longest_line && !to_the_end) {
+    return "";
+  } else if (bytes.size() == longest_line && last_brace != std::string::npos && last_brace > 0) {
+    bytes.resize(last_brace);
+  }
+  position.offset += std::ssize(bytes);
+  if (!bytes.empty()) position.before = bytes.substr(bytes.size() - std::min(bytes.size(), bytes_compared));
+  return bytes;
+}
+
+void MetricsReader::skim(const Lines& lines, Metrics& metrics) {
+  std::set<std::uint64_t> shapes_read;
+  std::deque<Metrics> kept;
+  for (auto at = std::ssize(lines) - 1; at >= 0; --at) {
+    const std::uint64_t shape = shape_of(lines[at]);
+    if (shapes_read.contains(shape)) {
+      has_skipped_ = true;
+    } else if (read_line(lines[at], lines_ + at, kept.emplace_front())) {
+      shapes_read.insert(shape);
+    }
+  }
+  for (const Metrics& of_line : kept) metrics.insert(metrics.end(), of_line.begin(), of_line.end());
+  lines_ += std::ssize(lines);
+}
+
+// A worker that dies in the middle of a line leaves the next one to go on from there, as in {"loss": 0.{"accuracy": 1}.
+// So a line that is no object is searched for whole ones. Returns whether it had any.
+bool MetricsReader::read_line(std::string_view line, std::int64_t number, Metrics& metrics) const {
+  if (read_object(line, number, metrics)) return true;
+  bool has_object = false;
+  while (!line.empty()) {
+    const std::string_view piece = line.substr(0, line.find('{', 1));
+    line.remove_prefix(piece.size());
+    if (read_object(piece, number, metrics)) {
+      has_object = true;
+    } else {
+      warn_(
+          R"(skipping a line of MUSTER_METRICS; expected one object of up to 64 KiB, such as {"step": 3, "loss": 0.2})");
+    }
+  }
+  return has_object;
+}
+
+// A line without a step has its `number` for one.
+bool MetricsReader::read_object(std::string_view text, std::int64_t number, Metrics& metrics) const {
+  constexpr double largest_step = 9e15;
+  const Json entry = parse_json_or_null(quote_non_finite(std::string(text)));
+  if (!entry.is_object()) return false;
+  const double written_step = parse_number(entry["step"].text()).value_or(static_cast<double>(number));
   const std::int64_t step = std::llround(std::clamp(written_step, -largest_step, largest_step));
   const double time = std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-  ++lines_;
   for (const Json& item : entry.items()) {
     if (item.key() == "step" || item.is_null()) continue;
     const auto value = number_of(item);
@@ -75,6 +164,7 @@ void MetricsReader::read_line(std::string_view line, std::vector<Metric>& metric
       warn_(cat("skipping ", excerpt(item.key()), " in MUSTER_METRICS; expected a number"));
     }
   }
+  return true;
 }
 
 }  // namespace muster

@@ -2,7 +2,7 @@
 
 #include "base/log.hpp"
 #include "io/event_loop.hpp"
-#include "report/metrics.hpp"
+#include "report/sink_feeder.hpp"
 
 namespace muster {
 
@@ -14,22 +14,23 @@ class MetricsRelay {
                const fs::path& events_folder);
   MetricsRelay(const MetricsRelay&) = delete;
   MetricsRelay& operator=(const MetricsRelay&) = delete;
-  ~MetricsRelay();
+  ~MetricsRelay() = default;
 
   /// `name` is how messages call it.
   void add_sink(const std::string& name, std::unique_ptr<MetricSink> sink) { unstarted_[name] = std::move(sink); }
+
+  /// Takes up the file that is at the path now. That also happens several times a second.
+  void look_at_file();
 
   /// Calls back when all has been delivered, or after `patience` with a warning.
   void finish(Duration patience, Callback done);
 
  private:
-  struct Shared;
-  void start_if_written();
   void report_warnings();
 
   EventLoop& loop_;
   const Log& log_;
-  std::shared_ptr<Shared> shared_;
+  std::shared_ptr<RelayState> state_;
   std::map<std::string, std::unique_ptr<MetricSink>> unstarted_;  // by their names in messages
   Subscription poll_;
 };

@@ -1,9 +1,11 @@
 #include <map>
-#include <span>
+#include <set>
 
+#include "base/format.hpp"
 #include "base/parse_json.hpp"
 #include "report/http.hpp"
 #include "report/metric_sinks.hpp"
+#include "report/mlflow_names.hpp"
 
 namespace muster {
 namespace {
@@ -12,18 +14,7 @@ namespace {
 constexpr std::size_t largest_batch = 200;
 constexpr std::size_t most_names = 50;
 constexpr int most_rows_of_a_name = 1'000'000;
-constexpr std::size_t longest_name = 250;
 constexpr Duration token_age = 1h;  // A token can be exchanged only while it is valid.
-
-// MLflow refuses a whole batch for one bad name, so the characters that it does not take are replaced.
-std::string valid_name(std::string name) {
-  for (char& letter : name) {
-    const bool is_ascii = static_cast<unsigned char>(letter) <= 127;
-    const bool fits = !is_ascii || std::isalnum(letter) != 0 || contains("_-. /", {&letter, 1});
-    if (!fits) letter = '_';
-  }
-  return name.substr(0, longest_name);
-}
 
 // JSON has no numbers that are not finite, so MLflow takes those as text.
 Json metric_value(double value) {
@@ -32,78 +23,100 @@ Json metric_value(double value) {
   return value > 0 ? "Infinity" : "-Infinity";
 }
 
-// Counts one more row of the metric `name`, unless that would pass one of a run's limits.
-bool count_row(std::map<std::string, int>& rows_by_name, const std::string& name) {
-  const bool is_new_name = !rows_by_name.contains(name);
-  if (is_new_name && rows_by_name.size() >= most_names) return false;
-  int& rows = rows_by_name[name];
-  if (rows >= most_rows_of_a_name) return false;
-  ++rows;
-  return true;
-}
-
 bool is_token_refused(long status) { return status == 401 || status == 403; }
 
 // A timeout, a rate limit or a server's error may pass, so the request is worth repeating.
 bool is_temporary(long status) { return status == 408 || status == 429 || status >= 500; }
 
-Json row(const Metric& metric) {
-  return Json::object({{"key", valid_name(metric.name)},
-                       {"value", metric_value(metric.value)},
-                       {"timestamp", std::llround(metric.time * 1000)},
-                       {"step", metric.step}});
+// The body is such as {"error_code": "INVALID_PARAMETER_VALUE", "message": "..."}. Azure nests it under "error".
+std::string refusal_text(const HttpAnswer& answer) {
+  constexpr std::size_t longest_reason = 300;
+  const Json body = parse_json_or_null(answer.body);
+  std::string reason = printable((body.has("message") ? body : body["error"])["message"].text());
+  if (reason.size() > longest_reason) reason = reason.substr(0, longest_reason) + "...";
+  return cat("HTTP status ", answer.status, reason.empty() ? "" : ": ", reason);
 }
 
 class MlflowSink final : public MetricSink {
  public:
-  MlflowSink(MetricSinks settings, std::string token, Warn warn)
-      : settings_(std::move(settings)), token_(std::move(token)), warn_(std::move(warn)) {}
+  MlflowSink(MetricSinks settings, std::string token, const Warn& warn)
+      : settings_(std::move(settings)), token_(std::move(token)), warn_(warn), names_(warn) {}
 
   [[nodiscard]] Duration period() const override { return 1s; }
+  [[nodiscard]] std::size_t largest_write() const override { return largest_batch; }
 
-  void write(const std::vector<Metric>& metrics) override {
+  void write(std::span<const Metric> metrics) override {
     if (Clock::now() - refreshed_ > token_age) refresh_token();
-    while (sent_ < metrics.size()) {
-      const std::size_t batch_size = std::min(largest_batch, metrics.size() - sent_);
-      const auto batch = std::span(metrics).subspan(sent_, batch_size);
-      send(batch);
-      sent_ += batch.size();
+    // The counts are kept only once the batch is through, because a batch that fails is sent again.
+    std::map<std::string, int> rows = rows_;
+    Metrics batch;
+    for (const Metric& metric : metrics) {
+      if (!rows.contains(metric.name) && rows.size() >= most_names) {
+        warn_(cat("some metrics are not sent to MLflow, since a run takes ", most_names, " names"));
+      } else if (rows[metric.name] >= most_rows_of_a_name - 1) {
+        warn_(cat("MLflow takes a million values of ", excerpt(metric.name), ", so of the rest it gets the last"));
+        held_back_[metric.name] = metric;
+      } else {
+        ++rows[metric.name];
+        batch.push_back(metric);
+      }
     }
-    sent_ = 0;
+    send(batch);
+    rows_ = rows;
+  }
+
+  void finish() override {
+    Metrics batch;
+    for (const auto& [name, metric] : held_back_) batch.push_back(metric);
+    send(batch);
   }
 
  private:
-  void send(std::span<const Metric> batch) {
-    // The counts are kept only once the batch is through, because a batch that fails is sent again.
-    std::map<std::string, int> counts = rows_;
-    Json rows = Json::array();
+  // One metric can get a whole batch refused, by a rule that only the server knows. So after a refusal each is sent by
+  // itself, and the one at fault goes by itself from then on.
+  void send(const Metrics& batch) {
+    names_.add(batch);
+    std::map<std::string, Metrics> apart;
+    Metrics together;
     for (const Metric& metric : batch) {
-      const bool within_limits = count_row(counts, metric.name);
-      if (within_limits) {
-        rows.push(row(metric));
-      } else {
-        warn_(cat("some metrics are not sent to MLflow: a run takes ", most_names,
-                  " names, and a million values of each"));
-      }
+      Metrics& group = once_refused_.contains(metric.name) ? apart[metric.name] : together;
+      group.push_back(metric);
     }
-    if (!rows.items().empty()) post(Json::object({{"run_id", settings_.mlflow_run}, {"metrics", rows}}).dump());
-    rows_ = counts;
+    const bool is_refused = !together.empty() && post(together).status != 200;
+    if (is_refused) {
+      for (const Metric& metric : together) apart[metric.name].push_back(metric);
+    }
+    for (const auto& [name, metrics] : apart) {
+      const HttpAnswer answer = post(metrics);
+      if (answer.status == 200) continue;
+      if (once_refused_.insert(name).second)
+        warn_(cat("MLflow refused some metrics, those of ", excerpt(name), ", with ", refusal_text(answer)));
+    }
   }
 
-  void post(const std::string& body) {
-    const std::string url = settings_.mlflow_url + "/api/2.0/mlflow/runs/log-batch";
-    long status = http_request(url, token_, body).status;
-    if (is_token_refused(status)) {
-      const bool has_new_token = refresh_token();
-      if (has_new_token) status = http_request(url, token_, body).status;
+  // Throws if the same request may succeed later.
+  HttpAnswer post(const Metrics& metrics) {
+    Json rows = Json::array();
+    for (const Metric& metric : metrics) {
+      rows.push(Json::object({{"key", names_.of(metric.name)},
+                              {"value", metric_value(metric.value)},
+                              {"timestamp", std::llround(metric.time * 1000)},
+                              {"step", metric.step}}));
     }
-    if (is_token_refused(status) || is_temporary(status)) throw failure("HTTP status ", status);
-    if (status != 200) warn_(cat("MLflow refused some metrics with HTTP status ", status));
+    const std::string body = Json::object({{"run_id", settings_.mlflow_run}, {"metrics", rows}}).dump();
+    const std::string url = settings_.mlflow_url + "/api/2.0/mlflow/runs/log-batch";
+    HttpAnswer answer = http_request(url, token_, body);
+    if (is_token_refused(answer.status) && refresh_token()) answer = http_request(url, token_, body);
+    if (is_token_refused(answer.status)) throw failure(refusal_text(answer));
+    if (is_temporary(answer.status)) throw ServerUnavailable(cat("HTTP status ", answer.status), answer.retry_after);
+    return answer;
   }
 
   bool refresh_token() {
     if (settings_.mlflow_refresh_url.empty()) return false;
     const HttpAnswer answer = http_request(settings_.mlflow_refresh_url, token_);
+    if (is_temporary(answer.status))
+      throw ServerUnavailable(cat("HTTP status ", answer.status, " for a new token"), answer.retry_after);
     const std::string fresh = parse_json_or_null(answer.body)["token"].text();
     refreshed_ = Clock::now();
     if (fresh.empty()) return false;
@@ -114,15 +127,17 @@ class MlflowSink final : public MetricSink {
   MetricSinks settings_;
   std::string token_;
   Warn warn_;
+  MlflowNames names_;
   Clock::time_point refreshed_ = Clock::now();
-  std::map<std::string, int> rows_;  // how many have been sent, by the metric's name
-  std::size_t sent_ = 0;             // how many of the current write's metrics are through; a retry goes on from there
+  std::map<std::string, int> rows_;          // how many have been sent, by the metric's name
+  std::map<std::string, Metric> held_back_;  // the latest of each metric that has one row left
+  std::set<std::string> once_refused_;
 };
 
 }  // namespace
 
-std::unique_ptr<MetricSink> make_mlflow_sink(const MetricSinks& settings, const Environment& env, Warn warn) {
-  return std::make_unique<MlflowSink>(settings, value_of(env, settings.mlflow_token_variable), std::move(warn));
+std::unique_ptr<MetricSink> make_mlflow_sink(const MetricSinks& settings, const Environment& env, const Warn& warn) {
+  return std::make_unique<MlflowSink>(settings, value_of(env, settings.mlflow_token_variable), warn);
 }
 
 }  // namespace muster

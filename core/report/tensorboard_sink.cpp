@@ -71,7 +71,7 @@ class TensorBoardSink final : public MetricSink {
   // On a bucket mount, each append may upload the whole file again.
   [[nodiscard]] Duration period() const override { return 5s; }
 
-  void write(const std::vector<Metric>& metrics) override {
+  void write(std::span<const Metric> metrics) override {
     if (metrics.empty()) return;
     // A write that fails may leave half a record at the file's end. So the file is forgotten until the write has
     // succeeded, and after a failure the next write starts a new one.

@@ -28,6 +28,8 @@ struct Request {
     joined,    // "RANK SIZE", once it has
     note,      // a line for the replica's log
     refusal,   // the reason why the job cannot work
+
+    warning,  // from the worker API, which prints nothing itself
   };
 
   Kind kind = Kind::describe;

@@ -58,12 +58,21 @@ struct Worker::State {
     }
   }
 
+  void warn(const std::string& text) const {
+    try {
+      std::ignore = channel.ask({Request::Kind::warning, rank, text}, timeout);
+    } catch (const Error&) {
+      return;  // The replica is stopping this worker.
+    }
+  }
+
   Environment env = current_environment();
   ChannelClient channel{value_of(env, channel::path_variable)};
   int rank = number_in(env, "MUSTER_RANK", -1);
   int world_size = number_in(env, "MUSTER_WORLD_SIZE", 0);
   Duration timeout = 1min;
   Topology topology;
+  bool has_lost_metrics = false;
 };
 
 bool Worker::available() { return current_environment().contains(channel::path_variable); }
@@ -106,8 +115,12 @@ Device Worker::open_device(DeviceChoice choice) {
 void Worker::report_metrics(std::int64_t step, const std::map<std::string, double>& metrics) {
   Json line = Json::object({{"step", step}});
   for (const auto& [name, value] : metrics) line.set(name, value);
+  const std::string& file = value_of(state_->env, "MUSTER_METRICS");
+  const bool is_written = (std::ofstream(file, std::ios::app) << line.dump() + '\n' << std::flush).good();
   // Metrics are never worth failing the training for.
-  std::ofstream(value_of(state_->env, "MUSTER_METRICS"), std::ios::app) << line.dump() + '\n';
+  if (is_written || state_->has_lost_metrics) return;
+  state_->has_lost_metrics = true;
+  state_->warn(cat("metrics of rank ", rank(), " are being lost, since ", file, " cannot be written: ", errno_text()));
 }
 
 void Worker::catch_stop_signals() {

@@ -86,9 +86,10 @@ MetricSinks metric_sinks(const kit::Host& host) {
   MetricSinks sinks{
       .mlflow_url = url, .mlflow_run = mlflow["RUN_ID"], .mlflow_token_variable = "MLFLOW_TRACKING_TOKEN"};
 
-  // Fresh tokens come from the workspace's run history service, whose URL differs in one part.
-  constexpr std::string_view service = "/mlflow/v1.0/";
-  if (const auto at = url.find(service); at != std::string::npos) {
+  // Fresh tokens come from the workspace's run history service, whose URL differs in one part. It has one version.
+  for (const std::string_view service : {"/mlflow/v1.0/", "/mlflow/v2.0/"}) {
+    const auto at = url.find(service);
+    if (at == std::string::npos) continue;
     std::string history_url = url;
     history_url.replace(at, service.size(), "/history/v1.0/");
     sinks.mlflow_refresh_url =

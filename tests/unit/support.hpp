@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "base/log.hpp"
+#include "base/scratch_folder.hpp"
 #include "muster/error.hpp"
 
 namespace muster {

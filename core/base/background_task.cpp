@@ -1,0 +1,29 @@
+#include "base/background_task.hpp"
+
+#include <thread>
+
+namespace muster {
+
+BackgroundTask::BackgroundTask(std::function<Strings()> work) {
+  const auto promise = std::make_shared<std::promise<Strings>>();
+  result_ = promise->get_future();
+  const auto run = [promise, work = std::move(work)] {
+    try {
+      promise->set_value(work());
+    } catch (const std::exception& error) {
+      promise->set_value({error.what()});
+    }
+  };
+  try {
+    std::thread(run).detach();
+  } catch (const std::system_error& error) {
+    promise->set_value({cat("cannot start a thread: ", error.what())});
+  }
+}
+
+std::optional<Strings> BackgroundTask::result(Duration patience) const {
+  if (result_.wait_for(patience) != std::future_status::ready) return std::nullopt;
+  return result_.get();
+}
+
+}  // namespace muster

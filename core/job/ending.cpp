@@ -1,0 +1,35 @@
+#include "job/ending.hpp"
+
+namespace muster {
+
+Ending::Ending(Context context, Outcome outcome, std::string warning, Callback done)
+    : context_(context),
+      outcome_(std::move(outcome)),
+      warning_(std::move(warning)),
+      report_deadline_(context.supervisor.loop().after(1s, [this] { report(); })) {
+  context_.records.finish(
+      outcome_, [this, done = std::move(done)] { context_.supervisor.output().finish([this] { report(); }, done); });
+}
+
+void Ending::report() {
+  report_deadline_.reset();
+  Log& log = context_.log;
+  const bool has_news = messages_at_report_ != log.messages_written();
+  if (!has_news || (!outcome_.failed() && warning_.empty())) return;
+  if (!warning_.empty()) log.warn(warning_);
+  if (outcome_.failed()) log.error(failure_text(outcome_));
+  // Only a loss is worth telling after it, also in a debug log.
+  if (log.shows(Log::Level::info)) log.set_level(Log::Level::warning);
+  messages_at_report_ = log.messages_written();
+}
+
+void report_without_loop(const Outcome& outcome, const Topology& topology, const Log& log) {
+  const auto deadline = Clock::now() + 2s;
+  for (const FileTask& work : store_outcome(outcome, topology, log.redact())) {
+    const auto patience = std::chrono::ceil<Duration>(deadline - Clock::now());
+    for (const std::string& problem : work.task.result(patience).value_or(Strings{work.if_late})) log.warn(problem);
+  }
+  log.error(failure_text(outcome));
+}
+
+}  // namespace muster

@@ -1,0 +1,152 @@
+// The part of the Coordinator that admits replicas and loses them.
+#include "rendezvous/coordinator.hpp"
+
+namespace muster {
+namespace {
+
+constexpr Duration wait_for_holder = 5s;
+
+}  // namespace
+
+void Coordinator::admit(LinkId link, const message::Hello& hello) {
+  if (const std::string reason = seating_.stranger(hello); !reason.empty()) {
+    refuse(link, reason);
+    return;
+  }
+  const Replica replica = hello.offer.replica;
+  Seat* holder = seating_.find(replica);
+  if (const std::string reason = seating_.disagreement(hello); !reason.empty()) {
+    refuse(link, reason);
+    // It was the one for that seat, so waiting for another is pointless.
+    const bool needed = holder == nullptr && seating_.awaits(replica);
+    if (needed && phase_ == Phase::gathering && !roster_)
+      end(Outcome::of(Outcome::Kind::setup, exit_status::bad_input, reason));
+    return;
+  }
+  if (holder != nullptr && holder->hello.incarnation != hello.incarnation) {
+    challenge_holder(*holder, link, hello);
+    return;
+  }
+  if (holder != nullptr) {
+    // The holder itself is back on a new connection, so it is alive, and any rival has lost.
+    if (holder->rival) refuse(holder->rival->link, "there already is a " + holder->name());
+    holder->rival.reset();
+    lose(replica, "it connected anew");
+  }
+  seat_replica(link, hello);
+}
+
+// A second process claims a seat. Either the platform has replaced a replica whose death we have not noticed yet, or
+// two were started by mistake. A ping tells which: the newcomer gets the seat only if the holder does not answer.
+void Coordinator::challenge_holder(Seat& holder, LinkId link, const message::Hello& hello) {
+  if (holder.rival || holder.replica().is_leader()) {
+    refuse(link, "there already is a " + holder.name());
+    return;
+  }
+  log_.debug("leader: another process claims to be ", holder.name(), "; asking whether the first is alive");
+  holder.rival = {link, hello, now_ + std::min(wait_for_holder, policy_.peer_timeout / 2)};
+  send({holder.link}, message::Ping{link});
+}
+
+void Coordinator::seat_replica(LinkId link, const message::Hello& hello) {
+  seating_.take(link, hello, now_);
+  send({link}, message::Welcome{});
+  record({.kind = JobEvent::Kind::join, .replica = hello.offer.replica.name(), .host = hello.host});
+  if (phase_ == Phase::gathering && seating_.awaits(hello.offer.replica)) learn_from(hello);
+  if (phase_ >= Phase::ending) {
+    send({link}, message::End{outcome_});
+    ++unfinished_;
+  }
+  if (phase_ == Phase::releasing) send({link}, message::Release{});
+}
+
+// A leader that the platform has started again knows nothing, so the survivors tell it how far the job had come.
+void Coordinator::learn_from(const message::Hello& hello) {
+  const bool is_between_attempts = !roster_ || round_.stage == 0;
+  if (is_between_attempts && hello.next_attempt > round_.attempt) round_ = {hello.next_attempt, 0};
+  restarts_ = std::max(restarts_, hello.restarts);
+  // Giving up together with the first replica that would lets all of them report the same cause.
+  if (!roster_ && hello.time_to_join < deadline_ - now_) {
+    deadline_ = now_ + std::max(hello.time_to_join, 0ms);
+    join_timeout_ = std::min<Duration>(join_timeout_, std::chrono::ceil<std::chrono::seconds>(deadline_));
+  }
+}
+
+void Coordinator::refuse(LinkId link, const std::string& reason) {
+  send({link}, message::Refused{reason});
+  links_.close(link);
+  if (const Seat* own = seating_.find(Replica{})) send({own->link}, message::Notice{"refused a replica: " + reason});
+}
+
+void Coordinator::lose(Replica replica, const std::string& reason, const std::optional<Outcome>& instead) {
+  const Seat seat = seating_.vacate(replica);
+  links_.close(seat.link);
+  log_.debug("leader: ", seat.name(), " has gone: ", reason);
+  Outcome lost = instead.value_or(seat.outcome(Outcome::Kind::lost, exit_status::unavailable, "was lost: " + reason));
+  lost = links_.own_suspension().value_or(lost);
+  if (phase_ < Phase::ending)
+    record({.kind = JobEvent::Kind::loss, .replica = replica.name(), .host = seat.hello.host, .text = lost.summary});
+  if (phase_ >= Phase::ending) {
+    if (!seat.finished) --unfinished_;
+  } else if (!seating_.awaits(replica) || !roster_) {
+    if (!seat.leaving) broadcast(message::Notice{lost.summary});
+  } else if (!policy_.replicas_return) {
+    end(lost);
+  } else {
+    end_attempt(lost);
+  }
+  if (seat.rival) admit(seat.rival->link, seat.rival->hello);
+}
+
+void Coordinator::check_seats() {
+  if (now_ >= next_ping_) {
+    next_ping_ = now_ + policy_.heartbeat();
+    broadcast(message::Ping{});
+  }
+  std::vector<std::pair<Replica, std::string>> silent;
+  for (const auto& [replica, seat] : seating_.all()) {
+    if (seat.rival && now_ >= seat.rival->deadline) {
+      silent.emplace_back(replica, "it did not answer when another process took its place");
+    } else if (now_ - seat.heard > policy_.peer_timeout && !replica.is_leader()) {
+      silent.emplace_back(replica, cat("no heartbeat for ", duration_text(policy_.peer_timeout), " (--peer-timeout)"));
+    }
+  }
+  const std::optional<Outcome> isolation = silent.empty() ? std::nullopt : own_isolation();
+  for (const auto& [replica, reason] : silent) lose(replica, reason, isolation);
+}
+
+// Replicas on several other nodes do not all fall silent at once by chance.
+std::optional<Outcome> Coordinator::own_isolation() {
+  const Seat* own = seating_.find(Replica{});
+  if (own == nullptr) return std::nullopt;
+  std::set<int> silent_nodes;
+  for (const auto& [replica, seat] : seating_.all()) {
+    if (!replica.is_trainer() || seat.hello.offer.node == own->hello.offer.node) continue;
+    if (now_ - seat.heard < policy_.peer_timeout / 2) return std::nullopt;
+    silent_nodes.insert(seat.hello.offer.node);
+  }
+  if (silent_nodes.size() < 2) return std::nullopt;
+  return own->outcome(Outcome::Kind::lost, exit_status::unavailable,
+                      cat("seems to be cut off: no heartbeat for ", duration_text(policy_.peer_timeout),
+                          " (--peer-timeout) from any of the other ", silent_nodes.size(), " nodes"));
+}
+
+bool Coordinator::has_broken_link() {
+  return std::ranges::any_of(seating_.all(), [this](const auto& entry) {
+    return seating_.awaits(entry.first) && links_.is_broken(entry.second.link);
+  });
+}
+
+void Coordinator::cannot_admit(const std::string& reason) {
+  const Seat* own = seating_.find(Replica{});
+  if (own == nullptr) return;
+  const Outcome outcome =
+      own->outcome(Outcome::Kind::setup, exit_status::bad_input, "cannot take another replica's connection: " + reason);
+  if (phase_ == Phase::gathering && !seating_.all_seated()) {
+    end(outcome);
+  } else if (!std::exchange(has_told_of_shortage_, true)) {
+    send({own->link}, message::Notice{.text = outcome.summary, .is_warning = true});
+  }
+}
+
+}  // namespace muster
