@@ -17,7 +17,7 @@ muster_add_unit_tests(unit_tests
   unit/cli/options_test.cpp
   unit/core/blame_test.cpp unit/core/errors_test.cpp
   unit/core/formats_test.cpp unit/core/launch_matcher_test.cpp unit/core/process_test.cpp unit/core/protocol_test.cpp
-  unit/core/round_lifecycle_test.cpp unit/core/simulation.cpp
+  unit/core/round_lifecycle_test.cpp unit/core/session_test.cpp unit/core/simulation.cpp
   unit/frameworks/launchers_test.cpp unit/frameworks/plans_test.cpp
   unit/plugins/plugins_test.cpp ../plugins/slurm/node_lists.cpp
   unit/rehearsal/job_files_test.cpp
@@ -68,7 +68,8 @@ set_target_properties(first_abi_plugin PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIREC
 
 add_library(bucket_mount MODULE programs/bucket_mount.c)
 
-foreach(flaw NONE OTHER_ABI SHORT_TABLE MISSING_SYMBOL IMPOSSIBLE_JOB CRASH HANG GREEDY WRONG_INDEX TWO_LEADERS FIXED_LEADER)
+foreach(flaw NONE OTHER_ABI SHORT_TABLE MISSING_SYMBOL IMPOSSIBLE_JOB CRASH HANG NO_SCORE GREEDY WRONG_INDEX TWO_LEADERS
+             FIXED_LEADER)
   add_library(plugin_${flaw} MODULE programs/test_plugin.c)
   target_compile_definitions(plugin_${flaw} PRIVATE FLAW_${flaw})
   target_link_libraries(plugin_${flaw} PRIVATE muster_headers)

@@ -1,5 +1,6 @@
 """Starts the real `muster`, and waits for what it prints."""
 
+import contextlib
 import json
 import os
 import re
@@ -131,7 +132,8 @@ def family(pid):
     pids = [pid]
     for parent in pids:
         for children in Path(f"/proc/{parent}/task").glob("*/children"):
-            pids += map(int, children.read_text().split())
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
+                pids += map(int, children.read_text().split())
     return pids
 
 
@@ -181,7 +183,8 @@ class Process:
 
     def freeze(self):
         for pid in family(self.pid):
-            os.kill(pid, signal.SIGSTOP)
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGSTOP)
 
     def report(self):
         return self.output[self.output.rindex("muster: error: ") :]

@@ -1,5 +1,7 @@
 #include "base/secrets.hpp"
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "base/secret_forms.hpp"
 #include "base/words.hpp"
 #include "muster/error.hpp"
@@ -30,7 +32,22 @@ bool is_value_of_secret_option(const Strings& words, std::size_t at) {
   return option.starts_with('-') && option.find_first_of("= ") == std::string::npos && names_a_secret(option);
 }
 
-std::string without_ends(const std::string& quoted) { return quoted.substr(1, quoted.size() - 2); }
+// As it stands between the quotes of excerpt(), JSON, a shell, Python's shlex and Python's repr.
+std::set<std::string> spellings_of(const std::string& secret) {
+  using boost::algorithm::replace_all_copy;
+  std::string on_one_line = secret;
+  std::ranges::replace_if(on_one_line, [](unsigned char letter) { return letter < ' '; }, '?');
+  const std::string quoted = Json(secret).dump();
+  const std::string in_json = quoted.substr(1, quoted.size() - 2);
+  const std::string in_repr = replace_all_copy(in_json, R"(\")", R"(")");
+  return {secret,
+          on_one_line,
+          in_json,
+          replace_all_copy(secret, "'", R"('\'')"),
+          replace_all_copy(secret, "'", R"('"'"')"),
+          in_repr,
+          replace_all_copy(in_repr, "'", R"(\')")};
+}
 
 // `parts` are views into `text`, and may overlap.
 std::string masked(std::string_view text, const std::vector<std::string_view>& parts) {
@@ -81,13 +98,9 @@ void Redactor::learn_from_word(std::string_view word) {
 
 void Redactor::learn(std::string_view secret) {
   if (is_switch(secret)) return;
-  std::string on_one_line(secret);
-  std::ranges::replace_if(on_one_line, [](unsigned char letter) { return letter < ' '; }, '?');
-  // The blank makes sure that it is quoted.
-  const std::string for_shell = without_ends(quote_words({cat(' ', secret)})).substr(1);
-  spellings_.insert({std::string(secret), on_one_line, for_shell, without_ends(Json(std::string(secret)).dump())});
+  spellings_.merge(spellings_of(std::string(secret)));
   for (const std::string& line : split(secret, "\r\n")) {
-    if (!is_switch(line)) spellings_.insert(line);
+    if (!is_switch(line)) spellings_.merge(spellings_of(line));
   }
 }
 

@@ -258,10 +258,19 @@ class Job final : Participant::Host {
   }
 
   void report(const Outcome& outcome) override {
-    ending_.emplace(Ending::Context{supervisor_, *records_, log_}, outcome, closing_warning_, [this] {
+    const auto reported = [this] {
       has_flushed_ = true;
       participant_->reported();
-    });
+    };
+    // Another replica's exit may end this container, and with it a reader that has not caught up.
+    const auto flushed = [this, reported] {
+      if (setup_.topology.counts == Counts{}) {
+        reported();
+      } else {
+        supervisor_.output().when_read(reported);
+      }
+    };
+    ending_.emplace(Ending::Context{supervisor_, *records_, log_}, outcome, closing_warning_, flushed);
   }
 
   void exit(const Outcome& outcome) override {

@@ -1,6 +1,7 @@
 #include "process/output.hpp"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,6 +16,7 @@ constexpr std::size_t congestion_bytes = std::size_t{1} << 20U;
 constexpr Duration between_looks = 500ms;
 constexpr Duration stall_worth_a_warning = 1min;
 constexpr Duration longest_stall_in_a_hurry = 3s;
+constexpr Duration longest_pause_of_a_reader = 3s;
 
 // A mount is not asked, since it may not answer.
 bool is_same_file(int one, int other) {
@@ -29,10 +31,10 @@ bool is_same_file(int one, int other) {
 
 }  // namespace
 
-Output::Output(EventLoop& loop) {
-  Strings names = {"stdout", "stderr"};
-  if (is_same_file(STDOUT_FILENO, STDERR_FILENO)) names = {"stdout and stderr"};
-  for (const std::string& name : names) streams_.push_back({name, std::make_shared<StreamWriter>(loop)});
+Output::Output(EventLoop& loop) : loop_(loop) {
+  const bool is_one = is_same_file(STDOUT_FILENO, STDERR_FILENO);
+  streams_.push_back({is_one ? "stdout and stderr" : "stdout", STDOUT_FILENO, std::make_shared<StreamWriter>(loop)});
+  if (!is_one) streams_.push_back({"stderr", STDERR_FILENO, std::make_shared<StreamWriter>(loop)});
   ticker_ = loop.every(between_looks, [this] {
     for (Destination& stream : streams_) look_at(stream);
   });
@@ -112,8 +114,8 @@ void Output::conclude(const Callback& last_words, const Callback& done) {
     is_loss_unwanted = is_loss_unwanted || !loss.has_reader_left;
   }
   last_words();
-  // These are a few lines, so they need no deadline. A reader that has been given up on is not waited for again.
-  deadline_.reset();
+  // These few lines get a moment even after the deadline. A reader that has been given up on gets no more than that.
+  if (deadline_) deadline_ = std::max(*deadline_, Clock::now() + longest_stall_in_a_hurry);
   if (errors_lost > 0) longest_stall_ = longest_stall_in_a_hurry;
   flush(streams_.back(), [this, errors_lost, is_loss_unwanted, done] {
     has_untold_loss_ = is_loss_unwanted && streams_.back().writer->loss().bytes > errors_lost;
@@ -121,8 +123,37 @@ void Output::conclude(const Callback& last_words, const Callback& done) {
   });
 }
 
+// A reader that has taken nothing so far is not counted, since it may be one that waits for our exit first.
+std::uint64_t Output::bytes_being_read() const {
+  std::uint64_t bytes = 0;
+  for (const Destination& stream : streams_) {
+    int unread = 0;
+    const bool is_pipe = ::fcntl(stream.fd, F_GETPIPE_SZ) > 0 && ::ioctl(stream.fd, FIONREAD, &unread) == 0;
+    const bool is_reading = std::cmp_less(unread, stream.writer->written()) && stream.writer->loss().bytes == 0;
+    if (is_pipe && is_reading) bytes += unread;
+  }
+  return bytes;
+}
+
+void Output::when_read(Callback callback) {
+  const std::uint64_t unread = bytes_being_read();
+  if (unread == 0) {
+    callback();
+    return;
+  }
+  const auto look = [this, last = unread, since = Clock::now(), callback = std::move(callback)]() mutable {
+    const std::uint64_t left = bytes_being_read();
+    if (left != std::exchange(last, left)) since = Clock::now();
+    const bool is_late = Clock::now() - since > longest_pause_of_a_reader || (deadline_ && Clock::now() >= *deadline_);
+    if (left > 0 && !is_late) return;
+    pipe_watch_.reset();
+    callback();
+  };
+  pipe_watch_ = loop_.every(1ms, look);
+}
+
 void Output::hurry(Duration patience) {
-  if (longest_stall_ == longest_stall_in_a_hurry) return;
+  if (deadline_) return;
   longest_stall_ = longest_stall_in_a_hurry;
   deadline_ = Clock::now() + patience;
 }

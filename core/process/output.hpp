@@ -27,6 +27,9 @@ class Output {
   /// Waits for as long as the readers take something, and warns of what has been lost. Then it calls `last_words`, and
   /// `done` when stderr has taken what that writes.
   void finish(Callback last_words, Callback done);
+  /// Calls back when the readers have also emptied their pipes, or seem to be leaving the rest until this process
+  /// exits.
+  void when_read(Callback callback);
   /// Makes finish() wait for `patience` from now at most, and hardly at all for a reader that has stalled.
   void hurry(Duration patience);
   /// After finish(): whether something was lost, and stderr would not take the warning either.
@@ -38,6 +41,7 @@ class Output {
  private:
   struct Destination {
     std::string name;
+    int fd;
     std::shared_ptr<StreamWriter> writer;
     std::uint64_t written = 0;  // At the last look.
     Duration stall{};
@@ -50,8 +54,10 @@ class Output {
   void warn_early(Destination& stream);
   void flush(Destination& stream, Callback flushed);
   static void end_flush(Destination& stream);
+  [[nodiscard]] std::uint64_t bytes_being_read() const;
   void conclude(const Callback& last_words, const Callback& done);
 
+  EventLoop& loop_;
   std::vector<Destination> streams_;  // stdout first, and stderr last
   Warn warn_ = [](const std::string& /*text*/) {};
   Duration longest_stall_ = 1min;
@@ -59,6 +65,7 @@ class Output {
   bool is_finishing_ = false;
   bool has_untold_loss_ = false;
   Subscription ticker_;
+  Subscription pipe_watch_;
 };
 
 }  // namespace muster

@@ -1,5 +1,6 @@
 #include "report/metrics.hpp"
 
+#include <ranges>
 #include <set>
 
 #include "base/format.hpp"
@@ -115,18 +116,22 @@ std::string MetricsReader::read_from(int file, Position& position, bool to_the_e
 }
 
 void MetricsReader::skim(const Lines& lines, Metrics& metrics) {
+  // Lines that are skipped are counted by their looks.
+  const auto seems_valid = [](std::string_view line) { return line.starts_with('{'); };
+  lines_ += std::ranges::count_if(lines, seems_valid);
+  std::int64_t number = lines_;
   std::set<std::uint64_t> shapes_read;
   std::deque<Metrics> kept;
-  for (auto at = std::ssize(lines) - 1; at >= 0; --at) {
-    const std::uint64_t shape = shape_of(lines[at]);
+  for (const std::string_view line : lines | std::views::reverse) {
+    if (seems_valid(line)) --number;
+    const std::uint64_t shape = shape_of(line);
     if (shapes_read.contains(shape)) {
       has_skipped_ = true;
-    } else if (read_line(lines[at], lines_ + at, kept.emplace_front())) {
+    } else if (read_line(line, number, kept.emplace_front())) {
       shapes_read.insert(shape);
     }
   }
   for (const Metrics& of_line : kept) metrics.insert(metrics.end(), of_line.begin(), of_line.end());
-  lines_ += std::ssize(lines);
 }
 
 // A worker that dies in the middle of a line leaves the next one to go on from there, as in {"loss": 0.{"accuracy": 1}.

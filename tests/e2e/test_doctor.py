@@ -132,3 +132,12 @@ def test_versions_are_compared_across_nodes(second, status, words):
     replicas = [cluster.start(0, site(nccl="2.20.5")), cluster.start(1, site(**second, folder="other"))]
     assert statuses(replicas) == [status] * 2
     assert all(words in replica.output for replica in replicas)
+
+
+def test_a_missing_libcurl_is_found():
+    hide = "for file in /usr/lib/*/libcurl*.so.4; do mount --bind /dev/null $file; done"
+    tracking = {"AZUREML_RUN_ID": "r", "MLFLOW_RUN_ID": "r", "MLFLOW_TRACKING_URI": "https://mlflow.invalid"}
+    assert "libcurl" not in doctor(tracking)[1]
+    for env, status, severity in [({}, 0, "warning"), (tracking, 78, "error")]:
+        found = doctor(env, hide)
+        assert (found[0], f"{severity}: Muster cannot send metrics to MLflow" in found[1]) == (status, True)

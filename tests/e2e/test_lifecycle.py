@@ -223,6 +223,44 @@ def test_a_parameter_server_is_stopped_but_must_not_die(server, status):
     assert (done.returncode, live_processes()) == (status, [])
 
 
+@pytest.mark.parametrize("error", ["ConnectionResetError: the upload failed", "ValueError: no such shard"])
+def test_a_trainer_that_fails_under_parameter_servers_fails_the_job(error):
+    script = f"""[ $MUSTER_ROLE = ps ] && exec sleep 600
+[ $MUSTER_RANK = 1 ] && {{ echo {error}; exit 3; }}; until [ -e go ]; do sleep 0.01; done"""
+    job = Process(
+        emulation("vertex --ps 1", "run", "--framework", "tensorflow", "--log-level", "debug", "sh", "-c", script)
+    )
+    job.wait_for("leader: Result")
+    Path("go").touch()
+    assert job.wait() == 3
+
+
+def test_a_killed_supervisor_leaves_a_report():
+    done = muster("run", "--log-dir", "logs", "--", "sh", "-c", "kill -KILL $PPID; sleep 600")
+    assert (done.returncode, live_processes()) == (137, [])
+    assert done.stderr.endswith("supervisor, which was killed by SIGKILL\n")
+    assert json.loads(Path("logs/muster-failure-trainer-0.json").read_text())["signal"] == 9
+
+
+def test_a_job_that_has_recovered_leaves_no_failure_file():
+    script = "echo up $MUSTER_ATTEMPT; [ $MUSTER_ATTEMPT = 1 ] || exec sleep 600"
+    cluster = Cluster(2, "run", "--log-dir", "logs", "sh", "-c", script, vertex=True, env={"TERMINATION_LOG": "why"})
+    replicas = all_up(cluster)
+    replicas[1].signal(signal.SIGTERM)
+    assert replicas[1].wait() == 143
+    assert list(Path("logs").glob("muster-failure-*")) and Path("why").read_text()
+    assert statuses([replicas[0], cluster.start(1)]) == [0, 0]
+    assert (list(Path("logs").glob("muster-failure-*")), Path("why").read_text()) == ([], "")
+
+
+def test_the_summary_is_within_what_kubernetes_keeps():
+    script = "import sys; open('why', 'w').write('first ' + 'é' * 5000 + ' last'); sys.exit('ValueError: ' + 'x' * 300)"
+    cluster = Cluster(1, "run", sys.executable, "-c", script, vertex=True, env={"TERMINATION_LOG": "why"})
+    assert cluster.start(0).wait() == 1
+    kept = Path("why").read_bytes()[-4096:].decode()
+    assert re.match(r"the job failed with status 1: .*\nfirst é+ \[\.\.\.\] é+ last\n  \| ValueError", kept)
+
+
 def test_an_evaluators_failure_is_reported_and_decides_nothing():
     script = "[ $MUSTER_ROLE = evaluator ] && exit 9; until [ -e go ]; do sleep 0.01; done"
     job = Process(emulation("vertex --evaluators 1", "run", "--", "sh", "-c", script))

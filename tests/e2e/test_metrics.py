@@ -1,7 +1,10 @@
 """From MUSTER_METRICS to the platforms' sinks. tests/clients has the real readers."""
 
 import json
+import posixpath
+import re
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -79,11 +82,18 @@ def test_an_unwritable_sink_does_not_fail_the_job():
     assert (done.returncode, "did not reach the hypertune file" in done.stderr) == (0, True)
 
 
+def is_valid_name(name):
+    is_shortest_path = posixpath.normpath(name) == name and not name.startswith(("..", "/")) and name != "."
+    return re.fullmatch(r"[/\w.\- ]{1,250}", name) and is_shortest_path and name != "forbidden"
+
+
 class Workspace(BaseHTTPRequestHandler):
     """Azure's MLflow endpoint on a bad day: the token has expired, and every third call fails."""
 
     def answer(self, status, body=b"{}"):
         self.send_response(status)
+        if status == 429 and self.server.retry_after:
+            self.send_header("Retry-After", str(self.server.retry_after))
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
@@ -95,13 +105,26 @@ class Workspace(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        assert (self.path, body["run_id"]) == (f"/mlflow/v1.0{WORKSPACE}/api/2.0/mlflow/runs/log-batch", "r")
+        assert re.fullmatch(f"/mlflow/v[12].0{WORKSPACE}/api/2.0/mlflow/runs/log-batch", self.path)
+        assert body["run_id"] == "r"
         self.server.awake.wait(DEADLINE)
         self.server.calls += 1
         if self.headers["Authorization"] != "Bearer fresh-token":
             return self.answer(401)
-        if self.server.calls % 3 == 0:
+        if self.server.retry_after:
+            return self.limit_rate(body)
+        if not all(is_valid_name(row["key"]) for row in body["metrics"]):
+            return self.answer(400, b'{"message": "a bad name"}')
+        if self.server.calls % 3 == 0 and self.server.is_unsteady:
             return self.answer([429, 503][self.server.calls % 2])
+        self.server.batches.append(body["metrics"])
+        self.answer(200)
+
+    def limit_rate(self, body):
+        if self.server.open_at is None:
+            self.server.open_at = time.monotonic() + self.server.retry_after
+            return self.answer(429)
+        self.server.early_calls += time.monotonic() < self.server.open_at
         self.server.batches.append(body["metrics"])
         self.answer(200)
 
@@ -113,14 +136,15 @@ class Workspace(BaseHTTPRequestHandler):
 def workspace():
     with ThreadingHTTPServer(("127.0.0.1", 0), Workspace) as server:
         server.calls, server.batches, server.awake = 0, [], threading.Event()
+        server.is_unsteady, server.retry_after, server.open_at, server.early_calls = True, 0, None, 0
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.awake.set()
         server.shutdown()
 
 
-def azure(port):
-    uri = f"http://127.0.0.1:{port}/mlflow/v1.0{WORKSPACE}?x=1"
+def azure(port, version="v1.0"):
+    uri = f"http://127.0.0.1:{port}/mlflow/{version}{WORKSPACE}?x=1"
     tracking = {"TRACKING_URI": uri, "RUN_ID": "r", "EXPERIMENT_ID": "e", "TRACKING_TOKEN": "stale-token"}
     return {"AZUREML_RUN_ID": "r", **{f"MLFLOW_{name}": value for name, value in tracking.items()}}
 
@@ -129,7 +153,7 @@ def test_mlflow_gets_every_value_once_within_its_limits(workspace):
     workspace.awake.set()
     lines = [*({"step": step, "loss": step} for step in range(900)), {f"m@{n}": n for n in range(60)}]
     done = muster(*reporting(lines), env=azure(workspace.server_port))
-    rows = [row for batch in workspace.batches for row in batch]
+    rows = rows_of(workspace)
     assert [(row["step"], row["value"]) for row in rows if row["key"] == "loss"] == [(n, n) for n in range(900)]
     assert {row["key"] for row in rows} == {"loss", *(f"m_{n}" for n in range(49))}
     assert max(map(len, workspace.batches)) == 200
@@ -141,3 +165,60 @@ def test_mlflow_cannot_hold_the_job_or_fail_it(workspace, trouble):
     done = muster(*reporting([{"loss": 1}]), env=azure(workspace.server_port if trouble == "silent" else free_port()))
     assert (done.returncode, "the last metrics did not reach MLflow" in done.stderr) == (0, True)
     assert list(Path("logs").glob("events.*"))
+
+
+def test_the_objective_survives_a_backlog_and_many_other_metrics():
+    script = """echo '{"objective": 0.5, "trial": 1}'; seq 200 | sed 's/.*/{"layer&": 1}/'
+seq 300000 | sed 's/.*/{"step": &, "loss": 0.&}/'"""
+    done = muster("run", "--", "sh", "-c", f"({script}) >> $MUSTER_METRICS", env=GOOGLE)
+    entries = hypertune_entries()
+    assert (entries[0]["objective"], len(entries), entries[-1]["global_step"]) == ("0.5", 202, "300000")
+    assert "'trial' is not written to the hypertune file" in done.stderr
+
+
+@pytest.mark.parametrize("torn", ['{"loss": 0.', '{"loss": ', '{"lo', '{"loss": 1}'])
+def test_a_line_that_a_dying_worker_left_does_not_take_the_next_along(torn):
+    script = """[ $MUSTER_ATTEMPT = 0 ] && { printf %s "$0" >> $MUSTER_METRICS; exit 1; }
+echo '{"objective": 0.5}' >> $MUSTER_METRICS"""
+    succeeded(muster("run", "--max-restarts", 1, "--", "sh", "-c", script, torn, env=GOOGLE))
+    assert hypertune_entries()[-1]["objective"] == "0.5"
+
+
+@pytest.mark.parametrize("ending", ["> $MUSTER_METRICS", "> new; mv new $MUSTER_METRICS"])
+def test_a_file_that_is_written_anew_is_read_anew(ending):
+    script = f"""echo '{{"loss": 1}}' >> $MUSTER_METRICS; until [ -e report ]; do sleep 0.01; done
+echo '{{"loss": 2}}' {ending}"""
+    succeeded(muster("run", "--", "sh", "-c", script, env=GOOGLE))
+    assert [entry["loss"] for entry in hypertune_entries()] == ["1", "2"]
+
+
+def rows_of(workspace):
+    return [row for batch in workspace.batches for row in batch]
+
+
+def test_mlflow_is_left_alone_for_as_long_as_it_asks(workspace):
+    workspace.awake.set()
+    workspace.retry_after = 2
+    done = muster(*reporting([{"loss": 1}]), env=azure(workspace.server_port, version="v2.0"))
+    assert ([row["key"] for row in rows_of(workspace)], workspace.early_calls) == (["loss"], 0)
+    assert "did not reach" not in done.stderr
+
+
+def test_mlflow_gets_valid_names_and_none_are_merged(workspace):
+    workspace.awake.set()
+    workspace.is_unsteady = False
+    names = ["acc@1", "acc#1", "acc_1", "/train/loss", "val/", "val//loss", "loss±sd", "../up", "a/./b", "", "损失"]
+    names += ["é" * 300, "é" * 301, "forbidden"]
+    done = muster(*reporting([dict.fromkeys(names, 1) | {"acc_1": 2}]), env=azure(workspace.server_port))
+    values = {row["key"]: row["value"] for row in rows_of(workspace)}
+    assert len(values) == len(names) - 1
+    assert (values["acc_1"], values["train/loss"], values["损失"]) == (2, 1, 1)
+    assert "those of 'forbidden', with HTTP status 400: a bad name" in done.stderr
+
+
+def test_a_slow_mlflow_gets_each_latest_value_and_the_loss_is_told(workspace):
+    workspace.awake.set()
+    lines = [*({"step": step, "loss": step} for step in range(50_000)), {"objective": 0.5}]
+    done = muster(*reporting(lines), env=azure(workspace.server_port))
+    assert [(row["key"], row["value"]) for row in workspace.batches[-1]] == [("loss", 49_999), ("objective", 0.5)]
+    assert "some metrics did not reach MLflow in time" in done.stderr

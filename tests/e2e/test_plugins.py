@@ -42,6 +42,14 @@ def test_a_broken_plugin_is_reported_and_never_means_local(tmp_path, flaw, reaso
     assert inspect({"AZUREML_RUN_ID": "run"}, "--plugin-dir", tmp_path)["platform"] == "azureml"
 
 
+def test_a_score_that_fails_never_means_a_job_of_one():
+    folder = ["--plugin-dir", flawed("NO_SCORE").parent]
+    for words in (["plugins", *folder], ["run", *folder, "true"], ["run", *folder, "--platform", "test", "true"]):
+        done = muster(*words)
+        assert (done.returncode, "the cluster's file is unreadable" in done.stderr) == (78, True)
+    assert inspect({"AZUREML_RUN_ID": "r"}, *folder)["platform"] == "azureml"
+
+
 def test_a_plugin_built_against_the_first_header_still_works():
     folder = BUILD / "tests/plugins/FIRST_ABI"
     env = {"TEST_PLATFORM": "7", "TEST_SIZE": "2", "TEST_INDEX": "1", "TEST_LEADER": "a.invalid:9"}

@@ -23,6 +23,8 @@ static int32_t score(const muster_host* host) {
   abort();
 #elif defined FLAW_HANG
   pause();
+#elif defined FLAW_NO_SCORE
+  host->report_error(host->self, "the cluster's file is unreadable");
 #elif defined FLAW_GREEDY
   if (host->get_env(host->self, "RANK") != NULL) return MUSTER_SCORE_MATCH;
 #endif

@@ -7,6 +7,7 @@
 #include "platform/packed_args.hpp"
 #include "rendezvous/handshake.hpp"
 #include "rendezvous/messages.hpp"
+#include "report/metrics.hpp"
 #include "support.hpp"
 
 namespace muster {
@@ -91,6 +92,53 @@ TEST(Secrets, AreKnownByNameAndByForm) {
   EXPECT_EQ(redact("hf_abcdef 100000 wJalrXUtn"), "<redacted> 100000 <redacted>");
   EXPECT_EQ(redact("https://u:pw@h.invalid/c?sv=1&sig=abc%3D&x=1"),
             "https://u:<redacted>@h.invalid/c?sv=1&sig=<redacted>&x=1");
+}
+
+TEST(Secrets, AreFoundInTextThatNoArgumentGaveAway) {
+  const Redactor redact({});
+  EXPECT_EQ(redact("clone https://ghp_x@git.invalid/r and pg://me:a@b/c@db.invalid/x failed"),
+            "clone https://<redacted>@git.invalid/r and pg://me:<redacted>@db.invalid/x failed");
+  EXPECT_EQ(redact("Server=s;Pwd=abc;x=1 {'api_key': 'a b'} Bearer ey.J"),
+            "Server=s;Pwd=<redacted>;x=1 {'api_key': '<redacted>'} Bearer <redacted>");
+  const std::string code = "sorted(rows, key=len); load(name, token=token) at http://[::1]:80/a@b";
+  EXPECT_EQ(redact(code), code);
+}
+
+RC_GTEST_PROP(Secrets, AreMaskedHoweverTheyWereQuotedOrCut, ()) {
+  const std::string secret = cat("XYZ", any_text_of("XYZ'\"\\ \n\t@/"), "ZYX");
+  const Redactor redact({{"MY_TOKEN", secret}});
+  const std::string padding(any_between(0, 70), '-');
+  for (const std::string& text : {secret, quote_words({secret}), Json(secret).dump(), excerpt(padding + secret)})
+    RC_ASSERT(redact(text).find_first_of("XYZ") == std::string::npos);
+}
+
+TEST(ScratchFolders, KnowARemoteMountByItsType) {
+  const std::string mounts = "a / fuse.overlay rw\nb /gcs fuse.gcsfuse rw\nc /gcs/fast tmpfs rw\nd /home nfs4 rw\n";
+  for (const char* path : {"/gcs", "/gcs/tmp", "/home/me/"}) EXPECT_TRUE(is_remote(path, mounts)) << path;
+  for (const char* path : {"/tmp", "/gcs2", "/gcs/fast/tmp"}) EXPECT_FALSE(is_remote(path, mounts)) << path;
+}
+
+RC_GTEST_PROP(MetricsLines, SkimmedOrTornGiveEachMetricsLatestValue, ()) {
+  const ScratchFolder folder("/tmp");
+  std::map<std::string, double> latest;
+  std::string text;
+  for (int runs = any_between(1, 6); runs > 0; --runs) {
+    const std::string name = cat('m', any_between(0, 3));
+    const std::string torn = R"({"torn": 0.5})";
+    text += torn.substr(0, any_between(0, 12));
+    const int lines = any_between(0, 1) == 0 ? 1 : any_between(1, 9000);
+    for (int value = 1; value <= lines; ++value) text += cat("{\"", name, "\": ", value, "}\n");
+    latest[name] = lines;
+  }
+  write_file(folder.path() / "lines", text);
+  MetricsFiles files(folder.path() / "lines");
+  files.refresh();
+  MetricsReader reader(files, [](const std::string& /*warning*/) {});
+  std::map<std::string, double> found;
+  while (const auto metrics = reader.next(MetricsReader::Mode::skim, true)) {
+    for (const Metric& metric : *metrics) found[metric.name] = metric.value;
+  }
+  RC_ASSERT(found == latest);
 }
 
 Message any_message() {

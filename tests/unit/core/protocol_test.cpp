@@ -117,6 +117,8 @@ class Leader : public testing::Test, public Coordinator::Links {
     for (const LinkId link : links) last_[link] = message;
   }
   void close(LinkId /*link*/) override {}
+  bool is_broken(LinkId link) override { return link == broken_; }
+  void break_link(LinkId link) { broken_ = link; }
 
   void join(LinkId link, int index, const std::string& job = "job") {
     const Offer offer{.replica = {Role::trainer, index}, .node = index};
@@ -149,6 +151,7 @@ class Leader : public testing::Test, public Coordinator::Links {
   Coordinator coordinator_{
       *this, {.job_id = "job", .trainers = 2}, {.max_restarts = 1, .replicas_return = true}, silent_log()};
   std::map<LinkId, Message> last_;
+  LinkId broken_ = 0;
   Time now_{};
 };
 
@@ -189,6 +192,36 @@ TEST_F(Leader, GivesAJobThatHasBeenQuietBeforeMoreTime) {
   tell(2, message::Active{});
   EXPECT_THAT(run_until(5min), testing::IsEmpty());
   EXPECT_THAT(run_until(7min), testing::SizeIs(1));
+}
+
+TEST_F(Leader, WaitsForAReplicaWhoseOutputStillFlowsUnlessOneIsSignalled) {
+  join(1, 0);
+  join(2, 1);
+  for (const LinkId link : {1, 2}) tell(link, message::Result{});
+  tell(1, message::Done{});
+  auto is_released_within = [this, now = Time{}](Duration time) mutable {
+    for (const Time end = now + time; now < end; now += 1s) {
+      for (const LinkId link : {1, 2}) tell(link, message::Active{});
+      wait(now);
+      if (got<message::Release>(2)) return true;
+    }
+    return false;
+  };
+  EXPECT_FALSE(is_released_within(10min));
+  tell(1, message::Leaving{});
+  EXPECT_TRUE(is_released_within(15s));
+}
+
+TEST_F(Leader, JudgesNoFailureWhileAReplicaMayYetConnectAgain) {
+  join(1, 0);
+  join(2, 1);
+  break_link(2);
+  tell(1, message::Result{{0, 0}, Outcome::of(Outcome::Kind::worker, 3, "")});
+  wait(10s);
+  EXPECT_FALSE(got<message::Stop>(1));
+  break_link(0);
+  wait(12s);
+  EXPECT_TRUE(got<message::Stop>(1));
 }
 
 TEST_F(Leader, ReplacesAReplicaOnlyIfItFailsAPing) {

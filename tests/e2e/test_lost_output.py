@@ -1,0 +1,90 @@
+"""Output arrives whole, or its loss is told."""
+
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import DEADLINE, MUSTER, Cluster, Process, environment, muster, run, succeeded, wait_until
+
+
+def lines_told_lost(stderr):
+    return int(re.search(r"up to (\d+) lines? of output \(\d+ bytes\) did not reach stdout", stderr)[1])
+
+
+def test_a_full_disk_is_told_with_the_number_of_lines():
+    script = 'mkdir disk; mount -t tmpfs -o size=64k none disk; "$0" run seq 100000 > disk/out; wc -l < disk/out'
+    done = run(["unshare", "-rm", "sh", "-ec", script, MUSTER])
+    assert int(succeeded(done)) + lines_told_lost(done.stderr) == 100_000
+    assert "No space left on device" in done.stderr
+
+
+@pytest.mark.parametrize(("ending", "status"), [("> /dev/full 2>&1", 1), ("2>&1 | head -1", 0)])
+def test_a_loss_that_cannot_be_told_is_a_failure_unless_the_reader_has_left(ending, status):
+    assert run(["bash", "-o", "pipefail", "-c", f'"$0" run seq 100000 {ending}', MUSTER]).returncode == status
+
+
+def test_the_report_does_not_wait_for_a_blocked_stdout_and_a_signal_ends_the_wait():
+    os.mkfifo("out")
+    reader = os.open("out", os.O_RDWR)
+    job = Process(["sh", "-c", 'exec "$0" run -- sh -c "seq 50000; echo real error >&2; exit 3" > out', MUSTER])
+    job.wait_for(r"status 3.*\n(.*\n)*  \| real error")
+    job.signal(signal.SIGTERM)
+    assert job.wait() == 3
+    assert os.read(reader, 1 << 20).count(b"\n") + lines_told_lost(job.output) == 50_000
+    assert job.output.endswith("  | real error\n")
+    os.close(reader)
+
+
+def test_the_leader_stays_until_another_replicas_reader_has_everything():
+    cluster = Cluster(2, "run", "--log-level", "debug", "--", "sh", "-c", "[ $RANK = 0 ] || seq 20000")
+    leader = cluster.start(0)
+    place = ["--nodes", "2", "--node-rank", "1", "--leader", f"127.0.0.1:{cluster.port}"]
+    words = [MUSTER, "run", *place, *cluster.words[3:]]
+    with subprocess.Popen(words, env=environment(), stdout=subprocess.PIPE, bufsize=0) as follower:
+        leader.wait_for("sending Done")
+        received = b""
+        while not received.endswith(b" 20000\n"):
+            assert "releasing the others" not in leader.output
+            received += follower.stdout.read(100)
+        assert (follower.wait(DEADLINE), leader.wait()) == (0, 0)
+
+
+LAGGING_TEE = "exec > >(sleep 0.3; tee log) 2>&1"
+
+
+def test_a_scripts_own_filter_passes_on_the_last_lines():
+    for _ in range(10):
+        assert succeeded(muster("run", "bash", "-c", "exec > >(tee log) 2>&1; echo only")) == "only\n"
+    assert succeeded(muster("run", "bash", "-c", f"{LAGGING_TEE}; seq 1000")).count("\n") == 1000
+
+
+@pytest.mark.parametrize("leftover", ["true", "sleep 600"])
+def test_the_error_behind_a_filter_is_in_the_report(leftover):
+    done = muster("run", "bash", "-c", f"{LAGGING_TEE}; {leftover} & echo ValueError: the cause; exit 3")
+    assert done.stderr.endswith("  | ValueError: the cause\n")
+
+
+def test_a_filter_outlives_a_worker_that_is_stopped_for_anothers_failure():
+    script = """[ $RANK = 0 ] && { until [ -e up -a -e written ]; do sleep 0.01; done; exit 3; }
+exec > >(touch up; sed s/^/filtered:/); echo buffered; touch written; exec sleep 600"""
+    done = muster("run", "--procs-per-node", 2, "bash", "-c", script)
+    assert (done.returncode, done.stdout) == (3, "[rank 1] filtered:buffered\n")
+
+
+@pytest.mark.parametrize(
+    ("trap", "grace", "warning"),
+    [
+        ("kill -ABRT $$", "1h", "was killed by SIGABRT while it was stopping"),
+        ("", "100ms", "has not ended within 100ms"),
+    ],
+)
+def test_a_save_that_was_cut_short_is_told(trap, grace, warning):
+    script = f"ulimit -c 0; trap '{trap}' TERM; touch up; while :; do sleep 0.01; done"
+    job = Process([MUSTER, "run", "--grace", grace, "sh", "-c", script])
+    wait_until(Path("up").exists, "the worker")
+    job.signal(signal.SIGTERM)
+    assert job.wait() == 143
+    assert f"rank 0 {warning}" in job.output
