@@ -22,8 +22,9 @@ muster_add_component(io
   LINKS Boost::headers Threads::Threads)
 
 muster_add_component(process
-  SOURCES capture.cpp cgroup.cpp child.cpp filters.cpp gpus.cpp init.cpp lines.cpp mpi_parameters.cpp nccl_conf.cpp
-          output.cpp process_tree.cpp resources.cpp signal_route.cpp spawn.cpp stream_writer.cpp supervisor.cpp
+  SOURCES capture.cpp cgroup.cpp child.cpp filter_watch.cpp filters.cpp gpus.cpp init.cpp lines.cpp mpi_parameters.cpp
+          nccl_conf.cpp output.cpp process_tree.cpp resources.cpp signal_route.cpp spawn.cpp stream_writer.cpp
+          supervisor.cpp
   USES io)
 
 muster_add_component(platform
@@ -67,8 +68,8 @@ muster_add_component(page SOURCES charts.cpp job_history.cpp job_page.cpp USES r
 
 muster_add_component(job
   SOURCES channel_server.cpp dry_run.cpp ending.cpp failure_attribution.cpp job.cpp launcher_desk.cpp launcher_watch.cpp
-          probe_poller.cpp progress.cpp records.cpp round_lifecycle.cpp setup.cpp status_client.cpp status_server.cpp
-          worker_group.cpp worker_observer.cpp world_census.cpp
+          preparation.cpp probe_poller.cpp progress.cpp records.cpp round_lifecycle.cpp setup.cpp status_client.cpp
+          status_server.cpp worker_group.cpp worker_observer.cpp world_census.cpp
   USES process rendezvous plan mpi_host diagnose report)
 target_compile_definitions(muster_job PUBLIC MUSTER_VERSION="${PROJECT_VERSION}")
 

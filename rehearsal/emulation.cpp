@@ -43,7 +43,7 @@ class Emulation {
       return error.status();
     }
     supervisor_.on_signal([this](int signal) { signalled(signal); });
-    supervisor_.output().on_trouble([this](const std::string& text) { log_.warn(text); });
+    supervisor_.output().on_trouble([this](const std::string& text) { log_.tell_loss(text); });
     for (const Fault& fault : faults) schedule(fault);
     for (Slot& slot : slots_) {
       if (!slot.timer && !slot.absent) unstarted_.push_back(&slot);

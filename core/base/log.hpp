@@ -39,6 +39,10 @@ class Log {
   }
   void info(const std::string& message) const { write(Level::info, message); }
   void warn(const std::string& message) const { write(Level::warning, message); }
+  /// A warning, or an error if warnings are not shown.
+  void tell_loss(const std::string& message) const {
+    write(shows(Level::warning) ? Level::warning : Level::error, message);
+  }
   void error(const std::string& message) const { write(Level::error, message); }
 
   [[nodiscard]] std::uint64_t messages_written() const { return messages_written_; }

@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include <functional>
+
 #include "base/fd.hpp"
 #include "muster/error.hpp"
 
@@ -14,6 +16,13 @@ bool is_full(const fs::path& folder) {
   struct statvfs status{};
   const bool has_limit = ::statvfs(folder.c_str(), &status) == 0 && status.f_blocks > 0;
   return has_limit && status.f_bavail * status.f_frsize < least_bytes;
+}
+
+// Its links are followed only if the path itself gives no cause to keep away.
+bool is_local(const fs::path& folder) {
+  const std::string mounts = read_file("/proc/self/mounts").value_or("");
+  std::error_code absent;
+  return !is_remote(folder, mounts) && !is_remote(fs::canonical(folder, absent), mounts);
 }
 
 }  // namespace
@@ -37,8 +46,7 @@ ScratchFolder::ScratchFolder(const fs::path& preferred_parent, std::size_t longe
   constexpr std::size_t longest_socket_path = 107;
   const std::size_t room = std::max<std::size_t>(longest_socket, 36);
   std::vector<fs::path> parents = {"/tmp", "/dev/shm"};
-  if (preferred_parent.is_absolute() && !is_remote(preferred_parent, read_file("/proc/self/mounts").value_or("")))
-    parents.insert(parents.begin(), preferred_parent);
+  if (preferred_parent.is_absolute() && is_local(preferred_parent)) parents.insert(parents.begin(), preferred_parent);
   const fs::path first_choice = parents.front();
   // A full one comes last, since it still holds sockets.
   std::ranges::stable_partition(parents, std::not_fn(is_full));

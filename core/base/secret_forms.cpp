@@ -27,9 +27,10 @@ std::string_view value_that_begins(std::string_view text, std::string_view ends)
 }
 
 // `rest` follows the "://". People do not escape their passwords, so one may hold any of "@/:#?", and it runs up to the
-// last "@". Without a password, what comes before the "@" is a token under HTTP, and elsewhere a user or a container.
+// last "@". Without a password, what comes before the "@" is a token under HTTP and Redis, and elsewhere a user or a
+// container.
 //
-//   me:p@ss/word@db/table      me@server:password@db      TOKEN@github.com/repo      host:8080/package@1.0
+//   me:p@ss/word@db/table      me@server:password@db      TOKEN@github.com/repo      host.com:8080/package@1.0
 void find_credentials(std::string_view scheme, std::string_view rest, Parts& secrets) {
   constexpr std::size_t shortest_token = 20;
   const bool is_http = contains(upper(std::string(scheme)), "HTTP");
@@ -39,13 +40,15 @@ void find_credentials(std::string_view scheme, std::string_view rest, Parts& sec
   if (rest.starts_with('[')) return;  // An IPv6 address.
   const std::string_view after_colon = colon == nowhere ? "" : authority.substr(colon + 1);
   const bool has_port = !after_colon.empty() && after_colon.find_first_not_of(digits) == nowhere;
-  const bool is_port_certain = has_port && (is_http || contains(authority, "@"));
+  const std::string_view host = authority.substr(0, colon);
+  const bool is_host = contains(host, ".") || host == "localhost" || scheme == "hdfs";
+  const bool is_port_certain = has_port && is_host;
   if (colon != nowhere && last_at != nowhere && last_at > colon && !is_port_certain) {
     const std::string_view password = rest.substr(colon + 1, last_at - colon - 1);
     secrets.push_back(password);
     const bool is_user_a_token = colon >= shortest_token || is_among(password, {"", "x-oauth-basic"});
     if (is_http && is_user_a_token) secrets.push_back(rest.substr(0, colon));
-  } else if (is_http && contains(authority, "@")) {
+  } else if ((is_http || scheme.starts_with("redis")) && contains(authority, "@")) {
     secrets.push_back(authority.substr(0, authority.rfind('@')));
   } else if (colon != nowhere && !has_port && contains(rest, "...'")) {
     secrets.push_back(rest.substr(colon + 1, rest.rfind("...'") - colon - 1));  // An excerpt has ended before the "@".
@@ -55,7 +58,8 @@ void find_credentials(std::string_view scheme, std::string_view rest, Parts& sec
 void find_in_urls(std::string_view text, std::string_view ends, Parts& secrets) {
   for (std::size_t at = text.find("://"); at != nowhere; at = text.find("://", at + 1)) {
     std::string_view rest = text.substr(at + 3);
-    rest = rest.substr(0, rest.find("://"));
+    const std::string_view up_to_next_url = rest.substr(0, rest.find("://"));
+    if (!ends.empty() || contains(up_to_next_url, "@") || !contains(up_to_next_url, ":")) rest = up_to_next_url;
     find_credentials(name_that_ends(text.substr(0, at)), rest.substr(0, rest.find_first_of(ends)), secrets);
   }
 }
@@ -74,11 +78,12 @@ void find_in_settings(std::string_view text, Parts& secrets) {
     const std::string_view rest = text.substr(at + 1);
     const bool is_in_query = before.ends_with('?') || before.ends_with('&');
     const bool has_capitals = std::ranges::any_of(name, [](char letter) { return letter >= 'A' && letter <= 'Z'; });
+    const bool is_in_list = before.ends_with('=') || before.ends_with(',');  // As in --set=db.password=VALUE.
     if (is_in_query) {
       secrets.push_back(rest.substr(0, rest.find_first_of("& \t\r\n\"'")));
     } else if (before.ends_with(';')) {
       secrets.push_back(value_that_begins(rest, "; \t\r\n\"'"));
-    } else if (name != "PWD" && (name.starts_with('-') || has_capitals)) {
+    } else if (name != "PWD" && (name.starts_with('-') || has_capitals || is_in_list)) {
       secrets.push_back(value_that_begins(rest, blanks));
     }
   }
@@ -88,7 +93,8 @@ void find_in_options(std::string_view text, Parts& secrets) {
   for (std::size_t at = text.find(' '); at != nowhere; at = text.find(' ', at + 1)) {
     const std::string_view name = name_that_ends(text.substr(0, at));
     const std::string_view rest = text.substr(at + 1);
-    if (name == "Bearer") secrets.push_back(rest.substr(0, rest.find_first_of(" \t\r\n\"'")));
+    if (name == "Bearer" || text.substr(0, at).ends_with("uthorization: Basic"))
+      secrets.push_back(rest.substr(0, rest.find_first_of(" \t\r\n\"'")));
     const bool is_option = name.starts_with("--") && !rest.starts_with("--");
     if (is_option && names_a_secret(name)) secrets.push_back(value_that_begins(rest, blanks));
   }
@@ -117,9 +123,14 @@ bool names_a_secret(std::string_view name) {
   if (words.empty()) return false;
   const std::string& last = words.back();
   const std::string_view kind = words.size() > 1 ? std::string_view(words[words.size() - 2]) : "";
-  if (last == "KEY") return !is_among(kind, {"SORT", "LABEL", "TEXT", "METRIC", "PARTITION", "CACHE", "COLUMN"});
-  if (last == "TOKEN") return !is_among(kind, {"PAD", "EOS", "BOS", "UNK", "SEP", "CLS", "MASK", "STOP"});
+  if (last == "KEY")
+    return !is_among(kind, {"SORT", "LABEL", "TEXT", "METRIC", "PARTITION", "CACHE", "COLUMN", "INPUT", "OUTPUT",
+                            "TARGET", "IMAGE", "GROUP"});
+  if (last == "TOKEN")
+    return !is_among(kind, {"PAD", "EOS", "BOS", "UNK", "SEP", "CLS", "MASK", "STOP", "MAX", "MIN", "NUM"});
   if (last == "PASS") return !is_among(kind, {"FORWARD", "BACKWARD", "FIRST", "SECOND", "SINGLE", "TWO", "PER"});
+  if (last == "CREDENTIALS") return kind != "APPLICATION";  // Google's variable holds a path.
+  if (name.ends_with("Key")) return true;
   if (last == "PWD") return !kind.empty();
   if (is_among(last, {"SAS", "PAT", "CREDENTIAL"}) || contains(join(words, ""), "CONNECTIONSTRING")) return true;
   constexpr std::array endings = {"TOKEN",  "SECRET",     "PASSWORD",  "PASSWD",    "PASSPHRASE",
@@ -138,11 +149,10 @@ Parts find_secrets_in_text(std::string_view text) {
 
 Parts find_secrets_in_word(std::string_view word) {
   Parts secrets = find_secrets_in_text(word);
-  const std::size_t equals = word.find('=');
-  const std::string_view name = word.substr(0, equals);
-  const bool is_setting =
-      equals != nowhere && name_that_ends(name).size() + 2 >= name.size();  // Hydra's begin with ++.
-  if (is_setting && names_a_secret(name_that_ends(name))) secrets.push_back(word.substr(equals + 1));
+  // Such as +wandb.api_key=VALUE, or --set=db.password=VALUE.
+  for (std::size_t at = word.find('='); at < word.find_first_of(" :;"); at = word.find('=', at + 1)) {
+    if (names_a_secret(name_that_ends(word.substr(0, at)))) secrets.push_back(word.substr(at + 1));
+  }
 
   const std::size_t scheme_end = word.find("://");
   const bool is_one_url = scheme_end != nowhere && word.find_first_of(blanks) > scheme_end;

@@ -1,6 +1,8 @@
 #include "base/secrets.hpp"
 
+#include <boost/algorithm/hex.hpp>
 #include <boost/algorithm/string/replace.hpp>
+#include <boost/locale/encoding_utf.hpp>
 
 #include "base/secret_forms.hpp"
 #include "base/words.hpp"
@@ -29,10 +31,44 @@ bool is_word(std::string_view text, std::size_t begin, std::size_t end) {
 bool is_value_of_secret_option(const Strings& words, std::size_t at) {
   if (at == 0 || words[at].starts_with("--")) return false;
   const std::string& option = words[at - 1];
+  if (option.starts_with("--use") && words[at].ends_with(".py"))
+    return false;  // It was a flag, and this is the script.
   return option.starts_with('-') && option.find_first_of("= ") == std::string::npos && names_a_secret(option);
 }
 
-// As it stands between the quotes of excerpt(), JSON, a shell, Python's shlex and Python's repr.
+std::string percent_encoded(std::string_view text) {
+  std::string encoded;
+  for (const char letter : text) {
+    const bool is_plain = std::isalnum(static_cast<unsigned char>(letter)) != 0 || contains("_.-~", {&letter, 1});
+    encoded += is_plain ? cat(letter) : '%' + boost::algorithm::hex(cat(letter));
+  }
+  return encoded;
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const std::string_view pair = text.substr(at + 1, 2);
+    unsigned char code = 0;
+    const bool is_escape =
+        text[at] == '%' && std::from_chars(pair.data(), pair.data() + pair.size(), code, 16).ptr == pair.data() + 2;
+    decoded += is_escape ? static_cast<char>(code) : text[at];
+    if (is_escape) at += 2;
+  }
+  return decoded;
+}
+
+// As Python's json module writes what is not ASCII.
+std::string unicode_escaped(const std::string& text) {
+  std::string escaped;
+  for (const char16_t unit : boost::locale::conv::utf_to_utf<char16_t>(text)) {
+    const std::string bytes = {static_cast<char>(unit >> 8U), static_cast<char>(unit)};
+    escaped += unit < 0x80 ? bytes.substr(1) : "\\u" + boost::algorithm::hex_lower(bytes);
+  }
+  return escaped;
+}
+
+// As it stands in a URL, or between the quotes of excerpt(), JSON, a shell, Python's shlex and Python's repr.
 std::set<std::string> spellings_of(const std::string& secret) {
   using boost::algorithm::replace_all_copy;
   std::string on_one_line = secret;
@@ -43,6 +79,9 @@ std::set<std::string> spellings_of(const std::string& secret) {
   return {secret,
           on_one_line,
           in_json,
+          unicode_escaped(in_json),
+          percent_encoded(secret),
+          percent_decoded(secret),
           replace_all_copy(secret, "'", R"('\'')"),
           replace_all_copy(secret, "'", R"('"'"')"),
           in_repr,
@@ -72,7 +111,7 @@ Redactor::Redactor(const Environment& env, const StringMap& parameters) {
   for (const StringMap* values : {&env, &parameters}) {
     for (const auto& [name, value] : *values) {
       if (names_a_secret(name)) learn(value);
-      if (contains(value, "://") || contains(value, "--")) learn_arguments({value});
+      if (value.find_first_of("=: ") != std::string::npos) learn_from_word(value);
     }
   }
 }
@@ -107,15 +146,15 @@ void Redactor::learn(std::string_view secret) {
 std::vector<std::string_view> Redactor::find_known(std::string_view text) const {
   std::vector<std::string_view> found;
   for (const std::string& secret : spellings_) {
-    for (auto at = text.find(secret); at != std::string::npos; at = text.find(secret, at + 1)) {
-      const bool is_meant = secret.size() >= shortest_anywhere || is_word(text, at, at + secret.size());
-      if (is_meant) found.push_back(text.substr(at, secret.size()));
-    }
-    for (auto cut = text.find("..."); cut != std::string::npos; cut = text.find("...", cut + 1)) {
-      std::size_t length = std::min(cut, secret.size());
-      while (length >= shortest_beginning && !secret.starts_with(text.substr(cut - length, length))) --length;
-      const bool is_meant = length >= shortest_anywhere || is_word(text, cut - length, cut);
-      if (length >= shortest_beginning && is_meant) found.push_back(text.substr(cut - length, length));
+    const std::string_view beginning = std::string_view(secret).substr(0, shortest_beginning);
+    if (beginning.size() < shortest_beginning) continue;
+    for (auto at = text.find(beginning); at != std::string::npos; at = text.find(beginning, at + 1)) {
+      const std::string_view rest = text.substr(at);
+      std::size_t length = std::ranges::mismatch(rest, secret).in1 - rest.begin();
+      // The secret may itself go on with a dot where it was cut.
+      if (length < secret.size()) length = rest.substr(0, length + 3).rfind("...");
+      if (length == std::string::npos || length < shortest_beginning) continue;
+      if (length >= shortest_anywhere || is_word(text, at, at + length)) found.push_back(rest.substr(0, length));
     }
   }
   return found;

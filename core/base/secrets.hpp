@@ -10,7 +10,7 @@ namespace muster {
 /// and whatever else has a secret's form, in text that Muster is about to write.
 ///
 /// Text is best masked before it is quoted or cut. A plugin or a worker cannot do that, so a value is also recognised
-/// as a shell, JSON, Python or excerpt() has quoted it, line by line, and where it is cut short before "...".
+/// as a URL, a shell, JSON, Python or excerpt() has quoted it, line by line, and where it is cut short before "...".
 class Redactor {
  public:
   /// A job's `parameters` may hold secrets too.

@@ -3,9 +3,9 @@
 #include <csignal>
 
 #include "base/format.hpp"
-#include "base/scratch_folder.hpp"
 #include "io/network.hpp"
 #include "job/ending.hpp"
+#include "job/preparation.hpp"
 #include "job/status_server.hpp"
 #include "job/worker_group.hpp"
 #include "rendezvous/handshake.hpp"
@@ -47,9 +47,9 @@ class Job final : Participant::Host {
              setup.options.log_level, [this](std::string line) { write_message(std::move(line)); }) {}
 
   int run() {
-    supervisor_.output().on_trouble([this](const std::string& text) { log_.warn(text); });
+    supervisor_.output().on_trouble([this](const std::string& text) { log_.tell_loss(text); });
     try {
-      setup_.examine();
+      prepare();
       join_others();
       loop().run();
     } catch (const Error& error) {
@@ -70,6 +70,12 @@ class Job final : Participant::Host {
     supervisor_.write_lines(STDERR_FILENO, std::move(line));
   }
 
+  void prepare() {
+    Preparation preparation = prepare_job(setup_, log_);
+    setup_ = std::move(preparation.setup);
+    scratch_ = std::move(preparation.scratch);
+  }
+
   void join_others() {
     const Topology& topology = setup_.topology;
     log_setup();
@@ -77,7 +83,6 @@ class Job final : Participant::Host {
     for (const Finding& finding : setup_.findings) {
       if (finding.level != Finding::Level::fatal) log_.warn(cat(finding.problem, "; ", finding.cure));
     }
-    scratch_.emplace(value_of(setup_.env, "TMPDIR"), setup_.options.framework.longest_socket);
     if (!scratch_->warning().empty()) log_.warn(scratch_->warning());
     records_.emplace(setup_, loop(), log_, scratch_->path());
     const std::string& token = value_of(setup_.env, handshake::token_variable);
@@ -286,7 +291,7 @@ class Job final : Participant::Host {
   JobSetup& setup_;
   Supervisor& supervisor_;
   Log log_;
-  std::optional<ScratchFolder> scratch_;
+  std::unique_ptr<ScratchFolder> scratch_;
   std::optional<Records> records_;
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<Participant> participant_;

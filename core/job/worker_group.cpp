@@ -11,10 +11,6 @@ namespace {
 using Kind = Outcome::Kind;
 
 constexpr Duration stop_tick_interval = 10ms;
-// The filters of a process's output get this long after its exit. The other ranks fail of a failure within moments, and
-// the leader waits only two seconds for the cause of that.
-constexpr Duration filters_after_success = 30s;
-constexpr Duration filters_after_failure = 1s;
 
 bool is_crash(Exit exit) {
   return exit.signal == SIGABRT || exit.signal == SIGSEGV || exit.signal == SIGBUS || exit.signal == SIGFPE ||
@@ -230,6 +226,10 @@ std::optional<Outcome> WorkerGroup::start(ProcessId id) {
     }
     process.child.emplace(context_.supervisor, command, output_style(launch),
                           [this, id](Exit exit) { exited(id, exit); });
+    process.child->filters().on_cut_off([this, &launch](const std::string& filter) {
+      context_.log.warn(cat("output of ", launch.name, " may be missing, since its ", excerpt(filter),
+                            " reads from a pipe, and is being ended before it has finished"));
+    });
     observer_.add(launch, *process.child, std::move(progress));
   } catch (const Error& error) {
     return attribution_.of_start(error);
@@ -277,8 +277,7 @@ void WorkerGroup::exited(ProcessId id, Exit exit) {
     judge_exit(id, exit);
     return;
   }
-  const Duration patience = exit.status() == 0 ? filters_after_success : filters_after_failure;
-  process.child->when_output_is_complete(patience, [this, id, exit] { judge_exit(id, exit); });
+  process.child->when_output_is_complete(exit, [this, id, exit] { judge_exit(id, exit); });
 }
 
 void WorkerGroup::judge_exit(ProcessId id, Exit exit) {
@@ -321,6 +320,7 @@ void WorkerGroup::signal(ProcessId id, int number) {
   Process& process = processes_.at(id);
   if (!process.child->group_alive()) return;
   context_.log.debug("sending ", signal_name(number), " to ", process.launch.name);
+  if (number == SIGKILL) process.child->filters().note_end();
   if (number == SIGKILL || number == SIGCONT) {
     process.child->signal_group(number);
   } else {

@@ -8,14 +8,14 @@
 #include <utility>
 
 #include "base/format.hpp"
-#include "process/filters.hpp"
 
 namespace muster {
 namespace {
 
 constexpr Duration longest_start = 100ms;  // The loop waits for this.
-constexpr Duration time_for_filters = 700ms;
-constexpr Duration time_to_become_filter = 250ms;
+constexpr Duration filters_after_success = 30s;
+// The other ranks fail of a failure within moments, and the leader waits only two seconds for the cause of that.
+constexpr Duration filters_after_failure = 1s;
 // What filters hold when their script ends is not kept waiting for a slow reader, since they are killed soon.
 constexpr std::uint64_t most_bytes_in_filters = std::uint64_t{4} << 20U;
 
@@ -29,6 +29,8 @@ Child::Child(Supervisor& supervisor, const Command& command, OutputStyle style, 
   if (supervisor.on_terminal()) told.env[terminal_variable] = "1";
   Spawned spawned = spawn(told);
   pid_ = spawned.pid;
+  filters_.emplace(FilterWatch::Context{supervisor.loop(), pid_, [this] { return bytes_written_; },
+                                        [this] { return is_held_back(); }});
   const LineLabeller lines(label_, supervisor.on_terminal());
   pipes_.push_back({std::move(spawned.out), STDOUT_FILENO, lines, {}});
   pipes_.push_back({std::move(spawned.err), STDERR_FILENO, lines, {}});
@@ -71,27 +73,11 @@ void Child::stop_group(int signal) {
     if (::getpgid(process.pid) == pid_) members.insert(process.pid);
   }
   if (std::ranges::any_of(members, is_filter)) {
-    signal_filters_last(members, signal);
+    make_room_for_filters();
+    filters_->signal_filters_last(members, signal);
   } else {
     signal_group(signal);
   }
-}
-
-void Child::signal_filters_last(const std::set<pid_t>& pids, int signal) {
-  make_room_for_filters();
-  std::vector<pid_t> filters;
-  for (const pid_t pid : pids) {
-    if (pid != pid_ && is_filter(pid)) {
-      filters.push_back(pid);
-    } else {
-      ::kill(pid, signal);
-    }
-  }
-  filters_deadline_ = supervisor_.loop().after(time_for_filters, [this, filters, signal] {
-    for (const pid_t filter : filters) {
-      if (::getsid(filter) == pid_) ::kill(filter, signal);
-    }
-  });
 }
 
 void Child::make_room_for_filters() {
@@ -101,29 +87,16 @@ void Child::make_room_for_filters() {
   }
 }
 
-void Child::when_output_is_complete(Duration patience, Callback callback) {
-  if (!is_output_under_way(0s)) {
+void Child::when_output_is_complete(Exit exit, const Callback& callback) {
+  if (!group_alive()) {
     callback();
     return;
   }
   make_room_for_filters();
-  const auto look = [this, patience, start = Clock::now(), callback = std::move(callback)] {
-    const auto waited = std::chrono::floor<Duration>(Clock::now() - start);
-    if (waited < patience && is_output_under_way(waited)) return;
-    output_watch_.reset();
+  const bool has_succeeded = exit.status() == 0;
+  filters_->await(has_succeeded ? filters_after_success : filters_after_failure, has_succeeded, [this, callback] {
     for (Pipe& pipe : pipes_) drain(pipe);
     callback();
-  };
-  output_watch_ = supervisor_.loop().every(5ms, look);
-}
-
-// A data loader's processes, or a server in the background, may hold the pipes open too, and are not waited for.
-bool Child::is_output_under_way(Duration waited) {
-  if (!group_alive()) return false;
-  return std::ranges::any_of(descendants_in_session(pid_), [waited](const ProcessInfo& process) {
-    if (is_filter(process.pid)) return !awaits_input(process.pid);
-    // A shell connects a filter's input only after it has forked it.
-    return process.state == 'R' && waited < time_to_become_filter;
   });
 }
 
@@ -165,7 +138,8 @@ void Child::signal_spared(int signal) {
   }
   // Those have had it, and may be running their traps.
   for (const pid_t shell : ending_.shells) rest.erase(shell);
-  signal_filters_last(rest, signal);
+  make_room_for_filters();
+  filters_->signal_filters_last(rest, signal);
   ending_ = {};
 }
 

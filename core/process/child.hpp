@@ -1,7 +1,6 @@
 #pragma once
 
-#include <set>
-
+#include "process/filter_watch.hpp"
 #include "process/lines.hpp"
 #include "process/signal_route.hpp"
 #include "process/supervisor.hpp"
@@ -31,10 +30,11 @@ class Child {
   /// Whether it, or anything that it started in its process group, is still there.
   [[nodiscard]] bool group_alive();
   void signal_group(int signal);
-  /// Likewise, but a filter of its output gets the signal only if it has not ended by itself a moment later.
+  /// Likewise, but the filters of its output get the signal last.
   void stop_group(int signal);
-  /// After its exit: calls back when no filter of its output has any left to pass on, or else after `patience`.
-  void when_output_is_complete(Duration patience, Callback callback);
+  /// Call it after its exit. It calls back when the filters of its output have finished, or have had their time.
+  void when_output_is_complete(Exit exit, const Callback& callback);
+  FilterWatch& filters() { return *filters_; }
 
   /// Signals the program among its processes, or the whole group if none has a handler. See route_signal.
   void signal_program(int signal, ProcessClassifier classify, bool ends_job);
@@ -65,9 +65,7 @@ class Child {
     bool is_held_back = false;
   };
 
-  void signal_filters_last(const std::set<pid_t>& pids, int signal);
   void make_room_for_filters();
-  [[nodiscard]] bool is_output_under_way(Duration waited);
   void watch(Pipe& pipe);
   std::size_t read_some(Pipe& pipe);
   void drain(Pipe& pipe);
@@ -86,8 +84,7 @@ class Child {
   std::function<void(std::string_view)> watcher_;
   std::uint64_t bytes_written_ = 0;
   std::uint64_t unheld_until_ = 0;  // It is not held back until it has written that many.
-  Subscription filters_deadline_;
-  Subscription output_watch_;
+  std::optional<FilterWatch> filters_;
 };
 
 }  // namespace muster

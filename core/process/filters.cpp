@@ -1,17 +1,21 @@
 #include "process/filters.hpp"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/files.hpp"
 #include "muster/text.hpp"
 
 namespace muster {
 namespace {
 
-// Such as "pipe:[4711]". The link is not followed, since it may lead to a mount that does not answer.
-std::string input_of(pid_t pid) {
-  std::error_code gone;
-  return fs::read_symlink(cat("/proc/", pid, "/fd/0"), gone);
+// The pipe or FIFO that is its input, if it is one. A mount is not asked, since it may not answer.
+std::optional<std::uint64_t> input_pipe_of(pid_t pid) {
+  struct statx status{};
+  const std::string input = cat("/proc/", pid, "/fd/0");
+  if (::statx(AT_FDCWD, input.c_str(), AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status) != 0) return std::nullopt;
+  if (!S_ISFIFO(status.stx_mode)) return std::nullopt;
+  return status.stx_ino;
 }
 
 }  // namespace
@@ -23,14 +27,15 @@ std::vector<ProcessInfo> descendants_in_session(pid_t session) {
 }
 
 bool is_filter(pid_t pid) {
-  const std::string input = input_of(pid);
-  return input.starts_with("pipe:") && input != input_of(::getpid());
+  const std::optional<std::uint64_t> pipe = input_pipe_of(pid);
+  return pipe && pipe != input_pipe_of(::getpid());
 }
 
-// Kernels call it pipe_wait, pipe_read or anon_pipe_read.
-bool awaits_input(pid_t filter) {
-  const std::string function = kernel_wait(filter);
-  return function.ends_with("pipe_read") || function == "pipe_wait";
+// Kernels call the wait for input pipe_wait, pipe_read or anon_pipe_read.
+bool is_filter_at_work(const ProcessInfo& process) {
+  if (!is_filter(process.pid)) return false;
+  const std::string function = kernel_wait(process.pid);
+  return !function.ends_with("pipe_read") && function != "pipe_wait";
 }
 
 }  // namespace muster

@@ -12,7 +12,7 @@ std::vector<ProcessInfo> descendants_in_session(pid_t session);
 /// Whether its input is a pipe, other than this process's own input.
 bool is_filter(pid_t pid);
 
-/// Whether a filter has dealt with all that it has been given.
-bool awaits_input(pid_t filter);
+/// Whether it is a filter, and is not just waiting for more input.
+bool is_filter_at_work(const ProcessInfo& process);
 
 }  // namespace muster

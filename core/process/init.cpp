@@ -68,6 +68,15 @@ bool is_stuck(pid_t supervisor) {
   return noticeboard().unread_signal != 0 && (!info || info->state != 'R');
 }
 
+std::optional<Exit> exit_of_unreapable(pid_t supervisor) {
+  const std::optional<ProcessInfo> info = process_info(supervisor);
+  // The number names a stranger where /proc is another PID namespace's.
+  const bool is_ours = info && info->parent == ::getpid() && info->session == supervisor;
+  if (!is_ours || !info->has_ended() || noticeboard().exit_status >= 0) return std::nullopt;
+  const Exit exit = Exit::from_wait_status(info->wait_status);
+  return exit.status() == 0 ? Exit{.signal = SIGKILL} : exit;  // A kernel may hide the status.
+}
+
 SupervisorsEnd end_of_stuck(pid_t supervisor) {
   const int signal = noticeboard().unread_signal;
   const std::string function = kernel_wait(supervisor);
@@ -93,6 +102,8 @@ SupervisorsEnd forward_signals_until_end(pid_t supervisor) {
       ::kill(supervisor, signal);
     } else if (noticeboard().exit_status >= 0) {
       return {{.code = noticeboard().exit_status}, ""};
+    } else if (const auto exit = exit_of_unreapable(supervisor)) {
+      return {*exit, exit->text()};
     } else {
       seconds_stuck = is_stuck(supervisor) ? seconds_stuck + 1 : 0;
       if (seconds_stuck == seconds_to_read_a_signal) return end_of_stuck(supervisor);
@@ -139,12 +150,22 @@ void block_supervised_signals() {
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
+int pending_stop_signal() {
+  sigset_t pending;
+  ::sigpending(&pending);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGQUIT, init_died_signal}) {
+    if (::sigismember(&pending, signal) == 1) return signal;
+  }
+  return 0;
+}
+
 void acknowledge_signal() { noticeboard().unread_signal = 0; }
 
 int run_under_init(const std::function<int()>& supervise, const ReportLostSupervisor& report) {
   open_standard_streams();
   block_supervised_signals();
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  std::ignore = std::signal(SIGXFSZ, SIG_IGN);
   std::ignore = std::signal(SIGCHLD, SIG_DFL);  // If it came ignored, the kernel would discard the exit statuses.
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
 

@@ -22,6 +22,9 @@ using ReportLostSupervisor = std::function<void(Exit exit, const std::string& wh
 /// It blocks signals, so call it before any thread starts or any library is loaded.
 int run_under_init(const std::function<int()>& supervise, const ReportLostSupervisor& report);
 
+/// For a supervisor whose loop does not run yet. Returns 0 if there is none.
+int pending_stop_signal();
+
 /// The supervisor calls this whenever it has read a signal. One that leaves a stop signal unread is killed.
 void acknowledge_signal();
 

@@ -52,7 +52,7 @@ class Output {
   Destination& stream_of(int fd);
   void look_at(Destination& stream);
   void warn_early(Destination& stream);
-  void flush(Destination& stream, Callback flushed);
+  static void flush(Destination& stream, Callback flushed);
   static void end_flush(Destination& stream);
   [[nodiscard]] std::uint64_t bytes_being_read() const;
   void conclude(const Callback& last_words, const Callback& done);

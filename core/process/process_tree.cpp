@@ -91,6 +91,7 @@ std::optional<ProcessInfo> process_info(pid_t pid) {
   constexpr std::size_t user_ticks = 14;
   constexpr std::size_t system_ticks = 15;
   constexpr std::size_t caught_signals = 34;
+  constexpr std::size_t exit_code = 52;
   constexpr std::uint64_t forked_without_exec = 0x40;
 
   const std::string stat = read_file(cat("/proc/", pid, "/stat")).value_or("");
@@ -108,7 +109,8 @@ std::optional<ProcessInfo> process_info(pid_t pid) {
                      .session = static_cast<pid_t>(number(session)),
                      .is_fork = (static_cast<std::uint64_t>(number(flags)) & forked_without_exec) != 0,
                      .cpu_time = Duration(1s) * ticks / ::sysconf(_SC_CLK_TCK),
-                     .caught_signals = static_cast<std::uint64_t>(number(caught_signals))};
+                     .caught_signals = static_cast<std::uint64_t>(number(caught_signals)),
+                     .wait_status = fields.size() > exit_code - state ? static_cast<int>(number(exit_code)) : 0};
 }
 
 Strings process_arguments(pid_t pid) { return read_zero_separated(pid, "cmdline"); }

@@ -19,6 +19,7 @@ struct ProcessInfo {
   bool is_fork = false;  // It still runs its parent's program.
   Duration cpu_time{};
   std::uint64_t caught_signals = 0;  // Signal 1 is the lowest bit.
+  int wait_status = 0;               // Once it has ended.
 
   [[nodiscard]] bool catches(int signal) const { return ((caught_signals >> (signal - 1)) & 1U) != 0; }
   [[nodiscard]] bool has_ended() const { return state == 'Z' || state == 'X'; }

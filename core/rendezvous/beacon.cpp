@@ -8,6 +8,7 @@ namespace muster {
 namespace {
 
 constexpr Duration probe_timeout = 1500ms;
+constexpr Duration time_to_dial_again = 2s;
 constexpr Duration longest_probe_pause = 500ms;
 
 }  // namespace
@@ -27,8 +28,9 @@ DeathWatch::DeathWatch(EventLoop& loop, Endpoint beacon, const std::string& reas
 
 void DeathWatch::probe() {
   pending_ = dial(loop_, beacon_, probe_timeout, [this](Fd socket, const std::string& obstacle) {
-    const bool is_refused = obstacle == errno_text(ECONNREFUSED);
-    // A container that is removed closes its connections, and then takes its address with it.
+    // A firewall may refuse too, so after a reset the replica first gets the time to dial again.
+    const bool is_refused = obstacle == errno_text(ECONNREFUSED) && Clock::now() - since_ > time_to_dial_again;
+    // A killed process closes its connections. If its container is removed, the address goes too, and nothing answers.
     const bool has_vanished = !socket && was_closed_by_peer_;
     if (is_refused || has_vanished) {
       const Callback dead = dead_;

@@ -37,6 +37,7 @@ class DeathWatch {
   Endpoint beacon_;
   bool was_closed_by_peer_;
   Callback dead_;
+  Clock::time_point since_ = Clock::now();
   Duration pause_ = 2ms;
   Subscription pending_;
 };

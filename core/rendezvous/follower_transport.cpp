@@ -84,7 +84,7 @@ class FollowerTransport final : public Transport {
       const auto bytes = wire::unframe(received, largest_message);
       if (!bytes) return;
       heard_ = now_;
-      std::visit([this](const auto& content) { handle(content); }, wire::decode<Packet>(*bytes));
+      std::visit([this](const auto& content) { this->handle(content); }, wire::decode<Packet>(*bytes));
     } catch (const Error& error) {
       end_session(error.what());
     }
@@ -126,7 +126,7 @@ class FollowerTransport final : public Transport {
   }
 
   void leave() {
-    if (stream_) stream_->send(frame_of(packet::Goodbye{}));
+    if (stream_) say_goodbye(*stream_);
     stream_.reset();
     session_.reset();
     beacon_.reset();

@@ -36,7 +36,7 @@ class LeaderTransport final : public Transport, Coordinator::Links {
   LeaderTransport(const LeaderTransport&) = delete;
   LeaderTransport& operator=(const LeaderTransport&) = delete;
   ~LeaderTransport() override {
-    for (auto& [link, connection] : connections_) connection.say_goodbye();
+    for (auto& [link, connection] : connections_) connection.take_leave();
   }
 
   void serve(Participant& participant) override {
@@ -59,8 +59,8 @@ class LeaderTransport final : public Transport, Coordinator::Links {
  private:
   // It keeps its link's number when its stream is replaced.
   struct Connection {
-    void say_goodbye() const {
-      if (stream && trusted) stream->send(frame_of(packet::Goodbye{}));
+    void take_leave() const {
+      if (stream && trusted) say_goodbye(*stream);
     }
 
     std::unique_ptr<Stream> stream;  // Null while the replica is expected to dial again.
@@ -85,7 +85,7 @@ class LeaderTransport final : public Transport, Coordinator::Links {
   }
 
   void close(LinkId link) override {
-    if (const auto connection = connections_.extract(link)) connection.mapped().say_goodbye();
+    if (const auto connection = connections_.extract(link)) connection.mapped().take_leave();
     strangers_.erase(link);
   }
 
@@ -154,7 +154,7 @@ class LeaderTransport final : public Transport, Coordinator::Links {
       const auto bytes = wire::unframe(received, message_limit(link));
       if (!bytes) return;
       if (connections_.at(link).trusted) {
-        std::visit([this, link](const auto& content) { handle(link, content); }, wire::decode<Packet>(*bytes));
+        std::visit([this, link](const auto& content) { this->handle(link, content); }, wire::decode<Packet>(*bytes));
       } else {
         judge_response(link, wire::decode<handshake::Response>(*bytes));
       }

@@ -1,8 +1,9 @@
 // Runs the two state machines over TCP.
 #pragma once
 
-#include "io/event_loop.hpp"
+#include "io/stream.hpp"
 #include "rendezvous/participant.hpp"
+#include "rendezvous/session.hpp"
 #include "topology/job_event.hpp"
 
 namespace muster {
@@ -16,6 +17,15 @@ inline void act_outside_stream(EventLoop& loop, const Callback& act) {
     act();
   } catch (const Error&) {
     loop.post([error = std::current_exception()] { std::rethrow_exception(error); });
+  }
+}
+
+/// It only saves the other side from dialling our beacon, so a failure does not matter.
+inline void say_goodbye(Stream& stream) noexcept {
+  try {
+    stream.send(frame_of(packet::Goodbye{}));
+  } catch (const std::exception&) {
+    return;
   }
 }
 

@@ -11,6 +11,8 @@ namespace {
 
 constexpr std::size_t longest_line = 65536;
 constexpr std::int64_t never_skimmed = 2 * longest_line;  // At the end of a backlog.
+constexpr const char* bad_line_warning =
+    R"(skipping a line of MUSTER_METRICS; expected one object of up to 64 KiB, such as {"step": 3, "loss": 0.2})";
 
 // Python's json module writes {"loss": NaN}, which is not JSON. This turns it into {"loss": "NaN"}, which is.
 std::string quote_non_finite(std::string line) {
@@ -63,6 +65,10 @@ std::optional<Metrics> MetricsReader::next(Mode mode, bool to_the_end) {
     const std::string bytes = next_lines(to_the_end);
     if (bytes.empty()) break;
     if (!metrics) metrics.emplace();
+    if (!bytes.ends_with('\n')) {
+      read_unfinished(bytes, lines_, *metrics);
+      continue;
+    }
     const Lines lines = lines_of(bytes);
     if (mode == Mode::skim && unread_bytes() > never_skimmed) {
       skim(lines, *metrics);
@@ -135,21 +141,27 @@ void MetricsReader::skim(const Lines& lines, Metrics& metrics) {
 }
 
 // A worker that dies in the middle of a line leaves the next one to go on from there, as in {"loss": 0.{"accuracy": 1}.
-// So a line that is no object is searched for whole ones. Returns whether it had any.
+// So the longest ending of a line that is an object is read. Returns whether there was one.
 bool MetricsReader::read_line(std::string_view line, std::int64_t number, Metrics& metrics) const {
+  constexpr int most_tries = 64;
   if (read_object(line, number, metrics)) return true;
-  bool has_object = false;
-  while (!line.empty()) {
-    const std::string_view piece = line.substr(0, line.find('{', 1));
-    line.remove_prefix(piece.size());
-    if (read_object(piece, number, metrics)) {
-      has_object = true;
-    } else {
-      warn_(
-          R"(skipping a line of MUSTER_METRICS; expected one object of up to 64 KiB, such as {"step": 3, "loss": 0.2})");
+  std::size_t begin = line.find('{', 1);
+  for (int tries = 0; tries < most_tries && begin != std::string_view::npos; ++tries) {
+    Metrics of_ending;
+    if (read_object(line.substr(begin), number, of_ending)) {
+      read_unfinished(line.substr(0, begin), number, metrics);
+      metrics.insert(metrics.end(), of_ending.begin(), of_ending.end());
+      return true;
     }
+    begin = line.find('{', begin + 1);
   }
-  return has_object;
+  warn_(bad_line_warning);
+  return false;
+}
+
+// An object at the end of a line that was never finished is a part of that line, and is not read.
+void MetricsReader::read_unfinished(std::string_view line, std::int64_t number, Metrics& metrics) const {
+  if (!trim(line).empty() && !read_object(line, number, metrics)) warn_(bad_line_warning);
 }
 
 // A line without a step has its `number` for one.

@@ -48,6 +48,7 @@ class MetricsReader {
   std::string read_from(int file, Position& position, bool to_the_end);
   void skim(const Lines& lines, Metrics& metrics);
   bool read_line(std::string_view line, std::int64_t number, Metrics& metrics) const;
+  void read_unfinished(std::string_view line, std::int64_t number, Metrics& metrics) const;
   bool read_object(std::string_view text, std::int64_t number, Metrics& metrics) const;
 
   const MetricsFiles& files_;

@@ -37,6 +37,25 @@ std::string refusal_text(const HttpAnswer& answer) {
   return cat("HTTP status ", answer.status, reason.empty() ? "" : ": ", reason);
 }
 
+using Row = std::tuple<std::string, std::int64_t, double>;
+using Halves = std::pair<Metrics, Metrics>;
+
+Row row_of(const Metric& metric) { return {metric.name, metric.step, metric.time}; }
+
+// By their names, or for one metric by whether its values are finite. One half is empty if neither tells them apart.
+Halves halves_of(const Metrics& metrics) {
+  std::set<std::string> names;
+  for (const Metric& metric : metrics) names.insert(metric.name);
+  const std::string& middle = *std::next(names.begin(), std::ssize(names) / 2);
+  Halves halves;
+  for (const Metric& metric : metrics) {
+    const bool is_in_first = names.size() > 1 ? metric.name < middle : !std::isfinite(metric.value);
+    Metrics& half = is_in_first ? halves.first : halves.second;
+    half.push_back(metric);
+  }
+  return halves;
+}
+
 class MlflowSink final : public MetricSink {
  public:
   MlflowSink(MetricSinks settings, std::string token, const Warn& warn)
@@ -46,7 +65,7 @@ class MlflowSink final : public MetricSink {
   [[nodiscard]] std::size_t largest_write() const override { return largest_batch; }
 
   void write(std::span<const Metric> metrics) override {
-    if (Clock::now() - refreshed_ > token_age) refresh_token();
+    if (Clock::now() - refreshed_ > token_age) try_refreshing_token();
     // The counts are kept only once the batch is through, because a batch that fails is sent again.
     std::map<std::string, int> rows = rows_;
     Metrics batch;
@@ -72,26 +91,31 @@ class MlflowSink final : public MetricSink {
   }
 
  private:
-  // One metric can get a whole batch refused, by a rule that only the server knows. So after a refusal each is sent by
-  // itself, and the one at fault goes by itself from then on.
+  // A metric that has been refused goes by itself from then on, so that it costs the others no more requests.
   void send(const Metrics& batch) {
     names_.add(batch);
-    std::map<std::string, Metrics> apart;
-    Metrics together;
+    std::map<std::string, Metrics> groups;
     for (const Metric& metric : batch) {
-      Metrics& group = once_refused_.contains(metric.name) ? apart[metric.name] : together;
-      group.push_back(metric);
+      const std::string group = once_refused_.contains(metric.name) ? '/' + metric.name : "";
+      if (!settled_.contains(row_of(metric))) groups[group].push_back(metric);
     }
-    const bool is_refused = !together.empty() && post(together).status != 200;
-    if (is_refused) {
-      for (const Metric& metric : together) apart[metric.name].push_back(metric);
+    for (const auto& [group, metrics] : groups) send_or_split(metrics);
+    settled_.clear();
+  }
+
+  // One value can get a whole batch refused, by a rule that only the server knows.
+  void send_or_split(const Metrics& metrics) {
+    const HttpAnswer answer = post(metrics);
+    const auto [first, second] = answer.status == 200 ? Halves() : halves_of(metrics);
+    if (!first.empty() && !second.empty()) {
+      send_or_split(first);
+      send_or_split(second);
+      return;
     }
-    for (const auto& [name, metrics] : apart) {
-      const HttpAnswer answer = post(metrics);
-      if (answer.status == 200) continue;
-      if (once_refused_.insert(name).second)
-        warn_(cat("MLflow refused some metrics, those of ", excerpt(name), ", with ", refusal_text(answer)));
-    }
+    for (const Metric& metric : metrics) settled_.insert(row_of(metric));
+    const std::string& name = metrics.front().name;
+    if (answer.status != 200 && once_refused_.insert(name).second)
+      warn_(cat("MLflow refused some metrics, those of ", excerpt(name), ", with ", refusal_text(answer)));
   }
 
   // Throws if the same request may succeed later.
@@ -110,6 +134,15 @@ class MlflowSink final : public MetricSink {
     if (is_token_refused(answer.status)) throw failure(refusal_text(answer));
     if (is_temporary(answer.status)) throw ServerUnavailable(cat("HTTP status ", answer.status), answer.retry_after);
     return answer;
+  }
+
+  // The old one is still valid, so a failure holds nothing up.
+  void try_refreshing_token() {
+    try {
+      refresh_token();
+    } catch (const ServerUnavailable&) {
+      refreshed_ = Clock::now() - token_age + 1min;
+    }
   }
 
   bool refresh_token() {
@@ -132,6 +165,7 @@ class MlflowSink final : public MetricSink {
   std::map<std::string, int> rows_;          // how many have been sent, by the metric's name
   std::map<std::string, Metric> held_back_;  // the latest of each metric that has one row left
   std::set<std::string> once_refused_;
+  std::set<Row> settled_;  // of a batch that is only partly through
 };
 
 }  // namespace

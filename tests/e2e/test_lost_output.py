@@ -21,6 +21,11 @@ def test_a_full_disk_is_told_with_the_number_of_lines():
     assert "No space left on device" in done.stderr
 
 
+def test_a_limit_on_file_size_is_told_at_every_log_level():
+    done = run(["sh", "-c", 'ulimit -f 1; "$0" run --log-level error seq 10000 > out', MUSTER])
+    assert (done.returncode, "did not reach stdout: File too large" in done.stderr) == (0, True)
+
+
 @pytest.mark.parametrize(("ending", "status"), [("> /dev/full 2>&1", 1), ("2>&1 | head -1", 0)])
 def test_a_loss_that_cannot_be_told_is_a_failure_unless_the_reader_has_left(ending, status):
     assert run(["bash", "-o", "pipefail", "-c", f'"$0" run seq 100000 {ending}', MUSTER]).returncode == status
@@ -58,7 +63,20 @@ LAGGING_TEE = "exec > >(sleep 0.3; tee log) 2>&1"
 def test_a_scripts_own_filter_passes_on_the_last_lines():
     for _ in range(10):
         assert succeeded(muster("run", "bash", "-c", "exec > >(tee log) 2>&1; echo only")) == "only\n"
-    assert succeeded(muster("run", "bash", "-c", f"{LAGGING_TEE}; seq 1000")).count("\n") == 1000
+    for start in (LAGGING_TEE, "mkfifo p; (sleep 0.3; cat) < p & exec > p"):
+        assert succeeded(muster("run", "bash", "-c", f"{start}; seq 1000")).count("\n") == 1000
+
+
+def test_a_filter_that_does_nothing_is_no_hang_and_is_named_when_it_is_ended():
+    done = muster("run", "--hang-timeout", "2s", "bash", "-c", "exec > >(exec sleep 600); echo lost")
+    assert (done.returncode, "output of rank 0 may be missing, since its 'sleep'" in done.stderr) == (0, True)
+
+
+def test_a_trap_keeps_its_filter_until_it_has_saved():
+    script = "exec > >(tee log) 2>&1; trap 'sleep 1.5; echo saved; exit' TERM; sleep 600 & echo up; wait"
+    job = Process([MUSTER, "run", "--grace", "1h", "bash", "-c", script]).wait_for("up")
+    job.signal(signal.SIGTERM)
+    assert (job.wait(), "saved" in job.output) == (143, True)
 
 
 @pytest.mark.parametrize("leftover", ["true", "sleep 600"])

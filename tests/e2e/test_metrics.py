@@ -113,7 +113,7 @@ class Workspace(BaseHTTPRequestHandler):
             return self.answer(401)
         if self.server.retry_after:
             return self.limit_rate(body)
-        if not all(is_valid_name(row["key"]) for row in body["metrics"]):
+        if not all(is_valid_name(row["key"]) and row["value"] != "NaN" for row in body["metrics"]):
             return self.answer(400, b'{"message": "a bad name"}')
         if self.server.calls % 3 == 0 and self.server.is_unsteady:
             return self.answer([429, 503][self.server.calls % 2])
@@ -179,7 +179,8 @@ seq 300000 | sed 's/.*/{"step": &, "loss": 0.&}/'"""
 @pytest.mark.parametrize("torn", ['{"loss": 0.', '{"loss": ', '{"lo', '{"loss": 1}'])
 def test_a_line_that_a_dying_worker_left_does_not_take_the_next_along(torn):
     script = """[ $MUSTER_ATTEMPT = 0 ] && { printf %s "$0" >> $MUSTER_METRICS; exit 1; }
-echo '{"objective": 0.5}' >> $MUSTER_METRICS"""
+echo '{"objective": 0.5, "train": {"objective": 2}}' >> $MUSTER_METRICS
+printf '{"train": {"objective": 3}' >> $MUSTER_METRICS"""
     succeeded(muster("run", "--max-restarts", 1, "--", "sh", "-c", script, torn, env=GOOGLE))
     assert hypertune_entries()[-1]["objective"] == "0.5"
 
@@ -214,6 +215,14 @@ def test_mlflow_gets_valid_names_and_none_are_merged(workspace):
     assert len(values) == len(names) - 1
     assert (values["acc_1"], values["train/loss"], values["损失"]) == (2, 1, 1)
     assert "those of 'forbidden', with HTTP status 400: a bad name" in done.stderr
+
+
+def test_a_value_that_mlflow_refuses_takes_no_other_along_and_none_arrives_twice(workspace):
+    workspace.awake.set()
+    lines = [{"step": step, "a": float("nan") if step == 1 else step, "b": step, "c": step} for step in range(3)]
+    muster(*reporting(lines), env=azure(workspace.server_port))
+    expected = [(name, step) for name in "abc" for step in range(3) if (name, step) != ("a", 1)]
+    assert sorted((row["key"], row["value"]) for row in rows_of(workspace)) == expected
 
 
 def test_a_slow_mlflow_gets_each_latest_value_and_the_loss_is_told(workspace):

@@ -19,6 +19,8 @@ PLACES = [
     lambda secret: ({}, [f"HF_TOKEN={secret}"]),
     lambda secret: ({}, [f"+wandb.api_key={secret}"]),
     lambda secret: ({}, [f"python train.py --password {shlex.quote(secret)} --epochs 3"]),
+    lambda secret: ({}, [f"--set=a=1,db.password={secret}"]),
+    lambda secret: ({}, [f"https://me:4711/{secret}@h.invalid/x"]),
     lambda secret: ({}, [json.dumps({"client_secret": secret})]),
     lambda secret: ({}, [f"postgres://me:{secret}@db.invalid/x"]),
     lambda secret: ({}, [f"--db=postgres://me@server:{secret}@db.invalid/x"]),
@@ -63,5 +65,6 @@ def test_a_planted_secret_is_nowhere(place):
 def test_what_only_looks_like_a_secret_stays():
     words = ["--max-tokens", "512", "--sort-key", "length", "--pad-token", "<pad>", "--use-auth-token", "--fast"]
     words += ["abfss://container@account.invalid/x", "git+https://git.invalid/a/b@main", "http://h.invalid:80/a@b"]
+    words += ["hdfs://nn:8020/me@corp.invalid", "--input-key", "prompt", "--max-token", "4096"]
     shown = muster("inspect", "--json", "--", *words, env={"USE_TOKEN": "true", "PWD": "/account"})
     assert json.loads(succeeded(shown))["args"] == words

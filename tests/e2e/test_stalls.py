@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BUILD, IDLE, MUSTER, ROOT, Cluster, Process, muster, run, statuses, succeeded, wait_until
+from harness import BUILD, IDLE, MUSTER, ROOT, Cluster, Process, family, muster, run, statuses, succeeded
 
 needs_fuse = pytest.mark.skipif(not os.access("/dev/fuse", os.W_OK), reason="this user cannot mount with FUSE")
 
@@ -48,12 +48,26 @@ def test_a_program_on_a_stalled_mount_can_be_stopped():
 
 
 @needs_fuse
-def test_a_supervisor_that_is_stuck_all_the_same_is_ended_by_a_signal():
+def test_a_script_on_a_stalled_mount_is_suspected_and_can_be_stopped():
     job, pid = on_stalled_mount("run", "sh", "mount/train.sh")
-    wait_until(Path(f"/proc/{pid}/task/{pid}/children").read_text, "the supervisor")
+    job.wait_for("is not ready after 5s; its command, PATH")
     os.kill(pid, signal.SIGTERM)
-    job.wait_for("did not act on SIGTERM")
-    wait_until(lambda: Path(f"/proc/{pid}/stat").read_text().split()[2] == "Z", "muster's end")
+    assert job.wait() == 143
+
+
+@needs_fuse
+def test_a_killed_supervisor_is_reported_though_a_mount_holds_its_threads():
+    job, pid = on_stalled_mount("run", "--log-dir", "mount/logs", "--", *IDLE)
+    job.wait_for("up")
+    os.kill(family(pid)[1], signal.SIGKILL)
+    job.wait_for("supervisor, which was killed by SIGKILL")
+
+
+def test_a_supervisor_that_is_stuck_is_ended_by_a_signal():
+    job = Process([MUSTER, "run", "--", *IDLE]).wait_for("up")
+    os.kill(family(job.pid)[1], signal.SIGSTOP)
+    job.signal(signal.SIGTERM)
+    assert (job.wait(), "did not act on SIGTERM for 5s" in job.output) == (143, True)
 
 
 @needs_fuse

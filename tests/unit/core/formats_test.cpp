@@ -104,6 +104,15 @@ TEST(Secrets, AreFoundInTextThatNoArgumentGaveAway) {
   EXPECT_EQ(redact(code), code);
 }
 
+TEST(Secrets, AreKnownInsideVariablesAndInOtherEncodings) {
+  const Redactor redact({{"DB_URL", "pg://me:one%40two@db.invalid"},
+                         {"DB_PASSWORD", "thrée/four"},
+                         {"CONFIG", R"({"password": "five-six"})"},
+                         {"ODBC", "Server=s;Password=seven-eight"}});
+  EXPECT_EQ(redact(R"(one@two thr%C3%A9e%2Ffour thr\u00e9e/four five-six seven-eight)"),
+            "<redacted> <redacted> <redacted> <redacted> <redacted>");
+}
+
 RC_GTEST_PROP(Secrets, AreMaskedHoweverTheyWereQuotedOrCut, ()) {
   const std::string secret = cat("XYZ", any_text_of("XYZ'\"\\ \n\t@/"), "ZYX");
   const Redactor redact({{"MY_TOKEN", secret}});

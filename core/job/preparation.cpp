@@ -1,0 +1,38 @@
+#include "job/preparation.hpp"
+
+#include <future>
+#include <thread>
+
+#include "diagnose/check_folders.hpp"
+#include "process/init.hpp"
+
+namespace muster {
+
+Preparation prepare_job(const JobSetup& setup, const Log& log) {
+  std::packaged_task<Preparation()> task([examined = setup]() mutable {
+    examined.examine();
+    auto scratch =
+        std::make_unique<ScratchFolder>(value_of(examined.env, "TMPDIR"), examined.options.framework.longest_socket);
+    return Preparation{std::move(examined), std::move(scratch)};
+  });
+  std::future<Preparation> result = task.get_future();
+  std::thread(std::move(task)).detach();
+
+  const std::string suspicion = "its command, PATH, HOME or TMPDIR may be on a mount that does not answer";
+  const std::string name = setup.topology.replica.name();
+  constexpr Duration between_looks = 1s;
+  for (Duration waited = between_looks; result.wait_for(between_looks) != std::future_status::ready;
+       waited += between_looks) {
+    if (const int signal = pending_stop_signal(); signal != 0) {
+      throw Error(exit_status::after_signal(signal),
+                  cat(name, " received ", signal_name(signal), " before it was ready; ", suspicion));
+    }
+    if (waited == time_for_a_folder)
+      log.warn(cat(name, " is not ready after ", duration_text(waited), "; ", suspicion));
+    if (waited >= std::max(time_for_a_folder, setup.policy.join_timeout))
+      throw input_error(name, " was not ready within ", duration_text(waited), " (--join-timeout); ", suspicion);
+  }
+  return result.get();
+}
+
+}  // namespace muster
