@@ -10,13 +10,19 @@ from pathlib import Path
 import pytest
 from harness import BUILD, IDLE, MUSTER, ROOT, Cluster, Process, family, muster, run, statuses, succeeded
 
-needs_fuse = pytest.mark.skipif(not os.access("/dev/fuse", os.W_OK), reason="this user cannot mount with FUSE")
+STALLED_MOUNT = ["unshare", "-rm", sys.executable, ROOT / "tests/programs/stalled_mount.py"]
+needs_fuse = pytest.mark.usefixtures("_fuse")
+
+
+@pytest.fixture
+def _fuse():
+    if run([*STALLED_MOUNT, "trial", "true"]).returncode != 0:
+        pytest.skip("this user cannot mount with FUSE")
 
 
 def on_stalled_mount(*words, env=None):
     """Starts `muster` with ./mount stalled. Returns the process, and muster's own pid."""
-    program = ROOT / "tests/programs/stalled_mount.py"
-    job = Process(["unshare", "-rm", sys.executable, program, "mount", MUSTER, *words], env).wait_for(r"pid \d+\n")
+    job = Process([*STALLED_MOUNT, "mount", MUSTER, *words], env).wait_for(r"pid \d+\n")
     return job, int(re.search(r"pid (\d+)", job.output)[1])
 
 
@@ -90,7 +96,7 @@ def test_a_scratch_folder_that_is_cleaned_away_comes_back_with_its_sockets_and_m
     Path("first.sh").write_text("""exec 3>> $MUSTER_METRICS; echo '{"before": 1}' >&3
 rm -r $TMPDIR/muster-*; echo '{"unlinked": 2}' >&3
 until [ -S $MUSTER_CHANNEL ]; do sleep 0.01; done
-$MUSTER status > status; rm -rf $TMPDIR/muster-*""")
+$MUSTER status > status; until rm -rf $TMPDIR/muster-*; do :; done""")
     second = """sh -c 'echo {\\"after\\": 3} >> $MUSTER_METRICS'"""
     succeeded(muster("run", "--stage", "sh first.sh", "--stage", second, env={"MUSTER": MUSTER}))
     assert "running" in Path("status").read_text()
