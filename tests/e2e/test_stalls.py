@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BUILD, IDLE, MUSTER, ROOT, Cluster, Process, family, muster, run, statuses, succeeded
+from harness import IDLE, MUSTER, ROOT, Cluster, Process, build_flags, family, muster, run, statuses, succeeded
 
 STALLED_MOUNT = ["unshare", "-rm", sys.executable, ROOT / "tests/programs/stalled_mount.py"]
 needs_fuse = pytest.mark.usefixtures("_fuse")
@@ -22,7 +22,8 @@ def _fuse():
 
 def on_stalled_mount(*words, env=None):
     """Starts `muster` with ./mount stalled. Returns the process, and muster's own pid."""
-    job = Process([*STALLED_MOUNT, "mount", MUSTER, *words], env).wait_for(r"pid \d+\n")
+    settings = [f"{name}={value}" for name, value in (env or {}).items()]
+    job = Process([*STALLED_MOUNT, "mount", "env", *settings, MUSTER, *words]).wait_for(r"pid \d+\n")
     return job, int(re.search(r"pid (\d+)", job.output)[1])
 
 
@@ -31,6 +32,7 @@ def with_small_disk(script):
 
 
 @needs_fuse
+@pytest.mark.skipif("-fsanitize=thread" in build_flags(), reason="ThreadSanitizer itself writes to TMPDIR")
 def test_a_stalled_log_folder_and_tmpdir_hold_up_neither_the_start_nor_the_report():
     script = """echo '{"loss": 1}' >> $MUSTER_METRICS; echo oops; exit 3"""
     job, _ = on_stalled_mount(
@@ -96,7 +98,7 @@ def test_a_scratch_folder_that_is_cleaned_away_comes_back_with_its_sockets_and_m
     Path("first.sh").write_text("""exec 3>> $MUSTER_METRICS; echo '{"before": 1}' >&3
 rm -r $TMPDIR/muster-*; echo '{"unlinked": 2}' >&3
 until [ -S $MUSTER_CHANNEL ]; do sleep 0.01; done
-$MUSTER status > status; until rm -rf $TMPDIR/muster-*; do :; done""")
+$MUSTER status --pid $PPID > status; until rm -rf $TMPDIR/muster-*; do :; done""")
     second = """sh -c 'echo {\\"after\\": 3} >> $MUSTER_METRICS'"""
     succeeded(muster("run", "--stage", "sh first.sh", "--stage", second, env={"MUSTER": MUSTER}))
     assert "running" in Path("status").read_text()
@@ -129,7 +131,7 @@ def test_a_leader_without_descriptors_says_so():
     assert "Too many open files; the limit is 24" in leader.report()
 
 
-@pytest.mark.skipif("sanitize" in BUILD.name or "threads" in BUILD.name, reason="the sanitizers keep freed memory")
+@pytest.mark.skipif("-fsanitize" in build_flags(), reason="the sanitizers keep freed memory")
 @pytest.mark.parametrize("framework", ["torch", "mpi"])
 def test_restarts_do_not_make_the_supervisor_grow(framework):
     script = "grep VmRSS /proc/$PPID/status; [ $MUSTER_ATTEMPT = 150 ]"
