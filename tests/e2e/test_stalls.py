@@ -121,6 +121,7 @@ def test_metrics_that_the_trainer_cannot_write_are_told(small_data):
     assert done.stderr.count("metrics of rank 0 are being lost, since /dev/full cannot be written: No space") == 1
 
 
+@pytest.mark.skipif("-fsanitize" in build_flags(), reason="the sanitizers need descriptors of their own")
 def test_a_leader_without_descriptors_says_so():
     cluster = Cluster(30, "run", "--join-timeout", "1h", "--", *IDLE)
     place = ["--nodes", 30, "--node-rank", 0, "--leader", f"127.0.0.1:{cluster.port}"]
