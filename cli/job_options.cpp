@@ -1,6 +1,7 @@
 #include "cli/job_options.hpp"
 
 #include "base/library.hpp"
+#include "cli/recovery_options.hpp"
 #include "frameworks/catalog.hpp"
 #include "process/init.hpp"
 
@@ -24,7 +25,7 @@ Log::Level read_log_level(const Arguments& arguments) {
 }
 
 Options job_options() {
-  return {
+  const Options own = {
       {"procs-per-node", "N", "workers on this node; by default one for each GPU, or one", true},
       {"max-restarts", "N", "restart the whole job up to N times after a failure (default 0)", true},
       {"join-timeout", "TIME", "how long to wait for the other replicas (default 20m)", true},
@@ -39,6 +40,7 @@ Options job_options() {
       log_level_option(),
       {"dry-run", "", "print each local worker's command and variables; start nothing", true},
   };
+  return own + recovery_options();
 }
 
 JobOptions read_job_options(const Arguments& arguments) {
@@ -48,6 +50,7 @@ JobOptions read_job_options(const Arguments& arguments) {
   if (arguments.text("procs-per-node") != "auto")
     options.procs_per_node = arguments.integer("procs-per-node", 0, 1, max_workers_per_replica);
   options.max_restarts = arguments.integer("max-restarts", 0, 0, most_restarts);
+  options.recovery = read_recovery(arguments);
   options.join_timeout = arguments.duration("join-timeout", options.join_timeout, 100ms);
   options.peer_timeout = arguments.duration("peer-timeout", options.peer_timeout, 250ms);
   options.hang_timeout = arguments.duration("hang-timeout", options.hang_timeout);

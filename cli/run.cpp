@@ -1,6 +1,7 @@
 #include "base/words.hpp"
 #include "cli/commands.hpp"
 #include "cli/job_options.hpp"
+#include "cli/recovery_options.hpp"
 #include "frameworks/catalog.hpp"
 #include "process/init.hpp"
 #include "topology/channel.hpp"
@@ -28,6 +29,10 @@ JobOptions read_run_options(const Arguments& arguments) {
   options.runs_users_command = true;
   options.corrects_launchers = !arguments.flag("raw-args");
   options.uses_python_hook = !arguments.flag("no-python-hook");
+  options.keeps_standbys = arguments.flag("standby");
+  if (options.keeps_standbys && !options.uses_python_hook)
+    throw usage_error("--standby cannot go with --no-python-hook, since the hook holds the interpreters");
+  options.stop_signal = read_stop_signal(arguments);
   return options;
 }
 
@@ -67,6 +72,9 @@ Subcommand run_command() {
       {"per-node", "", "the command starts its own workers, so run one copy on each node; implied by a launcher", true},
       {"no-python-hook", "", "leave PYTHONPATH alone; a hidden launcher is then refused, and not corrected", true},
       {"checkpoint-dir", "DIR", "for MUSTER_CHECKPOINT_DIR (default: the platform's checkpoint folder)", true},
+      {"standby", "", "keep the next attempt's Python interpreters waiting, with their imports done", true},
+      {"resume-stage", "", "a new attempt begins at the stage that was interrupted", true},
+      {"stop-signal", "NAME", "what workers get when the job is stopped, such as USR1 (default: the one that came)", true},
   };
   return {"run",
           "Run a program as this replica's part of a distributed job",

@@ -33,9 +33,9 @@ muster_add_component(platform
   LINKS ${SODIUM_LIBRARY})
 
 muster_add_component(rendezvous
-  SOURCES beacon.cpp coordinator.cpp coordinator_seats.cpp coordinator_watch.cpp follower_transport.cpp gathers.cpp
-          handshake.cpp launch_matcher.cpp leader_dialler.cpp leader_transport.cpp messages.cpp participant.cpp
-          seating.cpp session.cpp surveys.cpp versions.cpp
+  SOURCES beacon.cpp coordinator.cpp coordinator_attempts.cpp coordinator_seats.cpp coordinator_watch.cpp
+          follower_transport.cpp gathers.cpp handshake.cpp launch_matcher.cpp leader_dialler.cpp leader_transport.cpp
+          messages.cpp participant.cpp quorum.cpp seating.cpp session.cpp surveys.cpp versions.cpp
   USES blame io
   LINKS ${SODIUM_LIBRARY})
 
@@ -68,8 +68,9 @@ muster_add_component(page SOURCES charts.cpp job_history.cpp job_page.cpp USES r
 
 muster_add_component(job
   SOURCES channel_server.cpp dry_run.cpp ending.cpp failure_attribution.cpp job.cpp launcher_desk.cpp launcher_watch.cpp
-          preparation.cpp probe_poller.cpp progress.cpp records.cpp round_lifecycle.cpp setup.cpp status_client.cpp
-          status_server.cpp worker_group.cpp worker_observer.cpp world_census.cpp
+          preparation.cpp probe_poller.cpp progress.cpp records.cpp recovery_checks.cpp round_lifecycle.cpp setup.cpp
+          standby_process.cpp standbys.cpp status_client.cpp status_server.cpp
+          worker_group.cpp worker_observer.cpp world_census.cpp
   USES process rendezvous plan mpi_host diagnose report)
 target_compile_definitions(muster_job PUBLIC MUSTER_VERSION="${PROJECT_VERSION}")
 

@@ -7,5 +7,6 @@ function(muster_add_python_files folder)
 endfunction()
 
 # The start-up hook has a folder to itself, since that folder goes on the workers' PYTHONPATH.
-muster_add_python_files(python hook/muster_counts.py hook/muster_hook.py hook/sitecustomize.py)
+muster_add_python_files(python hook/muster_counts.py hook/muster_hook.py hook/muster_imports.py hook/muster_standby.py
+                        hook/sitecustomize.py)
 muster_add_python_files(services services/ray_cluster.py)

@@ -4,11 +4,13 @@
 #include <deque>
 #include <list>
 
+#include "base/format.hpp"
 #include "base/log.hpp"
 #include "process/child.hpp"
 #include "process/process_tree.hpp"
 #include "rehearsal/isolation.hpp"
 #include "rehearsal/tracking_server.hpp"
+#include "topology/notices.hpp"
 
 namespace muster {
 namespace {
@@ -65,7 +67,11 @@ class Emulation {
     Subscription timer;   // until it starts, or until its SIGKILL
     bool absent = false;  // for good, or until the line that it waits for
     bool frozen = false;
-    bool hit = false;  // by a kill or a preemption
+    bool will_thaw = false;
+    std::optional<Fault> hit;  // by a kill or a preemption
+    bool had_finished = false;  // when it was hit, as the leader has said
+    Subscription noticing;      // until the platform notices that it has died
+    std::optional<int> status_as_victim;
   };
 
   [[nodiscard]] Duration grace() const { return std::chrono::seconds(cluster_.habits.grace_seconds); }
@@ -89,12 +95,26 @@ class Emulation {
     try {
       if (cuts) {
         isolation_->cut_off(fault.machine);
+        if (fault.back) after(*fault.back, [this, machine = fault.machine] { reconnect(machine); });
       } else {
         isolation_->publish_name(fault.machine);
       }
     } catch (const Error& error) {
       break_down(error);
     }
+  }
+
+  void reconnect(int machine) {
+    log_.info(cat("fault: connecting node ", machine, " again"));
+    try {
+      isolation_->reconnect(machine);
+    } catch (const Error& error) {
+      break_down(error);
+    }
+  }
+
+  void after(Duration delay, Callback callback) {
+    fault_timers_.push_back(supervisor_.loop().after(delay, std::move(callback)));
   }
 
   void break_down(const Error& error) {
@@ -135,12 +155,22 @@ class Emulation {
     }
   }
 
+  // Only a Muster job can tell that it has not needed a node. Any other command fails if one of its replicas does.
+  void read_notices(std::string_view lines) {
+    if (!contains(lines, notices::goes_on_without)) return;
+    does_without_nodes_ = true;
+    for (const std::string_view line : lines_of(lines)) {
+      if (!contains(line, notices::had_finished)) continue;
+      for (Slot& slot : slots_) slot.had_finished |= contains(line, slot.container.replica.name() + " on ");
+    }
+  }
+
   void inflict_after(const Fault& fault, Duration delay) {
     if (is_starting_) {
       early_faults_.emplace_back(fault, delay);
       return;
     }
-    fault_timers_.push_back(supervisor_.loop().after(delay, [this, fault] { inflict(fault); }));
+    after(delay, [this, fault] { inflict(fault); });
   }
 
   void inflict(const Fault& fault) {
@@ -149,12 +179,13 @@ class Emulation {
       return;
     }
     for (Slot& slot : slots_) {
-      if (slot.container.machine == fault.machine) inflict_on_container(fault.kind, slot);
+      if (slot.container.machine == fault.machine) inflict_on_container(fault, slot);
     }
     check_over();
   }
 
-  void inflict_on_container(Fault::Kind kind, Slot& slot) {
+  void inflict_on_container(const Fault& fault, Slot& slot) {
+    const Fault::Kind kind = fault.kind;
     const std::string& name = slot.container.name;
     if (kind == Fault::Kind::late && slot.absent) {
       slot.absent = false;
@@ -162,16 +193,25 @@ class Emulation {
     } else if (kind == Fault::Kind::freeze && slot.running()) {
       log_.info("fault: freezing " + name);
       slot.frozen = true;
+      slot.will_thaw = fault.back.has_value();
       signal_tree(slot.child->pid(), SIGSTOP);
-    } else if (kind == Fault::Kind::kill && slot.running()) {
+      if (fault.back) after(*fault.back, [this, &slot] { thaw(slot); });
+    } else if ((kind == Fault::Kind::kill || kind == Fault::Kind::gone) && slot.running()) {
       log_.info("fault: killing " + name);
-      slot.hit = true;
+      slot.hit = fault;
       kill(slot);
     } else if (kind == Fault::Kind::preempt && slot.running()) {
       log_.info("fault: preempting " + name);
-      slot.hit = true;
+      slot.hit = fault;
       terminate(slot, SIGTERM);
     }
+  }
+
+  void thaw(Slot& slot) {
+    if (!slot.frozen || !slot.running()) return;
+    log_.info("fault: thawing " + slot.container.name);
+    slot.frozen = false;
+    signal_tree(slot.child->pid(), SIGCONT);
   }
 
   // One at a time, so that signals and output are seen to in between. The faults' times count from the last start.
@@ -206,14 +246,17 @@ class Emulation {
 
   void start(Slot& slot) {
     slot.timer.reset();
-    slot.hit = false;
+    slot.hit.reset();
+    slot.had_finished = false;
     slot.frozen = false;
     // A platform starts all of a job's containers, however soon the first of them ends.
     if (stopping_ || (over_ && !is_starting_) || slot.absent) return;
     try {
       slot.child.emplace(supervisor_, isolation_ ? isolation_->confine(slot.container) : slot.container.command,
                          OutputStyle{.name = slot.container.name}, [this, &slot](Exit exit) { exited(slot, exit); });
-      slot.child->on_output([this](std::string_view lines) { watch_output(lines); });
+      slot.child->on_output([this, &slot](std::string_view lines) {
+ if (slot.container.replica.is_leader()) read_notices(lines);
+ watch_output(lines); });
       log_.debug("emulator: started ", slot.container.name, " as pid ", slot.child->pid());
     } catch (const Error& error) {
       break_down(error);
@@ -239,22 +282,51 @@ class Emulation {
     slot.timer.reset();
     log_.debug("emulator: ", slot.container.name, ' ', exit.text());
     const Replica replica = slot.container.replica;
-    if (slot.hit && cluster_.habits.replicas_return && !over_) {
-      log_.info(cat("starting ", slot.container.name, " again, as the platform would"));
-      start_after(slot, time_to_return);
-      return;
-    }
+    if (slot.hit && !over_ && bring_back(slot)) return;
     // Once the platform has stopped a job that succeeded, what its leftovers exit with no longer matters.
     const bool decides = replica.is_trainer() || (replica.role == Role::ps && !over_);
     if (exit.status() != 0 && decides && !slot.frozen && (!stopping_ || failed())) {
-      // The status of a fault's victim is kept apart, since the survivors know more than it does.
-      std::optional<int>& status = slot.hit ? status_of_faults_ : status_;
       const bool was_stopped_by_us = stopping_ && exit.status() == exit_status::after_signal(SIGTERM);
-      if (!status && !was_stopped_by_us) status = exit.status();
-      end_job();
+      if (slot.hit) {
+        note_victim(slot, exit);
+      } else {
+        if (!status_ && !was_stopped_by_us) status_ = exit.status();
+        end_job();
+      }
     }
-    if (replica.is_leader() && cluster_.habits.ends_with_leader) end_job();
+    // A node that a job has done without need not be waited for.
+    const bool is_gone = slot.hit && slot.hit->kind == Fault::Kind::gone;
+    if (replica.is_leader() && !is_gone && (cluster_.habits.ends_with_leader || does_without_nodes_)) end_job();
     check_over();
+  }
+
+  // Returns whether it will be started again.
+  bool bring_back(Slot& slot) {
+    const std::optional<Duration> back = slot.hit->back;
+    if (!back && (!cluster_.habits.replicas_return || slot.hit->kind == Fault::Kind::gone)) return false;
+    log_.info(cat("starting ", slot.container.name, " again", back ? " in " + duration_text(*back) : ", as the platform would"));
+    start_after(slot, back.value_or(time_to_return));
+    return true;
+  }
+
+  // The status of a fault's victim is kept apart, since the survivors know more than it does.
+  void note_victim(Slot& slot, Exit exit) {
+    slot.status_as_victim = exit.status();
+    if (slot.hit->kind == Fault::Kind::gone) return;
+    slot.noticing = supervisor_.loop().after(time_to_notice, [this, &slot] {
+      if (slot.had_finished || stopping_) return;
+      count_victim(slot);
+      end_job();
+      stop_all(SIGTERM);
+      check_over();
+    });
+  }
+
+  void count_victim(const Slot& slot) {
+    if (!slot.status_as_victim || slot.had_finished || status_of_faults_) return;
+    const bool was_not_needed =
+        slot.hit->kind == Fault::Kind::gone && does_without_nodes_ && !slot.container.replica.is_leader();
+    if (!was_not_needed) status_of_faults_ = slot.status_as_victim;
   }
 
   [[nodiscard]] bool failed() const { return status_ || status_of_faults_; }
@@ -265,13 +337,14 @@ class Emulation {
   }
 
   static bool is_active(const Slot& slot) { return slot.running() && !slot.frozen; }
-  static bool may_still_work(const Slot& slot) { return slot.running() ? !slot.frozen : slot.timer != nullptr; }
+  static bool may_still_work(const Slot& slot) { return slot.running() ? !slot.frozen || slot.will_thaw : slot.timer != nullptr; }
   static bool never_finished(const Slot& slot) { return slot.absent || slot.frozen; }
 
   void check_over() {
     if (is_starting_) return;
     if (!over_ && !any_trainer(may_still_work)) {
-      if (any_trainer(never_finished) && !failed()) status_of_faults_ = exit_status::unavailable;
+      for (const Slot& slot : slots_) count_victim(slot);
+      if (any_trainer(never_finished) && !failed() && !does_without_nodes_) status_of_faults_ = exit_status::unavailable;
       end_job();
     }
     if (!over_ || finished_ || std::ranges::any_of(slots_, is_active)) return;
@@ -313,6 +386,7 @@ class Emulation {
   void finish() {
     shutdown_.reset();
     kill_descendants();
+    for (const Slot& slot : slots_) count_victim(slot);
     slots_.clear();
     for (const Fault& fault : awaiting_line_)
       log_.warn(cat("no line matched ", excerpt(fault.pattern->text()), " of --fault"));
@@ -334,6 +408,7 @@ class Emulation {
   Subscription shutdown_;
   std::optional<int> status_;
   std::optional<int> status_of_faults_;
+  bool does_without_nodes_ = false;  // as the leader has said
   bool over_ = false;      // by the platform's rule
   bool stopping_ = false;  // it has signalled those that remain
   bool finished_ = false;

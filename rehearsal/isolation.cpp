@@ -132,9 +132,13 @@ void Isolation::publish_name(int machine) const {
   for (std::size_t at = 0; at < nodes_.size(); ++at) append_to_file(file("hosts", at), line + '\n');
 }
 
-void Isolation::cut_off(int machine) const {
+void Isolation::cut_off(int machine) const { change_blackholes("add", machine); }
+
+void Isolation::reconnect(int machine) const { change_blackholes("delete", machine); }
+
+void Isolation::change_blackholes(std::string_view verb, int machine) const {
   const std::string& address = cluster_.machines.at(machine).address;
-  run_script({"ip", "-batch"}, cat("rule add from ", address, " blackhole\nrule add to ", address, " blackhole\n"));
+  run_script({"ip", "-batch"}, cat("rule ", verb, " from ", address, " blackhole\nrule ", verb, " to ", address, " blackhole\n"));
 }
 
 }  // namespace muster

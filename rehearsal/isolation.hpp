@@ -19,13 +19,16 @@ class Isolation {
   [[nodiscard]] Command confine(const Container& container) const;
 
   void publish_name(int machine) const;
-  /// Drops every packet from and to the machine, for good.
+  /// Drops every packet from and to the machine.
   void cut_off(int machine) const;
+  void reconnect(int machine) const;
 
  private:
   [[nodiscard]] fs::path file(std::string_view name, std::size_t machine) const;
   void create_node(const Machine& machine);
   void connect_nodes() const;
+  /// `verb` is add or delete.
+  void change_blackholes(std::string_view verb, int machine) const;
   void forward_services() const;
   /// Runs `command` with a file that holds `script`, in the router's network or else in that of `node`.
   void run_script(Strings command, const std::string& script, const NodeNamespaces* node = nullptr) const;

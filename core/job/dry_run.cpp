@@ -19,7 +19,10 @@ Roster imagined_roster(const JobSetup& setup) {
     return offer;
   };
   std::vector<Offer> offers;
-  for (int index = 0; index < topology.counts.trainer; ++index) offers.push_back(imagine({Role::trainer, index}));
+  // A spare shows what it would start in the last node's place.
+  const int trainers = topology.counts.trainer - setup.policy.recovery.spares * per_node;
+  for (int index = 0; index < std::max(trainers, 1); ++index) offers.push_back(imagine({Role::trainer, index}));
+  if (topology.replica.is_trainer() && topology.replica.index >= trainers) offers.back() = imagine(topology.replica);
   for (int index = 0; index < setup.hello.terms.servers; ++index) offers.push_back(imagine({Role::ps, index}));
   return make_roster(std::move(offers));
 }

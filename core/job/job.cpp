@@ -85,6 +85,8 @@ class Job final : Participant::Host {
     }
     if (!scratch_->warning().empty()) log_.warn(scratch_->warning());
     records_.emplace(setup_, loop(), log_, scratch_->path());
+    if (setup_.options.keeps_standbys && topology.replica.is_trainer())
+      standbys_.emplace(Standbys::Context{setup_, supervisor_, log_, scratch_->path(), leader_teller()});
     const std::string& token = value_of(setup_.env, handshake::token_variable);
     const Endpoint leader = topology.leader.value_or(Endpoint{});
     if (topology.replica.is_leader()) {
@@ -123,6 +125,7 @@ class Job final : Participant::Host {
     supervisor_.on_signal(nullptr);
     ticker_.reset();
     workers_.reset();
+    standbys_.reset();
     status_ = status;
     report_without_loop(Outcome::of(Outcome::Kind::setup, status, reason), setup_.topology, log_);
     supervisor_.output().flush_now(30s);
@@ -191,24 +194,48 @@ class Job final : Participant::Host {
   void start(std::shared_ptr<const Roster> roster) override {
     if (setup_.topology.replica.is_leader()) announce(*roster);
     ports_ = {};  // The workers are about to listen on them.
+    is_reserve_ = false;
+    const auto result = [this](const Outcome& outcome, std::vector<Pace> paces) {
+      participant_->result(outcome, std::move(paces));
+    };
+    start_group(std::move(roster), WorkerGroup::Task::run_stage, result);
+  }
+
+  void set_up_as_reserve(std::shared_ptr<const Roster> roster) override {
+    if (!std::exchange(is_reserve_, true))
+      log_.info(setup_.topology.replica.name() + " is in reserve, and waits until it is needed");
+    // The participant stops the group, which may not be whole yet.
+    const auto result = [this](const Outcome& outcome, const std::vector<Pace>& /*paces*/) {
+      setup_result_ = loop().after(0s, [this, outcome] { participant_->set_up(outcome); });
+    };
+    start_group(std::move(roster), WorkerGroup::Task::only_set_up, result);
+  }
+
+  void start_group(std::shared_ptr<const Roster> roster, WorkerGroup::Task task,
+                   std::function<void(const Outcome&, std::vector<Pace>)> result) {
     const auto all_gather = [this](const std::string& key, std::vector<int> parties, std::string bytes, auto done) {
       gathers_[key] = std::move(done);
       participant_->contribute(key, std::move(parties), std::move(bytes));
     };
-    const auto result = [this](const Outcome& outcome, std::vector<Pace> paces) {
-      participant_->result(outcome, std::move(paces));
-    };
-    const auto tell_leader = [this](const Message& message) { participant_->tell(message); };
     restore_scratch();
     round_ = roster->round;
-    workers_.emplace(WorkerGroup::Context{setup_, supervisor_, log_, scratch_->path(), is_set_up_, all_gather, result,
-                                          tell_leader, records_->appender()},
-                     std::move(roster));
+    workers_.emplace(WorkerGroup::Context{setup_, supervisor_, log_, scratch_->path(), is_set_up_, all_gather,
+                                          std::move(result), leader_teller(), records_->appender(),
+                                          standbys_ ? &*standbys_ : nullptr},
+                     std::move(roster), task);
+  }
+
+  std::function<void(const Message&)> leader_teller() {
+    return [this](const Message& message) { participant_->tell(message); };
+  }
+
+  void learn(const message::Imports& imports) override {
+    if (standbys_) standbys_->learn(imports);
   }
 
   void announce(const Roster& roster) const {
     const auto stages = std::ssize(setup_.options.stages);
-    if (roster.world_size() == 1 && stages == 1 && roster.round.attempt == 0) return;
+    if (roster.world_size() == 1 && stages == 1 && roster.round.attempt == 0 && !setup_.policy.is_elastic()) return;
     Strings details = {setup_.topology.platform};
     if (stages > 1) details.push_back(cat("stage ", roster.round.stage + 1, " of ", stages));
     if (roster.round.attempt > 0) details.push_back(cat("attempt ", roster.round.attempt));
@@ -252,6 +279,7 @@ class Job final : Participant::Host {
   }
 
   void stop(const Outcome& cause) override {
+    setup_result_.reset();
     if (const std::string warning = workers_->warning(); !warning.empty()) closing_warning_ = warning;
     // Workers that are signalled may still need an all-gather in order to save.
     if (cause.kind != Outcome::Kind::signal) gathers_.clear();
@@ -263,6 +291,7 @@ class Job final : Participant::Host {
   }
 
   void report(const Outcome& outcome) override {
+    standbys_.reset();
     const auto reported = [this] {
       has_flushed_ = true;
       participant_->reported();
@@ -299,7 +328,9 @@ class Job final : Participant::Host {
   std::map<std::string, std::function<void(const Strings&)>> gathers_;
   std::optional<StatusServer> status_server_;
   Round round_;
+  std::optional<Standbys> standbys_;
   std::optional<WorkerGroup> workers_;
+  Subscription setup_result_;
   Subscription ticker_;
   Subscription scratch_check_;
   std::chrono::time_point<Clock, Duration> last_tick_ = std::chrono::time_point_cast<Duration>(Clock::now());
@@ -307,6 +338,7 @@ class Job final : Participant::Host {
   std::optional<Time> interrupted_;
   std::optional<Suspension> suspension_;
   bool is_set_up_ = false;
+  bool is_reserve_ = false;
   std::string closing_warning_;
   std::optional<Ending> ending_;
   bool has_flushed_ = false;

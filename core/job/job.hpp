@@ -22,6 +22,9 @@ struct JobOptions {
   int procs_per_node = 0;  // 0: not given
   bool uses_gpus = true;
   int max_restarts = 0;
+  Recovery recovery;
+  bool keeps_standbys = false;
+  int stop_signal = 0;  // else the one that came
   Duration join_timeout = Policy{}.join_timeout;
   Duration peer_timeout = Policy{}.peer_timeout;
   Duration hang_timeout{};

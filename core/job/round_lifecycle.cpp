@@ -145,7 +145,7 @@ void RoundLifecycle::signal_all(int signal) {
   }
 }
 
-void RoundLifecycle::stop(const Outcome& cause, Clock::time_point now) {
+void RoundLifecycle::stop(const Outcome& cause, Clock::time_point now, int for_programs) {
   if (phase_ >= Phase::stopping) return;
   enter(Phase::stopping);
   effects_.cancel_probe();
@@ -159,7 +159,7 @@ void RoundLifecycle::stop(const Outcome& cause, Clock::time_point now) {
     if (is_signalled_ && process.kind == Launch::Kind::service) {
       process.awaits_signal = true;
     } else if (is_signalled_ && process.kind == Launch::Kind::worker) {
-      effects_.signal_program(id, stop_signal_, true);
+      effects_.signal_program(id, for_programs == 0 ? stop_signal_ : for_programs, true);
       process.is_saving = effects_.is_program_alive(id);
     } else {
       effects_.signal(id, stop_signal_);

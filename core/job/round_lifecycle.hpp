@@ -79,7 +79,8 @@ class RoundLifecycle {
   /// Passes a signal that does not end the job on to the workers' programs.
   void forward(int signal);
   /// Signals every process once, and kills what is left after the grace period.
-  void stop(const Outcome& cause, Clock::time_point now);
+  /// If the cause is a signal, the workers' programs get `for_programs` in its place, unless that is 0.
+  void stop(const Outcome& cause, Clock::time_point now, int for_programs = 0);
   /// Call it often while stopping, since no event tells that a process group has emptied.
   void tick(Clock::time_point now);
   /// Cuts the grace period short.

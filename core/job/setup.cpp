@@ -2,6 +2,7 @@
 #include "base/random.hpp"
 #include "io/network.hpp"
 #include "job/job.hpp"
+#include "job/recovery_checks.hpp"
 #include "process/gpus.hpp"
 #include "process/mpi_parameters.hpp"
 #include "process/nccl_conf.hpp"
@@ -111,7 +112,10 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
             .grace = options.grace.value_or(default_grace(topology.habits)),
             .max_restarts = options.max_restarts,
             .replicas_return = topology.habits.replicas_return,
-            .leader_decides = framework.has_driver || servers > 0};
+            .leader_decides = framework.has_driver || servers > 0,
+            .nodes = topology.node ? topology.node->count : topology.counts.trainer,
+            .recovery = options.recovery};
+  check_recovery(policy);
   hello.terms = {.job_id = topology.job_id,
                  .trial = topology.trial,
                  .trainers = topology.counts.trainer,
@@ -120,6 +124,7 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
                  .has_setup = !options.setup.empty(),
                  .framework = framework.name,
                  .framework_ports = static_cast<int>(framework.ports.size())};
+  hello.replicas_on_node = topology.node.value_or(NodePlace{}).local_count;
   hello.host = host_name();
   hello.incarnation = random_number();
 }
@@ -127,11 +132,15 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
 void JobSetup::examine() {
   mpi_parameters = open_mpi_parameters(env);
   for (const Strings& command : options.stages) stages.push_back(read_stage(command, options));
+  if (options.keeps_standbys) {
+    for (Stage& stage : stages) stage.standby_obstacle = standby_obstacle_of(stage, options.framework);
+  }
   if (options.per_node == true && !stages.front().is_per_node)
     topology.notes.push_back(
         cat("--per-node has no effect, since ", options.framework.name, " decides what runs on each node"));
   hello.offer = make_offer(*this);
   run_quick_checks(*this);
+  if (topology.replica.is_leader()) std::ranges::copy(recovery_findings(*this), std::back_inserter(findings));
 }
 
 Redactor JobSetup::redactor() const {

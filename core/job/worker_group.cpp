@@ -26,19 +26,21 @@ Strings description_for_workers(const JobSetup& setup) {
 
 }  // namespace
 
-WorkerGroup::WorkerGroup(Context context, std::shared_ptr<const Roster> roster)
+WorkerGroup::WorkerGroup(Context context, std::shared_ptr<const Roster> roster, Task task)
     : context_(std::move(context)),
       roster_(std::move(roster)),
+      task_(task),
       lifecycle_(*this, context_.setup.policy.grace, context_.log),
       attribution_(context_.setup, *roster_, context_.log),
       observer_(
           {context_.setup, *roster_, context_.supervisor.loop(), context_.log, context_.scratch, context_.append}) {
   const Replica replica = context_.setup.topology.replica;
   if (replica.is_trainer()) trainer_ = roster_->find(replica);
-  if (context_.setup.options.setup.empty() || roster_->round.stage > 0) {
-    begin();
-  } else {
+  const bool has_setup = !context_.setup.options.setup.empty() && roster_->opens_attempt;
+  if (has_setup || task == Task::only_set_up) {
     run_setup();
+  } else {
+    begin();
   }
 }
 
@@ -63,7 +65,10 @@ void WorkerGroup::run_setup() {
 void WorkerGroup::set_up() {
   context_.is_set_up = true;
   setup_deadline_.reset();
-  if (trainer_ != nullptr) {
+  if (task_ == Task::only_set_up) {
+    if (context_.standbys != nullptr) context_.standbys->prepare_after(*roster_);
+    context_.result(Outcome{}, {});
+  } else if (trainer_ != nullptr) {
     context_.all_gather("setup", {}, "", [this](const Strings& /*parts*/) { begin(); });
   } else {
     setup_done_ = context_.supervisor.loop().after(0s, [this] { begin(); });
@@ -111,6 +116,7 @@ void WorkerGroup::workers_started() {
   };
   if (std::ranges::any_of(processes_, is_to_start)) return;
   observer_.all_workers_started();
+  if (context_.standbys != nullptr) context_.standbys->prepare_after(*roster_);
   open_desk();
 }
 
@@ -224,7 +230,7 @@ std::optional<Outcome> WorkerGroup::start(ProcessId id) {
       pmi_socket = mpi_->connect_pmi1(launch.rank, command.env);
       command.inherited_fd = pmi_socket.get();
     }
-    process.child.emplace(context_.supervisor, command, output_style(launch),
+    process.child.emplace(context_.supervisor, spawn_or_release(launch, command), output_style(launch),
                           [this, id](Exit exit) { exited(id, exit); });
     process.child->filters().on_cut_off([this, &launch](const std::string& filter) {
       context_.log.warn(cat("output of ", launch.name, " may be missing, since its ", excerpt(filter),
@@ -239,6 +245,20 @@ std::optional<Outcome> WorkerGroup::start(ProcessId id) {
   if (launch.kind == Launch::Kind::worker) workers_started();
   if (launch.kind == Launch::Kind::probe) limit_probe(process);
   return std::nullopt;
+}
+
+Spawned WorkerGroup::spawn_or_release(const Launch& launch, Command& command) const {
+  std::optional<Spawned> released;
+  if (context_.standbys != nullptr && launch.kind == Launch::Kind::worker) {
+    const int worker = std::max(0, launch.rank - trainer_->first_rank);
+    if (worker == 0) context_.standbys->ask_for_record(command, roster_->round.stage);
+    released = context_.standbys->release(*roster_, worker, command);
+  }
+  return released ? std::move(*released) : Child::spawn_below(context_.supervisor, command);
+}
+
+std::set<pid_t> WorkerGroup::standby_sessions() const {
+  return context_.standbys == nullptr ? std::set<pid_t>() : context_.standbys->sessions();
 }
 
 void WorkerGroup::limit_probe(const Process& probe) {
@@ -313,7 +333,7 @@ void WorkerGroup::stop(const Outcome& cause, Callback stopped) {
   setup_deadline_.reset();
   if (cause.kind == Kind::hang) log_process_states();
   stop_ticker_ = context_.supervisor.loop().every(stop_tick_interval, [this] { lifecycle_.tick(Clock::now()); });
-  lifecycle_.stop(cause, Clock::now());
+  lifecycle_.stop(cause, Clock::now(), context_.setup.options.stop_signal);
 }
 
 void WorkerGroup::signal(ProcessId id, int number) {
@@ -345,18 +365,18 @@ void WorkerGroup::cut_off(ProcessId id) {
 void WorkerGroup::drain() {
   const auto deadline = Clock::now() + time_to_die;
   const auto look = [this, deadline] {
-    const bool has_survivors = kill_remaining_descendants();
+    const bool has_survivors = kill_descendants_outside(standby_sessions());
     if (has_survivors && Clock::now() < deadline) return;
     if (has_survivors) warn_of_survivors();
     end_draining();
   };
-  const Duration interval = kill_remaining_descendants() ? 1ms : 0ms;
+  const Duration interval = kill_descendants_outside(standby_sessions()) ? 1ms : 0ms;
   stop_ticker_ = context_.supervisor.loop().every(interval, look);
 }
 
 void WorkerGroup::warn_of_survivors() const {
   for (const ProcessInfo& process : process_tree(::getpid())) {
-    if (process.pid != ::getpid() && !process.has_ended())
+    if (process.pid != ::getpid() && !process.has_ended() && !standby_sessions().contains(process.session))
       context_.log.warn(cat("a process cannot be killed, and is left behind: ", process.text()));
   }
 }

@@ -9,6 +9,7 @@
 #include "job/probe_poller.hpp"
 #include "job/records.hpp"
 #include "job/round_lifecycle.hpp"
+#include "job/standbys.hpp"
 #include "job/worker_observer.hpp"
 #include "mpi_host/mpi_world.hpp"
 #include "process/child.hpp"
@@ -30,9 +31,15 @@ class WorkerGroup final : RoundLifecycle::Effects {
     std::function<void(const Outcome&, std::vector<Pace>)> result;
     std::function<void(const Message&)> tell_leader;
     FileAppender::Append append;
+    Standbys* standbys;  // Null without --standby.
   };
 
-  WorkerGroup(Context context, std::shared_ptr<const Roster> roster);
+  enum class Task : std::uint8_t {
+    run_stage,
+    only_set_up,  // The result is then that of the commands of --setup.
+  };
+
+  WorkerGroup(Context context, std::shared_ptr<const Roster> roster, Task task);
 
   /// Calls back when no process is left. The callback may destroy this.
   void stop(const Outcome& cause, Callback stopped);
@@ -74,6 +81,8 @@ class WorkerGroup final : RoundLifecycle::Effects {
   void drain() override;
 
   void run_setup();
+  Spawned spawn_or_release(const Launch& launch, Command& command) const;
+  [[nodiscard]] std::set<pid_t> standby_sessions() const;
   void begin();
   void workers_started();
   void open_desk();
@@ -97,6 +106,7 @@ class WorkerGroup final : RoundLifecycle::Effects {
 
   Context context_;
   std::shared_ptr<const Roster> roster_;
+  Task task_;
   const Member* trainer_ = nullptr;  // This replica in the roster, if it is a trainer.
   RoundLifecycle lifecycle_;
   FailureAttribution attribution_;

@@ -35,7 +35,7 @@ class HistoryReader {
     if (event == "loss") lose(line);
     if (event == "start") start(line);
     if (event == "progress" && activity_ != Activity::training) change_to(Activity::training, now_);
-    if (event == "finish") finished_.try_emplace(line["replica"].text(), now_);
+    if (event == "finish" || event == "reserve") finished_.try_emplace(line["replica"].text(), now_);
     if (event == "notice") note(line["text"].text());
     if (event == "stop" || event == "end") stop(line, event == "end");
   }

@@ -15,6 +15,19 @@ std::optional<std::int64_t> limit_at(const Strings& words, std::size_t index) {
   return value > 0 ? value : std::nullopt;
 }
 
+std::int64_t count_under(const Strings& words, const std::string& key) {
+  return limit_at(words, std::ranges::find(words, key) - words.begin() + 1).value_or(0);
+}
+
+std::optional<std::int64_t> memory_limit_in(const fs::path& folder) {
+  constexpr std::int64_t unlimited_in_v1 = std::int64_t{1} << 62U;
+  for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
+    const auto limit = limit_at(words_of(folder / file), 0);
+    if (limit && *limit < unlimited_in_v1) return limit;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 // The folders of this process's group and of those above it, innermost first. In a container the inner ones may not
@@ -53,13 +66,25 @@ std::optional<double> Cgroup::cpu_quota() const {
 }
 
 std::optional<std::int64_t> Cgroup::memory_limit() const {
-  constexpr std::int64_t unlimited_in_v1 = std::int64_t{1} << 62U;
   std::optional<std::int64_t> tightest;
   for (const fs::path& folder : folders("memory")) {
-    for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
-      const auto limit = limit_at(words_of(folder / file), 0);
-      if (limit && *limit < tightest.value_or(unlimited_in_v1)) tightest = limit;
-    }
+    if (const auto limit = memory_limit_in(folder)) tightest = std::min(tightest.value_or(*limit), *limit);
+  }
+  return tightest;
+}
+
+std::optional<Cgroup::MemoryRoom> Cgroup::memory_room() const {
+  std::optional<MemoryRoom> tightest;
+  for (const fs::path& folder : folders("memory")) {
+    const auto limit = memory_limit_in(folder);
+    if (!limit) continue;
+    const Strings v2 = words_of(folder / "memory.current");
+    const std::int64_t used = limit_at(v2.empty() ? words_of(folder / "memory.usage_in_bytes") : v2, 0).value_or(0);
+    const Strings counts = words_of(folder / "memory.stat");
+    const std::string prefix = v2.empty() ? "total_" : "";
+    const std::int64_t cache = count_under(counts, prefix + "inactive_file") + count_under(counts, prefix + "active_file");
+    const MemoryRoom room{.limit = *limit, .free = *limit - used + cache};
+    if (!tightest || room.free < tightest->free) tightest = room;
   }
   return tightest;
 }
@@ -68,8 +93,7 @@ std::int64_t Cgroup::oom_kills() const {
   for (const fs::path& folder : folders("memory")) {
     for (const char* file : {"memory.events", "memory.oom_control"}) {
       const Strings words = words_of(folder / file);
-      const auto key = std::ranges::find(words, "oom_kill");
-      if (key != words.end()) return limit_at(words, key - words.begin() + 1).value_or(0);
+      if (std::ranges::count(words, "oom_kill") > 0) return count_under(words, "oom_kill");
     }
   }
   return 0;

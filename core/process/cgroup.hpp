@@ -9,12 +9,19 @@ namespace muster {
 /// This process's control groups, version 1 or 2.
 class Cgroup {
  public:
+  struct MemoryRoom {
+    std::int64_t limit = 0;
+    std::int64_t free = 0;
+  };
+
   /// Reads `root`/proc/self/cgroup and `root`/sys/fs/cgroup.
   explicit Cgroup(fs::path root = "/") : root_(std::move(root)) {}
 
   /// The tightest limit of this group and its ancestors, in cores and in bytes.
   [[nodiscard]] std::optional<double> cpu_quota() const;
   [[nodiscard]] std::optional<std::int64_t> memory_limit() const;
+  /// In the group that has the least to spare. Page cache that the kernel would drop counts as free.
+  [[nodiscard]] std::optional<MemoryRoom> memory_room() const;
   /// How many processes the kernel has killed here for lack of memory.
   [[nodiscard]] std::int64_t oom_kills() const;
 

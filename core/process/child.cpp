@@ -21,14 +21,18 @@ constexpr std::uint64_t most_bytes_in_filters = std::uint64_t{4} << 20U;
 
 }  // namespace
 
+Spawned Child::spawn_below(const Supervisor& supervisor, Command command) {
+  command.time_to_start = longest_start;
+  command.env.erase(terminal_variable);
+  if (supervisor.on_terminal()) command.env[terminal_variable] = "1";
+  return spawn(command);
+}
+
 Child::Child(Supervisor& supervisor, const Command& command, OutputStyle style, std::function<void(Exit)> exited)
-    : supervisor_(supervisor), style_(std::move(style)), label_(style_.label()) {
-  Command told = command;
-  told.time_to_start = longest_start;
-  told.env.erase(terminal_variable);
-  if (supervisor.on_terminal()) told.env[terminal_variable] = "1";
-  Spawned spawned = spawn(told);
-  pid_ = spawned.pid;
+    : Child(supervisor, spawn_below(supervisor, command), std::move(style), std::move(exited)) {}
+
+Child::Child(Supervisor& supervisor, Spawned spawned, OutputStyle style, std::function<void(Exit)> exited)
+    : supervisor_(supervisor), style_(std::move(style)), label_(style_.label()), pid_(spawned.pid) {
   filters_.emplace(FilterWatch::Context{supervisor.loop(), pid_, [this] { return bytes_written_; },
                                         [this] { return is_held_back(); }});
   const LineLabeller lines(label_, supervisor.on_terminal());

@@ -21,9 +21,13 @@ struct OutputStyle {
 class Child {
  public:
   Child(Supervisor& supervisor, const Command& command, OutputStyle style, std::function<void(Exit)> exited);
+  /// Takes over a process that spawn_below has started.
+  Child(Supervisor& supervisor, Spawned spawned, OutputStyle style, std::function<void(Exit)> exited);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();
+
+  static Spawned spawn_below(const Supervisor& supervisor, Command command);
 
   [[nodiscard]] pid_t pid() const { return pid_; }
   [[nodiscard]] bool running() const { return running_; }

@@ -171,6 +171,20 @@ bool kill_remaining_descendants() {
   return true;
 }
 
+bool kill_descendants_outside(const std::set<pid_t>& sessions) {
+  if (sessions.empty()) return kill_remaining_descendants();
+  bool has_any = false;
+  std::set<pid_t> spared = sessions;
+  for (const ProcessInfo& process : process_tree(::getpid())) {
+    if (spared.contains(process.session) || spared.contains(process.parent)) spared.insert(process.pid);
+    if (process.pid == ::getpid() || spared.contains(process.pid)) continue;
+    // One that has just ended may have left children that this look has missed, so it counts.
+    if (::waitpid(process.pid, nullptr, WNOHANG) != process.pid) ::kill(process.pid, SIGKILL);
+    has_any = true;
+  }
+  return has_any;
+}
+
 void kill_descendants() {
   const auto deadline = Clock::now() + time_to_die;
   while (kill_remaining_descendants() && Clock::now() < deadline) std::this_thread::sleep_for(1ms);

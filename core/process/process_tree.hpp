@@ -54,6 +54,8 @@ constexpr Duration time_to_die = 3s;
 /// Reaps the descendants that have ended, and kills the rest. Returns whether any remained. The caller must be a
 /// subreaper, so that none escapes by losing its parent.
 bool kill_remaining_descendants();
+/// Likewise, but spares those sessions, and leaves their ends for the caller to reap.
+bool kill_descendants_outside(const std::set<pid_t>& sessions);
 /// Repeats that until none remains, for time_to_die at most.
 void kill_descendants();
 

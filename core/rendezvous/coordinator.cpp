@@ -1,7 +1,6 @@
 #include "rendezvous/coordinator.hpp"
 
 #include "base/format.hpp"
-#include "rendezvous/versions.hpp"
 
 namespace muster {
 namespace {
@@ -22,10 +21,13 @@ Coordinator::Coordinator(Links& links, const Terms& terms, const Policy& policy,
       policy_(policy),
       log_(log),
       seating_(terms),
+      quorum_(policy),
       gathers_(terms.trainers),
       deadline_(policy.join_timeout),
       join_timeout_(policy.join_timeout),
-      next_notice_(first_notice) {}
+      next_notice_(first_notice) {
+  if (policy.recovery.time_limit > 0s) end_of_time_ = policy.recovery.time_limit;
+}
 
 void Coordinator::received(LinkId link, const Message& message) {
   if (phase_ == Phase::over) return;
@@ -38,7 +40,7 @@ void Coordinator::received(LinkId link, const Message& message) {
   } else if (const auto* hello = std::get_if<Hello>(&message)) {
     admit(link, *hello);
   }
-  advance();
+  if (!is_heartbeat(message)) advance();
 }
 
 void Coordinator::closed(LinkId link, const std::string& reason) {
@@ -57,19 +59,31 @@ void Coordinator::tick(Time now) {
   now_ = now;
   check_seats();
   surveys_.tick(now);
+  check_time_limit();
   check_phase();
   advance();
 }
 
-void Coordinator::check_phase() {
-  if (phase_ == Phase::gathering && now_ >= deadline_) {
+void Coordinator::check_gathering() {
+  start_if_ready();
+  if (phase_ != Phase::gathering) return;
+  if (now_ >= deadline_) {
     const char* verb = roster_ ? " did not come back" : " never joined";
     end(Outcome::of(Kind::missing, exit_status::unavailable,
                     cat(seating_.missing(), verb, " within ", duration_text(join_timeout_), " (--join-timeout)")));
-  } else if (phase_ == Phase::gathering && now_ >= next_notice_) {
+  } else if (now_ >= next_notice_) {
     next_notice_ = now_ + notice_interval;
-    const auto left = std::chrono::floor<std::chrono::seconds>(deadline_ - now_);
-    broadcast(Notice{cat("waiting for ", seating_.missing(), "; ", duration_text(left), " left")});
+    const std::optional<Time> last_call = quorum_.end_of_last_call();
+    const bool is_last_call = last_call && *last_call > now_ && *last_call < deadline_;
+    const auto left = std::chrono::floor<std::chrono::seconds>((is_last_call ? *last_call : deadline_) - now_);
+    broadcast(Notice{cat("waiting for ", seating_.missing(), "; ", duration_text(left), " left",
+                         is_last_call ? " (--last-call)" : "")});
+  }
+}
+
+void Coordinator::check_phase() {
+  if (phase_ == Phase::gathering) {
+    check_gathering();
   } else if (phase_ == Phase::running && has_broken_link()) {
     // That replica may be dead, or have progress or a failure to tell of, so nothing is judged without it.
     watch_.last_progress = now_;
@@ -78,6 +92,7 @@ void Coordinator::check_phase() {
     settle_verdict();
   } else if (phase_ == Phase::running && !verdict_) {
     check_silence();
+    grow_if_due();
   }
 }
 
@@ -86,13 +101,14 @@ void Coordinator::handle(Seat& seat, const Idle& idle) {
   const bool has_enough = std::ssize(idle.ports) == seating_.terms().ports_needed(seat.hello.offer);
   if (!has_enough || !std::ranges::all_of(idle.ports, is_port)) return;
   seat.hello.offer.ports = idle.ports;
-  if (phase_ == Phase::gathering) seating_.set_idle(seat, !seat.leaving);
+  if (phase_ == Phase::gathering || seat.is_waiting()) seating_.set_idle(seat, !seat.leaving);
+  if (phase_ == Phase::running && seat.is_waiting()) brief_reserves();
   // One that nobody waits for, such as an evaluator, joins whichever round is running.
   if (phase_ == Phase::running && !seating_.awaits(seat.replica())) send({seat.link}, Start{roster_});
 }
 
 void Coordinator::handle(Seat& seat, const Result& result) {
-  if (!in_round(result.round)) return;
+  if (!in_round(result.round) || seat.is_waiting()) return;
   if (!result.outcome.failed()) {
     if (seat.replica().is_trainer() && !seat.finished)
       watch_.paces.insert(watch_.paces.end(), result.paces.begin(), result.paces.end());
@@ -109,21 +125,17 @@ void Coordinator::handle(Seat& seat, const Leaving& leaving) {
     is_hurried_ = true;
     return;
   }
-  const bool matters = seating_.awaits(seat.replica()) && (roster_ || seat.replica().is_leader());
-  if (matters && !policy_.replicas_return) {
-    end(leaving.outcome);
-    return;
-  }
   // It keeps its seat until it has gone: its workers may need an all-gather in order to save.
   seat.leaving = true;
   seating_.set_idle(seat, false);
-  if (matters) end_attempt(leaving.outcome);
-  send({seat.link}, Release{});
+  const bool matters = seating_.awaits(seat.replica()) && (roster_ || seat.replica().is_leader());
+  if (matters) do_without(seat, leaving.outcome);
+  if (phase_ < Phase::ending) send({seat.link}, Release{});
 }
 
 // This is served while the round is being stopped too, since MPI_Finalize needs an all-gather.
 void Coordinator::handle(Seat& seat, const Contribute& contribution) {
-  if (!roster_ || contribution.round != roster_->round || !seat.replica().is_trainer()) return;
+  if (!roster_ || contribution.round != roster_->round || !seat.replica().is_trainer() || seat.is_waiting()) return;
   const auto parts = gathers_.add(seat.replica().index, contribution);
   if (!parts) return;
   Strings ordered;
@@ -136,7 +148,7 @@ void Coordinator::handle(Seat& seat, const Contribute& contribution) {
 }
 
 void Coordinator::handle(Seat& seat, const AskLaunch& launch) {
-  if (in_round(launch.round) && seat.replica().is_trainer()) launchers_->ask(seat.replica(), launch, now_);
+  if (in_round(launch.round) && seat.replica().is_trainer() && seat.is_member()) launchers_->ask(seat.replica(), launch, now_);
 }
 
 void Coordinator::handle(Seat& /*seat*/, const JoinedWorld& joined) {
@@ -145,6 +157,9 @@ void Coordinator::handle(Seat& /*seat*/, const JoinedWorld& joined) {
 
 void Coordinator::handle(Seat& seat, const Active& active) {
   if (phase_ == Phase::running) note_progress(seat, active);
+  // It has a deadline of its own for that.
+  if (phase_ == Phase::gathering && seat.duty == Duty::reserve && active.is_setting_up && !quorum_.end_of_last_call())
+    deadline_ = std::max(deadline_, now_ + policy_.join_timeout);
   // Its last output is still on its way to a slow reader, and the leader's exit might end its container.
   if (phase_ == Phase::ending && !is_hurried_) deadline_ = std::max(deadline_, now_ + wait_for_flush);
 }
@@ -165,43 +180,6 @@ void Coordinator::handle(Seat& seat, const Pong& pong) {
     seat.rival.reset();
     refuse(pong.token, cat("there already is a ", seat.name(), ", and it is alive"));
   }
-}
-
-void Coordinator::start() {
-  Roster roster;
-  try {
-    roster = seating_.roster();
-  } catch (const Error& error) {
-    end(Outcome::of(Kind::setup, error.status(), error.what()));
-    return;
-  }
-  const VersionDifferences differences = compare_versions(seating_);
-  if (!differences.fatal.empty()) {
-    end(Outcome::of(Kind::setup, exit_status::bad_input, differences.fatal));
-    return;
-  }
-  if (!roster_) {
-    for (const std::string& text : differences.warnings) broadcast(Notice{.text = text, .is_warning = true});
-  }
-
-  log_.debug("leader: all are idle; starting ", round_.text());
-  roster.round = round_;
-  roster.restarts = restarts_;
-  roster.secret = seating_.find(Replica{})->hello.incarnation;  // The leader tells nobody else its own.
-  roster_ = std::make_shared<const Roster>(std::move(roster));
-  phase_ = Phase::running;
-  gathers_ = Gathers(static_cast<int>(roster_->trainers.size()));
-  launchers_.emplace(roster_, policy_.join_timeout);
-  unfinished_ = static_cast<int>(roster_->trainers.size() + roster_->servers.size());
-  watch_ = {.last_progress = now_};
-  record({.kind = JobEvent::Kind::start});
-  std::vector<LinkId> idle;
-  for (auto& [replica, seat] : seating_.all()) {
-    if (seat.idle) idle.push_back(seat.link);
-    seating_.set_idle(seat, false);
-    seat.finished = false;
-  }
-  send(idle, Start{roster_});
 }
 
 void Coordinator::finish(Seat& seat) {
@@ -240,7 +218,9 @@ void Coordinator::settle_launchers() {
     return;
   }
   for (const Notice& notice : decisions.notices) broadcast(notice);
-  for (const auto& [trainer, answer] : decisions.answers) send({seating_.find(trainer)->link}, answer);
+  for (const auto& [trainer, answer] : decisions.answers) {
+    if (const Seat* seat = seating_.find(trainer)) send({seat->link}, answer);
+  }
 }
 
 // Servers and a driver's services may fall over as the leader's worker ends, and its success excuses that. It does not
@@ -290,48 +270,11 @@ void Coordinator::suspect(const Outcome& outcome) {
 void Coordinator::call_the_roll() {
   std::vector<LinkId> awaited;
   for (const auto& [replica, seat] : seating_.all()) {
-    if (seating_.awaits(replica)) awaited.push_back(seat.link);
+    if (seat.is_member()) awaited.push_back(seat.link);
   }
   ++roll_call_;
   unanswered_ = static_cast<int>(awaited.size());
   send(awaited, Ping{roll_call_});
-}
-
-// NOLINTNEXTLINE(performance-unnecessary-value-param): it may be a copy of the verdict, which this resets
-void Coordinator::conclude(Outcome outcome) {
-  const bool has_next_stage = round_.stage + 1 < seating_.terms().stages;
-  const bool restart_may_help = outcome.failed() && outcome.kind != Kind::setup && !outcome.error.is_permanent;
-  if (!outcome.failed() && has_next_stage) {
-    gather_again(outcome, {round_.attempt, round_.stage + 1});
-  } else if (restart_may_help && restarts_ < policy_.max_restarts) {
-    ++restarts_;
-    log_.debug("leader: using restart ", restarts_, " of ", policy_.max_restarts);
-    gather_again(outcome, {round_.attempt + 1, 0});
-  } else {
-    end(outcome);
-  }
-}
-
-// This uses up no restart. Between two attempts there is none to end.
-void Coordinator::end_attempt(const Outcome& cause) {
-  if (phase_ == Phase::running || round_.stage > 0) gather_again(cause, {round_.attempt + 1, 0});
-}
-
-void Coordinator::gather_again(const Outcome& cause, Round next) {
-  log_.debug("leader: gathering for ", next.text(), " after ", cause.text());
-  if (phase_ == Phase::running) {
-    record({.kind = JobEvent::Kind::stop, .outcome = cause});
-    broadcast(Stop{cause});
-  }
-  phase_ = Phase::gathering;
-  round_ = next;
-  verdict_.reset();
-  ++roll_call_;  // Late answers to the last one no longer count.
-  join_timeout_ = policy_.join_timeout;
-  // Only a signalled replica and its peers' workers may take the whole grace period to go.
-  const Duration time_to_stop = cause.kind == Kind::lost ? 0s : policy_.grace;
-  deadline_ = now_ + join_timeout_ + time_to_stop;
-  next_notice_ = now_ + first_notice;
 }
 
 // A job ends in two steps, because on some platforms the first replica to exit gets the others killed. End has every
@@ -361,15 +304,13 @@ void Coordinator::release() {
 
 // Takes every step that the last event has made possible.
 void Coordinator::advance() {
-  if (phase_ == Phase::gathering && seating_.all_idle()) start();
+  if (phase_ == Phase::gathering) start_if_ready();
   if (phase_ == Phase::running && !verdict_) settle_launchers();
   if (phase_ == Phase::running && !verdict_) {
     if (const auto deserter = gathers_.deserter()) {
-      conclude(
-          seating_.find(Replica{Role::trainer, *deserter})
-              ->outcome(
-                  Kind::worker, exit_status::failure,
-                  "has finished, but other ranks still wait for it; every rank must call MPI_Init and MPI_Finalize"));
+      const char* what =
+          "has finished, but other ranks still wait for it; every rank must call MPI_Init and MPI_Finalize";
+      conclude(seat_in_round({Role::trainer, *deserter}).outcome(Kind::worker, exit_status::failure, what));
     }
   }
   if (phase_ == Phase::ending && (unfinished_ == 0 || now_ >= deadline_)) release();
@@ -386,6 +327,8 @@ void Coordinator::send(const std::vector<LinkId>& links, const Message& message)
     log_.debug("leader: ", describe(message), " to ", count_of(std::ssize(links), "replica"));
   links_.send(links, message);
 }
+
+void Coordinator::warn(const std::string& text) { broadcast(Notice{.text = text, .is_warning = true}); }
 
 void Coordinator::broadcast(const Message& message) {
   std::vector<LinkId> everyone;

@@ -3,16 +3,17 @@
 #include "base/log.hpp"
 #include "rendezvous/gathers.hpp"
 #include "rendezvous/launch_matcher.hpp"
-#include "rendezvous/seating.hpp"
+#include "rendezvous/quorum.hpp"
 #include "rendezvous/surveys.hpp"
 #include "topology/job_event.hpp"
+#include "topology/notices.hpp"
 
 namespace muster {
 
 /// The leader's side of the protocol, as a state machine without I/O. It alone decides how a job goes on or ends.
 ///
-///   gathering --all idle--> running --stage done, restart, lost replica--> gathering
-///                           running --outcome--> ending --all done--> releasing --all gone--> over
+///   gathering --enough are idle--> running --stage done, restart, lost replica, growth--> gathering
+///                                  running --outcome--> ending --all done--> releasing --all gone--> over
 ///
 /// The leader's own replica takes part through a link like any other's.
 class Coordinator {
@@ -55,7 +56,14 @@ class Coordinator {
     std::vector<Pace> paces;  // Of the ranks that have finished.
   };
 
+  /// A member that has gone after its workers had succeeded.
+  struct Departure {
+    Seat seat;
+    Outcome cause;
+  };
+
   void check_phase();
+  void check_gathering();
   void note_progress(const Seat& seat, const message::Active& active);
   void check_silence();
   void survey(Depth depth, std::function<void(const JobSnapshot&)> answered);
@@ -72,9 +80,33 @@ class Coordinator {
   void refuse(LinkId link, const std::string& reason);
   /// `instead` is the outcome to give if the loss is not that replica's own fault.
   void lose(Replica replica, const std::string& reason, const std::optional<Outcome>& instead = std::nullopt);
+  /// For one that has been lost, or is leaving.
+  void do_without(const Seat& seat, const Outcome& cause);
+  const Seat& seat_in_round(Replica member);
   [[nodiscard]] std::optional<Outcome> own_isolation();
   void check_seats();
   [[nodiscard]] bool has_broken_link();
+
+  // These are in coordinator_attempts.cpp.
+  void start_if_ready();
+  /// On those nodes, or else on all.
+  void start(std::optional<NodeSet> nodes);
+  Roster make_round(const std::optional<NodeSet>& nodes);
+  std::vector<LinkId> assign_duties();
+  void brief_reserves();
+  void grow_if_due();
+  void check_time_limit();
+  void conclude(Outcome outcome);
+  [[nodiscard]] bool may_restart(const Outcome& failure);
+  void restart(const Outcome& failure);
+  void end_attempt(const Outcome& loss);
+  [[nodiscard]] bool can_go_on();
+  [[nodiscard]] bool allows_attempt(int attempt) const;
+  [[nodiscard]] Outcome out_of_attempts(Outcome loss) const;
+  [[nodiscard]] Round next_attempt() const;
+  void gather_again(const Outcome& cause, Round next);
+  /// While gathering: whether that is for a further stage of the attempt, which keeps its members.
+  [[nodiscard]] bool continues_attempt() const { return roster_ && roster_->round.attempt == round_.attempt; }
 
   void handle(Seat& seat, const message::Idle& idle);
   void handle(Seat& seat, const message::Result& result);
@@ -85,31 +117,31 @@ class Coordinator {
   void handle(Seat& seat, const message::Active& active);
   void handle(Seat& seat, const message::Surveyed& answer);
   void handle(Seat& seat, const message::AskStatus& ask);
+  void handle(Seat& seat, const message::Unfit& unfit);
+  void handle(Seat& seat, const message::Imports& imports);
   void handle(Seat& seat, const message::Done& done);
   void handle(Seat& seat, const message::Ping& ping);
   void handle(Seat& seat, const message::Pong& pong);
   void handle(Seat& /*seat*/, const auto& /*not_for_the_leader*/) {}
 
-  void start();
   void finish(Seat& seat);
   void settle_launchers();
   void weigh_failure(const Seat& seat, const Outcome& outcome);
   void suspect(const Outcome& outcome);
   void call_the_roll();
-  void conclude(Outcome outcome);
-  void end_attempt(const Outcome& cause);
-  void gather_again(const Outcome& cause, Round next);
   void end(const Outcome& outcome);
   void release();
   void advance();
   void send(const std::vector<LinkId>& links, const Message& message);
   void broadcast(const Message& message);
+  void warn(const std::string& text);
   [[nodiscard]] bool in_round(Round round) const { return phase_ == Phase::running && round == round_; }
 
   Links& links_;
   Policy policy_;
   const Log& log_;
   Seating seating_;
+  Quorum quorum_;
   Gathers gathers_;
   std::optional<LaunchMatcher> launchers_;  // of the last round that started
   Surveys surveys_;
@@ -117,6 +149,10 @@ class Coordinator {
   Phase phase_ = Phase::gathering;
   Round round_;  // the one that runs, or that is being gathered for
   int restarts_ = 0;
+  int first_unused_attempt_ = 0;  // by what the replicas have seen under other leaders
+  std::optional<NodeSet> nodes_;  // of the roster, if the job is elastic
+  std::map<Replica, Departure> departed_;
+  std::optional<message::Imports> imports_;
   std::shared_ptr<const Roster> roster_;  // null until the first start
   int unfinished_ = 0;                    // the replicas that the round, or the job's end, still waits for
   std::optional<Outcome> verdict_;  // while running: how the round ends at deadline_, unless something better comes
@@ -130,6 +166,8 @@ class Coordinator {
   Time now_{};
   Time deadline_;          // of the phase
   Duration join_timeout_;  // the shortest of the replicas' own, for messages
+  Time earliest_start_{};
+  std::optional<Time> end_of_time_;  // by --time-limit
   Time next_notice_;
   Time next_ping_{};
 };

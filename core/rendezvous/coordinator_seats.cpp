@@ -52,7 +52,7 @@ void Coordinator::seat_replica(LinkId link, const message::Hello& hello) {
   seating_.take(link, hello, now_);
   send({link}, message::Welcome{});
   record({.kind = JobEvent::Kind::join, .replica = hello.offer.replica.name(), .host = hello.host});
-  if (phase_ == Phase::gathering && seating_.awaits(hello.offer.replica)) learn_from(hello);
+  if (seating_.awaits(hello.offer.replica)) learn_from(hello);
   if (phase_ >= Phase::ending) {
     send({link}, message::End{outcome_});
     ++unfinished_;
@@ -62,9 +62,11 @@ void Coordinator::seat_replica(LinkId link, const message::Hello& hello) {
 
 // A leader that the platform has started again knows nothing, so the survivors tell it how far the job had come.
 void Coordinator::learn_from(const message::Hello& hello) {
-  const bool is_between_attempts = !roster_ || round_.stage == 0;
-  if (is_between_attempts && hello.next_attempt > round_.attempt) round_ = {hello.next_attempt, 0};
+  first_unused_attempt_ = std::max(first_unused_attempt_, hello.next_attempt);
   restarts_ = std::max(restarts_, hello.restarts);
+  if (end_of_time_) end_of_time_ = std::min(*end_of_time_, now_ + policy_.recovery.time_limit - hello.age);
+  if (phase_ != Phase::gathering) return;
+  if (!roster_) round_ = std::max(round_, {hello.next_attempt, policy_.recovery.resumes_stage ? hello.stage : 0});
   // Giving up together with the first replica that would lets all of them report the same cause.
   if (!roster_ && hello.time_to_join < deadline_ - now_) {
     deadline_ = now_ + std::max(hello.time_to_join, 0ms);
@@ -90,12 +92,30 @@ void Coordinator::lose(Replica replica, const std::string& reason, const std::op
     if (!seat.finished) --unfinished_;
   } else if (!seating_.awaits(replica) || !roster_) {
     if (!seat.leaving) broadcast(message::Notice{lost.summary});
-  } else if (!policy_.replicas_return) {
-    end(lost);
-  } else {
-    end_attempt(lost);
+  } else if (!seat.leaving) {
+    do_without(seat, lost);
   }
   if (seat.rival) admit(seat.rival->link, seat.rival->hello);
+}
+
+void Coordinator::do_without(const Seat& seat, const Outcome& cause) {
+  const bool is_running = phase_ == Phase::running;
+  const bool is_dispensable = seat.replica().is_trainer() && !seat.replica().is_leader();
+  if (is_running && seat.finished && is_dispensable) {
+    departed_[seat.replica()] = {seat, cause};
+    warn(cat(cause.summary, "; ", notices::had_finished, ", so ", notices::goes_on_without, " it"));
+  } else if (seat.is_member() && (is_running || continues_attempt())) {
+    end_attempt(cause);
+  } else if (!is_running && !can_go_on()) {
+    end(cause);
+  } else if (seat.is_waiting() && policy_.is_elastic()) {
+    warn(cat(cause.summary, "; ", notices::goes_on_without, " it"));
+  }
+}
+
+const Seat& Coordinator::seat_in_round(Replica member) {
+  const auto departed = departed_.find(member);
+  return departed == departed_.end() ? *seating_.find(member) : departed->second.seat;
 }
 
 void Coordinator::check_seats() {
@@ -133,7 +153,7 @@ std::optional<Outcome> Coordinator::own_isolation() {
 
 bool Coordinator::has_broken_link() {
   return std::ranges::any_of(seating_.all(), [this](const auto& entry) {
-    return seating_.awaits(entry.first) && links_.is_broken(entry.second.link);
+    return entry.second.is_member() && links_.is_broken(entry.second.link);
   });
 }
 

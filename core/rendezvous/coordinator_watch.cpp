@@ -22,9 +22,9 @@ void Coordinator::record(JobEvent event) {
   links_.record(event);
 }
 
-// An evaluator's output is not the trainers' progress.
+// An evaluator's or a spare's output is not the trainers' progress.
 void Coordinator::note_progress(const Seat& seat, const message::Active& active) {
-  if (!seating_.awaits(seat.replica())) return;
+  if (!seat.is_member()) return;
   if (watch_.last_recorded) watch_.longest_gap = std::max(watch_.longest_gap, now_ - watch_.last_progress);
   watch_.last_progress = now_;
   const bool is_due = !watch_.last_recorded || now_ - *watch_.last_recorded >= between_progress_records;
@@ -54,7 +54,7 @@ void Coordinator::check_silence() {
       if (!in_round(round) || now_ - watch_.last_progress < silence) return;
       const std::string text = silence_warning(job, silence);
       record({.kind = JobEvent::Kind::notice, .text = text});
-      broadcast(message::Notice{.text = text, .is_warning = true});
+      warn(text);
     });
   }
 }
@@ -63,9 +63,9 @@ void Coordinator::survey(Depth depth, std::function<void(const JobSnapshot&)> an
   std::map<Replica, std::string> hosts;
   std::vector<LinkId> links;
   for (const Member& trainer : roster_->trainers) {
-    const Seat& seat = *seating_.find(trainer.replica);
+    const Seat& seat = seat_in_round(trainer.replica);
     hosts[trainer.replica] = seat.hello.host;
-    links.push_back(seat.link);
+    if (!departed_.contains(trainer.replica)) links.push_back(seat.link);
   }
   const auto complete = [this, depth, round = round_,
                          answered = std::move(answered)](std::vector<WorkerSnapshot> workers) {
@@ -74,6 +74,7 @@ void Coordinator::survey(Depth depth, std::function<void(const JobSnapshot&)> an
     answered({.round = round, .phase = "running", .workers = std::move(workers)});
   };
   const int id = surveys_.open(roster_, std::move(hosts), now_ + time_to_look(depth) + time_to_answer, complete);
+  for (const auto& [trainer, departure] : departed_) surveys_.answer_as_finished(id, trainer);
   send(links, message::Survey{id, depth});
 }
 

@@ -42,6 +42,13 @@ struct Describer {
     return cat("Start(", start.roster->round.text(), ", ", count_of(std::ssize(start.roster->trainers), "trainer"),
                ')');
   }
+  std::string operator()(const message::Reserve& reserve) const {
+    return cat("Reserve(", reserve.roster->round.text(), ')');
+  }
+  std::string operator()(const message::Unfit& unfit) const { return cat("Unfit(", unfit.outcome.text(), ')'); }
+  std::string operator()(const message::Imports& imports) const {
+    return cat("Imports(", imports.record.size(), " bytes)");
+  }
   std::string operator()(const message::Gathered& gathered) const { return cat("Gathered(", gathered.key, ')'); }
   std::string operator()(const message::Stop& stop) const { return cat("Stop(", stop.cause.text(), ')'); }
   std::string operator()(const message::End& end) const { return cat("End(", end.outcome.text(), ')'); }
@@ -53,6 +60,10 @@ struct Describer {
 }  // namespace
 
 std::string describe(const Message& message) { return std::visit(Describer(), message); }
+
+std::string time_limit_text(const Policy& policy) {
+  return cat("its time of ", duration_text(policy.recovery.time_limit), " is up (--time-limit)");
+}
 
 bool is_heartbeat(const Message& message) {
   if (const auto* ping = std::get_if<message::Ping>(&message)) return ping->token == 0;

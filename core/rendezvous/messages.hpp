@@ -1,8 +1,8 @@
 // What replicas tell each other once the handshake is done. No message carries a command or a variable.
 #pragma once
 
-#include "base/time.hpp"
 #include "base/wire.hpp"
+#include "rendezvous/policy.hpp"
 #include "topology/snapshot.hpp"
 
 namespace muster {
@@ -25,19 +25,6 @@ struct Terms {
     return std::tie(self.job_id, self.trial, self.trainers, self.servers, self.stages, self.has_setup, self.framework,
                     self.framework_ports);
   }
-};
-
-struct Policy {
-  Duration join_timeout = 20min;
-  Duration peer_timeout = 30s;
-  Duration hang_timeout = 0s;  // 0 is off
-  bool has_progress_pattern = false;
-  Duration grace = 30s;
-  int max_restarts = 0;
-  bool replicas_return = false;
-  bool leader_decides = false;  // a stage is over when the leader's workers are done
-
-  [[nodiscard]] Duration heartbeat() const { return std::min<Duration>(1s, peer_timeout / 5); }
 };
 
 /// Whoever waits for another replica says so after the first, and then at the interval.
@@ -68,13 +55,16 @@ struct Hello {
   std::string leader_address;     // the leader's end of this connection
   std::uint64_t incarnation = 0;  // random for each process
   int next_attempt = 0;           // the last one seen, plus one
+  int stage = 0;                  // the last one that it has seen start
   int restarts = 0;
+  int replicas_on_node = 1;
   Duration time_to_join{};  // what is left of its --join-timeout
+  Duration age{};           // of its process, for --time-limit
   std::vector<Software> software;
 
   static auto fields(auto& self) {
     return std::tie(self.terms, self.offer, self.host, self.leader_address, self.incarnation, self.next_attempt,
-                    self.restarts, self.time_to_join, self.software);
+                    self.stage, self.restarts, self.replicas_on_node, self.time_to_join, self.age, self.software);
   }
 };
 
@@ -153,6 +143,12 @@ struct AskStatus {
   static auto fields(auto& self) { return std::tie(self.id, self.depth); }
 };
 
+/// It is a reserve, and its setup has failed.
+struct Unfit {
+  Outcome outcome;
+  static auto fields(auto& self) { return std::tie(self.outcome); }
+};
+
 /// It has stopped its workers and flushed its report.
 struct Done {};
 
@@ -172,6 +168,12 @@ struct Notice {
 };
 
 struct Start {
+  std::shared_ptr<const Roster> roster;
+  static auto fields(auto& self) { return std::tie(self.roster); }
+};
+
+/// It has no part in this round. It is to set up as if it were in this roster, and then to say Idle.
+struct Reserve {
   std::shared_ptr<const Roster> roster;
   static auto fields(auto& self) { return std::tie(self.roster); }
 };
@@ -238,9 +240,16 @@ struct Pong {
   static auto fields(auto& self) { return std::tie(self.token); }
 };
 
+/// What the leader's first worker has imported in that stage, for the reserves' standby interpreters.
+struct Imports {
+  int stage = 0;
+  std::string record;
+  static auto fields(auto& self) { return std::tie(self.stage, self.record); }
+};
+
 using Any = std::variant<Hello, Idle, Result, Leaving, Contribute, Active, Done, Welcome, Refused, Notice, Start,
                          Gathered, Stop, End, Release, Ping, Pong, AskLaunch, JoinedWorld, AnswerLaunch, Survey,
-                         Surveyed, AskStatus, AnswerStatus>;
+                         Surveyed, AskStatus, AnswerStatus, Reserve, Unfit, Imports>;
 
 }  // namespace message
 
@@ -248,6 +257,9 @@ using Message = message::Any;
 
 /// A line for the debug log, such as "Start(attempt 0, stage 1, 8 trainers)". It holds none of the workers' data.
 std::string describe(const Message& message);
+
+/// What a job that has run out of time is told.
+std::string time_limit_text(const Policy& policy);
 
 /// Whether it only shows that the sender is alive. These come every second, and are left out of the debug log.
 bool is_heartbeat(const Message& message);

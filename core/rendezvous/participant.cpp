@@ -5,6 +5,9 @@ namespace {
 
 using Kind = Outcome::Kind;
 
+// For a replica of an elastic job to learn whether it has been dropped, or the leader has gone.
+constexpr Duration time_to_redial = 1s;
+
 Outcome about_leader(Kind kind, std::string summary) {
   Outcome outcome = Outcome::of(kind, exit_status::unavailable, std::move(summary));
   outcome.replica = Replica{}.name();
@@ -31,7 +34,8 @@ void Participant::connected(const std::string& own_address, const std::string& l
   heard_ = now_;
   hello_.offer.address = own_address;
   hello_.leader_address = leader_address;
-  hello_.time_to_join = join_deadline_ - now_;
+  hello_.time_to_join = pending_loss_ ? policy_.join_timeout : join_deadline_ - now_;
+  hello_.age = now_;
   send(hello_);
 }
 
@@ -52,13 +56,19 @@ void Participant::disconnected(const std::string& reason, bool may_be_cut_off) {
                          cat(hello_.offer.replica.name(), " on ", hello_.host, " cannot reach ", leader_name_, ": ",
                              reason, "; either this node is cut off, or that one is cut off or down"));
     }
-    lost = host_.own_suspension().value_or(lost);
-    if (!policy_.replicas_return) {
+    const std::optional<Outcome> suspension = host_.own_suspension();
+    lost = suspension.value_or(lost);
+    if (!policy_.replicas_return && !policy_.is_elastic()) {
       give_up(lost);
       return;
     }
-    // The platform will start the leader again.
-    join_deadline_ = now_ + policy_.join_timeout;
+    // Either the platform will start the leader again, or the job may have gone on without this replica.
+    Duration patience = policy_.join_timeout;
+    if (!policy_.replicas_return) {
+      pending_loss_ = lost;
+      if (!may_be_cut_off) patience = suspension ? policy_.peer_timeout : time_to_redial;
+    }
+    join_deadline_ = now_ + patience;
     next_notice_ = now_ + first_notice;
     stop_work(lost);
   }
@@ -102,7 +112,14 @@ void Participant::tick(Time now) {
 
 void Participant::wait_for_leader() {
   if (outcome_) return;
-  if (now_ >= join_deadline_) {
+  const Duration time_limit = policy_.recovery.time_limit;
+  const bool is_time_up = time_limit > 0s && now_ >= time_limit;
+  if (pending_loss_ && (is_time_up || now_ >= join_deadline_)) {
+    give_up(*pending_loss_);
+  } else if (is_time_up) {
+    give_up(Outcome::of(Kind::signal, exit_status::hung,
+                        cat(time_limit_text(policy_), ", while it waits for ", leader_name_)));
+  } else if (now_ >= join_deadline_) {
     give_up(
         about_leader(Kind::missing, cat(leader_name_, round_ ? " did not come back" : " never answered", " within ",
                                         duration_text(policy_.join_timeout), " (--join-timeout): ", last_obstacle_)));
@@ -145,10 +162,20 @@ void Participant::signalled(const Outcome& outcome) {
     return;
   }
   if (!seated_) {
-    give_up(outcome);
+    give_up(pending_loss_.value_or(outcome));
     return;
   }
   send(message::Leaving{outcome});
+  stop_work(outcome);
+}
+
+void Participant::set_up(const Outcome& outcome) {
+  if (work_ != Work::running) return;
+  if (outcome.failed()) {
+    tell(message::Unfit{outcome});
+  } else {
+    owes_idle_ = true;
+  }
   stop_work(outcome);
 }
 
@@ -166,6 +193,7 @@ void Participant::reported() {
 void Participant::handle(const message::Welcome& /*welcome*/) {
   seated_ = true;
   owes_idle_ = true;
+  pending_loss_.reset();
 }
 
 void Participant::handle(const message::Refused& refused) {
@@ -178,15 +206,23 @@ void Participant::handle(const message::Notice& notice) {
 }
 
 void Participant::handle(const message::Start& start) {
-  const Round round = start.roster->round;
-  if (work_ != Work::none || signal_ || outcome_) return;
-  round_ = round;
-  hello_.next_attempt = round.attempt + 1;
-  hello_.restarts = start.roster->restarts;
+  if (take_up(*start.roster)) host_.start(start.roster);
+}
+
+void Participant::handle(const message::Reserve& reserve) {
+  if (take_up(*reserve.roster)) host_.set_up_as_reserve(reserve.roster);
+}
+
+bool Participant::take_up(const Roster& roster) {
+  if (work_ != Work::none || signal_ || outcome_) return false;
+  round_ = roster.round;
+  hello_.next_attempt = roster.round.attempt + 1;
+  hello_.stage = roster.round.stage;
+  hello_.restarts = roster.restarts;
   active_.reset();
   next_active_ = now_;
   work_ = Work::running;
-  host_.start(start.roster);
+  return true;
 }
 
 void Participant::handle(const message::Gathered& gathered) {

@@ -24,6 +24,9 @@ class Participant {
     virtual ~Host() = default;
     virtual std::vector<int> reserve_ports(int count) = 0;
     virtual void start(std::shared_ptr<const Roster> roster) = 0;
+    /// Runs only the commands of --setup, then calls set_up().
+    virtual void set_up_as_reserve(std::shared_ptr<const Roster> roster) = 0;
+    virtual void learn(const message::Imports& /*imports*/) {}
     virtual void gathered(const std::string& key, const Strings& parts) = 0;
     virtual void answered(const message::AnswerLaunch& answer) = 0;
     /// Looks at the workers, then tells the leader Surveyed.
@@ -60,6 +63,7 @@ class Participant {
   bool tell(const Message& message);
   void active(bool is_setting_up = false) { active_ = {is_setting_up}; }
   void signalled(const Outcome& outcome);
+  void set_up(const Outcome& outcome);
   void stopped();
   void reported();
 
@@ -71,6 +75,8 @@ class Participant {
   void handle(const message::Refused& refused);
   void handle(const message::Notice& notice);
   void handle(const message::Start& start);
+  void handle(const message::Reserve& reserve);
+  void handle(const message::Imports& imports) { host_.learn(imports); }
   void handle(const message::Gathered& gathered);
   void handle(const message::AnswerLaunch& answer);
   void handle(const message::Survey& survey) { host_.survey(survey); }
@@ -82,6 +88,8 @@ class Participant {
   void handle(const auto& /*nothing_to_do*/) {}
 
   void send(const Message& message);
+  /// Returns false if this replica is in no state to work.
+  bool take_up(const Roster& roster);
   void wait_for_leader();
   void stop_work(const Outcome& cause);
   void advance();
@@ -103,6 +111,7 @@ class Participant {
   Report report_ = Report::none;
   std::optional<Round> round_;
   std::optional<Outcome> signal_;
+  std::optional<Outcome> pending_loss_;  // How the job ends here, unless the leader turns out to be there still.
   std::optional<Outcome> outcome_;
   std::string last_obstacle_ = "no answer";
 

@@ -21,7 +21,8 @@ bool is_plausible(const message::Hello& hello) {
   const int replicas = offer.replica.is_trainer() ? hello.terms.trainers : max_replicas;
   const bool has_identity = offer.replica.role <= Role::evaluator && within(offer.replica.index, replicas);
   const bool has_workers = offer.workers > 0 && offer.workers <= max_workers_per_replica;
-  const bool has_history = within(hello.next_attempt, far_too_many) && within(hello.restarts, far_too_many);
+  const bool has_history = within(hello.next_attempt, far_too_many) && within(hello.restarts, far_too_many) &&
+ within(hello.stage, hello.terms.stages) && hello.age >= 0s;
   const bool has_procs = offer.procs > 0 && offer.procs <= max_replicas;
   return has_identity && has_workers && has_procs && within(offer.gpus, max_workers_per_replica) && has_history;
 }
@@ -38,6 +39,11 @@ void refuse_empty_nodes(const std::vector<Offer>& offers) {
       throw input_error(replica.name(), " is on node ", node, ", but no trainer is on node ", expected);
     ++expected;
   }
+}
+
+const char* business_of(const Seat& seat) {
+  if (seat.duty == Duty::unfit) return " (its setup has failed)";
+  return seat.duty == Duty::reserve ? " (setting up)" : " (stopping its workers)";
 }
 
 }  // namespace
@@ -96,7 +102,46 @@ void Seating::set_idle(Seat& seat, bool idle) {
   seat.idle = idle;
 }
 
-std::string Seating::missing() const {
+std::vector<WholeNode> Seating::whole_nodes() const {
+  std::map<int, std::vector<const Seat*>> by_node;
+  for (const auto& [replica, seat] : seats_) {
+    if (replica.is_trainer() && !seat.leaving && seat.duty != Duty::unfit)
+      by_node[seat.hello.offer.node].push_back(&seat);
+  }
+  std::vector<WholeNode> nodes;
+  for (const auto& [number, seats] : by_node) {
+    if (std::ssize(seats) < seats.front()->hello.replicas_on_node) continue;
+    WholeNode& node = nodes.emplace_back(WholeNode{.number = number});
+    for (const Seat* seat : seats) {
+      node.duty = std::min(node.duty, seat->duty);
+      node.is_idle = node.is_idle && seat->idle;
+      node.has_leader = node.has_leader || seat->replica().is_leader();
+    }
+  }
+  return nodes;
+}
+
+bool Seating::are_members_idle() const {
+  return std::ranges::all_of(seats_, [](const auto& entry) { return !entry.second.is_member() || entry.second.idle; });
+}
+
+bool Seating::are_servers_seated() const {
+  const auto is_server = [this](const auto& entry) { return entry.first.role == Role::ps && awaits(entry.first); };
+  return std::ranges::count_if(seats_, is_server) == terms_.servers;
+}
+
+bool Seating::are_servers_idle() const {
+  const auto is_idle_server = [this](const auto& entry) {
+    return entry.first.role == Role::ps && awaits(entry.first) && entry.second.idle;
+  };
+  return std::ranges::count_if(seats_, is_idle_server) == terms_.servers;
+}
+
+std::string Seating::missing() const { return names_of_missing(true); }
+
+std::string Seating::absent() const { return names_of_missing(false); }
+
+std::string Seating::names_of_missing(bool with_busy) const {
   constexpr std::size_t most_named = 16;
   Strings names;
   for (const auto& [role, expected] :
@@ -105,8 +150,8 @@ std::string Seating::missing() const {
       const auto seat = seats_.find(replica);
       if (seat == seats_.end()) {
         names.push_back(replica.name());
-      } else if (!seat->second.idle) {
-        names.push_back(replica.name() + " (stopping its workers)");
+      } else if (with_busy && !seat->second.idle) {
+        names.push_back(replica.name() + business_of(seat->second));
       }
     }
   }
@@ -125,18 +170,19 @@ std::string Seating::leader_address() const {
   return address;
 }
 
-Roster Seating::roster() const {
+Roster Seating::roster(const std::optional<NodeSet>& nodes) const {
   const std::string reached = leader_address();
   std::vector<Offer> offers;
   for (const auto& [replica, seat] : seats_) {
-    if (!awaits(replica)) continue;
+    const bool is_left_out = nodes && replica.is_trainer() && !nodes->contains(seat.hello.offer.node);
+    if (!awaits(replica) || is_left_out) continue;
     Offer offer = seat.hello.offer;
     // A replica on the leader's node came over loopback, which would be of no use to those on other nodes.
     const bool is_beside_leader = is_loopback(offer.address) && !is_loopback(reached);
     if (replica.is_leader() || is_beside_leader) offer.address = reached;
     offers.push_back(std::move(offer));
   }
-  refuse_empty_nodes(offers);
+  if (!nodes) refuse_empty_nodes(offers);
   return make_roster(std::move(offers));
 }
 

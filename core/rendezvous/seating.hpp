@@ -6,6 +6,25 @@ namespace muster {
 
 using LinkId = std::uint64_t;
 
+/// By the platform's numbers.
+using NodeSet = std::set<int>;
+
+/// What a replica is to the last attempt that started. Of those who could join the next, the later here are preferred.
+enum class Duty : std::uint8_t {
+  unfit,    // Its setup has failed.
+  none,     // It has come since, or is never awaited.
+  reserve,  // A spare, or a latecomer, that has been told to set up.
+  member,   // It is in the roster.
+};
+
+/// A node whose trainers are all there, and mean to stay.
+struct WholeNode {
+  int number = 0;
+  Duty duty = Duty::member;
+  bool is_idle = true;
+  bool has_leader = false;
+};
+
 /// The place of one replica at the leader, while a process holds it.
 struct Seat {
   /// A second process that claims the seat. It gets it if the holder fails to answer a ping.
@@ -18,12 +37,17 @@ struct Seat {
   LinkId link = 0;
   message::Hello hello;
   Time heard{};
+  Duty duty = Duty::none;
+  bool is_briefed = false;  // As a reserve, of the running round.
   bool idle = false;
   bool leaving = false;
   bool finished = false;  // with this round, or once the job is ending, with the job
   std::optional<Rival> rival;
 
   [[nodiscard]] Replica replica() const { return hello.offer.replica; }
+  [[nodiscard]] bool is_member() const { return duty == Duty::member; }
+  /// Whether it is a trainer that has no part in the attempt.
+  [[nodiscard]] bool is_waiting() const { return replica().is_trainer() && !is_member(); }
   /// Such as "trainer 1 on gpu-7".
   [[nodiscard]] std::string name() const { return cat(replica().name(), " on ", hello.host); }
   /// One that blames this replica. `what` ends the sentence that begins with its name.
@@ -55,10 +79,21 @@ class Seating {
   [[nodiscard]] bool all_idle() const { return idle_ == terms_.trainers + terms_.servers; }
   /// The awaited replicas that are absent or not idle, such as "trainer 1, trainer 3". At most a few are named.
   [[nodiscard]] std::string missing() const;
-  /// Needs all_idle(). Throws an input error if the replicas' places contradict each other.
-  [[nodiscard]] Roster roster() const;
+  /// Likewise, but only the absent.
+  [[nodiscard]] std::string absent() const;
+
+  /// In the order of their numbers.
+  [[nodiscard]] std::vector<WholeNode> whole_nodes() const;
+  [[nodiscard]] bool are_members_idle() const;
+  [[nodiscard]] bool are_servers_seated() const;
+  [[nodiscard]] bool are_servers_idle() const;
+
+  /// Of the servers, and the trainers on those nodes or else on all. Each of them must have said Idle.
+  /// Throws an input error if the replicas' places contradict each other.
+  [[nodiscard]] Roster roster(const std::optional<NodeSet>& nodes) const;
 
  private:
+  [[nodiscard]] std::string names_of_missing(bool with_busy) const;
   [[nodiscard]] std::string leader_address() const;
 
   Terms terms_;

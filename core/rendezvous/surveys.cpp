@@ -34,7 +34,7 @@ void Surveys::answer(int id, Replica trainer, const ReplicaSnapshot& snapshot) {
   const auto survey = open_.find(id);
   if (survey == open_.end() || !survey->second.hosts.contains(trainer)) return;
   survey->second.answers[trainer] = snapshot;
-  if (survey->second.answers.size() == survey->second.hosts.size()) close(id);
+  if (survey->second.answers.size() + survey->second.finished.size() == survey->second.hosts.size()) close(id);
 }
 
 void Surveys::tick(Time now) {
@@ -62,6 +62,7 @@ void Surveys::close(int id) {
     const auto answer = survey.answers.find(trainer.replica);
     const bool is_silent = answer == survey.answers.end();
     for (WorkerSnapshot& worker : is_silent ? unreachable_workers(trainer, has_launcher) : answer->second.workers) {
+      if (survey.finished.contains(trainer.replica)) worker.state = WorkerSnapshot::State::finished;
       worker.node = trainer.node;
       worker.replica = trainer.replica.name();
       worker.host = survey.hosts.at(trainer.replica);

@@ -16,6 +16,8 @@ class Surveys {
   int open(std::shared_ptr<const Roster> roster, std::map<Replica, std::string> hosts, Time deadline,
            Answered answered);
   void answer(int id, Replica trainer, const ReplicaSnapshot& snapshot);
+  /// For a trainer that has gone after its workers had succeeded.
+  void answer_as_finished(int id, Replica trainer) { open_.at(id).finished.insert(trainer); }
   void tick(Time now);
 
  private:
@@ -25,6 +27,7 @@ class Surveys {
     Time deadline;
     Answered answered;
     std::map<Replica, ReplicaSnapshot> answers;
+    std::set<Replica> finished;
   };
 
   void close(int id);

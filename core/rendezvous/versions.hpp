@@ -9,7 +9,7 @@ struct VersionDifferences {
   std::string fatal;  // "" unless the job cannot work
 };
 
-/// Holds the awaited replicas' software against the leader's, and names the first replica that differs in each.
-VersionDifferences compare_versions(Seating& seating);
+/// Holds the members' software against the leader's, and names the first replica that differs in each.
+VersionDifferences compare_versions(Seating& seating, const Roster& roster);
 
 }  // namespace muster

@@ -44,7 +44,7 @@ Journal::Journal(const fs::path& folder, FileAppender::Append append, Redactor r
 
 void Journal::record(const JobEvent& event) const {
   using Kind = JobEvent::Kind;
-  constexpr std::array names = {"join", "loss", "start", "progress", "finish", "notice", "stop", "end"};
+  constexpr std::array names = {"join", "loss", "start", "progress", "finish", "notice", "stop", "end", "reserve"};
   Json details = Json::object({{"attempt", event.round.attempt}, {"stage", std::int64_t{event.round.stage} + 1}});
   for (const auto& [key, text] : {std::pair("replica", event.replica), {"host", event.host}, {"text", event.text}}) {
     if (!text.empty()) details.set(key, redact_(text));

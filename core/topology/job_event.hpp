@@ -17,6 +17,7 @@ struct JobEvent {
     notice,    // `text` is about a long silence or a straggler.
     stop,      // The round has ended with `outcome`, and another follows.
     end,       // The job has.
+    reserve,   // `replica` has no part in the round.
   };
 
   Kind kind = Kind::notice;

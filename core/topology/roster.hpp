@@ -60,6 +60,7 @@ struct Member {
 
 struct Roster {
   Round round;
+  bool opens_attempt = true;     // Its stage need not be the first then.
   int restarts = 0;              // used so far; an attempt that ends with a lost replica uses none
   std::uint64_t secret = 0;      // random, and known only to the replicas; for a framework that wants a password
   std::vector<Member> trainers;  // in the order of their identities
@@ -79,7 +80,7 @@ struct Roster {
   [[nodiscard]] bool on_loopback() const { return is_loopback(leader().address); }
 
   static auto fields(auto& self) {
-    return std::tie(self.round, self.restarts, self.secret, self.trainers, self.servers, self.node_sizes);
+    return std::tie(self.round, self.opens_attempt, self.restarts, self.secret, self.trainers, self.servers, self.node_sizes);
   }
 };
 

@@ -19,6 +19,10 @@ CLUSTER_VARIABLES = ("PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MAST
 JOINING, JOINED = 4, 5  # Of channel::Request::Kind.
 ANSWER_SECONDS = 2
 
+# Gives the channel and the rank, which a standby interpreter learns only after its imports. The rank is None under a
+# launcher, whose worlds the replica knows already.
+Place = Callable[[], "tuple[str, str | None]"]
+
 
 def handle_launcher() -> None:
     """Hands this process over to `muster launcher`, from which it comes back with MUSTER_LAUNCHER set."""
@@ -38,8 +42,9 @@ def handle_launcher() -> None:
             os.environ.pop(name, None)
 
 
-def tell_replica(channel: str, rank: str | None, kind: int, text: str) -> None:
+def tell_replica(place: Place, kind: int, text: str) -> None:
     """Waits for the answer, so that the replica knows of the world before this process can start a launcher."""
+    channel, rank = place()
     if rank is None:
         return
     request = struct.pack("=BiI", kind, int(rank), len(text)) + text.encode()
@@ -63,10 +68,8 @@ def call_before(module: ModuleType, name: str, report: Callable[..., None]) -> N
     setattr(module, name, reporting)
 
 
-def find_and_watch(name: str, channel: str, rank: str | None) -> ModuleSpec | None:
+def find_and_watch(name: str, place: Place) -> ModuleSpec | None:
     """Finds the module of init_process_group, and has it tell the replica of each world that this process joins.
-
-    `rank` is None under a launcher, whose worlds the replica knows already.
 
     That function calls `rendezvous` before it waits for the others, and `_update_default_pg` when they have come.
     Neither stays on the stack, and nothing is touched that runs during the training.
@@ -80,7 +83,7 @@ def find_and_watch(name: str, channel: str, rank: str | None) -> ModuleSpec | No
     def joining(_url: str, _rank: int = -1, size: int = -1) -> None:
         if size < 0:
             size = int(os.environ.get("WORLD_SIZE", "0"))
-        tell_replica(channel, rank, JOINING, f"{os.getpid()} {size}")
+        tell_replica(place, JOINING, f"{os.getpid()} {size}")
 
     served_in: set[int] = set()
 
@@ -89,9 +92,9 @@ def find_and_watch(name: str, channel: str, rank: str | None) -> ModuleSpec | No
             return
         if os.getpid() not in served_in:
             served_in.add(os.getpid())
-            path = f"{os.path.dirname(channel)}/counts-{os.getpid()}-{group.rank()}"
+            path = f"{os.path.dirname(place()[0])}/counts-{os.getpid()}-{group.rank()}"
             runpy.run_path(os.path.join(FOLDER, "muster_counts.py"))["serve"](path, module)
-        tell_replica(channel, rank, JOINED, f"{group.rank()} {group.size()}")
+        tell_replica(place, JOINED, f"{group.rank()} {group.size()}")
 
     def execute_and_watch(module: ModuleType) -> None:
         execute(module)

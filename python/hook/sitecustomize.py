@@ -1,7 +1,7 @@
 """Muster's start-up hook. Python imports it before any script, since Muster puts its folder first on PYTHONPATH.
 
 It runs in every Python that a job starts, and often has to be compiled afresh, since an image is read-only. So it only
-notices a launcher, or the import of PyTorch, and leaves the rest to muster_hook.py.
+notices a launcher, the import of PyTorch, or --standby, and leaves the rest to the other modules here.
 """
 
 import os
@@ -28,14 +28,18 @@ class TorchFinder:
     """An import finder. It keeps its own copy of the variables, which the program may change."""
 
     def __init__(self) -> None:
-        self.channel = os.environ["MUSTER_CHANNEL"]
+        self.has_found = False
+        self.read_variables()
+
+    def read_variables(self) -> None:
+        self.channel = os.environ.get("MUSTER_CHANNEL", "")
         self.rank = None if "MUSTER_LAUNCHER" in os.environ else os.environ.get("MUSTER_RANK", "-1")
 
     def find_spec(self, name: str, *_: object) -> object:
-        if name != "torch.distributed.distributed_c10d" or not self.channel:
+        if name != "torch.distributed.distributed_c10d" or self.has_found:
             return None
-        channel, self.channel = self.channel, ""
-        return call("find_and_watch", name, channel, self.rank)
+        self.has_found = True
+        return call("find_and_watch", name, lambda: (self.channel, self.rank))
 
 
 def program_name() -> str:
@@ -47,13 +51,21 @@ def program_name() -> str:
     return word.partition("m")[2] if word.startswith("-") else word
 
 
+# The processes that the program starts must not inherit this.
+standby_socket = os.environ.pop("MUSTER_STANDBY", None)
+torch_finder = TorchFinder()
 try:
     if "MUSTER_CHANNEL" in os.environ and program_name() in LAUNCHERS.split():
         call("handle_launcher")
-    elif "MUSTER_CHANNEL" in os.environ:
-        sys.meta_path.insert(0, TorchFinder())  # type: ignore[arg-type]
+    elif "MUSTER_CHANNEL" in os.environ or standby_socket:
+        sys.meta_path.insert(0, torch_finder)  # type: ignore[arg-type]
+    if standby_socket:
+        import muster_standby  # noqa: F401
+    if "MUSTER_IMPORTS" in os.environ:
+        import muster_imports  # noqa: F401
 except Exception:
-    pass
+    if standby_socket:
+        os._exit(1)
 
 # Python runs only the first sitecustomize on its path, so we run the next. Its errors are Python's to report.
 sys.path[:] = [entry for entry in sys.path if entry != FOLDER]
@@ -65,3 +77,8 @@ except ImportError as error:
         raise
 finally:
     sys.modules.setdefault(__name__, ours)
+    if standby_socket:
+        sys.modules["muster_standby"].wait_for_release(int(standby_socket))
+        torch_finder.read_variables()
+    if "muster_imports" in sys.modules and "MUSTER_IMPORTS" in os.environ:
+        sys.modules["muster_imports"].record(program_name() if sys.argv[0] == "-m" else "")

@@ -163,6 +163,22 @@ TEST_F(Leader, RefusesAnotherJob) {
   EXPECT_TRUE(got<message::Start>(3));
 }
 
+TEST(NewLeader, CountsTheTimeLimitFromTheOldestReplicasStart) {
+  struct Links : Coordinator::Links {
+    void send(const std::vector<LinkId>& /*links*/, const Message& message) override { last = message; }
+    void close(LinkId /*link*/) override {}
+    Message last;
+  } links;
+  const Terms terms{.trainers = 2};
+  Coordinator leader(links, terms, {.recovery = {.time_limit = 10s}}, silent_log());
+  const Offer offer{.replica = {Role::trainer, 1}, .node = 1};
+  leader.received(1, message::Hello{.terms = terms, .offer = offer, .time_to_join = 1h, .age = 9s});
+  leader.tick(900ms);
+  EXPECT_FALSE(std::holds_alternative<message::End>(links.last));
+  leader.tick(1s);
+  EXPECT_EQ(std::get<message::End>(links.last).outcome.status, exit_status::hung);
+}
+
 TEST_F(Leader, IgnoresAnOlderAttempt) {
   join(1, 0);
   join(2, 1);

@@ -50,7 +50,7 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
   Process(World& world, Replica replica)
       : world_(world),
         born_(world.now),
-        life_{.replica = replica},
+        life_{.replica = replica, .incarnation = world.random()},
         participant_(*this, *this, hello(), world.scenario.policy, "the leader", silent_log()) {
     if (replica.is_leader())
       coordinator_.emplace(static_cast<Coordinator::Links&>(*this), hello().terms, world.scenario.policy, silent_log());
@@ -74,8 +74,9 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
   message::Hello hello() {
     const Scenario& scenario = world_.scenario;
     return {.terms = {.trainers = scenario.trainers, .servers = scenario.servers, .stages = scenario.stages},
-            .offer = {.replica = life_.replica, .node = life_.replica.index},
-            .incarnation = world_.random()};
+            .offer = {.replica = life_.replica, .node = life_.replica.index / scenario.replicas_per_node},
+            .incarnation = life_.incarnation,
+            .replicas_on_node = scenario.replicas_per_node};
   }
 
   void at(Time time, std::function<void()> event) {
@@ -164,6 +165,8 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
 
   void start(std::shared_ptr<const Roster> roster) override {
     life_.rounds.push_back(roster->round);
+    life_.rosters.push_back(roster);
+    life_.last_leader = roster->secret;
     shows_progress_ = false;
     const bool fails = world_.happens(world_.scenario.failure_percent);
     if (life_.replica.is_trainer()) {
@@ -174,6 +177,16 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
       // A parameter server serves until it is stopped, so even an exit with 0 is a failure.
       end_workers(world_.happens(50) ? servers_status : 0);
     }
+  }
+
+  void set_up_as_reserve(std::shared_ptr<const Roster> roster) override {
+    life_.last_leader = roster->secret;
+    const bool fails = !is_set_up_ && world_.happens(world_.scenario.failure_percent);
+    soon(is_set_up_ ? 0s : 1s, [this, fails, stops = stops_] {
+      if (stops != stops_) return;
+      is_set_up_ = !fails;
+      participant_.set_up(fails ? Outcome::of(Outcome::Kind::worker, trainers_status, "failed") : Outcome{});
+    });
   }
 
   // A trainer's workers train for some time after their one all-gather, unless they hang.
@@ -196,14 +209,16 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
       outcome.is_victim = world_.happens(33);
       if (outcome.is_victim) outcome.error.loss = world_.happens(50) ? PeerLoss::timeout : PeerLoss::connection;
     }
-    soon(2s, [this, outcome, round = life_.rounds.size()] {
-      if (life_.rounds.size() != round) return;
+    soon(2s, [this, outcome, stops = stops_] {
+      if (stops != stops_) return;
       shows_progress_ = false;
       participant_.result(outcome);
     });
   }
 
   void stop(const Outcome& /*cause*/) override {
+    ++stops_;
+    shows_progress_ = false;
     soon(world_.scenario.policy.grace, [this] { participant_.stopped(); });
   }
   void report(const Outcome& /*outcome*/) override {
@@ -220,6 +235,8 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
   Life life_;
   bool alive_ = true;
   bool shows_progress_ = false;
+  bool is_set_up_ = false;
+  int stops_ = 0;
   LinkId link_ = no_link;
   std::vector<LinkId> accepted_;
   Participant participant_;
@@ -247,7 +264,10 @@ std::vector<Replica> replicas_of(const Scenario& scenario) {
 std::vector<Life> run(const Scenario& scenario) {
   World world{scenario};
   const std::vector<Replica> replicas = replicas_of(scenario);
-  for (const Replica replica : replicas) world.start(replica, world.up_to(1s));
+  for (const Replica replica : replicas) {
+    const bool is_late = replica.is_trainer() && replica.index >= std::max(1, scenario.trainers - scenario.late);
+    world.start(replica, world.up_to(is_late ? 20s : 1s));
+  }
   for (int fault = 0; fault < scenario.faults; ++fault) {
     constexpr std::array harms = {Harm::kill, Harm::kill, Harm::signal, Harm::signal, Harm::freeze};
     const Replica victim = replicas.at(world.random() % replicas.size());

@@ -20,6 +20,8 @@ struct Scenario {
   int failure_percent = 0;  // of each replica's workers, in each round
   int hang_percent = 0;     // of each trainer's workers, in each round
   Policy policy;
+  int replicas_per_node = 1;
+  int late = 0;  // trainers, other than the leader, that start at a random time in the first 20 s
 };
 
 /// One process. A replica that comes back has another.
@@ -27,6 +29,9 @@ struct Life {
   Replica replica;
   bool harmed = false;  // killed, frozen or signalled
   std::vector<Round> rounds;
+  std::vector<std::shared_ptr<const Roster>> rosters;  // of those rounds
+  std::uint64_t last_leader = 0;  // The incarnation that last gave it a round, if only as a reserve.
+  std::uint64_t incarnation = 0;
   std::optional<Outcome> outcome;
   std::size_t bytes = 0;    // sent and received
   int rosters_encoded = 0;  // as the leader

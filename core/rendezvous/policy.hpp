@@ -1,0 +1,42 @@
+// The rules by which a job waits, gives up and recovers. Where replicas differ in them, the leader's count.
+#pragma once
+
+#include <algorithm>
+#include <set>
+
+#include "base/time.hpp"
+
+namespace muster {
+
+struct Recovery {
+  int min_nodes = 0;  // 0: as many as train at most
+  int spares = 0;
+  Duration last_call = 30s;
+  int max_attempts = 0;      // 0: no limit
+  std::set<int> restart_on;  // Empty: any status, unless its error would come back.
+  std::set<int> no_restart_on;
+  Duration restart_delay = 0s;
+  bool resumes_stage = false;
+  Duration time_limit = 0s;  // 0 is off
+};
+
+struct Policy {
+  Duration join_timeout = 20min;
+  Duration peer_timeout = 30s;
+  Duration hang_timeout = 0s;  // 0 is off
+  bool has_progress_pattern = false;
+  Duration grace = 30s;
+  int max_restarts = 0;
+  bool replicas_return = false;
+  bool leader_decides = false;  // a stage is over when the leader's workers are done
+  int nodes = 1;                // the trainers', as the platform counts them
+  Recovery recovery;
+
+  [[nodiscard]] Duration heartbeat() const { return std::min<Duration>(1s, peer_timeout / 5); }
+  [[nodiscard]] int most_nodes() const { return nodes - recovery.spares; }
+  [[nodiscard]] int least_nodes() const { return recovery.min_nodes > 0 ? recovery.min_nodes : most_nodes(); }
+  /// Whether the job can do without some of its nodes.
+  [[nodiscard]] bool is_elastic() const { return recovery.min_nodes + recovery.spares > 0 && least_nodes() < nodes; }
+};
+
+}  // namespace muster

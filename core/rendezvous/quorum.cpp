@@ -1,0 +1,67 @@
+#include "rendezvous/quorum.hpp"
+
+namespace muster {
+namespace {
+
+// The last nodes should be the spares, as people expect, and not whichever were a moment slower to start.
+constexpr Duration wait_for_first_nodes = 2s;
+
+// Those that have trained come first, and then those that have set up.
+NodeSet best_of(std::vector<WholeNode> nodes, int most) {
+  std::ranges::stable_sort(nodes, std::greater{}, &WholeNode::duty);
+  NodeSet best;
+  for (const WholeNode& node : nodes) {
+    if (node.has_leader) best.insert(node.number);
+  }
+  for (const WholeNode& node : nodes) {
+    if (std::ssize(best) < most) best.insert(node.number);
+  }
+  return best;
+}
+
+}  // namespace
+
+std::optional<NodeSet> Quorum::choose(const Seating& seating, int last_size, Time now, bool is_out_of_time) {
+  std::vector<WholeNode> ready = seating.whole_nodes();
+  std::erase_if(ready, [](const WholeNode& node) { return !node.is_idle; });
+  const bool has_enough = std::ssize(ready) >= least_ && std::ranges::any_of(ready, &WholeNode::has_leader);
+  if (!has_enough || !seating.are_servers_idle()) {
+    call_began_.reset();
+    return std::nullopt;
+  }
+  call_began_ = call_began_.value_or(now);
+  NodeSet chosen = best_of(std::move(ready), most_);
+  if (is_out_of_time) return chosen;
+  // One that is on its way out may still be writing its part of a checkpoint.
+  if (!seating.are_members_idle()) return std::nullopt;
+
+  const bool is_first = last_size == 0;
+  Duration patience = 0s;
+  if (std::ssize(chosen) < (is_first ? most_ : last_size)) {
+    patience = last_call_;
+  } else if (is_first && *chosen.rbegin() >= most_) {
+    patience = std::min(last_call_, wait_for_first_nodes);
+  }
+  if (now < *call_began_ + patience) return std::nullopt;
+  return chosen;
+}
+
+std::optional<int> Quorum::larger_size(const Seating& seating, int size, Time now) {
+  if (size >= most_) return std::nullopt;
+  const auto is_ready = [](const WholeNode& node) { return node.duty == Duty::reserve && node.is_idle; };
+  const auto newcomers = static_cast<int>(std::ranges::count_if(seating.whole_nodes(), is_ready));
+  if (newcomers == 0) {
+    call_began_.reset();
+    return std::nullopt;
+  }
+  call_began_ = call_began_.value_or(now);
+  if (size + newcomers < most_ && now < *call_began_ + last_call_) return std::nullopt;
+  return std::min(size + newcomers, most_);
+}
+
+std::optional<Time> Quorum::end_of_last_call() const {
+  if (!call_began_) return std::nullopt;
+  return *call_began_ + last_call_;
+}
+
+}  // namespace muster

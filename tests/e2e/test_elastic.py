@@ -1,0 +1,213 @@
+"""--min-nodes, --last-call and --spares, and the faults that rehearse them."""
+
+import json
+import re
+import signal
+from pathlib import Path
+
+import pytest
+from harness import MUSTER, ROOT, TORCH_PYTHON, Cluster, Process, emulate, muster, run, statuses, succeeded, wait_until
+
+# Says where it is, and then waits until the file `stop` is there.
+PLACE = "echo attempt $MUSTER_ATTEMPT: rank $RANK of $WORLD_SIZE; until [ -e stop ]; do sleep 0.02; done"
+WORKER = ["--", "sh", "-c", PLACE]
+RESUMABLE_DDP = ROOT / "bench/resumable_ddp.py"
+
+
+def places(replica):
+    return re.findall(r"attempt (\d+): rank (\d+) of (\d+)", replica.output)
+
+
+def finish(replicas):
+    Path("stop").touch()
+    return statuses(replicas)
+
+
+def rehearsal(platform, faults, *command, nodes=3):
+    options = [word for fault in faults for word in ("--fault", fault)]
+    return [MUSTER, "emulate", "--platform", *platform.split(), "--nodes", nodes, *options, "--", "muster", *command]
+
+
+@pytest.mark.parametrize("vertex", [False, True])
+def test_it_shrinks_and_grows_with_dense_ranks_and_no_restart(vertex):
+    cluster = Cluster(3, "run", "--min-nodes", 2, "--last-call", "1s", "--procs-per-node", 2, *WORKER, vertex=vertex)
+    leader, middle, last = cluster.start_all()
+    middle.wait_for("rank [23] of 6", 2).signal(signal.SIGKILL)
+    last.wait_for("rank [23] of 4", 2)
+    returned = cluster.start(1).wait_for("rank [23] of 6", 2)
+    assert finish([leader, returned, last]) == [0, 0, 0]
+    assert re.findall(r"starting (\d) workers", leader.output)[-3:] == ["6", "4", "6"]
+    assert "the job goes on without trainer 1, on 2 nodes" in leader.output
+    assert ("may end the job when any goes" in leader.output) == (not vertex)
+
+
+def test_it_starts_with_those_that_came():
+    done = run(rehearsal("azureml", ["absent:1"], "run", "--min-nodes", 2, "--last-call", "2s", "printenv", "RANK"))
+    assert sorted(re.findall(r"\] (\d)$", succeeded(done), re.MULTILINE)) == ["0", "1"]
+
+
+def test_a_node_that_returns_within_the_last_call_keeps_the_world_whole():
+    cluster = Cluster(3, "run", "--min-nodes", 1, "--last-call", "1h", *WORKER)
+    leader, follower, last = cluster.start_all()
+    last.wait_for("attempt 0").signal(signal.SIGKILL)
+    leader.wait_for(r"waiting for trainer 2; \S+ left \(--last-call\)")
+    returned = cluster.start(2).wait_for("attempt 1: rank 2 of 3")
+    assert finish([leader, follower, returned]) == [0, 0, 0]
+
+
+def test_a_restart_does_not_wait_for_a_node_that_was_missing_before():
+    script = "echo attempt $MUSTER_ATTEMPT; [ $MUSTER_ATTEMPT = 1 ]"
+    cluster = Cluster(2, "run", "--min-nodes", 1, "--last-call", "3s", "--max-restarts", 1, "sh", "-c", script)
+    leader = cluster.start(0)
+    assert leader.wait() == 0
+    assert "waiting for" not in leader.output.partition("attempt 0")[2]
+
+
+@pytest.mark.parametrize("vertex", [False, True])
+def test_it_never_runs_on_fewer_than_the_least(vertex):
+    options = ["--min-nodes", 2, "--last-call", "1s", "--join-timeout", "3s"]
+    leader, *others = Cluster(3, "run", *options, *WORKER, vertex=vertex).start_all()
+    others[0].wait_for("of 3").signal(signal.SIGKILL)
+    others[1].wait_for("of 2").signal(signal.SIGKILL)
+    assert leader.wait() == 69
+    assert "trainer 2" in leader.report()
+    assert {size for *_, size in places(leader)} <= {"2", "3"}
+
+
+def test_the_job_ends_with_its_leader():
+    leader, *others = Cluster(3, "run", "--min-nodes", 1, *WORKER).start_all()
+    for replica in others:
+        replica.wait_for("of 3")
+    leader.signal(signal.SIGKILL)
+    assert statuses(others) == [69, 69]
+    assert "the leader (trainer 0 at 127.0.0.1" in others[0].report()
+
+
+def test_workers_may_save_before_it_grows_and_the_newcomer_sets_up_first():
+    script = f"trap 'sleep 4; echo saved >>log; exit' TERM; {PLACE}"
+    options = ["--min-nodes", 1, "--last-call", "0s", "--setup", "sh -c 'echo set up >>log'", "--log-dir", "logs"]
+    cluster = Cluster(2, "run", *options, "sh", "-c", script)
+    leader = cluster.start(0).wait_for("of 1")
+    newcomer = cluster.start(1).wait_for("rank 1 of 2")
+    assert finish([leader, newcomer]) == [0, 0]
+    assert Path("log").read_text().splitlines() == ["set up", "set up", "saved"]
+    events = [json.loads(line) for line in Path("logs/muster-job.jsonl").read_text().splitlines()]
+    assert [event["failure"] for event in events if event["event"] == "stop"] == [None]
+
+
+def test_it_does_not_grow_in_its_last_attempt():
+    cluster = Cluster(2, "run", "--min-nodes", 1, "--last-call", "0s", "--max-attempts", 1, *WORKER)
+    leader = cluster.start(0).wait_for("of 1")
+    newcomer = cluster.start(1).wait_for("is in reserve")
+    assert finish([leader, newcomer]) == [0, 0]
+    assert places(newcomer) == []
+
+
+def test_a_spare_has_set_up_and_a_node_that_returns_becomes_the_spare():
+    cluster = Cluster(3, "run", "--spares", 1, "--last-call", "1h", "--setup", "echo set up", *WORKER)
+    leader, follower, spare = cluster.start_all()
+    spare.wait_for("set up")
+    follower.wait_for("attempt 0: rank 1 of 2").signal(signal.SIGKILL)
+    spare.wait_for("attempt 1: rank 1 of 2")
+    returned = cluster.start(1).wait_for("set up")
+    spare.signal(signal.SIGKILL)
+    returned.wait_for("attempt 2: rank 1 of 2")
+    assert finish([leader, returned]) == [0, 0]
+    assert (spare.output.count("set up"), returned.output.count("set up")) == (1, 1)
+
+
+def test_spares_end_with_the_jobs_status():
+    script = "until [ -e stop ]; do sleep 0.02; done; exit 7"
+    replicas = Cluster(3, "run", "--spares", 2, "sh", "-c", script).start_all()
+    for spare in replicas[1:]:
+        spare.wait_for("is in reserve")
+    assert finish(replicas) == [7, 7, 7]
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_losing_a_spare_costs_nothing(number):
+    leader, spare = Cluster(2, "run", "--spares", 1, *WORKER).start_all()
+    spare.wait_for("is in reserve").signal(number)
+    leader.wait_for("the job goes on without it")
+    assert finish([leader]) == [0]
+    assert places(leader) == [("0", "0", "1")]
+
+
+def test_a_spare_whose_setup_fails_harms_nobody_and_is_not_used():
+    setup = "sh -c 'exit $((MUSTER_NODE_RANK / 2 * 7))'"
+    leader, follower, spare = Cluster(3, "run", "--spares", 1, "--setup", setup, *WORKER).start_all()
+    leader.wait_for("exited with status 7; the job goes on without trainer 2")
+    follower.wait_for("attempt 0").signal(signal.SIGKILL)
+    assert statuses([leader, spare]) == [69, 69]
+
+
+def test_a_node_of_several_replicas_comes_and_goes_as_one():
+    options = ["--min-nodes", 2, "--last-call", "1s", "--framework", "mpi"]
+    job = Process(rehearsal("azureml --replicas-per-node 2", ["gone:1@/rank 5 of 6/"], "run", *options, *WORKER))
+    job.wait_for(r"attempt 1: rank \d of 4", 4)
+    assert finish([job]) == [0]
+
+
+@pytest.mark.parametrize(
+    ("platform", "fault"),
+    [("local", "kill"), ("azureml", "preempt"), ("slurm", "freeze"), ("vertex", "gone"), ("azureml --isolate", "partition")],
+)
+def test_the_emulator_brings_a_node_back(platform, fault):
+    options = ["--min-nodes", 2, "--last-call", "500ms", "--peer-timeout", "2s"]
+    job = Process(rehearsal(platform, [f"{fault}:2@/rank 2 of [0-9]+/+5s"], "run", *options, *WORKER))
+    job.wait_for(r"rank 1 of 2[\s\S]*rank 2 of 3")
+    assert finish([job]) == [0], job.output
+
+
+def test_a_platform_that_ends_the_job_at_a_kill_does_so_in_the_emulator():
+    done = run(rehearsal("azureml", ["kill:2@/rank 2 of 3/"], "run", "--min-nodes", 2, *WORKER))
+    assert done.returncode == 137
+
+
+def test_a_command_that_is_not_musters_fails_with_a_node_that_is_gone():
+    done = muster("emulate", "--platform", "local", "--nodes", 2, "--fault", "gone:1@0s", "--", "sleep", 2)
+    assert done.returncode == 137
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--min-nodes", "3"], "--min-nodes is 3, but the job has only 2 nodes"),
+        (["--spares", "2"], "--spares is 2, but the job has only 2 nodes, and one must train"),
+        (["--spares", "1", "--min-nodes", "2"], "with 1 spare among them"),
+    ],
+)
+def test_too_few_nodes_are_refused(options, cause):
+    done = emulate("local", "run", *options, "true")
+    assert done.returncode == 64
+    assert cause in done.stderr
+
+
+def world_sizes():
+    lines = Path("steps").read_text().splitlines() if Path("steps").exists() else []
+    return [(int(line.split()[3]), int(line.split()[2])) for line in lines if len(line.split()) == 4]
+
+
+@pytest.mark.parametrize(("option", "sizes"), [(["--min-nodes", 2], [3, 2, 3]), (["--spares", 1], [2, 2])])
+def test_a_real_ddp_script_loses_a_node_and_gets_it_back(option, sizes):
+    command = ["--last-call", "2s", "--standby", "--", TORCH_PYTHON, RESUMABLE_DDP, ".", 400]
+    cluster = Cluster(3, "run", *option, *command, vertex=True)
+    leader, follower, last = cluster.start_all()
+    wait_until(lambda: Path("checkpoint.pt").exists(), "a checkpoint")
+    follower.signal(signal.SIGKILL)
+    wait_until(lambda: world_sizes()[-1][0] == 1, "a step of the next attempt")
+    assert statuses([leader, cluster.start(1), last]) == [0, 0, 0]
+    assert [size for _, size in sorted(set(world_sizes()))] == sizes
+
+
+def test_the_trainer_goes_on_with_the_same_batches(small_data):
+    words = ["train", "--data", small_data, "--hidden", 64, "--epochs", 300, "--optimizer", "sgd", "--device", "cpu"]
+    succeeded(muster(*words, "--output", "whole"))
+    cluster = Cluster(3, *words, "--output", "out", "--min-nodes", 2, "--last-call", "1s", vertex=True)
+    leader, follower, last = cluster.start_all()
+    leader.wait_for("epoch 1/")
+    follower.signal(signal.SIGTERM)
+    leader.wait_for(r"over 2 ranks[\s\S]*resuming from step")
+    assert statuses([leader, last]) == [0, 0]
+    losses = [json.loads(Path(folder, "metrics.json").read_text())["loss"] for folder in ("whole", "out")]
+    assert losses[0] == pytest.approx(losses[1], rel=1e-3)

@@ -1,0 +1,236 @@
+"""--standby, with made-up installed packages that write down which process has imported them."""
+
+
+import os
+import signal
+
+from pathlib import Path
+
+import pytest
+from harness import MUSTER, TORCH_PYTHON, Cluster, Process, family, live_processes, results, run, wait_until, with_cgroup
+
+NOTE_IMPORT = 'import os; print(__name__, os.getpid(), os.nice(0), file=open("imports", "a"))\n'
+# The first attempt fails when it is told to, and the second describes itself.
+ENDING = """
+import json, os, sys, time
+if os.environ["MUSTER_ATTEMPT"] == "0":
+    print("up")
+    while not os.path.exists("crash"):
+        time.sleep(0.01)
+    sys.exit(1)
+facts = {"pid": os.getpid(), "argv": sys.argv, "path": sys.path, "name": __name__, "file": __file__}
+facts |= {"nice": os.nice(0), "oom": open("/proc/self/oom_score_adj").read(), "fds": os.listdir("/proc/self/fd")}
+facts |= {"env": dict(os.environ), "seen": getattr(sys.modules.get("heavy"), "seen", None)}
+print("RESULT", json.dumps(facts))
+"""
+READY = r"standby: \d interpreters? ready with \d+ modules, at a cost of \d+ MB"
+ORDINARY = "an ordinary start, without a standby interpreter, since "
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
+
+def variables():
+    return {"PYTHONPATH": f"{Path('site-packages').resolve()}:{Path('lib').resolve()}", "PYTHONDONTWRITEBYTECODE": "1"}
+
+
+def start(script="import heavy", heavy="", command=("python3", "train.py"), options=("--standby",), prefix=()):
+    write({"site-packages/heavy.py": NOTE_IMPORT + heavy, "train.py": f"#!/usr/bin/env python3\n{script}{ENDING}"})
+    Path("train.py").chmod(0o755)
+    return Process([*prefix, MUSTER, "run", *options, "--max-restarts", 1, "--", *command], variables())
+
+
+def restart(job):
+    """What the second attempt's workers say."""
+    Path("crash").touch()
+    assert job.wait() == 0, job.output
+    Path("crash").unlink()
+    return results(job.output)
+
+
+def importers(module):
+    return [int(line.split()[1]) for line in Path("imports").read_text().splitlines() if line.split()[0] == module]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [("python3", "train.py", "two words", ""), ("python3", "-um", "train", "-x"), ("./train.py",), (TORCH_PYTHON, "train.py")],
+)
+def test_it_runs_the_script_as_python_would(command):
+    job = start(command=command).wait_for(READY)
+    waiting = importers("heavy")[1]
+    assert b"RANK=" not in Path(f"/proc/{waiting}/environ").read_bytes()
+    [released] = restart(job)
+    assert (released["pid"], len(importers("heavy"))) == (waiting, 2)
+    assert ORDINARY not in job.output
+
+    [ordinary] = restart(start(command=command, options=()).wait_for("up"))
+    for facts in (released, ordinary):
+        del facts["pid"]
+        for name in ("MASTER_PORT", "MUSTER_CHANNEL", "MUSTER_METRICS", "TORCHELASTIC_ERROR_FILE"):
+            del facts["env"][name]
+    assert released == ordinary
+
+
+def test_each_worker_has_one_and_it_gets_its_own_rank():
+    job = start(options=("--standby", "--procs-per-node", 3)).wait_for("3 interpreters ready")
+    workers = restart(job)
+    assert sorted(worker["env"]["RANK"] for worker in workers) == ["0", "1", "2"]
+    assert {worker["pid"] for worker in workers} == set(importers("heavy")[3:])
+
+
+def test_it_imports_neither_the_users_modules_nor_what_was_only_looked_for():
+    write({name: NOTE_IMPORT for name in ("beside.py", "lib/on_path.py", "site-packages/beside.py", "site-packages/unused.py")})
+    job = start("import importlib.util, beside, on_path, heavy; importlib.util.find_spec('unused')").wait_for(READY)
+    assert [len(importers(name)) for name in ("beside", "on_path", "unused", "heavy")] == [1, 1, 0, 2]
+    write({"beside.py": "print('edited since')"})
+    restart(job)
+    assert "edited since" in job.output
+
+
+def test_the_package_that_is_run_is_the_users_even_if_installed():
+    write({"site-packages/task/__init__.py": NOTE_IMPORT, "site-packages/task/main.py": "import heavy" + ENDING})
+    start(command=("python3", "-m", "task.main")).wait_for(READY)
+    assert (len(importers("task")), len(importers("heavy"))) == (1, 2)
+
+
+def test_what_it_prints_while_importing_comes_with_its_attempt():
+    job = start(heavy="print('a warning of heavy')").wait_for(READY)
+    assert job.output.count("a warning of heavy") == 1
+    restart(job)
+    assert job.output.partition("attempt 1")[2].count("a warning of heavy") == 1
+
+
+@pytest.mark.parametrize(
+    ("script", "heavy", "reason"),
+    [
+        ("import heavy", "seen = os.getenv('RANK')", "heavy reads RANK when it is imported"),
+        ("import heavy", "seen = os.environ['MUSTER_ATTEMPT']", "heavy reads MUSTER_ATTEMPT"),
+        ("import os; os.environ['MODE'] = '1'; import heavy", "seen = os.getenv('MODE')", "the program sets MODE"),
+        ("import os; os.environ['OMP_NUM_THREADS'] = '7'; import heavy", "seen = 1", "sets OMP_NUM_THREADS before"),
+        ("import heavy", "import on_path; seen = 1", "heavy imports your own module on_path"),
+        ("import heavy", "try: import beside; seen = 1\nexcept ImportError: pass", "imports beside, which is your own"),
+    ],
+)
+def test_a_package_that_would_behave_differently_gets_an_ordinary_start(script, heavy, reason):
+    write({"beside.py": NOTE_IMPORT, "lib/on_path.py": NOTE_IMPORT})
+    job = start(script, heavy).wait_for("doing without standby interpreters")
+    [worker] = restart(job)
+    assert worker["seen"] is not None
+    assert reason in job.output.partition(ORDINARY)[2]
+    assert len(importers("on_path")) <= 2
+
+
+def test_a_variable_that_is_set_after_the_imports_does_no_harm():
+    job = start("import heavy, os; os.environ['MODE'] = '1'; import json", "os.getenv('MODE')").wait_for(READY)
+    assert restart(job)[0]["pid"] == importers("heavy")[1]
+
+
+def test_it_does_not_keep_a_gpu():
+    devices = ["unshare", "-rm", "sh", "-ec", 'touch null; mount -B /dev/null null; mount -t tmpfs none /dev; '
+               'touch /dev/nvidia0 /dev/null; mount -B null /dev/null; exec "$@"', "sh"]
+    job = start(heavy="gpu = open('/dev/nvidia0')", prefix=devices).wait_for(r"importing heavy opens a GPU")
+    wait_until(lambda: not Path(f"/proc/{importers('heavy')[1]}").exists(), "the interpreter's end")
+    assert len(restart(job)) == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        (("sh", "-c", "echo once; exec python3 train.py"), "'sh' is not Python itself"),
+        (("python3", "-I", "train.py"), "Python skips Muster's start-up hook"),
+    ],
+)
+def test_a_command_that_cannot_be_held_never_runs_beside_the_worker(command, reason):
+    job = start("import time; time.sleep(1.5)", command=command).wait_for("up")
+    assert len(restart(job)) == 1
+    assert job.output.count("up\n") == 1
+    assert reason in job.output.partition(ORDINARY)[2]
+
+
+def test_a_launcher_is_told_of():
+    job = start(command=(TORCH_PYTHON, "-m", "torch.distributed.run", "train.py"))
+    job.wait_for("doing without standby interpreters, since .* starts the workers; leave it out")
+
+
+def test_one_that_has_died_is_told_of():
+    job = start().wait_for(READY)
+    os.kill(importers("heavy")[1], signal.SIGKILL)
+    wait_until(lambda: not Path(f"/proc/{importers('heavy')[1]}").exists(), "the interpreter's end")
+    assert len(restart(job)) == 1
+    assert ORDINARY + "it was killed by SIGKILL" in job.output
+
+
+def test_one_that_is_not_ready_is_not_waited_for():
+    job = start(heavy="import time\nif open('imports').read().count('heavy') == 2: time.sleep(600)").wait_for("up")
+    wait_until(lambda: len(importers("heavy")) == 2, "the interpreter's import")
+    assert len(restart(job)) == 1
+    assert ORDINARY + "it is not ready yet" in job.output
+
+
+@pytest.mark.parametrize("may_raise_priority", [True, False])
+def test_a_released_one_never_keeps_a_low_priority(may_raise_priority):
+    # In a user namespace, even root lacks the capability.
+    job = start(prefix=[] if may_raise_priority else ["unshare", "-r"]).wait_for(READY)
+    while_importing = int(Path("imports").read_text().split()[-1])
+    [worker] = restart(job)
+    assert worker["nice"] == os.nice(0)
+    can_raise = run(["nice", "-n", "-1", "nice"]).stdout.strip() != str(os.nice(0))
+    assert while_importing == (19 if may_raise_priority and can_raise else os.nice(0))
+
+
+def test_it_does_without_where_the_cgroup_has_no_room():
+    job = start(prefix=with_cgroup({"memory.max": 1_000_000_000, "memory.current": 800_000_000}))
+    job.wait_for("doing without standby interpreters, since the cgroup has only 200 MB of memory left, of 1000 MB")
+    restart(job)
+    assert len(importers("heavy")) == 2
+
+
+def test_it_gives_way_when_the_workers_grow():
+    job = start(prefix=with_cgroup({"memory.max": 1_000_000_000, "memory.current": 0})).wait_for(READY)
+    Path(f"/proc/{job.pid}/root/sys/fs/cgroup/memory.current").write_text("950000000")
+    job.wait_for("only 50 MB of memory left")
+    wait_until(lambda: not Path(f"/proc/{importers('heavy')[1]}").exists(), "the interpreter's end")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_none_outlives_the_job_or_runs_the_script(number):
+    job = start().wait_for(READY)
+    job.signal(number)
+    job.wait()
+    wait_until(lambda: not live_processes(), "every process's end")
+    assert job.output.count("up\n") == 1
+
+
+def test_what_a_worker_left_behind_is_still_killed():
+    job = start("import heavy, subprocess; subprocess.run('setsid sleep 600 & echo $! >>left', shell=True)\n"
+                "import os; assert not any(os.path.exists('/proc/' + pid) for pid in open('left').read().split()[:-1])")
+    assert restart(job.wait_for(READY))[0]["pid"] == importers("heavy")[1]
+
+
+def test_a_spare_has_imported_what_the_leaders_worker_has():
+    write({"site-packages/heavy.py": NOTE_IMPORT, "train.py": "import heavy" + ENDING})
+    cluster = Cluster(3, "run", "--spares", 1, "--standby", "python3", "train.py", env=variables())
+    leader, follower, spare = (replica.wait_for(READY) for replica in cluster.start_all())
+    [waiting] = wait_until(lambda: set(importers("heavy")) & set(family(spare.pid)), "the spare's import")
+    follower.signal(signal.SIGKILL)
+    assert (leader.wait(), spare.wait()) == (0, 0)
+    [worker] = results(spare.output)
+    assert (worker["pid"], worker["env"]["RANK"]) == (waiting, "1")
+
+
+@pytest.mark.parametrize("options", [[], ["--resume-stage"]])
+def test_it_waits_for_the_stage_that_the_next_attempt_begins_with(options):
+    write({"first.py": "import heavy, time; time.sleep(2)"})
+    stages = ["--stage", "python3 first.py", "--stage", "python3 train.py"]
+    job = start(options=["--standby", *options, *stages], command=())
+    job.wait_for("up")
+    wait_until(lambda: len(importers("heavy")) == (4 if options else 3), "the interpreters' imports")
+    job.wait_for(READY, 2 if options else 1)
+    before = importers("heavy")
+    [worker] = restart(job)
+    assert ORDINARY not in job.output
+    assert (worker["pid"] in before) == bool(options)
