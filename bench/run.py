@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import launching
+import recovering
 import training
 import watching
 from measure import Bench, CommandFailed
@@ -20,6 +21,8 @@ ON_THE_CPU = [
     launching.gathering,
     launching.output,
     launching.doctor,
+    recovering.crash,
+    recovering.node_loss,
     watching.watched,
     watching.hang_report,
     watching.status,

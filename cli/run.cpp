@@ -74,7 +74,8 @@ Subcommand run_command() {
       {"checkpoint-dir", "DIR", "for MUSTER_CHECKPOINT_DIR (default: the platform's checkpoint folder)", true},
       {"standby", "", "keep the next attempt's Python interpreters waiting, with their imports done", true},
       {"resume-stage", "", "a new attempt begins at the stage that was interrupted", true},
-      {"stop-signal", "NAME", "what workers get when the job is stopped, such as USR1 (default: the one that came)", true},
+      {"stop-signal", "NAME", "what workers get when the job is stopped, such as USR1 (default: the one that came)",
+       true},
   };
   return {"run",
           "Run a program as this replica's part of a distributed job",

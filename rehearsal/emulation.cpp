@@ -68,7 +68,7 @@ class Emulation {
     bool absent = false;  // for good, or until the line that it waits for
     bool frozen = false;
     bool will_thaw = false;
-    std::optional<Fault> hit;  // by a kill or a preemption
+    std::optional<Fault> hit;   // by a kill or a preemption
     bool had_finished = false;  // when it was hit, as the leader has said
     Subscription noticing;      // until the platform notices that it has died
     std::optional<int> status_as_victim;
@@ -255,8 +255,9 @@ class Emulation {
       slot.child.emplace(supervisor_, isolation_ ? isolation_->confine(slot.container) : slot.container.command,
                          OutputStyle{.name = slot.container.name}, [this, &slot](Exit exit) { exited(slot, exit); });
       slot.child->on_output([this, &slot](std::string_view lines) {
- if (slot.container.replica.is_leader()) read_notices(lines);
- watch_output(lines); });
+        if (slot.container.replica.is_leader()) read_notices(lines);
+        watch_output(lines);
+      });
       log_.debug("emulator: started ", slot.container.name, " as pid ", slot.child->pid());
     } catch (const Error& error) {
       break_down(error);
@@ -304,7 +305,8 @@ class Emulation {
   bool bring_back(Slot& slot) {
     const std::optional<Duration> back = slot.hit->back;
     if (!back && (!cluster_.habits.replicas_return || slot.hit->kind == Fault::Kind::gone)) return false;
-    log_.info(cat("starting ", slot.container.name, " again", back ? " in " + duration_text(*back) : ", as the platform would"));
+    log_.info(cat("starting ", slot.container.name, " again",
+                  back ? " in " + duration_text(*back) : ", as the platform would"));
     start_after(slot, back.value_or(time_to_return));
     return true;
   }
@@ -337,14 +339,17 @@ class Emulation {
   }
 
   static bool is_active(const Slot& slot) { return slot.running() && !slot.frozen; }
-  static bool may_still_work(const Slot& slot) { return slot.running() ? !slot.frozen || slot.will_thaw : slot.timer != nullptr; }
+  static bool may_still_work(const Slot& slot) {
+    return slot.running() ? !slot.frozen || slot.will_thaw : slot.timer != nullptr;
+  }
   static bool never_finished(const Slot& slot) { return slot.absent || slot.frozen; }
 
   void check_over() {
     if (is_starting_) return;
     if (!over_ && !any_trainer(may_still_work)) {
       for (const Slot& slot : slots_) count_victim(slot);
-      if (any_trainer(never_finished) && !failed() && !does_without_nodes_) status_of_faults_ = exit_status::unavailable;
+      if (any_trainer(never_finished) && !failed() && !does_without_nodes_)
+        status_of_faults_ = exit_status::unavailable;
       end_job();
     }
     if (!over_ || finished_ || std::ranges::any_of(slots_, is_active)) return;
@@ -409,8 +414,8 @@ class Emulation {
   std::optional<int> status_;
   std::optional<int> status_of_faults_;
   bool does_without_nodes_ = false;  // as the leader has said
-  bool over_ = false;      // by the platform's rule
-  bool stopping_ = false;  // it has signalled those that remain
+  bool over_ = false;                // by the platform's rule
+  bool stopping_ = false;            // it has signalled those that remain
   bool finished_ = false;
   std::list<Slot> slots_;  // last, since a Child passes on its last output when it is destroyed
 };

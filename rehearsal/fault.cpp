@@ -8,8 +8,8 @@ namespace muster {
 Fault read_fault(const std::string& text, bool isolated) {
   using enum Fault::Kind;
   static const std::map<std::string, Fault::Kind> kinds = {
-      {"kill", kill}, {"gone", gone},     {"preempt", preempt},     {"freeze", freeze},    {"late", late},
-      {"absent", absent}, {"partition", partition}, {"late-dns", late_dns}};
+      {"kill", kill}, {"gone", gone},     {"preempt", preempt},     {"freeze", freeze},
+      {"late", late}, {"absent", absent}, {"partition", partition}, {"late-dns", late_dns}};
   const std::size_t colon = text.find(':');
   const std::size_t at = text.find('@');
   const auto kind = kinds.find(text.substr(0, colon));

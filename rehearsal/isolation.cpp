@@ -138,7 +138,8 @@ void Isolation::reconnect(int machine) const { change_blackholes("delete", machi
 
 void Isolation::change_blackholes(std::string_view verb, int machine) const {
   const std::string& address = cluster_.machines.at(machine).address;
-  run_script({"ip", "-batch"}, cat("rule ", verb, " from ", address, " blackhole\nrule ", verb, " to ", address, " blackhole\n"));
+  run_script({"ip", "-batch"},
+             cat("rule ", verb, " from ", address, " blackhole\nrule ", verb, " to ", address, " blackhole\n"));
 }
 
 }  // namespace muster

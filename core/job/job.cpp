@@ -219,10 +219,10 @@ class Job final : Participant::Host {
     };
     restore_scratch();
     round_ = roster->round;
-    workers_.emplace(WorkerGroup::Context{setup_, supervisor_, log_, scratch_->path(), is_set_up_, all_gather,
-                                          std::move(result), leader_teller(), records_->appender(),
-                                          standbys_ ? &*standbys_ : nullptr},
-                     std::move(roster), task);
+    workers_.emplace(
+        WorkerGroup::Context{setup_, supervisor_, log_, scratch_->path(), is_set_up_, all_gather, std::move(result),
+                             leader_teller(), records_->appender(), standbys_ ? &*standbys_ : nullptr},
+        std::move(roster), task);
   }
 
   std::function<void(const Message&)> leader_teller() {

@@ -9,7 +9,7 @@ namespace {
 // It also gives the workers a head start on their successors.
 constexpr Duration between_standby_looks = 500ms;
 constexpr std::int64_t megabyte = 1'000'000;
-constexpr std::int64_t usual_cost = 250 * megabyte;  // Of an interpreter with PyTorch.
+constexpr std::int64_t usual_cost = 250 * megabyte;  // Of an interpreter with a training framework.
 constexpr std::int64_t parts_of_limit = 10;          // One of them is left for the workers to grow into.
 constexpr std::size_t largest_record = std::size_t{8} << 20U;
 

@@ -45,7 +45,7 @@ struct Stage {
   Strings command;
   std::optional<Launcher> launcher;  // One that it is sure to run.
   bool is_per_node = false;          // It starts its own workers, so each node runs one copy.
-  std::string standby_obstacle;  // Under --standby: why no interpreter can wait to run it, or "".
+  std::string standby_obstacle;      // Under --standby: why no interpreter can wait to run it, or "".
 };
 
 struct Framework;

@@ -82,7 +82,8 @@ std::optional<Cgroup::MemoryRoom> Cgroup::memory_room() const {
     const std::int64_t used = limit_at(v2.empty() ? words_of(folder / "memory.usage_in_bytes") : v2, 0).value_or(0);
     const Strings counts = words_of(folder / "memory.stat");
     const std::string prefix = v2.empty() ? "total_" : "";
-    const std::int64_t cache = count_under(counts, prefix + "inactive_file") + count_under(counts, prefix + "active_file");
+    const std::int64_t cache =
+        count_under(counts, prefix + "inactive_file") + count_under(counts, prefix + "active_file");
     const MemoryRoom room{.limit = *limit, .free = *limit - used + cache};
     if (!tightest || room.free < tightest->free) tightest = room;
   }

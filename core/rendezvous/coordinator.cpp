@@ -148,7 +148,8 @@ void Coordinator::handle(Seat& seat, const Contribute& contribution) {
 }
 
 void Coordinator::handle(Seat& seat, const AskLaunch& launch) {
-  if (in_round(launch.round) && seat.replica().is_trainer() && seat.is_member()) launchers_->ask(seat.replica(), launch, now_);
+  if (in_round(launch.round) && seat.replica().is_trainer() && seat.is_member())
+    launchers_->ask(seat.replica(), launch, now_);
 }
 
 void Coordinator::handle(Seat& /*seat*/, const JoinedWorld& joined) {

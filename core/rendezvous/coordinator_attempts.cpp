@@ -23,7 +23,8 @@ void Coordinator::start_if_ready() {
     if (seating_.all_idle()) start(std::nullopt);
   } else if (continues_attempt()) {
     if (seating_.are_members_idle()) start(nodes_);
-  } else if (const auto nodes = quorum_.choose(seating_, roster_ ? roster_->node_count() : 0, now_, now_ >= deadline_)) {
+  } else if (const auto nodes =
+                 quorum_.choose(seating_, roster_ ? roster_->node_count() : 0, now_, now_ >= deadline_)) {
     start(nodes);
   }
 }

@@ -22,7 +22,7 @@ bool is_plausible(const message::Hello& hello) {
   const bool has_identity = offer.replica.role <= Role::evaluator && within(offer.replica.index, replicas);
   const bool has_workers = offer.workers > 0 && offer.workers <= max_workers_per_replica;
   const bool has_history = within(hello.next_attempt, far_too_many) && within(hello.restarts, far_too_many) &&
- within(hello.stage, hello.terms.stages) && hello.age >= 0s;
+                           within(hello.stage, hello.terms.stages) && hello.age >= 0s;
   const bool has_procs = offer.procs > 0 && offer.procs <= max_replicas;
   return has_identity && has_workers && has_procs && within(offer.gpus, max_workers_per_replica) && has_history;
 }

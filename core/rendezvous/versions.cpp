@@ -8,7 +8,8 @@ VersionDifferences compare_versions(Seating& seating, const Roster& roster) {
   for (const message::Software& own : leader->hello.software) {
     for (const auto& [replica, seat] : seating.all()) {
       const auto other = std::ranges::find(seat.hello.software, own.name, &message::Software::name);
-      if (roster.find(replica) == nullptr || other == seat.hello.software.end() || other->version == own.version) continue;
+      if (roster.find(replica) == nullptr || other == seat.hello.software.end() || other->version == own.version)
+        continue;
       const std::string text = cat(seat.name(), " has ", own.name, ' ', other->version, ", but ", leader->name(),
                                    " has ", own.version, "; use one image on every node");
       if (own.must_match && other->must_match) {

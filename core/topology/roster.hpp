@@ -80,7 +80,8 @@ struct Roster {
   [[nodiscard]] bool on_loopback() const { return is_loopback(leader().address); }
 
   static auto fields(auto& self) {
-    return std::tie(self.round, self.opens_attempt, self.restarts, self.secret, self.trainers, self.servers, self.node_sizes);
+    return std::tie(self.round, self.opens_attempt, self.restarts, self.secret, self.trainers, self.servers,
+                    self.node_sizes);
   }
 };
 

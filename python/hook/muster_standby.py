@@ -15,7 +15,14 @@ import sys
 import time
 
 from muster_imports import (
- find_after, is_from_package, is_importing, is_installed, origin_of, raw_environment, read_record)
+    find_after,
+    is_from_package,
+    is_importing,
+    is_installed,
+    origin_of,
+    raw_environment,
+    read_record,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

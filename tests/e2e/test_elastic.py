@@ -70,7 +70,7 @@ def test_it_never_runs_on_fewer_than_the_least(vertex):
     others[0].wait_for("of 3").signal(signal.SIGKILL)
     others[1].wait_for("of 2").signal(signal.SIGKILL)
     assert leader.wait() == 69
-    assert "trainer 2" in leader.report()
+    assert "trainer 2" in leader.output.splitlines()[-1]
     assert {size for *_, size in places(leader)} <= {"2", "3"}
 
 
@@ -150,7 +150,13 @@ def test_a_node_of_several_replicas_comes_and_goes_as_one():
 
 @pytest.mark.parametrize(
     ("platform", "fault"),
-    [("local", "kill"), ("azureml", "preempt"), ("slurm", "freeze"), ("vertex", "gone"), ("azureml --isolate", "partition")],
+    [
+        ("local", "kill"),
+        ("azureml", "preempt"),
+        ("slurm", "freeze"),
+        ("vertex", "gone"),
+        ("azureml --isolate", "partition"),
+    ],
 )
 def test_the_emulator_brings_a_node_back(platform, fault):
     options = ["--min-nodes", 2, "--last-call", "500ms", "--peer-timeout", "2s"]
@@ -179,7 +185,7 @@ def test_a_command_that_is_not_musters_fails_with_a_node_that_is_gone():
 )
 def test_too_few_nodes_are_refused(options, cause):
     done = emulate("local", "run", *options, "true")
-    assert done.returncode == 64
+    assert done.returncode == 2
     assert cause in done.stderr
 
 

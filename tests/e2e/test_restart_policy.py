@@ -53,7 +53,7 @@ def test_a_listed_status_restarts_even_after_an_error_that_would_come_back():
 )
 def test_bad_options_are_refused(options, cause):
     done = muster("run", *options, "true")
-    assert done.returncode == 64
+    assert done.returncode == 2
     assert cause in done.stderr
 
 
@@ -75,7 +75,7 @@ def test_a_loss_ends_the_last_attempt_with_69(victim, number):
         if attempt == 0 or victim == 0:
             replicas[victim] = cluster.start(victim)
     assert replicas[1 - victim].wait() == 69
-    assert "in the last of 2 attempts (--max-attempts)" in replicas[1 - victim].report()
+    assert "in the last of 2 attempts (--max-attempts)" in replicas[1 - victim].output
 
 
 STAGES = [

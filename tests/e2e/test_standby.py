@@ -1,13 +1,23 @@
 """--standby, with made-up installed packages that write down which process has imported them."""
 
-
 import os
 import signal
 
 from pathlib import Path
 
 import pytest
-from harness import MUSTER, TORCH_PYTHON, Cluster, Process, family, live_processes, results, run, wait_until, with_cgroup
+from harness import (
+    MUSTER,
+    TORCH_PYTHON,
+    Cluster,
+    Process,
+    family,
+    live_processes,
+    results,
+    run,
+    wait_until,
+    with_cgroup,
+)
 
 NOTE_IMPORT = 'import os; print(__name__, os.getpid(), os.nice(0), file=open("imports", "a"))\n'
 # The first attempt fails when it is told to, and the second describes itself.
@@ -57,7 +67,12 @@ def importers(module):
 
 @pytest.mark.parametrize(
     "command",
-    [("python3", "train.py", "two words", ""), ("python3", "-um", "train", "-x"), ("./train.py",), (TORCH_PYTHON, "train.py")],
+    [
+        ("python3", "train.py", "two words", ""),
+        ("python3", "-um", "train", "-x"),
+        ("./train.py",),
+        (TORCH_PYTHON, "train.py"),
+    ],
 )
 def test_it_runs_the_script_as_python_would(command):
     job = start(command=command).wait_for(READY)
@@ -83,7 +98,12 @@ def test_each_worker_has_one_and_it_gets_its_own_rank():
 
 
 def test_it_imports_neither_the_users_modules_nor_what_was_only_looked_for():
-    write({name: NOTE_IMPORT for name in ("beside.py", "lib/on_path.py", "site-packages/beside.py", "site-packages/unused.py")})
+    write(
+        {
+            name: NOTE_IMPORT
+            for name in ("beside.py", "lib/on_path.py", "site-packages/beside.py", "site-packages/unused.py")
+        }
+    )
     job = start("import importlib.util, beside, on_path, heavy; importlib.util.find_spec('unused')").wait_for(READY)
     assert [len(importers(name)) for name in ("beside", "on_path", "unused", "heavy")] == [1, 1, 0, 2]
     write({"beside.py": "print('edited since')"})
@@ -130,8 +150,15 @@ def test_a_variable_that_is_set_after_the_imports_does_no_harm():
 
 
 def test_it_does_not_keep_a_gpu():
-    devices = ["unshare", "-rm", "sh", "-ec", 'touch null; mount -B /dev/null null; mount -t tmpfs none /dev; '
-               'touch /dev/nvidia0 /dev/null; mount -B null /dev/null; exec "$@"', "sh"]
+    devices = [
+        "unshare",
+        "-rm",
+        "sh",
+        "-ec",
+        "touch null; mount -B /dev/null null; mount -t tmpfs none /dev; "
+        'touch /dev/nvidia0 /dev/null; mount -B null /dev/null; exec "$@"',
+        "sh",
+    ]
     job = start(heavy="gpu = open('/dev/nvidia0')", prefix=devices).wait_for(r"importing heavy opens a GPU")
     wait_until(lambda: not Path(f"/proc/{importers('heavy')[1]}").exists(), "the interpreter's end")
     assert len(restart(job)) == 1
@@ -206,8 +233,10 @@ def test_none_outlives_the_job_or_runs_the_script(number):
 
 
 def test_what_a_worker_left_behind_is_still_killed():
-    job = start("import heavy, subprocess; subprocess.run('setsid sleep 600 & echo $! >>left', shell=True)\n"
-                "import os; assert not any(os.path.exists('/proc/' + pid) for pid in open('left').read().split()[:-1])")
+    job = start(
+        "import heavy, subprocess; subprocess.run('setsid sleep 600 & echo $! >>left', shell=True)\n"
+        "import os; assert not any(os.path.exists('/proc/' + pid) for pid in open('left').read().split()[:-1])"
+    )
     assert restart(job.wait_for(READY))[0]["pid"] == importers("heavy")[1]
 
 

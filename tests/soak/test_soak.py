@@ -1,23 +1,30 @@
 """Checks that take minutes."""
 
 import contextlib
+import itertools
 import os
 import random
+import re
 import signal
 import time
 from pathlib import Path
 
+from gpu_check import sample
+from gpu_check.weights import largest_difference
 from harness import MUSTER, Cluster, Process, family, muster, statuses, succeeded
 
+# Of ten. A node that came as the job ended would wait for it in vain.
+LAST_EPOCH_TO_DISTURB = 6
 
-def test_a_hundred_kills_lose_no_work(small_data):
+
+def test_a_thousand_kills_lose_no_work(small_data):
     # With a checkpoint at every check-in, much of the time goes into saving.
     words = ["train", "--data", small_data, "--hidden", "1024,512", "--epochs", 6, "--batch-size", 100]
     words += ["--procs-per-node", 2, "--device", "cpu", "--checkpoint-every", 0]
     succeeded(muster(*words, "--output", "whole"))
     chance = random.Random(1)
     kills = runs = resumed = mid_save = 0
-    while kills < 100:
+    while kills < 1000:
         folder = Path(f"run-{runs}")
         runs += 1
         for _ in range(10):
@@ -38,8 +45,44 @@ def test_a_hundred_kills_lose_no_work(small_data):
             succeeded(muster(*words, "--output", folder))
         assert (folder / "model.safetensors").read_bytes() == Path("whole/model.safetensors").read_bytes()
     print(f"\n{kills} kills in {runs} runs; {resumed} starts resumed, {mid_save} found a half-written checkpoint")
-    assert resumed > 50
+    assert resumed > 500
     assert mid_save > 0
+
+
+def resize_until_done(cluster, chance):
+    """Takes a follower away and brings it back in turn. Returns how many changes of size the training went through."""
+    replicas = cluster.start_all()
+    leader, victim = replicas[0], None
+    for attempts in itertools.count(1):
+        leader.wait_for("training rows|wrote model", attempts)
+        time.sleep(chance.uniform(0, 0.1))  # The random moment.
+        if f"epoch {LAST_EPOCH_TO_DISTURB}/" in leader.output:
+            break
+        if victim is None:
+            victim = chance.choice([1, 2])
+            replicas[victim].signal(chance.choice([signal.SIGKILL, signal.SIGTERM]))
+            replicas[victim].wait()
+        else:
+            replicas[victim] = cluster.start(victim)
+            victim = None
+    assert {replica.wait() for index, replica in enumerate(replicas) if index != victim} == {0}, leader.output
+    sizes = re.findall(r"starting (\d) workers", leader.output)
+    return sum(before != after for before, after in itertools.pairwise(sizes))
+
+
+def test_a_hundred_changes_of_size_change_the_weights_only_by_rounding(small_data):
+    words = ["train", "--data", small_data, "--hidden", "1024,1024", "--epochs", 10, "--batch-size", 50]
+    words += ["--optimizer", "sgd", "--device", "cpu", "--checkpoint-every", 0]
+    succeeded(muster(*words, "--output", "whole"))
+    chance = random.Random(1)
+    changes, differences = 0, []
+    while changes < 100:
+        folder = f"run-{len(differences)}"
+        cluster = Cluster(3, *words, "--output", folder, "--min-nodes", 2, "--last-call", "300ms", vertex=True)
+        changes += resize_until_done(cluster, chance)
+        differences.append(largest_difference("whole", folder))
+    print(f"\n{changes} changes of size in {len(differences)} runs; weights differ by up to {max(differences):.1e}")
+    assert max(differences) < sample.TOLERANCE
 
 
 def test_256_replicas_gather():

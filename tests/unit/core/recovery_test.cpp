@@ -95,8 +95,8 @@ void count_changes(const Attempts& attempts, std::map<std::string, int>& seen) {
 std::string endings_of(const std::vector<simulation::Life>& lives) {
   std::string text;
   for (const simulation::Life& life : lives) {
-    text += cat(life.replica.name(), life.harmed ? ", harmed, " : ", ", life.rounds.size(), " rounds: ",
-                life.outcome ? life.outcome->text() : "no outcome", '\n');
+    text += cat(life.replica.name(), life.harmed ? ", harmed, " : ", ", life.rounds.size(),
+                " rounds: ", life.outcome ? life.outcome->text() : "no outcome", '\n');
   }
   return text;
 }
@@ -114,7 +114,8 @@ void check_endings(const std::vector<simulation::Life>& lives, const simulation:
     if (contains(outcome.summary, "--time-limit")) ++seen["runs out of time"];
     // A replica that waits for a new leader has only its own clock to go by.
     if (scenario.policy.recovery.time_limit > 0s) continue;
-    EXPECT_EQ(statuses.try_emplace(life.last_leader, outcome.status).first->second, outcome.status) << endings_of(lives);
+    EXPECT_EQ(statuses.try_emplace(life.last_leader, outcome.status).first->second, outcome.status)
+        << endings_of(lives);
     EXPECT_TRUE(!outcome.failed() || scenario.faults > 0 || scenario.failure_percent > 0) << endings_of(lives);
     EXPECT_NE(outcome.status, exit_status::hung) << "a healthy job was taken for hung";
   }

@@ -1,0 +1,53 @@
+"""--standby with real frameworks, and with every Python that Muster knows."""
+
+from pathlib import Path
+
+import pytest
+from harness import CACHE, MUSTER, OFFLINE, Process, emulation, results
+
+PROGRAMS = Path(__file__).with_name("programs")
+ENV = {"NO_GCE_CHECK": "true", "HF_HUB_OFFLINE": "1"}
+# The first attempt runs the whole program, and then fails when it is told to.
+ENDING = """
+import os, time
+if os.environ["MUSTER_ATTEMPT"] == "0":
+    print("has run")
+    while not os.path.exists("crash"):
+        time.sleep(0.01)
+    os._exit(1)
+"""
+READY = r"standby: 1 interpreter ready"
+
+
+def crash(job):
+    Path("crash").touch()
+    assert job.wait() == 0, job.output
+    assert "without a standby" not in job.output
+    assert "without standby" not in job.output
+
+
+@pytest.mark.parametrize("minor", range(8, 15))
+def test_every_python(minor):
+    Path("train.py").write_text(f"import sys\nprint('warm', 'sqlite3' in sys.modules)\nimport sqlite3\n{ENDING}")
+    job = Process([MUSTER, "run", "--standby", "--max-restarts", 1, CACHE / f"python-3.{minor}/bin/python", "train.py"])
+    crash(job.wait_for(READY))
+    assert job.output.index("warm False") < job.output.index("warm True")
+
+
+@pytest.mark.parametrize(
+    ("framework", "environment", "program"),
+    [
+        ("torch", "libraries", "hf_trainer"),
+        ("tensorflow", "frameworks", "tf_multiworker"),
+        ("jax", "frameworks", "jax_psum"),
+    ],
+)
+def test_a_framework_gets_the_new_attempts_world(framework, environment, program):
+    source = (PROGRAMS / f"{program}.py").read_text()
+    Path("train.py").write_text(source.replace("sys.exit(main())", "assert main() == 0") + ENDING)
+    options = ["--framework", framework, "--standby", "--max-restarts", 1]
+    job = Process(
+        [*OFFLINE, *emulation("vertex", "run", *options, CACHE / environment / "bin/python", "train.py")], ENV
+    )
+    crash(job.wait_for("has run", 2).wait_for(READY, 2))
+    assert [result["world_size"] for result in results(job.output)] == [2, 2]
