@@ -12,6 +12,8 @@ from harness import MUSTER, ROOT, TORCH_PYTHON, Cluster, Process, emulate, muste
 PLACE = "echo attempt $MUSTER_ATTEMPT: rank $RANK of $WORLD_SIZE; until [ -e stop ]; do sleep 0.02; done"
 WORKER = ["--", "sh", "-c", PLACE]
 RESUMABLE_DDP = ROOT / "bench/resumable_ddp.py"
+# Each replica takes the machine's cores for its own, and here they share them.
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 
 
 def places(replica):
@@ -47,7 +49,7 @@ def test_it_starts_with_those_that_came():
 
 
 def test_a_node_that_returns_within_the_last_call_keeps_the_world_whole():
-    cluster = Cluster(3, "run", "--min-nodes", 1, "--last-call", "1h", *WORKER)
+    cluster = Cluster(3, "run", "--min-nodes", 1, "--last-call", "10m", *WORKER)
     leader, follower, last = cluster.start_all()
     last.wait_for("attempt 0").signal(signal.SIGKILL)
     leader.wait_for(r"waiting for trainer 2; \S+ left \(--last-call\)")
@@ -197,7 +199,7 @@ def world_sizes():
 @pytest.mark.parametrize(("option", "sizes"), [(["--min-nodes", 2], [3, 2, 3]), (["--spares", 1], [2, 2])])
 def test_a_real_ddp_script_loses_a_node_and_gets_it_back(option, sizes):
     command = ["--last-call", "2s", "--standby", "--", TORCH_PYTHON, RESUMABLE_DDP, ".", 400]
-    cluster = Cluster(3, "run", *option, *command, vertex=True)
+    cluster = Cluster(3, "run", *option, *command, vertex=True, env=ONE_THREAD)
     leader, follower, last = cluster.start_all()
     wait_until(lambda: Path("checkpoint.pt").exists(), "a checkpoint")
     follower.signal(signal.SIGKILL)
@@ -209,7 +211,7 @@ def test_a_real_ddp_script_loses_a_node_and_gets_it_back(option, sizes):
 def test_the_trainer_goes_on_with_the_same_batches(small_data):
     words = ["train", "--data", small_data, "--hidden", 64, "--epochs", 300, "--optimizer", "sgd", "--device", "cpu"]
     succeeded(muster(*words, "--output", "whole"))
-    cluster = Cluster(3, *words, "--output", "out", "--min-nodes", 2, "--last-call", "1s", vertex=True)
+    cluster = Cluster(3, *words, "--output", "out", "--min-nodes", 2, "--last-call", "1s", vertex=True, env=ONE_THREAD)
     leader, follower, last = cluster.start_all()
     leader.wait_for("epoch 1/")
     follower.signal(signal.SIGTERM)

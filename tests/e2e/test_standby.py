@@ -24,7 +24,7 @@ NOTE_IMPORT = 'import os; print(__name__, os.getpid(), os.nice(0), file=open("im
 ENDING = """
 import json, os, sys, time
 if os.environ["MUSTER_ATTEMPT"] == "0":
-    print("up")
+    print("up", flush=True)
     while not os.path.exists("crash"):
         time.sleep(0.01)
     sys.exit(1)
