@@ -92,7 +92,9 @@ def after_a_loss(bench: Bench, launchers: list[list[str]]) -> float:
 
 def elastic_torchrun(bench: Bench, port: int, *options: str) -> list[str]:
     meeting = ["--rdzv-backend", "c10d", "--rdzv-endpoint", f"127.0.0.1:{port}", "--local-addr", "127.0.0.1"]
-    return [bench.python, "-m", "torch.distributed.run", *meeting, "--max-restarts", "3", *options]
+    # With the store that torchrun shares by default, new workers read the dead ones' addresses, and fail or hang.
+    fresh_store = ["env", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1"]
+    return [*fresh_store, bench.python, "-m", "torch.distributed.run", *meeting, "--max-restarts", "3", *options]
 
 
 def crash(bench: Bench) -> Iterator[Row]:
