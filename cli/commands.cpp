@@ -10,11 +10,6 @@
 namespace muster::cli {
 namespace {
 
-std::vector<Subcommand> subcommands() {
-  return {run_command(),   status_command(), report_command(), train_command(),   predict_command(), emulate_command(),
-          check_command(), doctor_command(), bench_command(),  inspect_command(), plugins_command()};
-}
-
 bool asks_for_help(const Invocation& invocation) {
   try {
     return invocation.parse().flag("help");
@@ -49,6 +44,12 @@ int dispatch(const Strings& words, const Environment& env) {
 }
 
 }  // namespace
+
+std::vector<Subcommand> subcommands() {
+  return {run_command(),     status_command(),  report_command(),  train_command(),
+          predict_command(), emulate_command(), check_command(),   doctor_command(),
+          bench_command(),   inspect_command(), plugins_command(), completion_command()};
+}
 
 int main(const Strings& words, const Environment& env) {
   try {

@@ -19,6 +19,7 @@ struct Subcommand {
   Strings examples;
   Options options;
   int (*run)(const Invocation& invocation);
+  Strings choices;  // of the word after the options, if they are fixed
 };
 
 Subcommand run_command();
@@ -32,6 +33,8 @@ Subcommand bench_command();
 Subcommand check_command();
 Subcommand doctor_command();
 Subcommand plugins_command();
+Subcommand completion_command();
+std::vector<Subcommand> subcommands();
 
 /// The whole program. Returns its exit status.
 int main(const Strings& words, const Environment& env);

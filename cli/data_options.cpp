@@ -55,10 +55,12 @@ Strings column_names(const Arguments& arguments, std::string_view option) {
   return names;
 }
 
-Option device_option() { return {"device", "NAME", "auto (default), cpu or cuda"}; }
+Option device_option() {
+  return {.name = "device", .value = "NAME", .help = "auto (default), cpu or cuda", .choices = {"auto", "cpu", "cuda"}};
+}
 
 DeviceChoice read_device(const Arguments& arguments) {
-  const std::string device = arguments.one_of("device", {"auto", "cpu", "cuda"});
+  const std::string device = arguments.one_of("device", device_option().choices);
   if (device == "auto") return DeviceChoice::automatic;
   return device == "cpu" ? DeviceChoice::cpu : DeviceChoice::cuda;
 }

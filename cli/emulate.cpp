@@ -86,8 +86,7 @@ Subcommand emulate_command() {
       {"isolate", "", "give each node its own network, host name, /dev/shm and process tree"},
       {"fault", "KIND:NODE@WHEN[+BACK]",
        "kill, gone, preempt, freeze, late, absent; isolated also partition, late-dns. WHEN is a time, or /REGEX/ for "
-       "the "
-       "first line of output that matches. BACK is the time until the node returns; repeatable"},
+       "the first line of output that matches. BACK is the time until the node returns; repeatable"},
       {"max-trials", "N", "run only the first trials of a tuning job"},
       log_level_option(),
   };

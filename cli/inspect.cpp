@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/platform_options.hpp"
 #include "topology/document.hpp"
+#include "worker/channel_client.hpp"
 
 namespace muster::cli {
 namespace {
@@ -50,12 +51,25 @@ std::string as_table(const Topology& topology) {
   return table(rows);
 }
 
+// A worker's variables are those that Muster gave it, and would be taken for another platform's. So its replica is
+// asked, unless the command line says what to read.
+Topology topology_here(const Invocation& invocation, const Arguments& arguments, const Strings& args) {
+  constexpr Duration timeout = 30s;
+  const std::string& channel_path = value_of(invocation.env, channel::path_variable);
+  const Arguments typed(invocation.options, invocation.words, {});
+  const auto is_typed = [&](const Option& option) { return typed.has(option.name); };
+  if (channel_path.empty() || !args.empty() || std::ranges::any_of(platform_options(), is_typed))
+    return describe_replica(arguments, invocation.env, args);
+  const StringMap document = channel::unflatten(ChannelClient(channel_path).ask({}, timeout));
+  return read_topology(value_of(document, "platform"), document);
+}
+
 int inspect(const Invocation& invocation) {
   // AI Platform appends --job-dir to any command. The plugin wants to see it, so it counts among the arguments.
   const Arguments arguments = invocation.parse();
   Strings args = arguments.rest();
   if (arguments.has("job-dir")) args.insert(args.begin(), {"--job-dir", arguments.text("job-dir")});
-  Topology topology = describe_replica(arguments, invocation.env, args);
+  Topology topology = topology_here(invocation, arguments, args);
   Redactor redact(invocation.env, topology.parameters);
   redact.learn_arguments(topology.args);
   hide_secrets(topology, redact);

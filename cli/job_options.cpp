@@ -10,14 +10,17 @@ namespace {
 
 constexpr int most_restarts = 100000;
 
+Strings log_levels() { return {"info", "debug", "warning", "error"}; }
+
 }  // namespace
 
 Option log_level_option() {
-  return {"log-level", "LEVEL", "of Muster's own messages: debug, info (default), warning or error", true};
+  return {"log-level", "LEVEL", "of Muster's own messages: debug, info (default), warning or error", true,
+          log_levels()};
 }
 
 Log::Level read_log_level(const Arguments& arguments) {
-  const std::string level = arguments.one_of("log-level", {"info", "debug", "warning", "error"});
+  const std::string level = arguments.one_of("log-level", log_levels());
   if (level == "debug") return Log::Level::debug;
   if (level == "warning") return Log::Level::warning;
   if (level == "error") return Log::Level::error;

@@ -11,6 +11,7 @@ struct Option {
   std::string value;  // its name in the help; "" for a flag
   std::string help;
   bool from_environment = false;  // also read from MUSTER_OPT_<NAME>
+  Strings choices;                // its values, if they are few and fixed
 
   [[nodiscard]] bool is_flag() const { return value.empty(); }
 };

@@ -64,7 +64,7 @@ int run_program(const Invocation& invocation) {
 
 Subcommand run_command() {
   const Options own = {
-      {"framework", "NAME", framework_choices(), true},
+      {"framework", "NAME", framework_choices(), true, frameworks::names()},
       {"stage", "'COMMAND'", "run stages in order across the cluster; repeatable; what follows -- is appended to each",
        true},
       {"setup", "'COMMAND'", "run once on each node before the first stage, while the others wait; repeatable", true},

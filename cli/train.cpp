@@ -13,6 +13,11 @@ constexpr int largest = std::numeric_limits<int>::max();
 constexpr int widest_layer = 1 << 20;
 constexpr std::size_t most_layers = 100;
 
+Strings task_names() { return {"auto", "classification", "regression"}; }
+Strings schedule_names() { return {"constant", "cosine"}; }
+Strings optimizer_names() { return {"adamw", "sgd"}; }
+Strings precision_names() { return {"fp32", "tf32", "bf16"}; }
+
 // "512,256", and also as Python prints it: "[512, 256]". An empty list makes a linear model.
 std::vector<int> read_widths(const std::string& text) {
   std::vector<int> widths;
@@ -25,7 +30,7 @@ std::vector<int> read_widths(const std::string& text) {
 
 train::DataOptions read_data_options(const Arguments& arguments) {
   constexpr int most_categories = 65536;
-  const Strings tasks = {"auto", "classification", "regression"};
+  const Strings tasks = task_names();
   train::DataOptions options{
       .data = arguments.text("data"), .validation = arguments.text("validation"), .label = arguments.text("label")};
   options.holdout = arguments.number("holdout", options.holdout, 1e-6, 0.5);
@@ -42,8 +47,8 @@ train::Schedule read_schedule(const Arguments& arguments) {
     value = static_cast<float>(arguments.number(option, value, low, high));
   };
   train::Schedule schedule{.warmup_steps = arguments.integer("warmup-steps", 0, 0, largest),
-                           .cosine = arguments.one_of("schedule", {"constant", "cosine"}) == "cosine"};
-  if (arguments.one_of("optimizer", {"adamw", "sgd"}) == "sgd") {
+                           .cosine = arguments.one_of("schedule", schedule_names()) == "cosine"};
+  if (arguments.one_of("optimizer", optimizer_names()) == "sgd") {
     Sgd sgd;
     read("momentum", sgd.momentum, 0, 0.9999);
     schedule.optimizer = sgd;
@@ -60,7 +65,7 @@ train::Schedule read_schedule(const Arguments& arguments) {
 }
 
 train::Settings read_settings(const Arguments& arguments) {
-  const Strings precisions = {"fp32", "tf32", "bf16"};
+  const Strings precisions = precision_names();
   train::Settings settings{read_data_options(arguments), arguments.text("output", arguments.text("job-dir")),
                            arguments.text("checkpoint-dir")};
   if (arguments.has("hidden")) settings.hidden = read_widths(arguments.text("hidden"));
@@ -99,7 +104,10 @@ Subcommand train_command() {
       {"data", "PATH",
        "CSV, TSV, .npy or IDX, gzipped or not: a file, a folder, a wildcard, or a platform input's name"},
       {"label", "NAME", "the column to predict (default: `label` or `target`; without names, the last)"},
-      {"task", "NAME", "auto (default), classification or regression"},
+      {.name = "task",
+       .value = "NAME",
+       .help = "auto (default), classification or regression",
+       .choices = task_names()},
       {"drop", "NAME,...", "columns to leave out"},
       {"categorical", "NAME,...", "columns whose numbers are categories"},
       {"max-categories", "N", "the commonest are kept, and the rest share one (default 100)"},
@@ -109,15 +117,21 @@ Subcommand train_command() {
       {"epochs", "N", "passes over the data (default 3)"},
       {"patience", "N", "stop after N epochs without a lower held-out loss, and keep the best"},
       {"batch-size", "N", "rows in a step, over all ranks (default 256)"},
-      {"optimizer", "NAME", "adamw (default) or sgd"},
+      {.name = "optimizer", .value = "NAME", .help = "adamw (default) or sgd", .choices = optimizer_names()},
       {"learning-rate", "X", "default 0.001, and 0.01 for sgd"},
       {"weight-decay", "X", "default 0.01, and 0 for sgd"},
       {"momentum", "X", "of sgd (default 0.9)"},
       {"warmup-steps", "N", "over which the learning rate rises (default 0)"},
-      {"schedule", "NAME", "after that, constant (default) or cosine"},
+      {.name = "schedule",
+       .value = "NAME",
+       .help = "after that, constant (default) or cosine",
+       .choices = schedule_names()},
       {"seed", "N", "of the weights and the shuffling (default 0)"},
       device_option(),
-      {"precision", "NAME", "fp32 (default), or on a GPU tf32 or bf16"},
+      {.name = "precision",
+       .value = "NAME",
+       .help = "fp32 (default), or on a GPU tf32 or bf16",
+       .choices = precision_names()},
       {"output", "DIR", "for the model and metrics (default: the platform's model folder, else outputs)"},
       {"job-dir", "DIR", "AI Platform's name for --output"},
       {"checkpoint-dir", "DIR", "default: the platform's checkpoint folder, else checkpoints in --output"},

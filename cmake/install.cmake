@@ -2,7 +2,12 @@
 # itself. The loadable libraries install themselves: see muster_add_module.
 include(CMakePackageConfigHelpers)
 
-install(TARGETS muster RUNTIME DESTINATION bin)
+if(SKBUILD)
+  # In a wheel, pip puts this into the environment's bin folder, and the rest beside that.
+  install(TARGETS muster RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  install(TARGETS muster RUNTIME DESTINATION bin)
+endif()
 install(TARGETS muster_library muster_headers EXPORT muster-targets LIBRARY DESTINATION lib)
 install(DIRECTORY core/include/muster DESTINATION include)
 install(EXPORT muster-targets NAMESPACE muster:: DESTINATION lib/cmake/muster)

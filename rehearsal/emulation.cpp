@@ -343,13 +343,16 @@ class Emulation {
     return slot.running() ? !slot.frozen || slot.will_thaw : slot.timer != nullptr;
   }
   static bool never_finished(const Slot& slot) { return slot.absent || slot.frozen; }
+  static bool is_unfinished_leader(const Slot& slot) {
+    return slot.container.replica.is_leader() && never_finished(slot);
+  }
 
   void check_over() {
     if (is_starting_) return;
     if (!over_ && !any_trainer(may_still_work)) {
       for (const Slot& slot : slots_) count_victim(slot);
-      if (any_trainer(never_finished) && !failed() && !does_without_nodes_)
-        status_of_faults_ = exit_status::unavailable;
+      const bool was_missed = any_trainer(does_without_nodes_ ? is_unfinished_leader : never_finished);
+      if (was_missed && !failed()) status_of_faults_ = exit_status::unavailable;
       end_job();
     }
     if (!over_ || finished_ || std::ranges::any_of(slots_, is_active)) return;

@@ -107,21 +107,27 @@ void check_gpu_use(const kit::JobFile& job, const kit::Group& group, const FanOu
                       cat("set it to ", group.gpus, ", or to 1 with `muster run --` before the command")});
 }
 
-void add(Verdict& verdict, const std::string& where, const kit::Problem& problem) {
-  if (problem.is_error) {
-    ++verdict.errors;
-  } else {
-    ++verdict.warnings;
-  }
-  verdict.text +=
-      cat(where, problem.is_error ? ": error: " : ": warning: ", problem.place.empty() ? "the file" : problem.place,
-          ' ', problem.message, "\n  cure: ", problem.cure, '\n');
-}
-
 }  // namespace
 
-JobSource::JobSource(const Platforms& platforms, fs::path file, const std::string& platform)
-    : file_(std::move(file)), yaml_(read_yaml(file_)) {
+std::string JobFinding::sentence() const {
+  return cat(problem.place.empty() ? "the file" : problem.place, ' ', problem.message);
+}
+
+int Verdict::errors() const {
+  const auto is_error = [](const JobFinding& finding) { return finding.problem.is_error; };
+  return static_cast<int>(std::ranges::count_if(findings, is_error));
+}
+
+std::string Verdict::text() const {
+  std::string text;
+  for (const JobFinding& finding : findings)
+    text += cat(finding.where, ": ", finding.severity(), ": ", finding.sentence(), "\n  cure: ", finding.problem.cure,
+                '\n');
+  return text;
+}
+
+JobSource::JobSource(const Platforms& platforms, const fs::path& file, const std::string& platform)
+    : file_(file == "-" ? "stdin" : file), yaml_(file == "-" ? read_yaml_from_stdin() : read_yaml(file)) {
   if (!yaml_.value.is_object())
     throw input_error(file_.string(), ":1: this is no job file; expected `key: value` lines");
   if (!platform.empty()) {
@@ -176,7 +182,7 @@ Verdict JobSource::check(LauncherFinder find_launcher) const {
     const std::string where = cat(file_.string(), ':', yaml_.line_of(problem.place));
     const std::string last_step = problem.place.substr(problem.place.rfind('.') + 1);
     const bool is_new = told.insert(cat(where, last_step, problem.message)).second;
-    if (is_new) add(verdict, where, problem);
+    if (is_new) verdict.findings.push_back({where, problem});
   }
   return verdict;
 }
@@ -196,15 +202,15 @@ Verdict check_sdk_arguments(const Plugin& plugin, const std::string& json) {
     const Json& item = arguments.items()[at];
     if (!item.is_array() && !item.is_object() && !item.is_null()) continue;
     const char* kind = item.is_array() ? "a list" : "a mapping";
-    add(verdict, "--args",
-        {true, cat("arguments[", at, ']'),
-         cat("is ", item.is_null() ? "None" : kind,
-             ", where the platform takes a single value: ", excerpt(item.dump())),
-         item.is_null() ? "leave it out" : "pass the flat list " + flat});
+    const kit::Problem problem = {
+        true, cat("arguments[", at, ']'),
+        cat("is ", item.is_null() ? "None" : kind, ", where the platform takes a single value: ", excerpt(item.dump())),
+        item.is_null() ? "leave it out" : "pass the flat list " + flat};
+    verdict.findings.push_back({"--args", problem});
   }
   if (!plugin.can_read_jobs()) return verdict;
   for (const kit::Problem& problem : read_problems(plugin.read_job({{"arguments", json}})))
-    add(verdict, "--args", problem);
+    verdict.findings.push_back({"--args", problem});
   return verdict;
 }
 

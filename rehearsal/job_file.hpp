@@ -8,17 +8,31 @@
 
 namespace muster {
 
+struct JobFinding {
+  std::string where;  // such as job.yaml:12
+  kit::Problem problem;
+
+  [[nodiscard]] const char* severity() const { return problem.is_error ? "error" : "warning"; }
+  /// The problem's place and message, as one sentence.
+  [[nodiscard]] std::string sentence() const;
+};
+
 struct Verdict {
-  std::string text;  // each problem with its line and its cure
-  int errors = 0;
-  int warnings = 0;
+  std::vector<JobFinding> findings;
+
+  [[nodiscard]] int errors() const;
+  [[nodiscard]] int warnings() const { return static_cast<int>(findings.size()) - errors(); }
+  /// Each problem with its line and its cure.
+  [[nodiscard]] std::string text() const;
 };
 
 class JobSource {
  public:
   /// Asks every plugin, unless `platform` names one. Throws an input error if the file is not one platform's.
-  JobSource(const Platforms& platforms, fs::path file, const std::string& platform);
+  /// The file `-` is standard input, and counts as being in the working folder.
+  JobSource(const Platforms& platforms, const fs::path& file, const std::string& platform);
 
+  [[nodiscard]] const fs::path& file() const { return file_; }
   [[nodiscard]] const Plugin& plugin() const { return *plugin_; }
   [[nodiscard]] Verdict check(LauncherFinder find_launcher) const;
   /// The rehearsal's `folder` is filled in here.

@@ -54,9 +54,9 @@ class Rehearser {
 
   RehearsalResult run() {
     const Verdict verdict = source_.check(options_.find_launcher);
-    if (verdict.errors > 0)
-      throw input_error("the job file has ", count_of(verdict.errors, "error"), '\n', trim(verdict.text));
-    if (verdict.warnings > 0) log_.info(std::string(trim(verdict.text)));
+    if (verdict.errors() > 0)
+      throw input_error("the job file has ", count_of(verdict.errors(), "error"), '\n', trim(verdict.text()));
+    if (verdict.warnings() > 0) log_.info(std::string(trim(verdict.text())));
     const kit::JobFile job = source_.read(options_.rehearsal);
     if (std::ranges::any_of(job.groups, [](const kit::Group& group) { return group.command.empty(); })) {
       throw usage_error("the job file leaves the command to the image; give the image's entrypoint after --");

@@ -8,12 +8,13 @@ python_tools=$cache/tools/bin
 # Debian 12's default Boost is too old.
 boost=
 if grep -qs bookworm /etc/os-release; then boost=1.81; fi
-build_packages=(
-  g++ cmake ninja-build pkg-config "libboost$boost-dev" "libboost-program-options$boost-dev"
+library_packages=(
+  "libboost$boost-dev" "libboost-program-options$boost-dev"
   rapidjson-dev libspdlog-dev libsodium-dev zlib1g-dev libyaml-dev libcurl4-openssl-dev
   libpmix-dev libopenmpi-dev libdnnl-dev
 )
-test_packages=(ccache openmpi-bin libgtest-dev libgmock-dev librapidcheck-dev "libboost-context$boost-dev")
+build_packages=(g++ cmake ninja-build pkg-config "${library_packages[@]}")
+test_packages=(ccache openmpi-bin libgtest-dev libgmock-dev librapidcheck-dev "libboost-context$boost-dev" zsh)
 
 need_packages() {
   local missing=() package as_root=()

@@ -29,6 +29,7 @@ Outcome FailureAttribution::of_exit(const Launch& launch, const Child& child, Ex
   Outcome outcome = Outcome::of(Outcome::Kind::worker, status == 0 ? exit_status::failure : status, what);
   outcome.signal = failure.exit.signal;
   outcome.error = error;
+  outcome.is_of_setup = launch.kind == Launch::Kind::setup;
   if (!has_peers && !runs_launcher) outcome.error.loss = PeerLoss::none;
   // A service that exits with 0 has most likely lost the one that it depends on.
   outcome.is_victim = exit.status() == 0 || outcome.error.loss != PeerLoss::none;
@@ -41,6 +42,7 @@ Outcome FailureAttribution::of_process(const Launch& launch, const Child& child,
   const OutputReading reading(child.tail(log_.redact()), setup_.options.framework.errors);
   outcome.error = reading.diagnose({.code = outcome.status});
   outcome.error.loss = PeerLoss::none;
+  outcome.is_of_setup = launch.kind == Launch::Kind::setup;
   return named(launch.name, launch.rank, std::move(outcome));
 }
 
@@ -64,7 +66,7 @@ Outcome FailureAttribution::named(const std::string& who, int rank, Outcome outc
   outcome.rank = rank;
   std::string where = outcome.host;
   if (trainer_ != nullptr) {
-    outcome.node = trainer_->node;
+    outcome.node = setup_.hello.offer.node;
     where = cat("node ", outcome.node, " (", outcome.host, ')');
   }
   outcome.summary = cat(who, " on ", where, ' ', outcome.summary);

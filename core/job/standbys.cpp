@@ -1,5 +1,7 @@
 #include "job/standbys.hpp"
 
+#include <unistd.h>
+
 #include "base/format.hpp"
 #include "process/cgroup.hpp"
 
@@ -11,7 +13,7 @@ constexpr Duration between_standby_looks = 500ms;
 constexpr std::int64_t megabyte = 1'000'000;
 constexpr std::int64_t usual_cost = 250 * megabyte;  // Of an interpreter with a training framework.
 constexpr std::int64_t parts_of_limit = 10;          // One of them is left for the workers to grow into.
-constexpr std::size_t largest_record = std::size_t{8} << 20U;
+constexpr std::size_t largest_records = std::size_t{8} << 20U;
 
 // A worker's place changes between attempts. What Muster gives any process of the job does not.
 Environment lasting_part(const Environment& of_worker, const Environment& plain) {
@@ -26,24 +28,42 @@ Environment lasting_part(const Environment& of_worker, const Environment& plain)
 
 }  // namespace
 
-fs::path Standbys::record_of(int stage) const { return context_.scratch / cat("imports-", stage); }
+fs::path Standbys::record_of(int stage, int worker) const {
+  return context_.scratch / cat("imports-", stage, '-', worker);
+}
 
-void Standbys::ask_for_record(Command& command, int stage) const {
-  if (context_.setup.stages.at(stage).standby_obstacle.empty()) command.env["MUSTER_IMPORTS"] = record_of(stage);
+bool Standbys::has_records() const {
+  std::error_code absent;
+  for (int worker = 0; worker < std::ssize(commands_); ++worker) {
+    if (!fs::exists(record_of(stage_, worker), absent)) return false;
+  }
+  return true;
+}
+
+void Standbys::ask_for_record(Command& command, int stage, int worker) const {
+  if (context_.setup.stages.at(stage).standby_obstacle.empty())
+    command.env["MUSTER_IMPORTS"] = cat(::getpid(), ':', record_of(stage, worker).native());
 }
 
 void Standbys::learn(const message::Imports& imports) const {
+  if (imports.records.empty()) return;
   try {
-    replace_file(record_of(imports.stage), imports.record);
+    for (int worker = 0; worker < context_.setup.hello.offer.workers; ++worker) {
+      const std::size_t nearest = std::min<std::size_t>(worker, imports.records.size() - 1);
+      replace_file(record_of(imports.stage, worker), imports.records[nearest]);
+    }
   } catch (const Error& error) {
     context_.log.warn(cat("--standby cannot keep its list of modules: ", error.what()));
   }
 }
 
-void Standbys::prepare_after(const Roster& roster) {
+void Standbys::prepare_after(const Roster& roster, bool is_member) {
   Roster next = roster;
   if (!context_.setup.policy.recovery.resumes_stage) next.round.stage = 0;
   if (roster.opens_attempt) bytes_passed_on_.reset();  // The leader may be a new one.
+  informs_reserves_ = context_.setup.policy.is_elastic() && is_member &&
+                      roster.trainers.back().replica == context_.setup.topology.replica;
+  if (std::exchange(has_given_way_, false)) obstacle_.clear();
   if (next.round.stage != stage_) {
     stage_ = next.round.stage;
     waiting_.clear();
@@ -85,25 +105,18 @@ void Standbys::plan(const Roster& roster) {
 
 void Standbys::look() {
   if (!obstacle_.empty()) return;
-  pass_record_on();
-  std::error_code absent;
-  if (!commands_.empty() && fs::exists(record_of(stage_), absent)) start_all();
-  if (waiting_.empty()) return;
-  if (const std::string lack = lack_of_memory(0); !lack.empty()) {
-    give_up(lack);
-  } else {
-    tell_cost();
-  }
+  if (informs_reserves_) pass_records_on();
+  if (!commands_.empty() && has_records()) start_all();
+  if (waiting_.empty() || give_way_if_short(0)) return;
+  tell_cost();
 }
 
 void Standbys::start_all() {
-  if (const std::string lack = lack_of_memory(std::ssize(commands_) * usual_cost); !lack.empty()) {
-    give_up(lack);
-    return;
-  }
+  if (give_way_if_short(std::ssize(commands_) * usual_cost)) return;
   try {
     for (Command& command : std::exchange(commands_, {})) {
-      waiting_.emplace_back(context_.supervisor, std::move(command), record_of(stage_), withheld_,
+      const fs::path record = record_of(stage_, static_cast<int>(waiting_.size()));
+      waiting_.emplace_back(context_.supervisor, std::move(command), record, withheld_,
                             [this](const std::string& reason) { give_up(reason); });
       context_.log.debug("started a standby interpreter as pid ", waiting_.back().pid());
     }
@@ -121,11 +134,14 @@ void Standbys::give_up(const std::string& reason) {
   dismissal_ = context_.supervisor.loop().after(0s, [this] { waiting_.clear(); });
 }
 
-std::string Standbys::lack_of_memory(std::int64_t wanted) const {
+// Returns whether it has. The next attempt looks again.
+bool Standbys::give_way_if_short(std::int64_t wanted) {
   const std::optional<Cgroup::MemoryRoom> room = Cgroup().memory_room();
-  if (!room || room->free - wanted >= room->limit / parts_of_limit) return "";
-  return cat("the cgroup has only ", std::max<std::int64_t>(room->free, 0) / megabyte, " MB of memory left, of ",
-             room->limit / megabyte, " MB");
+  if (!room || room->free - wanted >= room->limit / parts_of_limit) return false;
+  has_given_way_ = true;
+  give_up(cat("the cgroup has only ", std::max<std::int64_t>(room->free, 0) / megabyte, " MB of memory left, of ",
+              room->limit / megabyte, " MB"));
+  return true;
 }
 
 // It is told again only if it has grown by a quarter.
@@ -141,13 +157,20 @@ void Standbys::tell_cost() {
                         " MB of memory"));
 }
 
-void Standbys::pass_record_on() {
-  if (!context_.setup.topology.replica.is_leader() || !context_.setup.policy.is_elastic()) return;
-  std::error_code absent;
-  const std::uintmax_t size = fs::file_size(record_of(stage_), absent);
-  if (absent || size == bytes_passed_on_) return;
-  bytes_passed_on_ = size;
-  context_.tell_leader(message::Imports{stage_, read_file(record_of(stage_), largest_record).value_or("")});
+void Standbys::pass_records_on() {
+  const int workers = context_.setup.hello.offer.workers;
+  std::uintmax_t bytes = 0;
+  for (int worker = 0; worker < workers; ++worker) {
+    std::error_code absent;
+    bytes += fs::file_size(record_of(stage_, worker), absent);
+    if (absent) return;
+  }
+  if (bytes == bytes_passed_on_ || bytes > largest_records) return;
+  bytes_passed_on_ = bytes;
+  message::Imports imports{.stage = stage_};
+  for (int worker = 0; worker < workers; ++worker)
+    imports.records.push_back(read_file(record_of(stage_, worker), largest_records).value_or(""));
+  context_.tell_leader(imports);
 }
 
 std::optional<Spawned> Standbys::release(const Roster& roster, int worker, const Command& command) {

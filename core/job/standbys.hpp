@@ -9,7 +9,7 @@ namespace muster {
 
 /// The interpreters that wait beside a replica's workers under --standby, one for each, to be the next attempt's.
 ///
-/// They are started only once there is a record of imports. The hook writes that, so it proves that the hook runs
+/// They are started only once there are records of imports. The hook writes those, so it proves that the hook runs
 /// under this command, and will hold them before the script.
 class Standbys {
  public:
@@ -24,10 +24,10 @@ class Standbys {
   explicit Standbys(Context context) : context_(std::move(context)) {}
 
   /// Call it when this replica's workers have started, or it has set up as a reserve.
-  void prepare_after(const Roster& roster);
-  /// Has this replica's first worker keep the record.
-  void ask_for_record(Command& command, int stage) const;
-  /// Takes the leader's record for its own, on a reserve.
+  void prepare_after(const Roster& roster, bool is_member);
+  /// Each worker keeps a record of its own, since a script may treat its ranks differently.
+  void ask_for_record(Command& command, int stage, int worker) const;
+  /// Takes a member's records for its own, on a reserve.
   void learn(const message::Imports& imports) const;
 
   /// Returns the interpreter that becomes this replica's `worker`th in that round, or says why there is none.
@@ -36,18 +36,21 @@ class Standbys {
   [[nodiscard]] std::set<pid_t> sessions() const;
 
  private:
-  [[nodiscard]] fs::path record_of(int stage) const;
+  [[nodiscard]] fs::path record_of(int stage, int worker) const;
+  [[nodiscard]] bool has_records() const;
   void plan(const Roster& roster);
   void look();
   void start_all();
   void give_up(const std::string& reason);
-  [[nodiscard]] std::string lack_of_memory(std::int64_t wanted) const;
+  bool give_way_if_short(std::int64_t wanted);
   void tell_cost();
-  void pass_record_on();
+  void pass_records_on();
 
   Context context_;
-  int stage_ = -1;                 // That they are for.
-  std::string obstacle_;           // Why there are none for that stage.
+  int stage_ = -1;              // That they are for.
+  std::string obstacle_;        // Why there are none for that stage.
+  bool has_given_way_ = false;  // The obstacle is a lack of memory, which may pass.
+  bool informs_reserves_ = false;
   std::vector<Command> commands_;  // Of those that are yet to be started.
   Strings withheld_;
   std::list<StandbyProcess> waiting_;   // In the order of the workers.

@@ -66,7 +66,7 @@ void WorkerGroup::set_up() {
   context_.is_set_up = true;
   setup_deadline_.reset();
   if (task_ == Task::only_set_up) {
-    if (context_.standbys != nullptr) context_.standbys->prepare_after(*roster_);
+    if (context_.standbys != nullptr) context_.standbys->prepare_after(*roster_, /*is_member=*/false);
     context_.result(Outcome{}, {});
   } else if (trainer_ != nullptr) {
     context_.all_gather("setup", {}, "", [this](const Strings& /*parts*/) { begin(); });
@@ -116,7 +116,7 @@ void WorkerGroup::workers_started() {
   };
   if (std::ranges::any_of(processes_, is_to_start)) return;
   observer_.all_workers_started();
-  if (context_.standbys != nullptr) context_.standbys->prepare_after(*roster_);
+  if (context_.standbys != nullptr) context_.standbys->prepare_after(*roster_, /*is_member=*/true);
   open_desk();
 }
 
@@ -251,7 +251,7 @@ Spawned WorkerGroup::spawn_or_release(const Launch& launch, Command& command) co
   std::optional<Spawned> released;
   if (context_.standbys != nullptr && launch.kind == Launch::Kind::worker) {
     const int worker = std::max(0, launch.rank - trainer_->first_rank);
-    if (worker == 0) context_.standbys->ask_for_record(command, roster_->round.stage);
+    context_.standbys->ask_for_record(command, roster_->round.stage, worker);
     released = context_.standbys->release(*roster_, worker, command);
   }
   return released ? std::move(*released) : Child::spawn_below(context_.supervisor, command);

@@ -114,7 +114,7 @@ void Coordinator::handle(Seat& seat, const Result& result) {
       watch_.paces.insert(watch_.paces.end(), result.paces.begin(), result.paces.end());
     finish(seat);
   } else if (seating_.awaits(seat.replica())) {
-    weigh_failure(seat, result.outcome);
+    if (!drop_if_unfit(seat, result.outcome)) weigh_failure(seat, result.outcome);
   } else {
     broadcast(Notice{result.outcome.summary + "; the job goes on without it"});
   }

@@ -94,10 +94,12 @@ class Coordinator {
   Roster make_round(const std::optional<NodeSet>& nodes);
   std::vector<LinkId> assign_duties();
   void brief_reserves();
+  bool drop_if_unfit(Seat& seat, const Outcome& failure);
   void grow_if_due();
   void check_time_limit();
   void conclude(Outcome outcome);
   [[nodiscard]] bool may_restart(const Outcome& failure);
+  [[nodiscard]] std::string rule_against_restart(const Outcome& failure) const;
   void restart(const Outcome& failure);
   void end_attempt(const Outcome& loss);
   [[nodiscard]] bool can_go_on();

@@ -86,6 +86,7 @@ std::vector<LinkId> Coordinator::assign_duties() {
     seat.finished = false;
     seat.is_briefed = false;
     const bool is_member = roster_->find(replica) != nullptr;
+    if (roster_->opens_attempt) seat.is_newcomer = round_.attempt > 0 && !seat.is_member();
     if (is_member) {
       seat.duty = Duty::member;
     } else if (seat.duty == Duty::member) {
@@ -129,9 +130,8 @@ void Coordinator::handle(Seat& seat, const message::Unfit& unfit) {
   }
 }
 
-// Only the leader's own replica is believed, since others will import what it names.
 void Coordinator::handle(Seat& seat, const message::Imports& imports) {
-  if (!seat.replica().is_leader()) return;
+  if (!seat.is_member()) return;
   imports_ = imports;
   std::vector<LinkId> reserves;
   for (const auto& [replica, other] : seating_.all()) {
@@ -140,9 +140,21 @@ void Coordinator::handle(Seat& seat, const message::Imports& imports) {
   send(reserves, imports);
 }
 
-// A round of which some workers have finished is about to end, and is left to do so.
+// A node that cannot set up or start the command, where others have, is at fault itself. Returns whether the job goes
+// on without it.
+bool Coordinator::drop_if_unfit(Seat& seat, const Outcome& failure) {
+  const bool is_dispensable = policy_.is_elastic() && seat.replica().is_trainer() && !seat.replica().is_leader();
+  const bool could_not_start = failure.is_of_setup || failure.kind == Outcome::Kind::setup;
+  if (!could_not_start || !seat.is_newcomer || !is_dispensable || verdict_) return false;
+  if (std::ssize(seating_.whole_nodes()) <= policy_.least_nodes()) return false;
+  end_attempt(failure);
+  seat.duty = Duty::unfit;  // Only now, since those who have no duty are not told to stop.
+  return true;
+}
+
+// A round of which some workers have finished is about to end, and is left to do so. Nor is a stage done twice for it.
 void Coordinator::grow_if_due() {
-  if (!policy_.is_elastic() || !allows_attempt(round_.attempt + 1)) return;
+  if (!policy_.is_elastic() || !allows_attempt(round_.attempt + 1) || next_attempt().stage < round_.stage) return;
   if (unfinished_ < std::ssize(roster_->trainers) + std::ssize(roster_->servers)) return;
   const auto size = quorum_.larger_size(seating_, roster_->node_count(), now_);
   if (!size) return;
@@ -177,10 +189,22 @@ void Coordinator::conclude(Outcome outcome) {
 
 bool Coordinator::may_restart(const Outcome& failure) {
   const Recovery& recovery = policy_.recovery;
-  if (failure.kind == Outcome::Kind::setup || recovery.no_restart_on.contains(failure.status)) return false;
-  const bool may_help =
-      recovery.restart_on.empty() ? !failure.error.is_permanent : recovery.restart_on.contains(failure.status);
-  return may_help && restarts_ < policy_.max_restarts && allows_attempt(round_.attempt + 1) && can_go_on();
+  if (failure.kind == Outcome::Kind::setup || restarts_ >= policy_.max_restarts) return false;
+  if (const std::string rule = rule_against_restart(failure); !rule.empty()) {
+    broadcast(message::Notice{"there is no restart, since " + rule});
+    return false;
+  }
+  const bool may_help = !failure.error.is_permanent || recovery.restart_on.contains(failure.status);
+  return may_help && can_go_on();
+}
+
+std::string Coordinator::rule_against_restart(const Outcome& failure) const {
+  const Recovery& recovery = policy_.recovery;
+  if (recovery.no_restart_on.contains(failure.status)) return cat("--no-restart-on lists status ", failure.status);
+  if (!recovery.restart_on.empty() && !recovery.restart_on.contains(failure.status))
+    return cat("--restart-on does not list status ", failure.status);
+  if (!allows_attempt(round_.attempt + 1)) return cat("--max-attempts is ", recovery.max_attempts);
+  return "";
 }
 
 void Coordinator::restart(const Outcome& failure) {

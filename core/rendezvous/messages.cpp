@@ -47,7 +47,7 @@ struct Describer {
   }
   std::string operator()(const message::Unfit& unfit) const { return cat("Unfit(", unfit.outcome.text(), ')'); }
   std::string operator()(const message::Imports& imports) const {
-    return cat("Imports(", imports.record.size(), " bytes)");
+    return cat("Imports(", imports.records.size(), " records)");
   }
   std::string operator()(const message::Gathered& gathered) const { return cat("Gathered(", gathered.key, ')'); }
   std::string operator()(const message::Stop& stop) const { return cat("Stop(", stop.cause.text(), ')'); }

@@ -240,11 +240,12 @@ struct Pong {
   static auto fields(auto& self) { return std::tie(self.token); }
 };
 
-/// What the leader's first worker has imported in that stage, for the reserves' standby interpreters.
+/// What each worker of the roster's last trainer has imported in that stage, for the reserves' standby interpreters.
+/// A reserve never takes the leader's place, and scripts often treat rank 0 differently.
 struct Imports {
   int stage = 0;
-  std::string record;
-  static auto fields(auto& self) { return std::tie(self.stage, self.record); }
+  Strings records;
+  static auto fields(auto& self) { return std::tie(self.stage, self.records); }
 };
 
 using Any = std::variant<Hello, Idle, Result, Leaving, Contribute, Active, Done, Welcome, Refused, Notice, Start,

@@ -7,6 +7,8 @@ using Kind = Outcome::Kind;
 
 // For a replica of an elastic job to learn whether it has been dropped, or the leader has gone.
 constexpr Duration time_to_redial = 1s;
+// For one that cannot tell whether it is cut off, and may be let in again, or the leader's machine is down.
+constexpr int peer_timeouts_to_redial = 10;
 
 Outcome about_leader(Kind kind, std::string summary) {
   Outcome outcome = Outcome::of(kind, exit_status::unavailable, std::move(summary));
@@ -66,6 +68,7 @@ void Participant::disconnected(const std::string& reason, bool may_be_cut_off) {
     Duration patience = policy_.join_timeout;
     if (!policy_.replicas_return) {
       pending_loss_ = lost;
+      patience = std::min(patience, peer_timeouts_to_redial * policy_.peer_timeout);
       if (!may_be_cut_off) patience = suspension ? policy_.peer_timeout : time_to_redial;
     }
     join_deadline_ = now_ + patience;

@@ -3,8 +3,9 @@
 namespace muster {
 namespace {
 
-// The last nodes should be the spares, as people expect, and not whichever were a moment slower to start.
-constexpr Duration wait_for_first_nodes = 2s;
+// A leader that has been started again learns from the others how far the job had come, so they get time to dial.
+// Also, the last nodes should be the spares, as people expect, and not whichever were a moment slower to start.
+constexpr Duration wait_for_all_nodes = 2s;
 
 // Those that have trained come first, and then those that have set up.
 NodeSet best_of(std::vector<WholeNode> nodes, int most) {
@@ -37,11 +38,8 @@ std::optional<NodeSet> Quorum::choose(const Seating& seating, int last_size, Tim
 
   const bool is_first = last_size == 0;
   Duration patience = 0s;
-  if (std::ssize(chosen) < (is_first ? most_ : last_size)) {
-    patience = last_call_;
-  } else if (is_first && *chosen.rbegin() >= most_) {
-    patience = std::min(last_call_, wait_for_first_nodes);
-  }
+  if (std::ssize(chosen) < (is_first ? most_ : last_size)) patience = last_call_;
+  if (is_first && !seating.all_idle()) patience = std::max(patience, wait_for_all_nodes);
   if (now < *call_began_ + patience) return std::nullopt;
   return chosen;
 }

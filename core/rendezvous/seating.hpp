@@ -38,7 +38,8 @@ struct Seat {
   message::Hello hello;
   Time heard{};
   Duty duty = Duty::none;
-  bool is_briefed = false;  // As a reserve, of the running round.
+  bool is_briefed = false;   // As a reserve, of the running round.
+  bool is_newcomer = false;  // It had no part in the attempt before this one.
   bool idle = false;
   bool leaving = false;
   bool finished = false;  // with this round, or once the job is ending, with the job

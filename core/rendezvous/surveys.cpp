@@ -63,7 +63,7 @@ void Surveys::close(int id) {
     const bool is_silent = answer == survey.answers.end();
     for (WorkerSnapshot& worker : is_silent ? unreachable_workers(trainer, has_launcher) : answer->second.workers) {
       if (survey.finished.contains(trainer.replica)) worker.state = WorkerSnapshot::State::finished;
-      worker.node = trainer.node;
+      worker.node = trainer.platforms_node;
       worker.replica = trainer.replica.name();
       worker.host = survey.hosts.at(trainer.replica);
       if (!has_own_counts) add_monitored(worker, trainer, monitored);

@@ -44,7 +44,8 @@ struct Outcome {
   int node = -1;
   int rank = -1;
   Diagnosis error;
-  bool is_victim = false;  // the worker seems to have died of another's death
+  bool is_victim = false;    // the worker seems to have died of another's death
+  bool is_of_setup = false;  // It is a --setup that has failed.
 
   // These come from a look at all the workers.
   std::string evidence;
@@ -64,7 +65,7 @@ struct Outcome {
   }
   static auto fields(auto& self) {
     return std::tie(self.kind, self.status, self.signal, self.summary, self.replica, self.host, self.node, self.rank,
-                    self.error, self.is_victim, self.evidence, self.waiting, self.stacks);
+                    self.error, self.is_victim, self.is_of_setup, self.evidence, self.waiting, self.stacks);
   }
 };
 

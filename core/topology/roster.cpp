@@ -57,6 +57,7 @@ Roster make_roster(std::vector<Offer> offers) {
   for (const Offer& offer : offers) {
     if (offer.replica.is_trainer()) {
       roster.trainers.push_back(member_of(offer));
+      roster.trainers.back().platforms_node = offer.node;
       trainers_by_node[offer.node].push_back(&roster.trainers.back());
     } else {
       roster.servers.push_back(member_of(offer));

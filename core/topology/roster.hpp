@@ -45,6 +45,7 @@ struct Member {
   std::uint64_t cores = 0;
   std::string address;
   std::vector<int> ports;
+  int platforms_node = 0;  // Reports name this one, since `node` passes to another when the job shrinks.
 
   // Its place. A parameter server has only the one worker.
   int node = 0;
@@ -53,8 +54,8 @@ struct Member {
   int first_local_rank = 0;
 
   static auto fields(auto& self) {
-    return std::tie(self.replica, self.procs, self.gpus, self.cores, self.address, self.ports, self.node, self.workers,
-                    self.first_rank, self.first_local_rank);
+    return std::tie(self.replica, self.procs, self.gpus, self.cores, self.address, self.ports, self.platforms_node,
+                    self.node, self.workers, self.first_rank, self.first_local_rank);
   }
 };
 

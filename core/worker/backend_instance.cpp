@@ -14,8 +14,11 @@ const Table* load_table(const fs::path& library, const std::string& kind) {
     if (entry == nullptr) throw input_error(library.string(), " is of another version of Muster");
     return reinterpret_cast<decltype(&muster_backend_v1)>(entry)();
   } catch (const Error& error) {
-    throw input_error(error.what(), "; the ", kind, " backend needs ",
-                      kind == "cpu" ? "oneDNN and Open MPI (on Debian: libdnnl2 and libopenmpi3)" : "cuBLAS and NCCL");
+    throw input_error(
+        error.what(), "; the ", kind, " backend needs ",
+        kind == "cpu"
+            ? "oneDNN and Open MPI (on Debian: libdnnl2 and libopenmpi3; with the wheel: its extra, muster-run[train])"
+            : "cuBLAS and NCCL");
   }
 }
 

@@ -229,6 +229,10 @@ Json convert(const Node& node, std::string place, Yaml& yaml) {
   return json;
 }
 
+Error too_large(const std::string& name) {
+  return input_error(name, " is larger than the limit of ", max_yaml_bytes >> 10U, " KiB");
+}
+
 }  // namespace
 
 int Yaml::line_of(std::string_view place) const {
@@ -252,7 +256,15 @@ Yaml read_yaml(const fs::path& file) {
   const auto bytes = read_file(file, max_yaml_bytes);
   if (bytes) return parse_yaml(file, *bytes);
   if (errno != 0) throw input_error("cannot read ", file.string(), ": ", errno_text());
-  throw input_error(file.string(), " is larger than the limit of ", max_yaml_bytes >> 10U, " KiB");
+  throw too_large(file);
+}
+
+Yaml read_yaml_from_stdin() {
+  std::string bytes(max_yaml_bytes + 1, '\0');
+  bytes.resize(std::fread(bytes.data(), 1, bytes.size(), stdin));
+  if (std::ferror(stdin) != 0) throw input_error("cannot read stdin: ", errno_text());
+  if (bytes.size() > max_yaml_bytes) throw too_large("stdin");
+  return parse_yaml("stdin", bytes);
 }
 
 }  // namespace muster

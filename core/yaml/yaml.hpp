@@ -21,5 +21,6 @@ struct Yaml {
 /// Takes UTF-8 or UTF-16. Throws an input error that begins with `name` and the line.
 Yaml parse_yaml(const std::string& name, std::string_view bytes);
 Yaml read_yaml(const fs::path& file);
+Yaml read_yaml_from_stdin();
 
 }  // namespace muster

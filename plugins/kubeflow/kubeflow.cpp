@@ -35,7 +35,8 @@ int count_nodes(const kit::Host& host) {
   if (bounds.size() != 2) return integer_in("PET_NNODES", written, 1, max_replicas);
   if (bounds[0] != bounds[1]) {
     throw input_error("PET_NNODES is ", excerpt(written),
-                      ", but Muster needs a fixed number of nodes; make minReplicas and maxReplicas equal");
+                      ", but Muster needs a fixed number of nodes; make minReplicas and maxReplicas equal, and pass "
+                      "--min-nodes to go on with fewer");
   }
   return integer_in("PET_NNODES", bounds[0], 1, max_replicas);
 }

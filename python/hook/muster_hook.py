@@ -1,4 +1,4 @@
-"""What the start-up hook does once it has noticed a launcher, or the import of PyTorch."""
+"""What the start-up hook does once it has noticed a launcher, or the import of PyTorch or `muster`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import runpy
 import socket
 import struct
 import sys
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any, Callable
 
@@ -40,6 +40,11 @@ def handle_launcher() -> None:
         # It is a side job of another launcher's worker, and must not take that launcher's cluster for its own.
         for name in CLUSTER_VARIABLES:
             os.environ.pop(name, None)
+
+
+def find_our_package() -> ModuleSpec | None:
+    """Any package of that name that the program has comes first. A bare folder, such as a checkout, does not."""
+    return PathFinder.find_spec("muster", [*sys.path, os.path.join(os.path.dirname(FOLDER), "packages")])
 
 
 def tell_replica(place: Place, kind: int, text: str) -> None:

@@ -4,7 +4,8 @@ Its lines are in the order in which the imports began, and their fields are sepa
 
     import NAME ORIGIN   an installed module; only one at the top level has an origin
     own NAME             a module or package of the user's
-    set NAME             a variable that had been changed by the time of the next import
+    set NAME DIGEST N    the Nth change of a variable that had been made by the time of the next import
+    logging root         the root logger had been given a handler by then
 
 This runs before the user's script, so it imports nothing that one of the user's modules might be named after.
 """
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
 
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
+DIGEST_PRIME = 1_000_003
 
 
 def is_importing() -> bool:
@@ -68,6 +70,17 @@ def raw_environment() -> dict[bytes, bytes]:
     return os.environ._data  # type: ignore[attr-defined]
 
 
+def digest_of(variable: str) -> str:
+    """The value itself may be a secret."""
+    value = raw_environment().get(os.fsencode(variable))
+    return "unset" if value is None else str(int.from_bytes(b"=" + value, "big") % DIGEST_PRIME)
+
+
+def has_log_handlers() -> bool:
+    root = getattr(sys.modules.get("logging"), "root", None)
+    return root is not None and bool(root.handlers)
+
+
 class Recorder:
     """An import finder that changes nothing. `program` is the package that `python -m` runs, if it does."""
 
@@ -76,6 +89,7 @@ class Recorder:
         self.program = program
         self.known = set(read_record(path))
         self.environment = dict(raw_environment())
+        self.changes: dict[str, int] = {}
         self.append("")  # The file shows that the hook runs under this command.
 
     def find_spec(self, name: str, *where: object) -> ModuleSpec | None:
@@ -84,6 +98,8 @@ class Recorder:
         spec = find_after(self, name, *where)
         if spec is not None:
             self.note_variables()
+            if has_log_handlers():
+                self.note("logging", "root")
             self.note_module(name, origin_of(spec))
         return spec
 
@@ -91,8 +107,9 @@ class Recorder:
         if raw_environment() == self.environment:
             return
         before, self.environment = self.environment, dict(raw_environment())
-        for name, _ in sorted(before.items() ^ self.environment.items()):
-            self.note("set", os.fsdecode(name))
+        for name in sorted({os.fsdecode(name) for name, _ in before.items() ^ self.environment.items()}):
+            self.changes[name] = self.changes.get(name, 0) + 1
+            self.note("set", name, digest_of(name), str(self.changes[name]))
 
     def note_module(self, name: str, origin: str) -> None:
         package = name.partition(".")[0]
@@ -120,5 +137,9 @@ class Recorder:
 
 def record(main_module: str) -> None:
     """The processes that the program starts do not inherit the variable, and so record nothing."""
-    recorder = Recorder(os.environ.pop("MUSTER_IMPORTS"), main_module.partition(".")[0])
+    replica, _, path = os.environ.pop("MUSTER_IMPORTS").partition(":")
+    # A worker that has skipped the hook passes it on, though. A record would claim that the hook can hold that worker.
+    if os.getppid() != int(replica):
+        return
+    recorder = Recorder(path, main_module.partition(".")[0])
     sys.meta_path.insert(0, recorder)  # type: ignore[arg-type]

@@ -15,12 +15,13 @@ import sys
 import time
 
 from muster_imports import (
+    digest_of,
     find_after,
+    has_log_handlers,
     is_from_package,
     is_importing,
     is_installed,
     origin_of,
-    raw_environment,
     read_record,
 )
 
@@ -160,7 +161,6 @@ class Standby:
         self.record, *withheld = replica.receive()
         self.withheld = set(withheld)
         self.first_environment = dict(os.environ)
-        self.first_raw_environment = dict(raw_environment())
         self.first_path = set(sys.path)
         self.courtesy = Courtesy()
         self.followed: set[str] = set()  # The lines of the record.
@@ -169,6 +169,7 @@ class Standby:
         self.generated: set[str] = set()  # Those that a package has written for itself.
         self.skipped: set[str] = set()
         self.set_by_script: set[str] = set()
+        self.script_sets_up_logging = False
         self.readers: dict[str, str] = {}  # For each variable, the first module that has read it.
 
     def give_up(self, reason: str) -> NoReturn:
@@ -210,13 +211,15 @@ class Standby:
             self.give_up(f"the program sets {variable} before it imports {importer()}; set it in the job's environment")
         self.readers.setdefault(variable, importer())
 
-    def follow(self, kind: str, name: str, origin: str = "") -> None:
-        if kind == "set":
-            # One that has changed here as well was set by a package.
-            key = os.fsencode(name)
-            if raw_environment().get(key) == self.first_raw_environment.get(key):
-                self.set_by_script.add(name)
-        elif kind == "own" or (origin and origin != self.origin_here(name)):
+    def follow(self, kind: str, name: str, detail: str = "") -> None:
+        """What has happened here as well was a package's doing, and anything else the script's."""
+        if kind == "set" and detail.partition("\t")[0] == digest_of(name):
+            self.set_by_script.discard(name)
+        elif kind == "set":
+            self.set_by_script.add(name)
+        elif kind == "logging":
+            self.script_sets_up_logging = not has_log_handlers()
+        elif kind == "own" or (detail and detail != self.origin_here(name)):
             if name in self.wanted and name not in self.generated:
                 self.give_up(f"an installed package imports {name}, which is your own module")
             self.skipped.add(name)
@@ -231,14 +234,19 @@ class Standby:
         return "" if spec is None else origin_of(spec)
 
     def load(self, name: str) -> None:
-        if name in sys.modules:
+        if name in sys.modules or name in self.wanted:
             return
         try:
             __import__(name)
-        except Exception:
-            pass  # The worker's import may have failed too. If not, the program will try again.
+        except Exception as error:
+            # The worker's import may have failed too. If not, the program will try again, and must begin afresh.
+            if any(module.startswith(name + ".") for module in list(sys.modules)):
+                self.give_up(f"importing {name} fails halfway, with {error!r}")
         except BaseException:
             self.give_up(f"{name} ends the process when it is imported")
+        # logging.basicConfig does nothing once there is a handler, and the script's log would be lost.
+        if self.script_sets_up_logging and has_log_handlers():
+            self.give_up(f"the program sets up logging before it imports {name}, which does so too")
         device = gpu_in_use()
         if device is not None:
             self.give_up(f"importing {name} opens a GPU ({device})")

@@ -1,7 +1,7 @@
 """Muster's start-up hook. Python imports it before any script, since Muster puts its folder first on PYTHONPATH.
 
 It runs in every Python that a job starts, and often has to be compiled afresh, since an image is read-only. So it only
-notices a launcher, the import of PyTorch, or --standby, and leaves the rest to the other modules here.
+notices a launcher, the import of PyTorch or `muster`, or --standby, and leaves the rest to the other modules here.
 """
 
 import os
@@ -24,7 +24,7 @@ def call(function: str, *args: object) -> object:
         return None
 
 
-class TorchFinder:
+class Finder:
     """An import finder. It keeps its own copy of the variables, which the program may change."""
 
     def __init__(self) -> None:
@@ -36,6 +36,8 @@ class TorchFinder:
         self.rank = None if "MUSTER_LAUNCHER" in os.environ else os.environ.get("MUSTER_RANK", "-1")
 
     def find_spec(self, name: str, *_: object) -> object:
+        if name == "muster":
+            return call("find_our_package")
         if name != "torch.distributed.distributed_c10d" or self.has_found:
             return None
         self.has_found = True
@@ -53,12 +55,12 @@ def program_name() -> str:
 
 # The processes that the program starts must not inherit this.
 standby_socket = os.environ.pop("MUSTER_STANDBY", None)
-torch_finder = TorchFinder()
+finder = Finder()
 try:
     if "MUSTER_CHANNEL" in os.environ and program_name() in LAUNCHERS.split():
         call("handle_launcher")
     elif "MUSTER_CHANNEL" in os.environ or standby_socket:
-        sys.meta_path.insert(0, torch_finder)  # type: ignore[arg-type]
+        sys.meta_path.insert(0, finder)  # type: ignore[arg-type]
     if standby_socket:
         import muster_standby  # noqa: F401
     if "MUSTER_IMPORTS" in os.environ:
@@ -79,6 +81,6 @@ finally:
     sys.modules.setdefault(__name__, ours)
     if standby_socket:
         sys.modules["muster_standby"].wait_for_release(int(standby_socket))
-        torch_finder.read_variables()
+        finder.read_variables()
     if "muster_imports" in sys.modules and "MUSTER_IMPORTS" in os.environ:
         sys.modules["muster_imports"].record(program_name() if sys.argv[0] == "-m" else "")

@@ -85,6 +85,63 @@ def test_the_job_ends_with_its_leader():
     assert "the leader (trainer 0 at 127.0.0.1" in others[0].report()
 
 
+def test_a_leader_that_returns_hears_the_spare_before_it_starts():
+    cluster = Cluster(2, "run", "--spares", 1, "--max-attempts", 2, *WORKER, vertex=True)
+    leader, spare = cluster.start_all()
+    spare.wait_for("is in reserve")
+    leader.wait_for("attempt 0").signal(signal.SIGKILL)
+    leader.wait()
+    returned = cluster.start(0).wait_for("rank 0 of 1")
+    assert finish([returned, spare]) == [0, 0]
+    assert places(returned) == [("1", "0", "1")]
+
+
+def test_followers_do_not_wait_long_for_a_leader_whose_machine_is_down():
+    faults = ["partition:0@/rank 2 of 3/", "gone:0@3s"]
+    done = run(rehearsal("azureml --isolate", faults, "run", "--min-nodes", 2, "--peer-timeout", "500ms", *WORKER))
+    assert done.returncode == 69
+    assert "cannot reach the leader" in done.stdout + done.stderr
+
+
+def test_a_replacement_whose_setup_fails_is_left_out():
+    options = ["--min-nodes", 2, "--last-call", "3s", "--setup", "sh -c 'exit ${BROKEN:-0}'"]
+    cluster = Cluster(3, "run", *options, *WORKER, vertex=True)
+    leader, follower, last = cluster.start_all()
+    last.wait_for("of 3").signal(signal.SIGKILL)
+    last.wait()
+    replacement = cluster.start(2, {"BROKEN": "7"})
+    leader.wait_for("exited with status 7")
+    follower.wait_for("rank 1 of 2")
+    assert finish([leader, follower, replacement]) == [0, 0, 0]
+
+
+def test_it_does_not_grow_if_a_finished_stage_would_run_again():
+    stages = ["--stage", "echo first stage", "--stage", f"sh -c '{PLACE}'"]
+    cluster = Cluster(2, "run", "--min-nodes", 1, "--last-call", "0s", "--log-level", "debug", *stages)
+    leader = cluster.start(0).wait_for("rank 0 of 1")
+    newcomer = cluster.start(1)
+    leader.wait_for("Idle.* from trainer 1", 2)
+    succeeded(muster("status", "--pid", leader.pid))
+    assert finish([leader, newcomer]) == [0, 0]
+    assert places(leader) == [("0", "0", "1")]
+
+
+def test_reports_number_the_nodes_as_the_platform_does():
+    script = f"{PLACE}; [ $RANK = 0 ] || exit 7"
+    cluster = Cluster(3, "run", "--min-nodes", 2, "--last-call", "0s", "sh", "-c", script)
+    leader, last = cluster.start(0), cluster.start(2).wait_for("rank 1 of 2")
+    workers = json.loads(succeeded(muster("status", "--json", "--pid", leader.pid)))["workers"]
+    assert [worker["node"] for worker in workers] == [0, 2]
+    assert finish([leader, last]) == [7, 7]
+    assert "rank 1 on node 2" in leader.report()
+
+
+def test_the_emulator_never_excuses_a_frozen_leader():
+    faults = ["absent:1", "freeze:0@/rank 0 of 1/"]
+    done = run(rehearsal("local", faults, "run", "--min-nodes", 1, "--last-call", "0s", *WORKER, nodes=2))
+    assert done.returncode == 69
+
+
 def test_workers_may_save_before_it_grows_and_the_newcomer_sets_up_first():
     script = f"trap 'sleep 4; echo saved >>log; exit' TERM; {PLACE}"
     options = ["--min-nodes", 1, "--last-call", "0s", "--setup", "sh -c 'echo set up >>log'", "--log-dir", "logs"]

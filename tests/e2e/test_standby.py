@@ -133,15 +133,41 @@ def test_what_it_prints_while_importing_comes_with_its_attempt():
         ("import os; os.environ['OMP_NUM_THREADS'] = '7'; import heavy", "seen = 1", "sets OMP_NUM_THREADS before"),
         ("import heavy", "import on_path; seen = 1", "heavy imports your own module on_path"),
         ("import heavy", "try: import beside; seen = 1\nexcept ImportError: pass", "imports beside, which is your own"),
+        ("import os, default; os.environ['MODE'] = '1'; import heavy", "seen = os.getenv('MODE')", "program sets MODE"),
+        ("import halves, heavy; halves.first", "seen = 1", "importing halves fails halfway"),
+        ("import logging; logging.basicConfig(); import heavy", "import logging; logging.error(seen := 1)", "logging"),
     ],
 )
 def test_a_package_that_would_behave_differently_gets_an_ordinary_start(script, heavy, reason):
-    write({"beside.py": NOTE_IMPORT, "lib/on_path.py": NOTE_IMPORT})
+    write(
+        {
+            "beside.py": NOTE_IMPORT,
+            "lib/on_path.py": NOTE_IMPORT,
+            "site-packages/default.py": "import os; os.environ.setdefault('MODE', '0')",
+            "site-packages/halves/__init__.py": "import __main__, halves.first; __main__.__file__",
+            "site-packages/halves/first.py": "",
+        }
+    )
     job = start(script, heavy).wait_for("doing without standby interpreters")
     [worker] = restart(job)
     assert worker["seen"] is not None
     assert reason in job.output.partition(ORDINARY)[2]
     assert len(importers("on_path")) <= 2
+
+
+SET_BY_LATER_RANKS = "import os\nif os.environ['RANK'] != '0': os.environ['MODE'] = 'quiet'\nimport heavy"
+
+
+def test_a_variable_that_only_later_ranks_set_is_noticed():
+    job = start(SET_BY_LATER_RANKS, "seen = os.getenv('MODE')", options=("--standby", "--procs-per-node", 2))
+    workers = restart(job.wait_for("the program sets MODE"))
+    assert {worker["env"]["RANK"]: worker["seen"] for worker in workers} == {"0": None, "1": "quiet"}
+
+
+def test_a_spare_notices_what_the_leaders_worker_does_not_do():
+    write({"site-packages/heavy.py": "import os; os.getenv('MODE')", "train.py": SET_BY_LATER_RANKS + ENDING})
+    *_, spare = Cluster(3, "run", "--spares", 1, "--standby", "python3", "train.py", env=variables()).start_all()
+    spare.wait_for("the program sets MODE")
 
 
 def test_a_variable_that_is_set_after_the_imports_does_no_harm():
@@ -172,9 +198,10 @@ def test_it_does_not_keep_a_gpu():
     ],
 )
 def test_a_command_that_cannot_be_held_never_runs_beside_the_worker(command, reason):
-    job = start("import time; time.sleep(1.5)", command=command).wait_for("up")
+    script = "import subprocess, sys, time; print(file=open('runs', 'a')); subprocess.run([sys.executable, '-c', ''])"
+    job = start(script + "; time.sleep(1.5)", command=command).wait_for("up")
     assert len(restart(job)) == 1
-    assert job.output.count("up\n") == 1
+    assert Path("runs").read_text() == "\n\n"
     assert reason in job.output.partition(ORDINARY)[2]
 
 
@@ -223,6 +250,15 @@ def test_it_gives_way_when_the_workers_grow():
     wait_until(lambda: not Path(f"/proc/{importers('heavy')[1]}").exists(), "the interpreter's end")
 
 
+def test_the_next_attempt_has_them_again_if_there_is_room():
+    script = "import heavy, os, time\nif os.environ['MUSTER_ATTEMPT'] == '1': time.sleep(600)"
+    job = start(script, prefix=with_cgroup({"memory.max": 1_000_000_000, "memory.current": 950_000_000}))
+    job.wait_for("only 50 MB of memory left")
+    Path(f"/proc/{job.pid}/root/sys/fs/cgroup/memory.current").write_text("0")
+    Path("crash").touch()
+    job.wait_for(READY)
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_none_outlives_the_job_or_runs_the_script(number):
     job = start().wait_for(READY)
@@ -240,7 +276,7 @@ def test_what_a_worker_left_behind_is_still_killed():
     assert restart(job.wait_for(READY))[0]["pid"] == importers("heavy")[1]
 
 
-def test_a_spare_has_imported_what_the_leaders_worker_has():
+def test_a_spare_has_imported_what_a_members_worker_has():
     write({"site-packages/heavy.py": NOTE_IMPORT, "train.py": "import heavy" + ENDING})
     cluster = Cluster(3, "run", "--spares", 1, "--standby", "python3", "train.py", env=variables())
     leader, follower, spare = (replica.wait_for(READY) for replica in cluster.start_all())

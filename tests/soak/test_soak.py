@@ -78,7 +78,8 @@ def test_a_hundred_changes_of_size_change_the_weights_only_by_rounding(small_dat
     changes, differences = 0, []
     while changes < 100:
         folder = f"run-{len(differences)}"
-        cluster = Cluster(3, *words, "--output", folder, "--min-nodes", 2, "--last-call", "300ms", vertex=True)
+        options = ["--output", folder, "--min-nodes", 2, "--last-call", "300ms"]
+        cluster = Cluster(3, *words, *options, vertex=True, env={"OMP_NUM_THREADS": "1"})
         changes += resize_until_done(cluster, chance)
         differences.append(largest_difference("whole", folder))
     print(f"\n{changes} changes of size in {len(differences)} runs; weights differ by up to {max(differences):.1e}")

@@ -88,7 +88,8 @@ class TableLoader {
     dataset_.encoding.label = label_->finish(dataset_.notes);
     finish_rows(dataset_.training, training_labels_);
     finish_rows(dataset_.held_out, held_out_labels_);
-    for (const char letter : dataset_.encoding.to_json().dump()) hash_ = mixed(hash_, letter);
+    // Plain char is unsigned on ARM, and a checkpoint must resume there too.
+    for (const char letter : dataset_.encoding.to_json().dump()) hash_ = mixed(hash_, static_cast<signed char>(letter));
     dataset_.fingerprint = cat(dataset_.lanes.rows(), '+', dataset_.held_out_rows, '-', hash_);
   }
 

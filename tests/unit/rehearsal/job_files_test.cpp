@@ -73,7 +73,7 @@ RC_GTEST_PROP(JobFiles, DamagedOnesAreCheckedOrRefusedWithALine, ()) {
   write_file(folder.path() / "valid", valid_job);
   const JobSource valid(platforms, folder.path() / "valid", "");
   RC_ASSERT(valid.plugin().name() == platform);
-  RC_ASSERT(valid.check(frameworks::find_launcher).errors == 0);
+  RC_ASSERT(valid.check(frameworks::find_launcher).errors() == 0);
   RC_ASSERT(valid.read({}).nodes == nodes);
 
   const std::vector<fs::path> samples(fs::directory_iterator(MUSTER_TEST_DATA "/jobs"), {});
