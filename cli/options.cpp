@@ -65,7 +65,7 @@ class LenientSpellings {
 
   std::vector<po::option> operator()(Strings& words) const {
     const std::string& word = words.front();
-    if (!word.starts_with('-')) return take_command(words);
+    if (!word.starts_with('-') || word == "-") return take_command(words);
     if (word == "--") return {};
     if (word == "-h") words.front() = "--help";
 

@@ -32,7 +32,7 @@ stage_training_libraries() {
 build_plain_wheel() {
   local quoted
   printf -v quoted '%q ' "${settings[@]}" -DMUSTER_CUDA=OFF
-  rm -rf "$work"/{plain,unpacked,packed}
+  rm -rf "$work"/{plain,unpacked,packed,checked}
   CMAKE_ARGS=$quoted with_portable_compiler "$tools/bin/python" -m build --wheel --no-isolation --outdir "$work/plain" \
     --config-setting build-dir="$work/cpu"
 }
@@ -69,9 +69,16 @@ add_libraries() {
 }
 
 check_and_tag() {
-  local from_other_wheels=(--exclude={libmpi,libdnnl,libcublasLt,libnccl}".so.*")
-  PATH=$toolchain/bin:$PATH "$tools/bin/auditwheel" repair --plat manylinux_2_28_x86_64 --only-plat --no-update-tags \
+  local from_other_wheels=(--exclude={libmpi,libdnnl,libcublasLt,libnccl}".so.*") wheel
+  PATH=$toolchain/bin:$PATH "$tools/bin/auditwheel" repair --plat manylinux_2_28_x86_64 --only-plat \
     "${from_other_wheels[@]}" --wheel-dir "$work/checked" "$1"
+  wheel=$(echo "$work"/checked/*.whl)
+  if python3 -m zipfile --list "$wheel" | grep -F muster_run.libs/; then
+    echo "wheel: auditwheel had to add these libraries; bundle them in add_libraries" >&2
+    return 1
+  fi
+  cp "$wheel" dist
+  echo "wheel: wrote dist/${wheel##*/}, $(stat --format %s "$wheel") bytes"
 }
 
 stage_dependencies "$work/dependencies"

@@ -4,14 +4,12 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 from harness import CACHE, FASHION_MNIST, MPI_WORLD, ROOT, results, run, succeeded
+from main_job import MAIN_JOB, ON_TWO_NODES, assert_trained, slowly
 
-TRAIN = ["train", "--data", FASHION_MNIST, "--hidden", "512,256", "--epochs", 3, "--output", "out"]
-MAIN_JOB = ["emulate", "--platform", "vertex", "--nodes", 2, "--", "muster", *TRAIN]
 MPI_JOB = ["emulate", "--platform", "vertex", "--nodes", 2, "--", "muster", "run", "--framework", "mpi", "--"]
 FETCHING = """
 cmake_minimum_required(VERSION 3.25)
@@ -22,18 +20,6 @@ FetchContent_MakeAvailable(muster)
 add_executable(fit_line ${{muster_SOURCE_DIR}}/examples/embed/main.cpp)
 target_link_libraries(fit_line PRIVATE muster::muster)
 """
-
-
-def slowly(*command):
-    """With the caller's variables, since it may download or compile."""
-    words = [str(word) for word in command]
-    return succeeded(subprocess.run(words, capture_output=True, text=True, timeout=1800))
-
-
-def assert_trained():
-    metrics = json.loads(Path("out/metrics.json").read_text())
-    print(metrics)
-    assert (metrics["world_size"], metrics["accuracy"] >= 0.85) == (2, True)
 
 
 def test_the_package_works_wherever_it_is_unpacked():
@@ -70,7 +56,7 @@ def test_fetch_content_from_a_git_url():
     slowly("cmake", "-G", "Ninja", "-B", "build", "-DCMAKE_BUILD_TYPE=Release", "-DMUSTER_CUDA=OFF")
     slowly("cmake", "--build", "build", "--target", "fit_line", "--parallel", os.cpu_count())
     muster = "build/_deps/muster-build/bin/muster"
-    assert "from 2 ranks" in succeeded(run([muster, *MAIN_JOB[:6], "build/fit_line"]))
+    assert "from 2 ranks" in succeeded(run([muster, *ON_TWO_NODES, "build/fit_line"]))
     succeeded(run([muster, *MAIN_JOB]))
     assert_trained()
 
@@ -116,5 +102,5 @@ def test_the_example_adds_the_package_to_another_image(buildah):
     entrypoint = json.loads(buildah("inspect", "--type", "image", "trainer"))["OCIv1"]["config"]["Entrypoint"]
     # The base has no PyTorch, so ours is mounted.
     options = ["--volume", f"{CACHE}/torch:{CACHE}/torch:ro", "--env", f"PATH=/opt/muster/bin:{CACHE}/torch/bin"]
-    output = buildah("run", *options, buildah("from", "trainer"), "muster", *MAIN_JOB[:6], *entrypoint)
+    output = buildah("run", *options, buildah("from", "trainer"), "muster", *ON_TWO_NODES, *entrypoint)
     assert results(output) == [{"world_size": 2, "ok": True}]

@@ -1,0 +1,23 @@
+"""The job that every way of installing Muster must run."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from harness import FASHION_MNIST, succeeded
+
+TRAIN = ["train", "--data", FASHION_MNIST, "--hidden", "512,256", "--epochs", 3, "--output", "out"]
+ON_TWO_NODES = ["emulate", "--platform", "vertex", "--nodes", 2, "--"]
+MAIN_JOB = [*ON_TWO_NODES, "muster", *TRAIN]
+
+
+def slowly(*command):
+    """With the caller's variables, since it may download or compile."""
+    words = [str(word) for word in command]
+    return succeeded(subprocess.run(words, capture_output=True, text=True, timeout=1800))
+
+
+def assert_trained():
+    metrics = json.loads(Path("out/metrics.json").read_text())
+    print(metrics)
+    assert (metrics["world_size"], metrics["accuracy"] >= 0.85) == (2, True)
