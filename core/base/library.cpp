@@ -91,7 +91,7 @@ void* load_symbol(const fs::path& library, const std::string& symbol) {
     return handle.has(symbol) ? &handle.get<char>(symbol) : nullptr;
   } catch (const std::system_error& error) {
     // Boost wraps the loader's words in its own, and adds an unrelated errno.
-    constexpr std::string_view marker = "dlerror: ";
+    constexpr std::string_view marker = "dlerror system message: ";
     const std::string_view text = error.what();
     const auto begin = text.find(marker);
     if (begin == std::string_view::npos) throw input_error(text);

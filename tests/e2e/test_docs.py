@@ -55,6 +55,12 @@ def test_every_command_runs_and_prints_what_the_page_shows(installed, page):
     assert [line for line in shown if not re.search(re.escape(line).replace("…", ".*"), output)] == [], output
 
 
+def test_the_python_examples_run(installed):
+    script = "".join(blocks(ROOT / "docs/python.md", "python"))
+    done = run([*OFFLINE, "python3", "-c", script], {"PYTHONPATH": str(installed / "lib/muster/packages")})
+    assert succeeded(done) == "local 1 None\n"
+
+
 def test_the_new_framework_compiles():
     (source,) = blocks(ROOT / "docs/adding-a-framework.md", "cpp")
     includes = [f"-I{ROOT / folder}" for folder in (".", "core", "core/include")]

@@ -38,6 +38,7 @@ def test_a_broken_plugin_is_reported_and_never_means_local(tmp_path, flaw, reaso
         done = muster(command, "--plugin-dir", tmp_path)
         assert done.returncode == 78
         assert reason in done.stderr
+        assert "boost::" not in done.stderr
     assert inspect({}, "--plugin-dir", tmp_path, "--platform", "local")["platform"] == "local"
     assert inspect({"AZUREML_RUN_ID": "run"}, "--plugin-dir", tmp_path)["platform"] == "azureml"
 

@@ -151,7 +151,7 @@ def test_logged_metrics_reach_the_platform():
     env = {"CLOUD_ML_HP_METRIC_FILE": str(Path("metrics").resolve())}
     assert Cluster(1, "run", sys.executable, "-c", script, vertex=True).start(0, env).wait() == 0
     record = json.loads(Path("metrics").read_text())
-    assert (record["global_step"], float(record["loss"])) == (3, 0.25)
+    assert (record["global_step"], float(record["loss"])) == ("3", 0.25)
 
 
 @pytest.mark.parametrize("env", [{}, {"MUSTER_METRICS": "/dev/full"}])

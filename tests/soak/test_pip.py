@@ -41,7 +41,7 @@ def assert_runs_jobs(prefix, start=OFFLINE):
     output = succeeded(run([*start, muster, *ON_TWO_NODES, "muster", "run", "--", TORCH_PYTHON, "train.py"]))
     assert results(output) == [{"world_size": 2, "ok": True}]
     shutil.copy(JOBS / "vertex-three-replicas.yaml", "job.yaml")
-    script = "import muster; print(muster.check('job.yaml'), muster.emulate('job.yaml').status)"
+    script = "import muster; print(muster.check('job.yaml'), muster.emulate(platform='vertex', nodes=2).status)"
     assert succeeded(run([*start, prefix / "bin/python", "-c", script])) == "[] 0\n"
 
 
@@ -81,17 +81,21 @@ def test_it_hosts_mpi_embeds_and_uninstalls_whole(wheel):
 def test_a_backend_loads_with_nvidias_wheels(wheel, release, libraries, small_data):
     """Without a driver, that is as far as it can get."""
     slowly(*with_uv("--no-deps", wheel, *libraries))
-    without_toolkit = ["unshare", "-rm", "sh", "-c", 'mount --bind /dev/null /etc/ld.so.cache; exec "$@"', "sh"]
-    done = run([*without_toolkit, MUSTER, "train", "--data", small_data, "--device", "cuda"])
+    found = succeeded(run(["ldd", PREFIX / f"lib/muster/backends/cuda-{release}.so"]))
+    done = run([MUSTER, "train", "--data", small_data, "--device", "cuda"])
     shutil.rmtree(PREFIX)
+    assert sorted(re.findall(r"(libcublasLt|libnccl)\S* => .*/site-packages/nvidia/", found)) == [
+        "libcublasLt",
+        "libnccl",
+    ]
     assert done.returncode == 0 or re.search(rf"CUDA {release}\.\d, but there is no NVIDIA driver", done.stderr)
 
 
 def test_it_runs_on_glibc_2_28_without_a_compiler(wheel):
-    """The root holds that glibc, a C++ library, and a Python with PyTorch. It has not even a shell."""
+    """The root holds that glibc, the C++ library, zlib, and a Python with PyTorch. It has not even a shell."""
     root = Path("root").resolve()
     shutil.copytree(CACHE / "portable/x86_64-conda-linux-gnu/sysroot/lib64", root / "lib64", symlinks=True)
-    for library in ("libstdc++.so.6", "libgcc_s.so.1"):
+    for library in ("libstdc++.so.6", "libgcc_s.so.1", "libz.so.1"):
         shutil.copy(CACHE / "portable/lib" / library, root / "lib64")
     shutil.copytree("/etc", root / "etc", ignore=lambda _, names: set(names) - {"passwd", "group"})
     (root / "etc/hosts").write_text("127.0.0.1 localhost\n")
