@@ -142,4 +142,4 @@ def record(main_module: str) -> None:
     if os.getppid() != int(replica):
         return
     recorder = Recorder(path, main_module.partition(".")[0])
-    sys.meta_path.insert(0, recorder)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, recorder)

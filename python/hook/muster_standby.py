@@ -297,9 +297,9 @@ def wait_for_release(socket: int) -> None:
 
     try:
         os.environ.__class__ = WatchedEnviron
-        sys.meta_path.insert(0, standby)  # type: ignore[arg-type]
+        sys.meta_path.insert(0, standby)
         standby.import_until_released()
-        sys.meta_path.remove(standby)  # type: ignore[arg-type]
+        sys.meta_path.remove(standby)
         os.environ.__class__ = plain_environ
     except BaseException as error:
         try:
