@@ -1,3 +1,8 @@
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+
 #include "cli/commands.hpp"
 #include "cli/job_options.hpp"
 #include "cli/platform_options.hpp"
@@ -55,14 +60,24 @@ int rehearse_file(const Arguments& arguments, const Platforms& platforms, const 
   return status;
 }
 
+// The Python package names itself in this variable. If it is killed, nobody else would stop the rehearsal.
+void end_with_caller(Environment& env) {
+  const auto caller = env.extract("MUSTER_CALLER");
+  if (caller.empty()) return;
+  ::prctl(PR_SET_PDEATHSIG, SIGTERM);
+  if (caller.mapped() != cat(::getppid())) throw failure("the program that started this rehearsal has ended");
+}
+
 int emulate(const Invocation& invocation) {
   const Arguments arguments = invocation.parse();
   const EmulationOptions emulation = read_emulation_options(arguments);
   block_supervised_signals();
   if (arguments.flag("isolate")) enter_user_namespace();
 
-  // The replicas need the plugin that emulates them, wherever they work.
   Environment env = invocation.env;
+  end_with_caller(env);
+
+  // The replicas need the plugin that emulates them, wherever they work.
   Strings folders = plugin_folders(arguments);
   const Platforms platforms(folders);
   for (std::string& folder : folders) folder = fs::absolute(folder);
@@ -80,7 +95,10 @@ Subcommand emulate_command() {
       {"nodes", "N", "the trainers' nodes (default 1)"},
       {"ps", "N", "parameter servers"},
       {"evaluators", "N", "evaluators"},
-      {"distribution", "NAME", "mpi, pytorch or tensorflow, where the platform has the choice"},
+      {.name = "distribution",
+       .value = "NAME",
+       .help = "mpi, pytorch or tensorflow, where the platform has the choice",
+       .choices = {"mpi", "pytorch", "tensorflow"}},
       {"replicas-per-node", "N", "processes that the platform starts on each node (default 1)"},
       {"output", "DIR", "a folder that stands in for cloud storage (with --job, by default `storage`)"},
       {"isolate", "", "give each node its own network, host name, /dev/shm and process tree"},

@@ -10,17 +10,25 @@
 namespace muster::cli {
 namespace {
 
-void hide_secrets(Topology& topology, const Redactor& redact) {
-  for (StringMap* values : {&topology.inputs, &topology.outputs, &topology.parameters}) {
-    for (auto& [name, value] : *values) value = redact(value);
+// A short secret may be part of a path by chance, and a program cannot use a path that has been masked.
+void hide_secrets_in_paths(Topology& topology, const Redactor& redact, bool keeps_local_paths) {
+  std::vector<std::string*> paths = {&topology.dirs.model, &topology.dirs.checkpoint, &topology.dirs.logs};
+  for (StringMap* values : {&topology.inputs, &topology.outputs}) {
+    for (auto& [name, path] : *values) paths.push_back(&path);
   }
+  for (std::string* path : paths) {
+    const bool is_kept = keeps_local_paths && path->starts_with('/');
+    if (!is_kept) *path = redact(*path);
+  }
+}
+
+void hide_secrets(Topology& topology, const Redactor& redact) {
   for (auto& [name, value] : topology.parameters) {
-    if (names_a_secret(name)) value = Redactor::mask;
+    value = names_a_secret(name) ? std::string(Redactor::mask) : redact(value);
   }
   topology.args = redact.each(topology.args);
   for (std::string& note : topology.notes) note = redact(note);
-  for (std::string* text : {&topology.job_id, &topology.dirs.model, &topology.dirs.checkpoint, &topology.dirs.logs})
-    *text = redact(*text);
+  topology.job_id = redact(topology.job_id);
 }
 
 std::string as_table(const Topology& topology) {
@@ -73,6 +81,7 @@ int inspect(const Invocation& invocation) {
   Redactor redact(invocation.env, topology.parameters);
   redact.learn_arguments(topology.args);
   hide_secrets(topology, redact);
+  hide_secrets_in_paths(topology, redact, arguments.flag("exact-paths"));
   print(arguments.flag("json") ? to_json(topology).dump(2) + '\n' : as_table(topology));
   return 0;
 }
@@ -84,7 +93,9 @@ Subcommand inspect_command() {
           "Show the topology and the decoded arguments, starting nothing",
           "[--json] [options] [-- ARG...]",
           {"muster inspect --json -- --epochs 3", "muster emulate --platform vertex --nodes 2 -- muster inspect"},
-          Options{{"json", "", "print JSON, for programs"}, {"job-dir", "DIR", "as if it came after --"}} +
+          Options{{"json", "", "print JSON, for programs"},
+                  {"exact-paths", "", "mask no secret in a path on this machine, for a program that uses it"},
+                  {"job-dir", "DIR", "as if it came after --"}} +
               platform_options(),
           inspect};
 }

@@ -42,9 +42,20 @@ def handle_launcher() -> None:
             os.environ.pop(name, None)
 
 
-def find_our_package() -> ModuleSpec | None:
-    """Any package of that name that the program has comes first. A bare folder, such as a checkout, does not."""
-    return PathFinder.find_spec("muster", [*sys.path, os.path.join(os.path.dirname(FOLDER), "packages")])
+def is_bare_folder(spec: ModuleSpec) -> bool:
+    """Python takes any folder for a package, such as a checkout of Muster."""
+    folders = spec.submodule_search_locations or []
+    return not spec.has_location and not any(name.endswith(".py") for folder in folders for name in os.listdir(folder))
+
+
+def find_our_package(asker: object) -> ModuleSpec | None:
+    """Any package of that name that the program has comes first."""
+    finders: list[Any] = list(sys.meta_path)
+    for finder in finders[finders.index(asker) + 1 :]:
+        spec: ModuleSpec | None = finder.find_spec("muster", None) if hasattr(finder, "find_spec") else None
+        if spec is not None and not is_bare_folder(spec):
+            return spec
+    return PathFinder.find_spec("muster", [os.path.join(os.path.dirname(FOLDER), "packages")])
 
 
 def tell_replica(place: Place, kind: int, text: str) -> None:

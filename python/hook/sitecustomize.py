@@ -37,7 +37,7 @@ class Finder:
 
     def find_spec(self, name: str, *_: object) -> object:
         if name == "muster":
-            return call("find_our_package")
+            return call("find_our_package", self)
         if name != "torch.distributed.distributed_c10d" or self.has_found:
             return None
         self.has_found = True

@@ -23,7 +23,7 @@ def pack_args(arguments: Sequence[object]) -> str:
 
     Nested lists are spliced in, and a dict becomes one argument of JSON.
     """
-    if isinstance(arguments, (str, bytes)):
-        raise TypeError("pack_args takes a list of arguments, and not one text; shlex.split() makes one")
-    text = json.dumps(list(arguments), default=as_plain_data, allow_nan=False, ensure_ascii=False)
+    if not isinstance(arguments, (list, tuple)):
+        raise TypeError(f"pack_args takes a list such as ['--epochs', 3], and not a {type(arguments).__name__}")
+    text = json.dumps(arguments, default=as_plain_data, allow_nan=False, ensure_ascii=False)
     return "muster-args:" + base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")

@@ -4,8 +4,27 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 import warnings
-from typing import SupportsFloat, SupportsInt
+from typing import Mapping, SupportsFloat, SupportsInt
+
+
+def own_rank() -> int:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is not None and distributed.is_available() and distributed.is_initialized():
+        return int(distributed.get_rank())
+    return int(os.environ.get("RANK") or os.environ.get("OMPI_COMM_WORLD_RANK") or 0)
+
+
+def would_pose_as_first_rank() -> bool:
+    """The ranks that a launcher or the program itself starts all inherit one file, and the leader's is reported."""
+    has_leaders_file = os.environ.get("MUSTER_NODE_RANK") == "0" and os.environ.get("MUSTER_RANK", "0") == "0"
+    return has_leaders_file and own_rank() != 0
+
+
+def warn(text: str) -> None:
+    """A metric is not worth the training."""
+    warnings.warn(f"muster: {text}", RuntimeWarning, stacklevel=3)
 
 
 def log_metrics(step: SupportsInt | None = None, **metrics: SupportsFloat | None) -> None:
@@ -13,15 +32,21 @@ def log_metrics(step: SupportsInt | None = None, **metrics: SupportsFloat | None
 
     A value may be a tensor of one element. Every rank may call this, and the first rank's values are reported.
     """
+    if isinstance(step, Mapping):
+        raise TypeError("log_metrics takes its metrics by name; write log_metrics(**metrics)")
+    record: dict[str, float] = {} if step is None else {"step": int(step)}
     path = os.environ.get("MUSTER_METRICS")
-    if not path:
+    if not path or would_pose_as_first_rank():
         return
-    record = metrics if step is None else {"step": int(step), **metrics}
-    line = json.dumps(record, default=float) + "\n"
+    for name, value in metrics.items():
+        try:
+            if value is not None:
+                record[name] = float(value)
+        except (TypeError, ValueError, RuntimeError, OverflowError):
+            warn(f"the metric {name!r} is skipped, since it is not one number")
     try:
         # One unbuffered write, so that the lines of several threads or processes do not mix.
         with open(path, "ab", buffering=0) as file:
-            file.write(line.encode())
+            file.write(json.dumps(record).encode() + b"\n")
     except OSError as error:
-        # A metric is not worth the training.
-        warnings.warn(f"muster: metrics are being lost: {error}", RuntimeWarning, stacklevel=2)
+        warn(f"metrics are being lost: {error}")

@@ -33,9 +33,17 @@ def stop(process: subprocess.Popen[str]) -> str:
 
 def run(words: Sequence[str], stdin: str, timeout: float, stderr: int) -> subprocess.CompletedProcess[str]:
     command = [executable(), *words]
+    # So that a rehearsal ends with this process, however that ends.
+    env = {**os.environ, "MUSTER_CALLER": str(os.getpid())}
     try:
         process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr, encoding="utf-8", errors="replace"
+            command,
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            encoding="utf-8",
+            errors="replace",
         )
     except OSError as error:
         raise Error(f"cannot start the muster program: {error}") from error

@@ -59,5 +59,8 @@ class Topology(TypedDict):
 
 
 def topology() -> Topology:
-    """Returns what `muster inspect --json` says here. In a worker, that is its replica's topology."""
-    return ask("inspect")
+    """Returns what `muster inspect --json` says here. In a worker, that is its replica's topology.
+
+    Secrets are masked, except in the paths on this machine, which would be of no use then.
+    """
+    return ask("inspect", ["--exact-paths"])

@@ -2,11 +2,27 @@
 
 import json
 import random
+import signal
 import sys
 from pathlib import Path
 
 import pytest
-from harness import JOBS, OFFLINE, SHOW, Cluster, emulate, inspect, muster, results, run, succeeded
+from harness import (
+    JOBS,
+    OFFLINE,
+    SHOW,
+    TORCH_PYTHON,
+    Cluster,
+    Process,
+    emulate,
+    inspect,
+    live_processes,
+    muster,
+    results,
+    run,
+    succeeded,
+    wait_until,
+)
 
 JOB = {
     "$schema": "https://azuremlschemas.azureedge.net/latest/commandJob.schema.json",
@@ -82,6 +98,10 @@ def test_check_takes_a_file_named_like_an_option(python, job):
         ("check({'command': 'x' * 2**20})", "Error: stdin is larger than the limit"),
         ("check(7)", "TypeError: expected a job file's path"),
         ("pack_args('--epochs 3')", "TypeError: pack_args takes a list"),
+        ("pack_args({'--epochs': 3})", "TypeError: pack_args takes a list"),
+        ("log_metrics({'loss': 1})", "TypeError: log_metrics takes its metrics by name"),
+        ("emulate(platform='local', command=['echo', [1]])", "TypeError: a command holds text"),
+        ("emulate(platform='local', faults=['boom'])", "Error: --fault"),
         ("pack_args([object()])", "TypeError: Muster takes text"),
         ("emulate(platform='local', command='echo hello')", "TypeError: command and faults are lists"),
     ],
@@ -102,6 +122,21 @@ def test_emulate_runs_a_dict_from_the_working_folder(python, job, status):
     result = python(f"muster.emulate({job | {'environment_variables': {'STATUS': str(status)}}})._asdict()")
     assert result["status"] == status
     assert " of 2" in result["output"]
+
+
+def test_a_dicts_text_arrives_as_it_was(python, job):
+    text = "a \u2028 b\x85c\x7f é🦊"
+    Path("src/train.sh").write_text(f'printf %s "$TEXT" >{Path("text").resolve()}')
+    assert python(f"muster.emulate({job | {'environment_variables': {'TEXT': text}}}).status") == 0
+    assert Path("text").read_text() == text
+
+
+def test_a_rehearsal_ends_with_its_python(installed):
+    script = "import muster; muster.emulate(command=['sh', '-c', 'touch up; sleep 600'], platform='local')"
+    caller = Process([sys.executable, "-c", script], {"PYTHONPATH": str(installed / "lib/muster/packages")})
+    wait_until(Path("up").exists, "the job's start")
+    caller.signal(signal.SIGKILL)
+    wait_until(lambda: not live_processes(), "every process's end")
 
 
 def test_emulate_takes_a_platform_and_faults(python):
@@ -138,7 +173,17 @@ def test_a_worker_imports_it_and_learns_its_replicas_topology():
     ]
 
 
-@pytest.mark.parametrize(("file", "has_ours"), [("muster.py", False), ("muster/notes.txt", True)])
+def test_topology_masks_secrets_but_not_the_paths_to_save_in():
+    script = "import json, muster; json.dump(muster.topology(), open('told', 'w'))"
+    words = ["--checkpoint-dir", "/data/checkpoints", sys.executable, "-c", script, "--token", "checkpoints"]
+    succeeded(muster("run", *words))
+    told = json.loads(Path("told").read_text())
+    assert (told["dirs"]["checkpoint"], told["args"][-1]) == ("/data/checkpoints", "<redacted>")
+
+
+@pytest.mark.parametrize(
+    ("file", "has_ours"), [("muster.py", False), ("muster/data.py", False), ("muster/notes.txt", True)]
+)
 def test_only_a_module_of_the_users_comes_before_it(file, has_ours):
     Path(file).parent.mkdir(exist_ok=True)
     Path(file).touch()
@@ -147,11 +192,19 @@ def test_only_a_module_of_the_users_comes_before_it(file, has_ours):
 
 
 def test_logged_metrics_reach_the_platform():
-    script = "import fractions, muster; muster.log_metrics(step=3, loss=fractions.Fraction(1, 4), gap=None)"
+    script = "import fractions, muster; muster.log_metrics(step=3, loss=fractions.Fraction(1, 4), gap=None, bad=[1])"
     env = {"CLOUD_ML_HP_METRIC_FILE": str(Path("metrics").resolve())}
     assert Cluster(1, "run", sys.executable, "-c", script, vertex=True).start(0, env).wait() == 0
     record = json.loads(Path("metrics").read_text())
     assert (record["global_step"], float(record["loss"])) == ("3", 0.25)
+
+
+def test_only_the_first_of_a_launchers_ranks_is_reported():
+    Path("train.py").write_text("import muster, os; muster.log_metrics(step=1, loss=100 + int(os.environ['RANK']))")
+    command = [TORCH_PYTHON, "-m", "torch.distributed.run", "--nproc-per-node", 2, "train.py"]
+    env = {"CLOUD_ML_HP_METRIC_FILE": str(Path("metrics").resolve())}
+    assert Cluster(1, "run", "--", *command, vertex=True).start(0, env).wait() == 0
+    assert [float(json.loads(line)["loss"]) for line in Path("metrics").read_text().splitlines()] == [100]
 
 
 @pytest.mark.parametrize("env", [{}, {"MUSTER_METRICS": "/dev/full"}])
