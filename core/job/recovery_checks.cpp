@@ -1,5 +1,6 @@
 #include "job/recovery_checks.hpp"
 
+#include <array>
 #include <fstream>
 
 #include "base/format.hpp"
@@ -11,9 +12,10 @@ namespace {
 bool starts_python(const std::string& program) {
   constexpr std::size_t longest_first_line = 256;
   if (is_python(program)) return true;
-  std::string first_line(longest_first_line, '\0');
-  if (contains(program, "/")) std::ifstream(program).getline(first_line.data(), longest_first_line);
-  const Strings words = split(first_line.c_str(), " \t");
+  std::array<char, longest_first_line> letters{};
+  if (contains(program, "/")) std::ifstream(program).getline(letters.data(), longest_first_line);
+  const std::string_view first_line = letters.data();
+  const Strings words = split(first_line, " \t");
   return first_line.starts_with("#!") && std::ranges::any_of(words, is_python);
 }
 

@@ -5,7 +5,6 @@
 #include <array>
 #include <csignal>
 
-#include "base/files.hpp"
 #include "process/child.hpp"
 #include "process/process_tree.hpp"
 

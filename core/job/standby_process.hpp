@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/files.hpp"
 #include "io/stream.hpp"
 #include "process/supervisor.hpp"
 
