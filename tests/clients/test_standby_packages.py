@@ -1,5 +1,6 @@
 """--standby with real frameworks, and with every Python that Muster knows."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -49,5 +50,8 @@ def test_a_framework_gets_the_new_attempts_world(framework, environment, program
     job = Process(
         [*OFFLINE, *emulation("vertex", "run", *options, CACHE / environment / "bin/python", "train.py")], ENV
     )
-    crash(job.wait_for("has run", 2).wait_for(READY, 2))
+    job.wait_for("has run", 2).wait_for(READY, 2)
+    # On several CPU ranks, Transformers can load its own checkpoint only under `accelerate launch --cpu`.
+    shutil.rmtree("out", ignore_errors=True)
+    crash(job)
     assert [result["world_size"] for result in results(job.output)] == [2, 2]
