@@ -97,7 +97,7 @@ def test_a_leader_that_returns_hears_the_spare_before_it_starts():
 
 
 def test_followers_do_not_wait_long_for_a_leader_whose_machine_is_down():
-    faults = ["partition:0@/rank 2 of 3/", "gone:0@3s"]
+    faults = ["partition:0@/rank 2 of 3/", "gone:0@/rank 2 of 3/"]
     done = run(rehearsal("azureml --isolate", faults, "run", "--min-nodes", 2, "--peer-timeout", "500ms", *WORKER))
     assert done.returncode == 69
     assert "cannot reach the leader" in done.stdout + done.stderr
