@@ -65,7 +65,8 @@ class LenientSpellings {
 
   std::vector<po::option> operator()(Strings& words) const {
     const std::string& word = words.front();
-    if (!word.starts_with('-') || word == "-") return take_command(words);
+    const bool names_stdin = word == "-" && others_ == Arguments::Words::among_options;
+    if (!word.starts_with('-') || names_stdin) return take_command(words);
     if (word == "--") return {};
     if (word == "-h") words.front() = "--help";
 
