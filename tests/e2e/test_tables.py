@@ -5,7 +5,6 @@ import gzip
 import io
 import json
 import random
-import signal
 import struct
 from pathlib import Path
 
@@ -319,42 +318,25 @@ def test_early_stopping_keeps_the_best_epoch_also_across_a_checkpoint():
             [[*(chance.random() for _ in range(20)), n % 2] for n in range(2000)], [*"abcdefghijklmnopqrst", "label"]
         )
     )
-    words = [
-        MUSTER,
-        "train",
-        "--data",
-        "t.csv",
-        "--hidden",
-        "512,512",
-        "--epochs",
-        500,
-        "--patience",
-        40,
-        "--schedule",
-        "cosine",
-    ]
-    words += [
-        "--warmup-steps",
-        20,
-        "--optimizer",
-        "sgd",
-        "--learning-rate",
-        0.1,
-        "--procs-per-node",
-        2,
-        "--device",
-        "cpu",
-    ]
-    output = succeeded(run([*words, "--output", "whole"]))
+    options = "--hidden 64,64 --epochs 500 --patience 10 --schedule cosine --warmup-steps 20 --optimizer sgd"
+    options += " --learning-rate 0.1 --procs-per-node 2 --device cpu"
+    words = ["train", "--data", "t.csv", *options.split()]
+    output = succeeded(muster(*words, "--output", "whole"))
     losses = [
         float(line.split("held-out loss ")[1].split()[0]) for line in output.splitlines() if "held-out loss " in line
     ]
-    assert f"stopping early; keeping epoch {len(losses) - 40}," in output
+    verdict = f"stopping early; keeping epoch {len(losses) - 10},"
+    assert verdict in output
     assert metrics("whole")["loss"] == pytest.approx(min(losses), abs=1e-4)
-    job = Process([*words, "--output", "out"]).wait_for(f"epoch {len(losses) - 35}/")
-    job.signal(signal.SIGTERM)
-    assert job.wait() == 143
-    assert "resuming" in succeeded(run([*words, "--output", "out"]))
+
+    # A folder in the model's place fails the job at its very end, which leaves a checkpoint from after the best epoch.
+    obstacle = Path("out/model.safetensors/obstacle")
+    obstacle.mkdir(parents=True)
+    assert muster(*words, "--output", "out", "--checkpoint-every", 0).returncode == 1
+    obstacle.rmdir()
+    obstacle.parent.rmdir()
+    resumed = succeeded(muster(*words, "--output", "out"))
+    assert ("resuming" in resumed, verdict in resumed, "epoch 1/" in resumed) == (True, True, False)
     assert model() == model("whole")
 
 
