@@ -20,6 +20,8 @@ struct Subcommand {
   Options options;
   int (*run)(const Invocation& invocation);
   Strings choices;  // of the word after the options, if they are fixed
+  /// For a command that is a job's: reads the options' values as `run` would, and so throws its usage errors.
+  void (*check_options)(const Arguments& arguments) = nullptr;
 };
 
 Subcommand run_command();

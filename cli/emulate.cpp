@@ -4,9 +4,9 @@
 #include <csignal>
 
 #include "cli/commands.hpp"
+#include "cli/job_command.hpp"
 #include "cli/job_options.hpp"
 #include "cli/platform_options.hpp"
-#include "frameworks/launchers/find.hpp"
 #include "process/init.hpp"
 #include "rehearsal/namespaces.hpp"
 #include "rehearsal/rehearsal.hpp"
@@ -27,6 +27,7 @@ std::string storage_folder(const Arguments& arguments, std::string_view fallback
 }
 
 ClusterRequest read_request(const Arguments& arguments) {
+  if (arguments.has("step")) throw usage_error("--step needs --job FILE");
   if (!arguments.has("platform"))
     throw usage_error("expected --job FILE, or --platform NAME; `muster plugins` lists the names");
   return {.platform = arguments.text("platform"),
@@ -52,7 +53,8 @@ int rehearse_file(const Arguments& arguments, const Platforms& platforms, const 
                     .entrypoint = arguments.rest(),
                     .isolated = arguments.flag("isolate")},
       .emulation = emulation,
-      .find_launcher = frameworks::find_launcher,
+      .read_command = read_job_command,
+      .step = arguments.text("step"),
       .max_trials = arguments.integer("max-trials", max_rehearsed_trials, 1, max_rehearsed_trials)};
   const auto [status, ranking] =
       rehearse(platforms, JobSource(platforms, arguments.text("job"), arguments.text("platform")), options, env);
@@ -91,6 +93,7 @@ int emulate(const Invocation& invocation) {
 Subcommand emulate_command() {
   const Options own = {
       {"job", "FILE", "the file that you would submit; a COMMAND then stands in for the image's entrypoint"},
+      {"step", "NAME", "run only this step of the file's pipeline"},
       {"platform", "NAME", "the platform to imitate (see `muster plugins`)"},
       {"nodes", "N", "the trainers' nodes (default 1)"},
       {"ps", "N", "parameter servers"},

@@ -45,6 +45,11 @@ std::string framework_choices() {
   return cat(join(names, ", "), " or ", last);
 }
 
+void check_run_options(const Arguments& arguments) {
+  read_run_options(arguments);
+  read_platform_options(arguments);
+}
+
 int run_program(const Invocation& invocation) {
   const Arguments arguments = invocation.parse();
   JobOptions options = read_run_options(arguments);
@@ -83,7 +88,9 @@ Subcommand run_command() {
           {"muster run -- python train.py --epochs 3", "muster run --framework mpi --procs-per-node 4 -- ./solver",
            "muster run --framework tensorflow --stage 'python pretrain.py' --stage 'python tune.py' -- --seed 1"},
           own + job_options() + platform_options(),
-          run_program};
+          run_program,
+          {},
+          check_run_options};
 }
 
 }  // namespace muster::cli

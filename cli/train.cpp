@@ -81,6 +81,12 @@ train::Settings read_settings(const Arguments& arguments) {
   return settings;
 }
 
+void check_train_options(const Arguments& arguments) {
+  read_job_options(arguments);
+  read_settings(arguments);
+  read_platform_options(arguments);
+}
+
 int run_train(const Invocation& invocation) {
   if (!Worker::available()) {
     return launch_self("train", invocation,
@@ -143,7 +149,9 @@ Subcommand train_command() {
           {"muster train --data sales.csv --label churned --drop id --epochs 50 --patience 3 --output out",
            "muster train --data /usr/share/datasets/fashion-mnist --hidden 512,256 --epochs 3 --output out"},
           own + reading_options() + job_options() + platform_options(),
-          run_train};
+          run_train,
+          {},
+          check_train_options};
 }
 
 }  // namespace muster::cli

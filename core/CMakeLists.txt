@@ -10,7 +10,7 @@ muster_add_component(base
   LINKS Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(muster_base PRIVATE BOOST_DLL_USE_STD_FS FMT_HEADER_ONLY)  # No shared Boost or libfmt.
 
-muster_add_component(yaml SOURCES yaml.cpp USES base LINKS ${YAML_LIBRARY})
+muster_add_component(yaml SOURCES scalars.cpp yaml.cpp USES base LINKS ${YAML_LIBRARY})
 
 muster_add_component(topology SOURCES document.cpp roster.cpp stack.cpp USES base)
 

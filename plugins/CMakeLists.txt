@@ -8,8 +8,9 @@ function(muster_add_platform name)
 endfunction()
 
 muster_add_platform(aiplatform job_file.cpp)
-muster_add_platform(azureml arguments.cpp cluster.cpp command_line.cpp emulation.cpp job_file.cpp sweep.cpp vm_sizes.cpp)
-muster_add_platform(kubeflow)
+muster_add_platform(azureml arguments.cpp bindings.cpp cluster.cpp command_line.cpp component.cpp emulation.cpp job_file.cpp
+                    pipeline.cpp program.cpp schema.cpp schema_rules.cpp sweep.cpp vm_sizes.cpp)
+muster_add_platform(kubeflow container.cpp emulation.cpp job_file.cpp pytorch_job.cpp train_job.cpp)
 muster_add_platform(local)
 muster_add_platform(sagemaker toolkit_variables.cpp training_files.cpp)
 muster_add_platform(slurm node_lists.cpp)

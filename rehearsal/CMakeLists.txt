@@ -1,6 +1,6 @@
 muster_optimise_lightly()
 
 muster_add_component(rehearsal
-  SOURCES cluster.cpp emulation.cpp fault.cpp isolation.cpp job_file.cpp namespaces.cpp rehearsal.cpp search.cpp
-          tracking_server.cpp verify.cpp
+  SOURCES check.cpp cluster.cpp emulation.cpp fault.cpp isolation.cpp job_answer.cpp job_file.cpp namespaces.cpp
+          other_kinds.cpp rehearsal.cpp search.cpp tracking_server.cpp trials.cpp verify.cpp
   USES plan platform process yaml)

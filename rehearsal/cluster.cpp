@@ -5,6 +5,7 @@
 #include "base/random.hpp"
 #include "io/network.hpp"
 #include "muster/kit/document.hpp"
+#include "muster/kit/variables.hpp"
 #include "process/gpus.hpp"
 #include "process/resources.hpp"
 #include "topology/channel.hpp"
@@ -87,10 +88,15 @@ void add_container(Cluster& cluster, const Plugin& plugin, const kit::JobFile& j
   command.argv = group.command;
   for (const std::string& argument : list_of(replica, "extra_args")) command.argv.push_back(argument);
   command.folder = job.working_folder;
+  for (const std::string& folder : list_of(replica, "folders"))
+    cluster.folders.insert(fs::path(job.working_folder) / folder);
   // Where names collide, the job file's variables win over the platform's, and those over the user's shell. The
   // replica is described before the shell's are added, so that they cannot change its role.
   command.env = group.env;
   command.env.merge(with_prefix(replica, "env/"));
+  if (group.expands_variables) {
+    for (std::string& word : command.argv) word = kit::expand_variables(word, command.env);
+  }
   const Topology topology = read_topology(plugin.name(), plugin.describe(command.env, {}));
   command.env.insert(base.begin(), base.end());
   container.replica = topology.replica;

@@ -49,6 +49,7 @@ struct Cluster {
   bool isolated = false;
   std::shared_ptr<const ScratchFolder> scratch;
   fs::path storage;
+  std::set<fs::path> folders;               // those that the platform makes before the replicas start
   std::optional<Endpoint> tracking_server;  // where a trial expects MLflow
   fs::path reports;                         // where a trial's metrics end up
 };

@@ -426,6 +426,10 @@ class Emulation {
 }  // namespace
 
 int run_emulation(const Cluster& cluster, const EmulationOptions& options, const Environment& env) {
+  for (const fs::path& folder : cluster.folders) {
+    std::error_code ignored;  // A job that never writes there can do without.
+    fs::create_directory(folder, ignored);
+  }
   const auto emulate = [&](Supervisor& supervisor) {
     return Emulation(cluster, options.log_level, env, supervisor).run(options.faults);
   };

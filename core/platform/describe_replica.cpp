@@ -16,6 +16,8 @@ std::optional<Endpoint> read_leader(const OptionValues& given, int port) {
   }
 }
 
+}  // namespace
+
 PlatformOptions read_platform_options(const OptionValues& given) {
   PlatformOptions options;
   options.platform = given.text("platform");
@@ -36,8 +38,6 @@ PlatformOptions read_platform_options(const OptionValues& given) {
   }
   return options;
 }
-
-}  // namespace
 
 OptionValues platform_options_in(const Environment& env) {
   OptionValues options;

@@ -2,8 +2,11 @@
 #pragma once
 
 #include "base/option_values.hpp"
+#include "platform/platforms.hpp"
 
 namespace muster {
+
+PlatformOptions read_platform_options(const OptionValues& given);
 
 /// The options that describe_replica reads, taken from their MUSTER_OPT_ variables alone.
 OptionValues platform_options_in(const Environment& env);

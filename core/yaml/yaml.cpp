@@ -17,31 +17,18 @@
 #include "base/fd.hpp"
 #include "base/parse_json.hpp"
 #include "muster/error.hpp"
+#include "yaml/scalars.hpp"
 
 namespace muster {
 namespace {
 
 struct Node {
   Json scalar;  // For a list or a mapping it is an empty array or object, and the content is in `children`.
+  std::optional<std::string> plain;  // The text of a scalar without quotes.
   std::string key;
   int line = 0;
   std::vector<Node> children;
 };
-
-// The value of a scalar without quotes. This follows YAML 1.2, in which `no` is text and not false. A number that JSON
-// cannot spell, such as 010 or .5, stays text too.
-Json plain_scalar(const std::string& text) {
-  const std::string word = upper(text);
-  if (word.empty() || word == "~" || word == "NULL") return {};
-  if (word == "TRUE") return true;
-  if (word == "FALSE") return false;
-  if (!parse_number(text)) return text;
-  try {
-    return parse_json(text);
-  } catch (const Error&) {
-    return text;
-  }
-}
 
 std::string text_of(const yaml_char_t* text) { return text == nullptr ? "" : reinterpret_cast<const char*>(text); }
 
@@ -58,17 +45,16 @@ class Parser {
     yaml_parser_delete(&parser_);
   }
 
-  Node document() {
-    Node root;
+  std::vector<Node> documents() {
+    std::vector<Node> roots;
     for (advance(); event_.type != YAML_STREAM_END_EVENT; advance()) {
       if (event_.type != YAML_DOCUMENT_START_EVENT) continue;
       advance();
       Node node = read(0);
-      if (node.scalar.is_null()) continue;  // A stray `---` makes an empty document, which does no harm.
-      if (!root.scalar.is_null()) throw error(node.line, "a second document begins; expected one job in a file");
-      root = std::move(node);
+      // A stray `---` makes an empty document, which does no harm.
+      if (!node.scalar.is_null()) roots.push_back(std::move(node));
     }
-    return root;
+    return roots;
   }
 
  private:
@@ -117,7 +103,7 @@ class Parser {
     Node node{.line = line()};
     grow(size_of_empty_node);
     if (event_.type == YAML_SCALAR_EVENT) {
-      node.scalar = read_scalar();
+      read_scalar(node);
     } else if (event_.type == YAML_SEQUENCE_START_EVENT) {
       node.scalar = Json::array();
       node.children = read_items(depth + 1);
@@ -137,12 +123,12 @@ class Parser {
     return found->second.node;
   }
 
-  Json read_scalar() {
+  void read_scalar(Node& node) {
     const std::string text(reinterpret_cast<const char*>(event_.data.scalar.value), event_.data.scalar.length);
     grow(text.size());
     const bool is_plain = event_.data.scalar.plain_implicit != 0;
-    if (is_plain) return plain_scalar(text);
-    return text;
+    if (is_plain) node.plain = text;
+    node.scalar = is_plain ? yaml_1_2_scalar(text) : Json(text);
   }
 
   std::vector<Node> read_items(std::size_t depth) {
@@ -229,8 +215,82 @@ Json convert(const Node& node, std::string place, Yaml& yaml) {
   return json;
 }
 
+Json convert_as_1_1(const Node& node) {
+  if (node.plain) return yaml_1_1_scalar(*node.plain);
+  Json json = node.scalar;
+  for (const Node& child : node.children) json.push(convert_as_1_1(child), child.key);
+  return json;
+}
+
+Yaml convert(const Node& root) {
+  Yaml yaml;
+  yaml.value = convert(root, "", yaml);
+  yaml.value_in_1_1 = convert_as_1_1(root);
+  return yaml;
+}
+
+// JSON is not quite YAML: a YAML parser refuses escaped surrogates, and takes some characters for line breaks.
+class JsonReader {
+ public:
+  explicit JsonReader(std::string_view text) : text_(text) {}
+
+  Node read() {
+    const Json json = parse_json(text_, offsets_);
+    return node_of(json);
+  }
+
+  /// The line of the last value that could be read.
+  int last_line() { return offsets_.empty() ? 1 : line_at(offsets_.back()); }
+
+ private:
+  // The offsets only grow, so each part of the text is counted once.
+  int line_at(std::size_t offset) {
+    line_ += static_cast<int>(std::ranges::count(text_.substr(counted_, offset - counted_), '\n'));
+    counted_ = offset;
+    return line_;
+  }
+
+  Node node_of(const Json& json) {
+    Node node{.scalar = Json(json.kind(), json.text()), .key = json.key(), .line = line_at(offsets_.at(next_))};
+    ++next_;
+    for (const Json& item : json.items()) node.children.push_back(node_of(item));
+    return node;
+  }
+
+  std::string_view text_;
+  std::vector<std::size_t> offsets_;
+  std::size_t next_ = 0;
+  std::size_t counted_ = 0;
+  int line_ = 1;
+};
+
+// What begins like JSON and is none may still be YAML, as {a: 1} is.
+std::vector<Node> read_documents(const std::string& name, std::string_view bytes) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  if (bytes.starts_with(byte_order_mark)) bytes.remove_prefix(byte_order_mark.size());
+  if (!trim(bytes).starts_with('{')) return Parser(name, bytes).documents();
+  JsonReader json(bytes);
+  try {
+    return {json.read()};
+  } catch (const Error& as_json) {
+    try {
+      return Parser(name, bytes).documents();
+    } catch (const Error&) {
+      throw input_error(name, ':', json.last_line(), ": this is not valid JSON: ", as_json.what());
+    }
+  }
+}
+
 Error too_large(const std::string& name) {
   return input_error(name, " is larger than the limit of ", max_yaml_bytes >> 10U, " KiB");
+}
+
+std::string read_stdin() {
+  std::string bytes(max_yaml_bytes + 1, '\0');
+  bytes.resize(std::fread(bytes.data(), 1, bytes.size(), stdin));
+  if (std::ferror(stdin) != 0) throw input_error("cannot read stdin: ", errno_text());
+  if (bytes.size() > max_yaml_bytes) throw too_large("stdin");
+  return bytes;
 }
 
 }  // namespace
@@ -243,28 +303,33 @@ int Yaml::line_of(std::string_view place) const {
   return std::max(1, lines.find(place)->second);
 }
 
-Yaml parse_yaml(const std::string& name, std::string_view bytes) {
+std::vector<Yaml> parse_yaml_documents(const std::string& name, std::string_view bytes) {
   if (bytes.empty()) bytes = "";  // An empty view may have a null pointer, which libyaml does not accept.
-  const Node root = Parser(name, bytes).document();
-  Yaml yaml;
-  yaml.value = convert(root, "", yaml);
-  return yaml;
+  std::vector<Yaml> documents;
+  for (const Node& root : read_documents(name, bytes)) documents.push_back(convert(root));
+  return documents;
 }
 
-Yaml read_yaml(const fs::path& file) {
+Yaml only_document(const std::string& name, std::vector<Yaml> documents) {
+  if (documents.empty()) return convert({});
+  if (documents.size() > 1)
+    throw input_error(name, ':', documents[1].line_of(""), ": a second document begins; expected one job in a file");
+  return std::move(documents.front());
+}
+
+std::string read_yaml_text(const fs::path& file) {
+  if (file == "-") return read_stdin();
   errno = 0;
   const auto bytes = read_file(file, max_yaml_bytes);
-  if (bytes) return parse_yaml(file, *bytes);
+  if (bytes) return *bytes;
   if (errno != 0) throw input_error("cannot read ", file.string(), ": ", errno_text());
   throw too_large(file);
 }
 
-Yaml read_yaml_from_stdin() {
-  std::string bytes(max_yaml_bytes + 1, '\0');
-  bytes.resize(std::fread(bytes.data(), 1, bytes.size(), stdin));
-  if (std::ferror(stdin) != 0) throw input_error("cannot read stdin: ", errno_text());
-  if (bytes.size() > max_yaml_bytes) throw too_large("stdin");
-  return parse_yaml("stdin", bytes);
+Yaml parse_yaml(const std::string& name, std::string_view bytes) {
+  return only_document(name, parse_yaml_documents(name, bytes));
 }
+
+Yaml read_yaml(const fs::path& file) { return parse_yaml(file, read_yaml_text(file)); }
 
 }  // namespace muster

@@ -95,7 +95,12 @@ int count_of_role(const Field& input, const std::string& role, bool is_custom, i
   int replicas = 1;
   if (role != "master") replicas = count.integer(0, 0, max_replicas - 1);
   if (!is_custom) return count_in_tier;
-  if (replicas > 0) type.required("name a machine type, such as n1-standard-4");
+  if (type || replicas == 0) return replicas;
+  if (role == "master") {
+    type.warn("is missing", "name a machine type here, or pass --master-machine-type to gcloud");
+  } else {
+    type.error("is missing", "name a machine type, such as n1-standard-4");
+  }
   return replicas;
 }
 

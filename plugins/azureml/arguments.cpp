@@ -42,10 +42,7 @@ Placeholder read_variable(const kit::Host& host, std::string_view text) {
   const std::size_t length = opening.size() + name.size() + closing.size();
   for (const std::string_view prefix :
        {"AZUREML_DATAREFERENCE_", "AZURE_ML_INPUT_", "AZURE_ML_OUTPUT_", "AZUREML_SWEEP_", "AZUREML_PARAMETER_"}) {
-    if (name.starts_with(prefix)) {
-      return {length, look_up(host.with_prefix(prefix), name.substr(prefix.size()))};
-      return {name.size() + (braced ? 3 : 1), look_up(host.with_prefix(prefix), name.substr(prefix.size()))};
-    }
+    if (name.starts_with(prefix)) return {length, look_up(host.with_prefix(prefix), name.substr(prefix.size()))};
   }
   return {};
 }

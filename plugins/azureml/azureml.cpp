@@ -123,6 +123,7 @@ struct AzureMl {
   }
 
   static constexpr auto emulate = azureml::emulate;
+  static constexpr bool reads_yaml_1_1 = true;
   static constexpr auto recognises = azureml::recognises;
   static constexpr auto read_job = azureml::read_job;
 

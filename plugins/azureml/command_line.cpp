@@ -5,7 +5,7 @@
 //
 //   written:   python train.py --lr ${{inputs.lr}} $[[--seed ${{inputs.seed}}]]
 //   resolved:  python train.py --lr 0.1
-#include "job_file.hpp"
+#include "bindings.hpp"
 
 namespace muster::azureml {
 namespace {
@@ -131,7 +131,7 @@ std::string python_float(double value) {
 
 void check_braces(const kit::Field& text) {
   const std::string& written = text.json().text();
-  for (const char* section : {"inputs.", "outputs.", "search_space."}) {
+  for (const char* section : {"inputs.", "outputs.", "search_space.", "parent."}) {
     for (auto at = written.find(section); at != std::string::npos; at = written.find(section, at + 1)) {
       const std::string_view before = without_trailing_blanks(std::string_view(written).substr(0, at));
       const auto close = written.find('}', at);
@@ -172,14 +172,26 @@ std::string resolve_command(const kit::Field& command, const Bindings& bindings)
     rest.remove_prefix(close + closing.size());
   }
   append_resolved(command, rest, bindings, Part::required, line);
+  // An apostrophe in a comment or a here-document is no quote.
+  const bool is_plain = !contains(line, "#") && !contains(line, "<<");
+  if (is_plain && open_quote(line) != 0)
+    command.warn(cat("has a ", open_quote(line), " that is never closed"), "close it, or put a \\ before it");
   return line;
+}
+
+// To PyYAML a float with an exponent needs both a point and a sign in the exponent.
+bool is_python_text(const Json& scalar) {
+  if (scalar.kind() != Json::Kind::number) return scalar.kind() == Json::Kind::string;
+  const std::string spelling = upper(scalar.text());
+  const bool is_complete = contains(spelling, ".") && (contains(spelling, "E-") || contains(spelling, "E+"));
+  return contains(spelling, "E") && !is_complete;
 }
 
 std::string python_text(const kit::Field& literal) {
   std::string text = literal.text();
   if (literal.json().kind() == Json::Kind::boolean) return text == "true" ? "True" : "False";
-  // The SDK reads YAML 1.1, where a float needs a point. So 1e-5 is text there, and is sent as it was written.
-  const bool is_float = literal.json().kind() == Json::Kind::number && contains(text, ".");
+  const bool is_float =
+      literal.json().kind() == Json::Kind::number && !is_python_text(literal.json()) && contains(text, ".");
   if (!is_float) return text;
   return python_float(parse_number(text).value_or(0));
 }

@@ -110,6 +110,7 @@ std::vector<kit::EmulatedReplica> emulate(const kit::JobShape& shape) {
     emulated.env = node_variables(shape, emulated.machine);
     emulated.env.merge(rank_variables(placed, replica, distribution));
     emulated.host_name = scale_set_name(shape, emulated.machine);
+    emulated.folders = {"outputs", "logs"};
     replicas.push_back(emulated);
   }
   return replicas;

@@ -1,28 +1,29 @@
-// The YAML of command and sweep jobs.
+// The YAML of command, sweep and pipeline jobs, and of their components.
 #pragma once
 
-#include "muster/plugin.hpp"
+#include "bindings.hpp"
 
 namespace muster::azureml {
 
 bool recognises(const kit::Field& file);
 kit::JobFile read_job(const kit::Field& file, const kit::Rehearsal& rehearsal);
 
-/// What a placeholder in the command stands for.
-struct Binding {
-  std::optional<std::string> value;  // nothing for an optional input that is not given
-  bool is_path = false;
-};
-using Bindings = std::map<std::string, Binding>;  // by names such as inputs.data
+/// A job of one command. `program` has the command, and `settings` may overrule its resources, distribution and
+/// variables, as a pipeline's step does.
+kit::JobFile read_program(const kit::Field& program, const kit::Field& settings, const Bindings& bindings,
+                          const Origin& origin);
 
-/// The line that bash gets: `command` with its ${{...}} and $[[...]] resolved.
-std::string resolve_command(const kit::Field& command, const Bindings& bindings);
+/// Adds the steps of `pipeline`, which has `jobs` or names a component, to the origin's job.
+void read_pipeline(const kit::Field& pipeline, const Bindings& bindings, const Origin& origin);
 
-/// Reports each `${inputs.x}` or `{{inputs.x}}`, which is what a Python f-string makes of a placeholder.
-void check_braces(const kit::Field& text);
+/// What a job of a type that Muster cannot run is called, such as "a Spark job", or else "".
+std::string unchecked_type(const std::string& type);
 
-/// A literal as the SDK sends it, which is by Python's str().
-std::string python_text(const kit::Field& literal);
+bool is_component(const kit::Field& file);
+/// For a component that is checked or rehearsed by itself.
+Bindings bind_alone(const kit::Field& component, const Origin& origin);
+/// The component's inputs: those that `step` has `given`, and the defaults of the others.
+Bindings bind_inputs(const kit::Field& component, const kit::Field& step, const Bindings& given);
 
 kit::Tuning read_sweep(const kit::Field& file);
 

@@ -16,7 +16,6 @@ using kit::Field;
 double required_number(const Field& field, double fallback) { return field.required("give a number").number(fallback); }
 
 kit::Parameter read_choice(const Field& spec) {
-  spec.allow("type values");
   kit::Parameter parameter{.name = spec.key()};
   for (const Field& value : spec["values"].items()) {
     if (value.json().is_object()) {
@@ -31,13 +30,11 @@ kit::Parameter read_choice(const Field& spec) {
 
 // A whole number from 0 up to `upper`, which is itself left out.
 kit::Parameter read_randint(const Field& spec) {
-  spec.allow("type upper");
   const int bound = spec["upper"].required("give a number").integer(1, 1);
   return {.name = spec.key(), .kind = "uniform", .first = 0, .second = bound - 1.0, .step = 1};
 }
 
 kit::Parameter read_normal(const Field& spec, bool is_logarithmic) {
-  spec.allow("type mu sigma q");
   kit::Parameter parameter{.name = spec.key(), .kind = is_logarithmic ? "log_normal" : "normal"};
   parameter.first = required_number(spec["mu"], 0);
   parameter.second = required_number(spec["sigma"], 1);
@@ -45,7 +42,6 @@ kit::Parameter read_normal(const Field& spec, bool is_logarithmic) {
 }
 
 kit::Parameter read_uniform(const Field& spec, bool is_logarithmic) {
-  spec.allow("type min_value max_value q");
   const double low = required_number(spec["min_value"], -1);
   const double high = required_number(spec["max_value"], 1);
   if (high <= low) spec["max_value"].error("is not above min_value", "give a range");
@@ -79,16 +75,12 @@ kit::Parameter read_parameter(const Field& spec) {
 
 kit::Tuning read_sweep(const Field& file) {
   constexpr int most_trials = 1000;
-  const Field objective = file["objective"].allow("primary_metric goal");
+  const Field objective = file["objective"];
   const Field sampling = file["sampling_algorithm"].required("write random, grid or bayesian");
   // The algorithm is given either by its name alone, or as a mapping with more settings.
   const bool has_settings = sampling.json().is_object();
-  if (has_settings) sampling.allow("type seed rule logbase");
   const Field algorithm = has_settings ? sampling["type"] : sampling;
   const Field limits = file["limits"].required("add `limits: {max_total_trials: N}`");
-  limits.allow("max_total_trials max_concurrent_trials timeout trial_timeout");
-  file["early_termination"].allow(
-      "type evaluation_interval delay_evaluation slack_factor slack_amount truncation_percentage");
 
   kit::Tuning tuning;
   tuning.metric = objective["primary_metric"].required("name the metric").text();

@@ -1,4 +1,4 @@
-// Which GPUs Compute Engine's machine types can have.
+// The machine types that Google lists for training, and the GPUs that they can have.
 #include "job_parts.hpp"
 
 namespace muster::google {
@@ -73,6 +73,37 @@ std::optional<Offers> attachable_gpus(const std::string& machine) {
   return offers;
 }
 
+// Compute Engine has more types than the training services offer, and so the name alone does not tell.
+void check_listed(const kit::Field& machine) {
+  static const std::map<std::string, std::string> sizes = {
+      {"c2-standard", "4 8 16 30 60"},
+      {"e2-highcpu", "16 32"},
+      {"e2-highmem", "2 4 8 16"},
+      {"e2-standard", "4 8 16 32"},
+      {"m1-megamem", "96"},
+      {"m1-ultramem", "40 80 160"},
+      {"n1-highcpu", "16 32 64 96"},
+      {"n1-highmem", "2 4 8 16 32 64 96"},
+      {"n1-standard", "4 8 16 32 64 96"},
+      {"n2-highcpu", "16 32 48 64 80"},
+      {"n2-highmem", "2 4 8 16 32 48 64 80"},
+      {"n2-standard", "4 8 16 32 48 64 80"},
+      {"n4-highcpu", "2 4 8 16 32 48 64 80"},
+      {"n4-highmem", "2 4 8 16 32 48 64 80"},
+      {"n4-standard", "2 4 8 16 32 48 64 80"},
+  };
+  const std::string& type = machine.json().text();
+  const std::string family = type.substr(0, type.rfind('-'));
+  const std::string complaint = cat("is ", excerpt(type), ", which Google does not list for training");
+  if (!sizes.contains(family)) {
+    machine.warn(complaint, "choose another family, such as n1-standard");
+    return;
+  }
+  const Strings listed = split(sizes.at(family), " ");
+  if (std::ranges::count(listed, type.substr(family.size() + 1)) == 0)
+    machine.warn(complaint, cat("write ", family, "-N, where N is one of ", join(listed, ", ")));
+}
+
 }  // namespace
 
 int count_gpus(const kit::Field& machine, const kit::Field& accelerator, const kit::Field& count) {
@@ -91,6 +122,7 @@ int count_gpus(const kit::Field& machine, const kit::Field& accelerator, const k
                  "check its spelling; its GPUs are not checked");
     return gpus;
   }
+  if (!built_in) check_listed(machine);
   if (gpu.empty() && gpus == 0 && !built_in) return 0;
 
   Strings names;

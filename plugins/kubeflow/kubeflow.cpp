@@ -5,14 +5,10 @@
 //            PET_MASTER_ADDR=job-0.invalid  PET_MASTER_PORT=29500
 //   JAX:     JAX_NUM_PROCESSES=2  JAX_PROCESS_ID=1  JAX_COORDINATOR_ADDRESS=job-0.invalid:29500
 //   JAXJob:  NUM_PROCESSES=2  PROCESS_ID=1  COORDINATOR_ADDRESS=job-0.invalid  COORDINATOR_PORT=6666
-#include "muster/plugin.hpp"
+#include "kubeflow.hpp"
 
-namespace muster {
+namespace muster::kubeflow {
 namespace {
-
-constexpr int pytorch_job_port = 23456;
-constexpr int jax_job_port = 6666;
-constexpr int trainer_port = 29500;
 
 bool is_torch(const kit::Host& host) {
   return host.has("PET_NNODES") && (host.has("PET_MASTER_ADDR") || host.has("PET_RDZV_ENDPOINT"));
@@ -28,11 +24,24 @@ std::optional<std::string> jax_prefix(const kit::Host& host) {
   return std::nullopt;
 }
 
+// If an elastic PyTorchJob has a master, its bounds by default count only the workers. But then it also has WORLD_SIZE,
+// which is the number of pods, multiplied by the processes in each if the job's own nprocPerNode gives them.
+int count_pods_with_master(const kit::Host& host, const Strings& bounds) {
+  const int world_size = host.integer("WORLD_SIZE", 1, std::numeric_limits<int>::max()).value_or(1);
+  const bool counts_pods = bounds[0] == bounds[1] && parse_integer(bounds[1]) == world_size - 1;
+  const std::int64_t per_pod = parse_integer(host.env("PET_NPROC_PER_NODE")).value_or(1);
+  const bool counts_processes = !counts_pods && per_pod > 0 && world_size % per_pod == 0;
+  const std::int64_t pods = counts_processes ? world_size / per_pod : world_size;
+  return integer_in("WORLD_SIZE", cat(pods), 1, max_replicas);
+}
+
 // An elastic job has MIN:MAX in place of a number.
 int count_nodes(const kit::Host& host) {
   const std::string written = host.env("PET_NNODES");
   const Strings bounds = split(written, ":");
   if (bounds.size() != 2) return integer_in("PET_NNODES", written, 1, max_replicas);
+  const bool has_master = host.has("RANK") && host.has("WORLD_SIZE") && host.has("PET_MASTER_ADDR");
+  if (has_master) return count_pods_with_master(host, bounds);
   if (bounds[0] != bounds[1]) {
     throw input_error("PET_NNODES is ", excerpt(written),
                       ", but Muster needs a fixed number of nodes; make minReplicas and maxReplicas equal, and pass "
@@ -66,6 +75,8 @@ Topology from_torch(const kit::Host& host) {
     topology.workers = host.integer("PET_NPROC_PER_NODE", 1, max_replicas).value_or(0);
   // Only a PyTorchJob with a master sets RANK, and such a job is over when its master exits.
   topology.habits.ends_with_leader = host.has("RANK");
+  // A PyTorchJob's restartPolicy is OnFailure by default. Under Never, a lost pod ends the job, and the wait with it.
+  topology.habits.replicas_return = host.has("RANK") || host.has("PET_RDZV_ENDPOINT");
   return topology;
 }
 
@@ -83,19 +94,6 @@ Topology read_place(const kit::Host& host) {
   const auto prefix = jax_prefix(host);
   if (is_torch(host) || !prefix) return from_torch(host);
   return from_jax(host, *prefix);
-}
-
-std::string pod_name(int node, bool is_pytorch_job) {
-  if (!is_pytorch_job) return cat("job-node-0-", node);
-  if (node == 0) return "job-master-0";
-  return cat("job-worker-", node - 1);
-}
-
-// Kubeflow's services are headless, so this name leads to the pod's own address.
-std::string pod_address(int node, bool is_pytorch_job) {
-  std::string name = pod_name(node, is_pytorch_job);
-  if (!is_pytorch_job) name += ".job";
-  return name;
 }
 
 struct Kubeflow {
@@ -118,36 +116,13 @@ struct Kubeflow {
     return topology;
   }
 
-  static std::vector<kit::EmulatedReplica> emulate(const kit::JobShape& shape) {
-    const bool is_pytorch_job = shape.distribution == "pytorchjob";
-    if (!is_pytorch_job && !shape.distribution.empty() && shape.distribution != "trainer")
-      throw usage_error("--distribution is ", excerpt(shape.distribution), "; expected trainer or pytorchjob");
-    if (shape.replicas().size() > shape.hosts.size() || shape.ps + shape.evaluators > 0)
-      throw usage_error("these jobs have one replica in each pod, and no other roles");
-    Endpoint leader = shape.endpoint_of({});
-    if (shape.isolated) {
-      leader.host = pod_address(0, is_pytorch_job);
-      leader.port = is_pytorch_job ? pytorch_job_port : trainer_port;
-    }
-    std::vector<kit::EmulatedReplica> replicas;
-    for (int node = 0; node < shape.nodes; ++node) {
-      StringMap env = {{"PET_NNODES", cat(shape.nodes)},
-                       {"PET_NODE_RANK", cat(node)},
-                       {"PET_NPROC_PER_NODE", "auto"},
-                       {"PET_MASTER_ADDR", leader.host},
-                       {"PET_MASTER_PORT", cat(leader.port)}};
-      if (is_pytorch_job) env.merge(kit::write_torch_ranks(leader, node, shape.nodes));
-      replicas.push_back({.name = pod_name(node, is_pytorch_job),
-                          .machine = node,
-                          .env = env,
-                          .host_name = pod_address(node, is_pytorch_job),
-                          .is_init = true});
-    }
-    return replicas;
-  }
+  static constexpr auto emulate = kubeflow::emulate;
+  static constexpr bool reads_yaml_1_1 = true;
+  static constexpr auto recognises = kubeflow::recognises;
+  static constexpr auto read_job = kubeflow::read_job;
 };
 
 }  // namespace
-}  // namespace muster
+}  // namespace muster::kubeflow
 
-MUSTER_PLUGIN(muster::Kubeflow)
+MUSTER_PLUGIN(muster::kubeflow::Kubeflow)

@@ -10,6 +10,7 @@
 #include "job_file.hpp"
 
 #include "job_parts.hpp"
+#include "muster/kit/variables.hpp"
 
 namespace muster::vertex {
 namespace {
@@ -29,37 +30,7 @@ constexpr std::size_t ps_pool = 2;
 constexpr std::size_t evaluator_pool = 3;
 constexpr std::size_t most_pools = 4;
 
-// The entry of `earlier` that `text` begins by naming, as in $(NAME), or else its end.
-StringMap::const_iterator referenced_variable(std::string_view text, const StringMap& earlier) {
-  constexpr std::string_view opening = "$(";
-  if (!text.starts_with(opening)) return earlier.end();
-  const auto close = text.find(')');
-  if (close == std::string_view::npos) return earlier.end();
-  return earlier.find(text.substr(opening.size(), close - opening.size()));
-}
-
-// As in Kubernetes, a variable's value may refer to those listed before it. If A is 1 and B is not known,
-// "$(A) $(B) $$(A)" becomes "1 $(B) $(A)". Expansion stops at a size limit, because each variable can double the last.
-std::string expand_references(std::string_view text, const StringMap& earlier) {
-  constexpr std::string_view escaped_opening = "$$(";
-  std::string out;
-  while (!text.empty() && out.size() < longest_arguments) {
-    const auto variable = referenced_variable(text, earlier);
-    if (variable != earlier.end()) {
-      out += variable->second;
-      text.remove_prefix(text.find(')') + 1);
-    } else if (text.starts_with(escaped_opening)) {
-      out += "$(";
-      text.remove_prefix(escaped_opening.size());
-    } else {
-      out += text.front();
-      text.remove_prefix(1);
-    }
-  }
-  out += text;
-  return out;
-}
-
+// A value may refer to the variables that are listed before it.
 StringMap read_variables(const Field& list) {
   const std::vector<Field> entries = list.items();
   if (entries.size() > most_variables) {
@@ -69,8 +40,8 @@ StringMap read_variables(const Field& list) {
   StringMap env;
   for (const Field& entry : entries) {
     entry.allow("name value");
-    const std::string name = entry["name"].required("write {name: NAME, value: VALUE}").text();
-    const std::string value = expand_references(entry["value"].text(), env);
+    const std::string name = entry["name"].required("write {name: NAME, value: VALUE}").quoted_text();
+    const std::string value = kit::expand_variables(entry["value"].quoted_text(), env);
     if (!name.empty()) env[name] = value;
   }
   return env;
@@ -83,22 +54,29 @@ kit::Group read_program(const Field& pool, const kit::Rehearsal& rehearsal, kit:
   if (container && package) pool.error("has both containerSpec and pythonPackageSpec", choose_one);
   if (!container && !package) pool.error("has no containerSpec", choose_one);
   // The image is not used, but reading it reports one that is not a single value.
-  if (container) container["imageUri"].required("name the image").text();
+  if (container) container["imageUri"].required("name the image").quoted_text();
   if (package) package["pythonModule"].required("name the module to run");
 
   const Field& spec = container ? container : package;
-  const Strings container_command = container["command"].texts();
+  const Strings container_command = container["command"].quoted_texts();
   const std::string python_module = package["pythonModule"].text();
   kit::Group group;
   group.command = google::choose_program(container_command, python_module, rehearsal, job);
   group.place = container["command"].place();
   group.env = read_variables(spec["env"]);
-  const Strings args = spec["args"].texts();
+  const Strings args = spec["args"].quoted_texts();
   if (join(args, "").size() > longest_arguments)
     spec["args"].error("is too long", cat("keep it within ", longest_arguments, " characters"));
   const bool runs_module = !container;
   google::append_arguments(group.command, args, rehearsal, runs_module);
   return group;
+}
+
+void check_support(const Field& accelerator) {
+  const std::string& name = accelerator.json().text();
+  constexpr const char* cure = "choose another, such as NVIDIA_TESLA_T4";
+  if (name == "NVIDIA_TESLA_K80") accelerator.warn("is the K80, which Vertex AI does not list", cure);
+  if (name == "NVIDIA_TESLA_P100") accelerator.warn("is the P100, whose support ended on 2026-09-15", cure);
 }
 
 void read_pool(const Field& pool, std::size_t index, const kit::Rehearsal& rehearsal, kit::JobFile& job) {
@@ -113,6 +91,7 @@ void read_pool(const Field& pool, std::size_t index, const kit::Rehearsal& rehea
   kit::Group group = read_program(pool, rehearsal, job);
   machine["machineType"].required("name one, such as n1-standard-4");
   group.gpus = google::count_gpus(machine["machineType"], machine["acceleratorType"], machine["acceleratorCount"]);
+  check_support(machine["acceleratorType"]);
 
   const Field count = pool["replicaCount"];
   group.replicas = count.integer(1, 0, max_replicas - 1);
@@ -188,6 +167,7 @@ kit::Parameter read_parameter(const Field& spec, kit::JobFile& job) {
   const std::string name = spec["parameterId"].required("name the argument").text();
   if (spec["conditionalParameterSpecs"])
     job.notes.push_back(cat("the parameters that depend on ", name, " are left out"));
+  for (const Field& category : spec["categoricalValueSpec"]["values"].items()) category.quoted_text();
   for (const char* kind : {"categoricalValueSpec", "discreteValueSpec"}) {
     if (!spec[kind]) continue;
     spec[kind].allow("values defaultValue");

@@ -80,6 +80,7 @@ struct Vertex {
     return replicas;
   }
 
+  static constexpr bool reads_yaml_1_1 = true;
   static constexpr auto recognises = vertex::recognises;
   static constexpr auto read_job = vertex::read_job;
 };

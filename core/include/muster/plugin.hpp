@@ -9,6 +9,7 @@
 //     static bool recognises(const muster::kit::Field& file);                                  // optional, as a pair
 //     static muster::kit::JobFile read_job(const muster::kit::Field& file, const muster::kit::Rehearsal&);
 //     static void check_arguments(const muster::kit::Field& list);                             // optional with those
+//     static constexpr bool reads_yaml_1_1 = true;                                             // likewise
 //   };
 //   MUSTER_PLUGIN(Mine)
 #pragma once
@@ -52,12 +53,20 @@ struct Entries {
     });
   }
 
+  static std::string job_text(const Host& host) {
+    if constexpr (requires { requires Platform::reads_yaml_1_1; }) {
+      std::string text = host.request("job_in_yaml_1_1");
+      if (!text.empty()) return text;  // The first release does not offer it.
+    }
+    return host.request("job");
+  }
+
   static std::int32_t read_job(const muster_host* raw) noexcept {
     return guarded(raw, 1, [](const Host& host) {
       std::vector<Problem> problems;
       const std::string arguments = host.request("arguments");
       if (arguments.empty()) {
-        const Json json = host.parse("the job", host.request("job"));
+        const Json json = host.parse("the job", job_text(host));
         const Field file(json, problems);
         if (host.request("insist") == "true" || Platform::recognises(file)) {
           host.answer({{"recognised", "true"}});

@@ -67,6 +67,8 @@ struct EmulatedReplica {
   std::string service_name;  // the name that the platform advertises, if it is not the host's
   Strings service_ports;     // the only ones that it forwards
   bool is_init = false;      // the command is PID 1
+
+  Strings folders;  // those that the platform makes within the working folder
 };
 
 inline JobShape read_job_shape(const Host& host) {
@@ -102,6 +104,7 @@ inline StringMap to_document(const std::vector<EmulatedReplica>& replicas) {
              {"service_name", replica.service_name},
              {"is_init", replica.is_init ? "true" : "false"}});
     put_list(document, key + "/service_ports", replica.service_ports);
+    put_list(document, key + "/folders", replica.folders);
     put_map(document, key + "/files", replica.files);
     put_map(document, key + "/env", replica.env);
     put_list(document, key + "/extra_args", replica.extra_args);

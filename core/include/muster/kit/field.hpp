@@ -14,6 +14,7 @@ struct Problem {
   std::string place;     // such as workerPoolSpecs[0].replicaCount; the host knows its line
   std::string message;   // the rest of a sentence that begins with the place
   std::string cure;
+  bool can_be_rehearsed = false;  // of an error: the platform refuses the job, but it is clear what was meant
 };
 
 namespace detail {
@@ -86,8 +87,20 @@ class Field {
     return member((*value_)[spelt], spelt);
   }
 
+  /// This place with another value, such as the content of the file that it names. `value` must outlive the result.
+  [[nodiscard]] Field holding(const Json& value) const { return {value, *problems_, place_}; }
+
+  /// The text of a date or an infinity, which YAML 1.1 has and JSON lacks, or else "".
+  [[nodiscard]] std::string tagged_text() const {
+    return (*value_)["!!timestamp"].text() + (*value_)["!!float"].text();
+  }
+
   void error(std::string message, std::string cure) const {
     problems_->push_back({true, place_, std::move(message), std::move(cure)});
+  }
+  /// An error that does not stand in the way of a rehearsal.
+  void refuse(std::string message, std::string cure) const {
+    problems_->push_back({true, place_, std::move(message), std::move(cure), true});
   }
   void warn(std::string message, std::string cure) const {
     problems_->push_back({false, place_, std::move(message), std::move(cure)});
@@ -136,10 +149,27 @@ class Field {
   std::string text(std::string_view fallback = "") const {
     if (value_->is_null()) return std::string(fallback);
     if (!value_->is_array() && !value_->is_object()) return value_->text();
+    if (!tagged_text().empty()) return tagged_text();
     std::string cure = "quote it, and parse the text in the program";
     if (in_list()) cure += "; or splice its items in";
     error(cat("is ", kind(), ", where the platform takes a single value"), cure);
     return std::string(fallback);
+  }
+
+  /// Likewise, for a platform that refuses a number, a boolean or a date where it wants text.
+  std::string quoted_text() const {
+    std::string written = text();
+    const Json::Kind kind = value_->kind();
+    if (kind == Json::Kind::number) refuse(cat("is the number ", written, ", where text belongs"), "put it in quotes");
+    if (kind == Json::Kind::boolean) refuse(cat("is read as ", written, ", where text belongs"), "put it in quotes");
+    if (!tagged_text().empty()) refuse(cat("is ", written, ", which YAML does not read as text"), "put it in quotes");
+    return written;
+  }
+
+  [[nodiscard]] Strings quoted_texts() const {
+    Strings all;
+    for (const Field& item : items()) all.push_back(item.quoted_text());
+    return all;
   }
 
   [[nodiscard]] Strings texts() const {

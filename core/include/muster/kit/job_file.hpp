@@ -14,6 +14,9 @@ struct Rehearsal {
   bool isolated = false;
   std::string trial;     // "" outside a trial
   StringMap parameters;  // the trial's values
+  std::string step;      // the one that the trial belongs to
+  std::string current_folder;
+  std::map<std::string, Json> files;  // those of JobFile::references that have been read so far, by path
 };
 
 /// Consecutive replicas that run the same thing, in the order of JobShape::replicas().
@@ -22,7 +25,8 @@ struct Group {
   Strings command;    // empty if only the image knows it
   std::string place;  // where the file gives the command
   StringMap env;
-  int gpus = 0;  // on each of its nodes; 0 if not known
+  int gpus = 0;                    // on each of its nodes; 0 if not known
+  bool expands_variables = false;  // $(NAME) in the command stands for a variable of the replica
 };
 
 struct Parameter {
@@ -56,6 +60,17 @@ struct JobFile {
   Strings folders;             // to create
   Strings notes;
   std::optional<Tuning> tuning;
+
+  std::string unchecked;  // what it is, such as "a Spark job", if it can be neither checked nor rehearsed
+  StringMap outputs;      // their paths, by name
+  StringMap local_paths;  // those that should exist, by place
+  StringMap references;   // the paths of further YAML files, by place; the host asks again once it has read them
+
+  // A pipeline has steps in place of groups, and each comes after those that it needs.
+  std::vector<JobFile> steps;
+  std::string name;   // of a step
+  std::string place;  // where the file gives it
+  StringMap needs;    // the paths of its inputs, by the name of a step that writes one
 };
 
 inline Rehearsal read_rehearsal(const Host& host) {
@@ -66,6 +81,9 @@ inline Rehearsal read_rehearsal(const Host& host) {
   rehearsal.isolated = host.request("isolated") == "true";
   rehearsal.trial = host.request("trial");
   rehearsal.parameters = host.request_map("parameters");
+  rehearsal.step = host.request("step");
+  rehearsal.current_folder = host.request("current_folder");
+  for (const auto& [path, json] : host.request_map("files")) rehearsal.files[path] = host.parse(path, json);
   return rehearsal;
 }
 
@@ -96,27 +114,44 @@ inline StringMap to_document(const JobFile& job) {
                         {"evaluators", cat(job.evaluators)},
                         {"distribution", job.distribution},
                         {"distribution_place", job.distribution_place},
-                        {"working_folder", job.working_folder}};
+                        {"working_folder", job.working_folder},
+                        {"unchecked", job.unchecked},
+                        {"name", job.name},
+                        {"place", job.place}};
+  put_map(document, "outputs", job.outputs);
+  put_map(document, "local_paths", job.local_paths);
+  put_map(document, "references", job.references);
+  put_map(document, "needs", job.needs);
   put_map(document, "settings", job.settings);
   put_list(document, "folders", job.folders);
   put_list(document, "notes", job.notes);
   for (std::size_t index = 0; index < job.groups.size(); ++index) {
     const Group& group = job.groups[index];
     const std::string key = cat("groups/", index);
-    put_map(document, key, {{"replicas", cat(group.replicas)}, {"place", group.place}, {"gpus", cat(group.gpus)}});
+    put_map(document, key,
+            {{"replicas", cat(group.replicas)},
+             {"place", group.place},
+             {"gpus", cat(group.gpus)},
+             {"expands_variables", group.expands_variables ? "true" : "false"}});
     put_list(document, key + "/command", group.command);
     put_map(document, key + "/env", group.env);
   }
   if (job.tuning) put_tuning(document, *job.tuning);
+  for (std::size_t index = 0; index < job.steps.size(); ++index)
+    put_map(document, cat("steps/", index), to_document(job.steps[index]));
   return document;
 }
 
 inline StringMap to_document(const std::vector<Problem>& problems) {
   StringMap document;
   for (std::size_t index = 0; index < problems.size(); ++index) {
-    const auto& [is_error, place, message, cure] = problems[index];
+    const Problem& problem = problems[index];
     put_map(document, cat("problems/", index),
-            {{"severity", is_error ? "error" : "warning"}, {"place", place}, {"message", message}, {"cure", cure}});
+            {{"severity", problem.is_error ? "error" : "warning"},
+             {"place", problem.place},
+             {"message", problem.message},
+             {"cure", problem.cure},
+             {"can_be_rehearsed", problem.can_be_rehearsed ? "true" : "false"}});
   }
   return document;
 }

@@ -1,0 +1,87 @@
+// A file of Kubernetes objects. The host makes several documents into a List, with each of them under `items`.
+#include "kubeflow.hpp"
+
+namespace muster::kubeflow {
+namespace {
+
+using kit::Field;
+
+const std::string& kind_of(const Field& object) { return object["kind"].json().text(); }
+
+bool is_checked(const Field& object) { return kind_of(object) == "TrainJob" || kind_of(object) == "PyTorchJob"; }
+
+bool is_other_job(const Field& object) {
+  return !is_checked(object) && (kind_of(object).ends_with("Job") || kind_of(object) == "JobSet");
+}
+
+// Returns what it is called.
+std::string name_unchecked(const Field& object) {
+  static const StringMap rehearsals = {
+      {"MPIJob", "--platform kubeflow --nodes N -- muster run --framework mpi -- PROGRAM"},
+      {"JAXJob", "--platform kubeflow --distribution jax --nodes N -- muster run --framework jax -- PROGRAM"},
+      {"TFJob", "--platform local --nodes N -- muster run --framework tensorflow -- PROGRAM"},
+      {"XGBoostJob", "--platform kubeflow --nodes N -- muster run --framework xgboost -- PROGRAM"},
+      {"RayJob", "--platform local --nodes N -- muster run --framework ray -- PROGRAM"}};
+  const auto known = rehearsals.find(kind_of(object));
+  std::string cure = "check the TrainJob or PyTorchJob that goes with it";
+  if (is_other_job(object) || kind_of(object) == "Pod")
+    cure = "rehearse it with `muster emulate --platform local --nodes N -- muster run -- PROGRAM`";
+  if (known != rehearsals.end()) cure = cat("rehearse it with `muster emulate ", known->second, '`');
+  const bool is_of_kubeflow = contains(object["apiVersion"].json().text(), "kubeflow.org");
+  std::string name = cat(is_of_kubeflow ? "a Kubeflow " : "a Kubernetes ", kind_of(object));
+  object.warn(cat("is ", name, ", which Muster does not check"), cure);
+  return name;
+}
+
+// The name becomes part of the pods' host names.
+void check_metadata(const Field& metadata) {
+  constexpr std::size_t longest_name = 63;
+  if (metadata["generateName"]) return;
+  const std::string name = metadata["name"].required("name the job").quoted_text();
+  if (name.empty()) return;
+  const bool has_valid_letters = name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string::npos;
+  const bool starts_with_letter = name.front() >= 'a' && name.front() <= 'z';
+  if (!has_valid_letters || !starts_with_letter || name.ends_with('-') || name.size() > longest_name)
+    metadata["name"].refuse("is " + excerpt(name),
+                            cat("use up to ", longest_name, " lower-case letters, digits and -, with a letter first"));
+}
+
+kit::JobFile read_object(const Field& object, const std::vector<Field>& objects, const kit::Rehearsal& rehearsal) {
+  object.allow("apiVersion kind metadata spec status");
+  check_metadata(object["metadata"]);
+  const bool is_train_job = kind_of(object) == "TrainJob";
+  const std::string version = is_train_job ? "trainer.kubeflow.org/v1alpha1" : "kubeflow.org/v1";
+  const std::string written = object["apiVersion"].text();
+  if (!written.starts_with(version.substr(0, version.find('/') + 1)))
+    object["apiVersion"].refuse("is " + excerpt(written), "write " + version);
+  return is_train_job ? read_train_job(object, objects, rehearsal) : read_pytorch_job(object, rehearsal);
+}
+
+}  // namespace
+
+bool recognises(const Field& file) { return file["kind"] && (file["apiVersion"] || is_checked(file)); }
+
+kit::JobFile read_job(const Field& file, const kit::Rehearsal& rehearsal) {
+  const std::vector<Field> objects = kind_of(file) == "List" ? file["items"].items() : std::vector{file};
+  kit::JobFile whole;
+  std::string unchecked;
+  for (const Field& object : objects) {
+    if (is_other_job(object)) unchecked = name_unchecked(object);
+    if (!is_checked(object)) continue;
+    kit::JobFile& job = whole.steps.emplace_back(read_object(object, objects, rehearsal));
+    job.name = object["metadata"]["name"].json().text();
+    const auto namesakes = std::ranges::count(whole.steps, job.name, &kit::JobFile::name);
+    if (job.name.empty() || namesakes > 1) job.name += cat('#', whole.steps.size());
+    job.place = object.place();
+  }
+  // Several jobs are rehearsed one after another, as a pipeline's steps are.
+  if (whole.steps.size() > 1) return whole;
+  if (whole.steps.size() == 1) return whole.steps.front();
+  if (!unchecked.empty()) return {.unchecked = unchecked};
+  const Field first = objects.empty() ? file : objects.front();
+  if (first["kind"]) return {.unchecked = name_unchecked(first)};
+  first["kind"].error("is missing", "write TrainJob or PyTorchJob");
+  return whole;
+}
+
+}  // namespace muster::kubeflow

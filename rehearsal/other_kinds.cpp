@@ -1,0 +1,59 @@
+#include "rehearsal/other_kinds.hpp"
+
+namespace muster {
+namespace {
+
+JobReading named_kind(const std::string& kind, const std::string& cure) {
+  const kit::Problem problem = {false, "", cat("is ", kind, ", which Muster does not check"), cure};
+  return {.job = {.unchecked = kind}, .problems = {problem}};
+}
+
+std::string emulation_advice(std::string_view platform, std::string_view nodes, std::string_view command) {
+  const std::string count = parse_integer(nodes) ? std::string(nodes) : "N";
+  return cat("rehearse it with `muster emulate --platform ", platform, " --nodes ", count, " -- ", command, '`');
+}
+
+// From a line such as `#SBATCH --nodes=2` or `#SBATCH -N 2`.
+std::string nodes_of_batch_script(const Strings& lines) {
+  for (const std::string& line : lines) {
+    const Strings words = split(line, " \t=");
+    if (words.size() > 2 && words[0] == "#SBATCH" && (words[1] == "--nodes" || words[1] == "-N")) return words[2];
+  }
+  return "";
+}
+
+}  // namespace
+
+std::optional<JobReading> name_script(const fs::path& file, std::string_view text) {
+  const std::string extension = file.extension();
+  if (extension == ".yaml" || extension == ".yml" || extension == ".json") return std::nullopt;
+  const Strings lines = split(text, "\n");
+  const auto is_directive = [](const std::string& line) { return line.starts_with("#SBATCH"); };
+  if (extension == ".sbatch" || extension == ".slurm" || std::ranges::any_of(lines, is_directive)) {
+    return named_kind("a Slurm sbatch script", emulation_advice("slurm", nodes_of_batch_script(lines), "COMMAND") +
+                                                   ", for the COMMAND of its srun");
+  }
+  const bool has_shebang = text.starts_with("#!");
+  if (extension == ".py" || extension == ".ipynb" || (has_shebang && contains(lines.front(), "python")))
+    return named_kind("Python code", "pass the job that it builds to muster.check() or muster.emulate()");
+  if (extension == ".sh" || has_shebang)
+    return named_kind("a shell script", emulation_advice("NAME", "", "muster run -- bash " + file.string()));
+  return std::nullopt;
+}
+
+std::optional<JobReading> name_document(const Json& document) {
+  if (document.has("AlgorithmSpecification") || document.has("TrainingJobName") ||
+      document.has("TrainingJobDefinition")) {
+    const std::string& nodes = document["ResourceConfig"]["InstanceCount"].text();
+    return named_kind("a SageMaker training request", emulation_advice("sagemaker", nodes, "muster run -- COMMAND"));
+  }
+  if (document.has("pipelineSpec") || document.has("deploymentSpec") || document.has("implementation")) {
+    return named_kind("a pipeline or component of Kubeflow Pipelines or Vertex AI Pipelines",
+                      "pass the worker pools of its training step to muster.check() or muster.emulate()");
+  }
+  if (document["dependencies"].is_array()) return named_kind("a conda environment", "check the job that uses it");
+  if (document["paths"].is_array()) return named_kind("an MLTable data asset", "check the job that uses it");
+  return std::nullopt;
+}
+
+}  // namespace muster
