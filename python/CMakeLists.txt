@@ -9,6 +9,7 @@ endfunction()
 # The start-up hook has a folder to itself, since that folder goes on the workers' PYTHONPATH.
 muster_add_python_files(python hook/muster_counts.py hook/muster_hook.py hook/muster_imports.py hook/muster_standby.py
                         hook/sitecustomize.py)
-muster_add_python_files(packages/muster muster/__init__.py muster/_arguments.py muster/_jobs.py muster/_metrics.py
+muster_add_python_files(packages/muster muster/__init__.py muster/_arguments.py muster/_azure_sdk.py
+                        muster/_google_sdk.py muster/_job_text.py muster/_jobs.py muster/_metrics.py
                         muster/_program.py muster/_topology.py muster/py.typed)
 muster_add_python_files(services services/ray_cluster.py)

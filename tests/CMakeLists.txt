@@ -67,6 +67,7 @@ target_include_directories(first_abi_plugin SYSTEM PRIVATE data/released/dde538b
 set_target_properties(first_abi_plugin PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY plugins/FIRST_ABI)
 
 add_library(bucket_mount MODULE programs/bucket_mount.c)
+add_library(slow_epochs MODULE programs/slow_epochs.c)
 
 foreach(flaw NONE OTHER_ABI SHORT_TABLE MISSING_SYMBOL IMPOSSIBLE_JOB CRASH HANG NO_SCORE GREEDY WRONG_INDEX TWO_LEADERS
              FIXED_LEADER)

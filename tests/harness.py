@@ -101,6 +101,15 @@ def with_cgroup(files):
     return ["unshare", "-rm", "sh", "-ec", f'mount -t tmpfs none /sys/fs/cgroup; {writes}exec "$@"', "sh"]
 
 
+@contextlib.contextmanager
+def slow_epochs():
+    """Gives variables with which a trainer is slow until the block ends, so that it cannot outrun a signal."""
+    brake = Path(os.environ["TMPDIR"], "brake")
+    brake.touch()
+    yield {"LD_PRELOAD": str(BUILD / "tests/libslow_epochs.so")}
+    brake.unlink()
+
+
 def free_port():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))

@@ -75,13 +75,19 @@ Bindings bind_inputs(const Field& component, const Field& step, const Bindings& 
       step["inputs"][input.key()].error("has no value, but the component needs one", "give it one");
       binding = value_to_come(input.key());
     }
+    const Json::Kind kind = step["inputs"][input.key()].json().kind();
+    if (input["type"] && !is_parameter(input) && (kind == Json::Kind::number || kind == Json::Kind::boolean))
+      step["inputs"][input.key()].refuse("is a single value, but the component takes data",
+                                         "give a path, or another step's output");
     bindings[name] = binding;
   }
-  for (const char* section : {"inputs", "search_space"}) {
-    for (const Field& input : step[section].members()) {
-      if (!bindings.contains("inputs." + input.key()))
-        input.error("is not an input of the component", kit::suggest(input.key(), declared));
-    }
+  for (const Field& input : step["inputs"].members()) {
+    if (!bindings.contains("inputs." + input.key()))
+      input.warn("is not an input of the component, and is ignored", kit::suggest(input.key(), declared));
+  }
+  for (const Field& parameter : step["search_space"].members()) {
+    if (!bindings.contains("inputs." + parameter.key()))
+      parameter.error("is not an input of the component", kit::suggest(parameter.key(), declared));
   }
   return bindings;
 }

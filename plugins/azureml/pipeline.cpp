@@ -55,15 +55,18 @@ struct StepOutputs {
   bool are_known = true;  // An unchecked step may have any.
 };
 
+// Where a pipeline stands within others.
+struct Nesting {
+  Strings path;  // the names of the steps around it
+  bool has_compute = false;
+  std::size_t& steps_read;  // in the whole job
+};
+
 class PipelineReader {
  public:
-  /// `parent` has the pipeline's own inputs and outputs. `path` has the names of the steps that it is nested in.
-  PipelineReader(Field jobs, Bindings parent, Origin origin, Strings path, std::size_t& steps_read)
-      : jobs_(std::move(jobs)),
-        parent_(std::move(parent)),
-        origin_(std::move(origin)),
-        path_(std::move(path)),
-        steps_read_(steps_read) {}
+  /// `parent` has the pipeline's own inputs and outputs.
+  PipelineReader(Field jobs, Bindings parent, Origin origin, Nesting nesting)
+      : jobs_(std::move(jobs)), parent_(std::move(parent)), origin_(std::move(origin)), nesting_(std::move(nesting)) {}
 
   /// Returns the pipeline's bindings, in which the outputs now name the steps that write them.
   Bindings read() {
@@ -86,7 +89,7 @@ class PipelineReader {
     for (const auto& [name, binding] : parent_) {
       if (name.starts_with("outputs.")) bindings[name] = binding;
     }
-    PipelineReader(component->content["jobs"], bindings, component->origin, path_, steps_read_).read();
+    PipelineReader(component->content["jobs"], bindings, component->origin, nesting_).read();
   }
 
  private:
@@ -96,7 +99,7 @@ class PipelineReader {
   };
 
   [[nodiscard]] Strings path_of(const Field& step) const {
-    Strings path = path_;
+    Strings path = nesting_.path;
     path.push_back(step.key());
     return path;
   }
@@ -108,10 +111,10 @@ class PipelineReader {
   const StepOutputs& outputs_of(const Field& step) {
     const std::string& key = step.key();
     if (const auto done = outputs_.find(key); done != outputs_.end()) return done->second;
-    ++steps_read_;
-    if (steps_read_ == most_steps + 1)
+    ++nesting_.steps_read;
+    if (nesting_.steps_read == most_steps + 1)
       step.error(cat("is past the limit of ", most_steps, " steps"), "check the parts by themselves");
-    if (steps_read_ > most_steps) return outputs_[key] = {.are_known = false};
+    if (nesting_.steps_read > most_steps) return outputs_[key] = {.are_known = false};
     being_read_.insert(key);
     StepOutputs outputs = read_step(step);
     being_read_.erase(key);
@@ -244,7 +247,7 @@ class PipelineReader {
     }
     for (const Field& output : step["outputs"].members()) {
       if (!bindings.contains("outputs." + output.key()))
-        output.error("is not an output of the component", kit::suggest(output.key(), keys_of(declared)));
+        output.warn("is not an output of the component, and is ignored", kit::suggest(output.key(), keys_of(declared)));
     }
     return bindings;
   }
@@ -302,13 +305,13 @@ class PipelineReader {
   }
 
   StepOutputs add_nested(const Field& step, const Component& component, const Bindings& bindings) {
-    if (path_.size() == deepest_nesting) {
+    if (nesting_.path.size() == deepest_nesting) {
       step.error(cat("is nested more than ", deepest_nesting, " deep"),
                  "see that no pipeline has itself as a component");
       return {.are_known = false};
     }
-    return publish(
-        step, PipelineReader(component.content["jobs"], bindings, component.origin, path_of(step), steps_read_).read());
+    const Nesting nesting{path_of(step), nesting_.has_compute || step["compute"], nesting_.steps_read};
+    return publish(step, PipelineReader(component.content["jobs"], bindings, component.origin, nesting).read());
   }
 
   StepOutputs add_inline(const Field& step, Bindings bindings) {
@@ -356,6 +359,9 @@ class PipelineReader {
     std::string type = step["type"].one_of("command sweep pipeline");
     if (type.empty()) type = step["trial"] ? "sweep" : "command";
     check_step_schema(step, type);
+    if (type != "pipeline" && !nesting_.has_compute && !written["compute"])
+      step["compute"].refuse("is missing",
+                             "name one, or add `settings: {default_compute: azureml:serverless}` to the pipeline");
     if (type == "command" && !step["component"]) return add_inline(step, given);
 
     const Field reference = step[type == "sweep" ? "trial" : "component"];
@@ -377,8 +383,7 @@ class PipelineReader {
   Field jobs_;
   Bindings parent_;
   Origin origin_;
-  Strings path_;
-  std::size_t& steps_read_;
+  Nesting nesting_;
   std::set<std::string> being_read_;
   std::map<std::string, StepOutputs> outputs_;  // of the steps that have been read
 };
@@ -387,7 +392,9 @@ class PipelineReader {
 
 void read_pipeline(const Field& pipeline, const Bindings& bindings, const Origin& origin) {
   std::size_t steps_read = 0;
-  PipelineReader reader(pipeline["jobs"], bindings, origin, {}, steps_read);
+  // A component gets its compute from the job that uses it.
+  const bool has_compute = pipeline["compute"] || pipeline["settings"]["default_compute"] || is_component(pipeline);
+  PipelineReader reader(pipeline["jobs"], bindings, origin, {{}, has_compute, steps_read});
   if (pipeline["component"]) {
     reader.read_as_component(pipeline);
   } else {

@@ -8,6 +8,7 @@ namespace {
 
 constexpr bool required = true;
 constexpr const char* data_types = "uri_file uri_folder mltable custom_model mlflow_model triton_model";
+constexpr const char* component_modes = "direct download eval_download eval_mount mount ro_mount rw_mount upload link";
 constexpr const char* parameter_types = "string integer number boolean";
 
 // The service writes these into a job that it returns.
@@ -25,13 +26,19 @@ void registered_asset(const kit::Field& value) {
   value.refuse(cat("is ", excerpt(name), ", which lacks the prefix `azureml:`"), "write azureml:" + name);
 }
 
-void environment_name(const kit::Field& value) {
-  const std::string& name = value.json().text();
-  if (name.starts_with("file:")) return;
+void versioned_asset(const kit::Field& value) {
   registered_asset(value);
+  const std::string& name = value.json().text();
   const bool has_version = name.find_first_of(":@/", std::string_view("azureml:").size()) < name.size() - 1;
   if (name.starts_with("azureml:") && !has_version)
     value.refuse("names no version", cat("write ", name, ":VERSION or ", name, "@latest"));
+}
+
+void code_location(const kit::Field& value) {
+  const Rule rule = value.json().text().starts_with("azureml:") ? versioned_asset : text;
+  rule(value);
+  if (contains(value.json().text(), "${{"))
+    value.refuse("holds a placeholder, which is not filled in there", "write the path");
 }
 
 void default_compute(const kit::Field& value) {
@@ -54,21 +61,28 @@ void inline_environment(const kit::Field& value) {
   if (value["image"] && value["build"]) value.refuse("has both an image and a build", "keep one");
 }
 
-Rule resources() {
+Rule environment(const Rule& name) {
+  const Rule name_or_file = [name](const kit::Field& value) {
+    if (!value.json().text().starts_with("file:")) name(value);
+  };
+  return mapping_or(inline_environment, name_or_file);
+}
+
+Rule resources(MappingRule kind) {
   const Rule arguments = [](const kit::Field& value) {
     const Rule rule = value.json().is_array() ? list_of(text) : text;
     rule(value);
   };
-  return mapping({{"instance_count", integer},
-                  {"instance_type", text},
-                  {"shm_size", text},
-                  {"docker_args", arguments},
-                  {"properties", map_of(anything)},
-                  {"locations", list_of(text)},
-                  {"max_instance_count", integer}});
+  return kind({{"instance_count", integer},
+               {"instance_type", text},
+               {"shm_size", text},
+               {"docker_args", arguments},
+               {"properties", map_of(anything)},
+               {"locations", list_of(text)},
+               {"max_instance_count", integer}});
 }
 
-Rule distribution() {
+Rule distribution(MappingRule kind) {
   const Keys ray = {{"port", integer},
                     {"address", text},
                     {"include_dashboard", boolean},
@@ -77,20 +91,21 @@ Rule distribution() {
                     {"worker_node_additional_args", text}};
   return by_type({{"mpi pytorch torch.distributed", {{"process_count_per_instance", integer}}},
                   {"tensorflow", {{"worker_count", integer}, {"parameter_server_count", integer}}},
-                  {"ray", ray}});
+                  {"ray", ray}},
+                 kind);
 }
 
 Rule queue_settings() {
   return mapping({{"job_tier", one_of("spot basic standard premium null")}, {"priority", one_of("low medium high")}});
 }
 
-Keys program_keys() {
+Keys program_keys(const Rule& environment_name = versioned_asset, MappingRule kind = mapping) {
   return {{"command", text},
-          {"code", text},
-          {"environment", mapping_or(inline_environment, environment_name)},
+          {"code", code_location},
+          {"environment", environment(environment_name)},
           {"environment_variables", map_of(anything)},
-          {"distribution", distribution()},
-          {"resources", resources()},
+          {"distribution", distribution(kind)},
+          {"resources", resources(kind)},
           {"queue_settings", queue_settings()}};
 }
 
@@ -113,15 +128,51 @@ void input_with_keys(const kit::Field& input) {
 
 Rule inputs() { return map_of(or_nothing(mapping_or(input_with_keys, literal))); }
 
-Rule output() {
-  const Rule unknown = [](const kit::Field& value) { value.refuse("is not a key of a job's output", "remove it"); };
-  return mapping({{"type", one_of(data_types)},
-                  {"path", text},
-                  {"mode", one_of("rw_mount upload mount direct")},
-                  {"name", text},
-                  {"version", literal},
-                  {"description", unknown},
-                  {"path_on_compute", text}});
+void output(const kit::Field& value) {
+  const Rule unknown = [](const kit::Field& key) { key.refuse("is not a key of a job's output", "remove it"); };
+  mapping({{"type", one_of(data_types)},
+           {"path", text},
+           {"mode", one_of("rw_mount upload mount direct")},
+           {"name", name_with("-_")},
+           {"version", literal},
+           {"description", unknown},
+           {"path_on_compute", text}})(value);
+  if (value["version"] && !value["name"]) value["version"].refuse("needs a name beside it", "name the asset");
+}
+
+void output_binding(const kit::Field& value) {
+  if (!trim(value.json().text()).starts_with("${{"))
+    value.refuse("is no binding", "write ${{parent.outputs.NAME}}, or a mapping with a path");
+}
+
+void choice(const kit::Field& value) {
+  const Rule rule = value.json().kind() == Json::Kind::boolean ? text : literal;
+  rule(value);
+}
+
+void step_input(const kit::Field& value) {
+  if (!value) value.refuse("is empty", "give it a value, or remove it");
+}
+
+void service(const kit::Field& value) {
+  const Keys common = {{"port", integer},      {"nodes", one_of("all")}, {"properties", map_of(anything)},
+                       {"endpoint", anything}, {"status", anything},     {"error_message", anything}};
+  const std::string& type = value["type"].json().text();
+  Keys own = {{"type", text}};
+  if (upper(type) == "SSH") own.push_back({"ssh_public_keys", text});
+  if (upper(type) == "TENSOR_BOARD" || upper(type) == "TENSORBOARD") own.push_back({"log_dir", text});
+  mapping(common + own)(value);
+}
+
+void declared_input(const kit::Field& value) {
+  const Keys common = {{"description", text}, {"optional", boolean}};
+  const Keys range = {{"min", number}, {"max", number}};
+  const Keys choices = {{"enum", list_of(text)}};
+  by_type({{cat("path ", data_types), common + Keys{{"default", text}, {"mode", one_of(component_modes)}}},
+           {"integer", common + range + choices + Keys{{"default", integer}}},
+           {"number", common + range + choices + Keys{{"default", number}}},
+           {"boolean", common + Keys{{"default", boolean}}},
+           {"string", common + choices + Keys{{"default", literal}}}})(value);
 }
 
 Keys sweep_keys() {
@@ -133,7 +184,7 @@ Keys sweep_keys() {
       {{"random", {{"seed", integer}, {"logbase", literal}, {"rule", one_of("random sobol")}}}, {"grid bayesian", {}}});
   return {
       {"sampling_algorithm", mapping_or(sampling, text)},
-      {"search_space", map_of(by_type({{"choice", {{"values", list_of(mapping_or(anything, literal))}}},
+      {"search_space", map_of(by_type({{"choice", {{"values", list_of(mapping_or(anything, choice))}}},
                                        {"randint", {{"upper", integer}}},
                                        {"uniform loguniform", range},
                                        {"quniform qloguniform", range + step},
@@ -148,26 +199,17 @@ Keys sweep_keys() {
                           {"max_concurrent_trials", integer},
                           {"timeout", integer},
                           {"trial_timeout", integer}})},
-      {"resources", resources()},
+      {"resources", resources(mapping)},
       {"queue_settings", queue_settings()}};
 }
 
-Keys command_keys() {
-  return program_keys() +
+Keys command_keys(const Rule& environment_name) {
+  return program_keys(environment_name) +
          Keys{{"limits", mapping({{"timeout", integer}})}, {"parameters", anything}, {"parent_job_name", text}};
 }
 
 // `an_output` differs, since a step's may be bound to the pipeline's.
 Keys job_keys(const Rule& an_output) {
-  const Rule service = mapping({{"type", text},
-                                {"port", integer},
-                                {"nodes", text},
-                                {"properties", map_of(anything)},
-                                {"ssh_public_keys", text},
-                                {"log_dir", text},
-                                {"endpoint", anything},
-                                {"status", anything},
-                                {"error_message", anything}});
   const Rule identity =
       by_type({{"managed managed_identity", {{"client_id", text}, {"object_id", text}, {"msi_resource_id", text}}},
                {"aml_token user_identity", {}}});
@@ -175,36 +217,25 @@ Keys job_keys(const Rule& an_output) {
                                  {"display_name", text},
                                  {"experiment_name", text},
                                  {"description", text},
-                                 {"tags", map_of(text)},
+                                 {"tags", map_of(or_nothing(text))},
                                  {"properties", map_of(text)},
                                  {"compute", text},
                                  {"identity", identity},
-                                 {"services", map_of(or_nothing(service))},
+                                 {"services", map_of(service)},
                                  {"inputs", inputs()},
                                  {"outputs", map_of(or_nothing(an_output))}};
 }
 
 Keys component_keys() {
-  const Rule modes = one_of("direct download eval_download eval_mount mount ro_mount rw_mount upload link");
-  const Keys of_input = {{"description", text}, {"optional", boolean}};
-  const Rule input =
-      by_type({{cat("path ", data_types), of_input + Keys{{"default", text}, {"mode", modes}}},
-               {parameter_types,
-                of_input + Keys{{"default", literal}, {"min", number}, {"max", number}, {"enum", list_of(text)}}}});
-  const Keys of_output = {{"description", text}, {"mode", modes}};
+  const Keys of_output = {{"description", text}, {"mode", one_of(component_modes)}};
   const Rule an_output =
       by_type({{cat("path ", data_types), of_output},
                {parameter_types, of_output + Keys{{"early_available", boolean}, {"is_control", boolean}}}});
-  return read_only_keys() + Keys{{"name", text},
-                                 {"version", literal},
-                                 {"latest_version", anything},
-                                 {"display_name", text},
-                                 {"description", text},
-                                 {"tags", map_of(text)},
-                                 {"properties", map_of(anything)},
-                                 {"is_deterministic", boolean},
-                                 {"inputs", map_of(input)},
-                                 {"outputs", map_of(an_output)}};
+  return Keys{{"$schema", text}} + read_only_keys() +
+         Keys{{"name", name_with("_.")},        {"version", literal},          {"latest_version", anything},
+              {"display_name", text},           {"description", text},         {"tags", map_of(or_nothing(text))},
+              {"properties", map_of(anything)}, {"is_deterministic", boolean}, {"inputs", map_of(declared_input)},
+              {"outputs", map_of(an_output)}};
 }
 
 }  // namespace
@@ -212,15 +243,17 @@ Keys component_keys() {
 
 void check_job_schema(const kit::Field& job, const std::string& type) {
   using namespace rules;
-  Keys keys = job_keys(output()) + Keys{{"type", one_of(type), type != "command"}};
-  if (type == "command") keys = keys + command_keys();
+  Keys keys = job_keys(output) + Keys{{"type", one_of(type), type != "command"}};
+  if (type == "command") keys = keys + command_keys(versioned_asset);
   if (type == "sweep")
     keys = keys + sweep_keys() + Keys{{"trial", mapping(program_keys() + Keys{{"$schema", anything}})}};
   if (type == "pipeline") {
     const Rule settings = open_mapping({{"default_compute", default_compute},
                                         {"default_datastore", registered_asset},
                                         {"continue_on_step_failure", boolean},
-                                        {"force_rerun", boolean}});
+                                        {"force_rerun", boolean},
+                                        {"on_init", text},
+                                        {"on_finalize", text}});
     keys = keys + Keys{{"settings", settings}, {"jobs", anything}, {"component", text}};
   }
   mapping(keys)(job);
@@ -228,22 +261,16 @@ void check_job_schema(const kit::Field& job, const std::string& type) {
 
 void check_step_schema(const kit::Field& step, const std::string& type) {
   using namespace rules;
-  Keys keys = job_keys(mapping_or(output(), text)) + Keys{{"type", one_of(type), type != "command"}, {"comment", text}};
-  if (type == "command") keys = keys + command_keys();
+  Keys keys = job_keys(mapping_or(output, output_binding)) + Keys{{"type", one_of(type)}, {"comment", text}};
+  if (type == "command") keys = keys + command_keys(registered_asset);
   if (type == "sweep") keys = keys + sweep_keys();
   if (type == "command" && !step["component"]) {
     mapping(keys)(step);
     return;
   }
-  // The SDK ignores a key that it does not know in a step with a component, so a misspelt one has no effect.
   keys.push_back({type == "sweep" ? "trial" : "component", anything});
   open_mapping(keys)(step);
-  Strings names;
-  for (const Key& key : keys) names.push_back(key.name);
-  for (const kit::Field& member : step.members()) {
-    if (std::ranges::count(names, member.key()) == 0)
-      member.warn("is not a key of a step, and is ignored", kit::suggest(member.key(), names));
-  }
+  std::ranges::for_each(step["inputs"].members(), step_input);
 }
 
 void check_component_schema(const kit::Field& component, const std::string& type) {
@@ -252,9 +279,9 @@ void check_component_schema(const kit::Field& component, const std::string& type
   if (type == "pipeline") {
     keys.push_back({"jobs", anything});
   } else {
-    keys = keys + program_keys() + Keys{{"additional_includes", list_of(text)}};
+    keys = keys + program_keys(registered_asset, open_mapping) + Keys{{"additional_includes", list_of(text)}};
   }
-  mapping(keys)(component);
+  open_mapping(keys)(component);
 }
 
 void check_step_name(const kit::Field& step) {

@@ -31,6 +31,12 @@ bool is_among(const std::string& word, const std::string& choices) {
   return std::ranges::count(split(choices, " "), plain(word), plain) > 0;
 }
 
+Strings names_of(const Keys& keys) {
+  Strings names;
+  for (const Key& key : keys) names.push_back(key.name);
+  return names;
+}
+
 void check_keys(const kit::Field& value, const Keys& keys) {
   for (const kit::Field& member : value.members()) {
     const auto key = std::ranges::find(keys, member.key(), &Key::name);
@@ -84,6 +90,15 @@ void literal(const kit::Field& value) {
   }
 }
 
+Rule name_with(std::string signs) {
+  return [signs = std::move(signs)](const kit::Field& value) {
+    text(value);
+    const std::string name = upper(value.json().text());
+    if (name.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789" + signs) != std::string::npos)
+      value.refuse("is not a valid name", "use letters, digits and " + signs);
+  };
+}
+
 Rule one_of(std::string choices) {
   return [choices = std::move(choices)](const kit::Field& value) {
     const std::string& word = value.json().text();
@@ -110,27 +125,31 @@ Rule map_of(Rule value) {
 
 Rule open_mapping(Keys keys) {
   return [keys = std::move(keys)](const kit::Field& value) {
-    if (require_mapping(value)) check_keys(value, keys);
+    if (!require_mapping(value)) return;
+    const Strings names = names_of(keys);
+    for (const kit::Field& member : value.members()) {
+      if (std::ranges::count(names, member.key()) == 0)
+        member.warn("is not a key of this platform, and is ignored", kit::suggest(member.key(), names));
+    }
+    check_keys(value, keys);
   };
 }
 
 Rule mapping(Keys keys) {
   return [keys = std::move(keys)](const kit::Field& value) {
     if (!require_mapping(value)) return;
-    Strings names;
-    for (const Key& key : keys) names.push_back(key.name);
-    value.allow(join(names, " "));
+    value.allow(join(names_of(keys), " "));
     check_keys(value, keys);
   };
 }
 
-Rule by_type(std::vector<std::pair<std::string, Keys>> types) {
-  return [types = std::move(types)](const kit::Field& value) {
+Rule by_type(std::vector<std::pair<std::string, Keys>> types, MappingRule kind) {
+  return [types = std::move(types), kind](const kit::Field& value) {
     if (!require_mapping(value)) return;
     Strings all;
     for (const auto& [names, keys] : types) {
       if (is_among(value["type"].json().text(), names)) {
-        mapping(keys + Keys{{"type", anything}})(value);
+        kind(keys + Keys{{"type", anything}})(value);
         return;
       }
       all.push_back(names);

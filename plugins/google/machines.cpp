@@ -104,6 +104,13 @@ void check_listed(const kit::Field& machine) {
     machine.warn(complaint, cat("write ", family, "-N, where N is one of ", join(listed, ", ")));
 }
 
+void check_support(const kit::Field& accelerator) {
+  const std::string& name = accelerator.json().text();
+  constexpr const char* cure = "choose another, such as NVIDIA_TESLA_T4";
+  if (name == "NVIDIA_TESLA_K80") accelerator.warn("is the K80, which Google no longer lists", cure);
+  if (name == "NVIDIA_TESLA_P100") accelerator.warn("is the P100, whose support ended on 2026-09-15", cure);
+}
+
 }  // namespace
 
 int count_gpus(const kit::Field& machine, const kit::Field& accelerator, const kit::Field& count) {
@@ -139,6 +146,8 @@ int count_gpus(const kit::Field& machine, const kit::Field& accelerator, const k
     const std::string offered = possible == "1" ? "one GPU" : possible + " GPUs";
     count.error(cat("is ", gpus, ", but ", type, " has ", offered, " of type ", gpu),
                 cat("write ", possible, ", or choose another machine"));
+  } else {
+    check_support(accelerator);
   }
   return gpus;
 }

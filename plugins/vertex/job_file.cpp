@@ -72,13 +72,6 @@ kit::Group read_program(const Field& pool, const kit::Rehearsal& rehearsal, kit:
   return group;
 }
 
-void check_support(const Field& accelerator) {
-  const std::string& name = accelerator.json().text();
-  constexpr const char* cure = "choose another, such as NVIDIA_TESLA_T4";
-  if (name == "NVIDIA_TESLA_K80") accelerator.warn("is the K80, which Vertex AI does not list", cure);
-  if (name == "NVIDIA_TESLA_P100") accelerator.warn("is the P100, whose support ended on 2026-09-15", cure);
-}
-
 void read_pool(const Field& pool, std::size_t index, const kit::Rehearsal& rehearsal, kit::JobFile& job) {
   // A job that needs a later pool writes {} for those that it skips.
   if (index != primary_pool && pool.json().items().empty()) return;
@@ -91,7 +84,6 @@ void read_pool(const Field& pool, std::size_t index, const kit::Rehearsal& rehea
   kit::Group group = read_program(pool, rehearsal, job);
   machine["machineType"].required("name one, such as n1-standard-4");
   group.gpus = google::count_gpus(machine["machineType"], machine["acceleratorType"], machine["acceleratorCount"]);
-  check_support(machine["acceleratorType"]);
 
   const Field count = pool["replicaCount"];
   group.replicas = count.integer(1, 0, max_replicas - 1);

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import subprocess
-from typing import Any, Literal, Mapping, NamedTuple, Sequence, Union
+from typing import Any, Literal, NamedTuple, Sequence
 
-from muster._arguments import as_plain_data
+from muster._job_text import STANDARD_INPUT, JobText, job_text
 from muster._program import Error, ask, run
 
-Job = Union[str, "os.PathLike[str]", Mapping[str, Any]]
-STANDARD_INPUT = "-"
 USAGE_STATUS = 2
-# Muster reads JSON as YAML, which takes these for line breaks or refuses them. It also refuses escaped surrogates.
-UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+BAD_INPUT_STATUS = 78
 
 
 class Finding(NamedTuple):
-    """A problem of a job. `where` is "FILE:LINE", or for a dict the keys that lead to it."""
+    """A problem of a job. `where` is "FILE:LINE", or for a dict or an object the keys that lead to it."""
 
     severity: Literal["error", "warning"]
     where: str
@@ -36,17 +32,6 @@ class Result(NamedTuple):
     output: str
 
 
-def file_and_input(job: Job) -> tuple[str, str]:
-    """A dict goes through standard input, so that its relative paths start at the working folder."""
-    if isinstance(job, Mapping):
-        text = json.dumps(dict(job), default=as_plain_data, ensure_ascii=False, indent=1)
-        return STANDARD_INPUT, UNSAFE_IN_YAML.sub(lambda letter: f"\\u{ord(letter[0]):04x}", text)
-    if not isinstance(job, (str, os.PathLike)):
-        raise TypeError(f"expected a job file's path, or its content as a dict, but got a {type(job).__name__}")
-    path = os.fspath(job)
-    return (f"./{path}" if path.startswith("-") else path), ""
-
-
 def as_options(**values: object) -> list[str]:
     return [f"--{name}={value}" for name, value in values.items() if value is not None]
 
@@ -57,18 +42,30 @@ def as_word(value: object) -> str:
     return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
 
 
-def check(job: Job, *, platform: str | None = None) -> list[Finding]:
-    """Returns a job's problems, each with its cure. Raises Error if it is no job that Muster can read."""
-    file, text = file_and_input(job)
-    findings = []
-    for found in ask("check", [*as_options(platform=platform), file], text)["findings"]:
-        where = found["place"] if file == STANDARD_INPUT else found["where"]
+def own_findings(given: JobText) -> list[Finding]:
+    return [Finding("error", place, f"{place} {message}") for place, message in given.mistakes]
+
+
+def check(job: object, *, platform: str | None = None, **run_arguments: Any) -> list[Finding]:
+    """Returns a job's problems, each with its cure. Raises Error if it is no job that Muster can read.
+
+    A job is a path, a dict, a list of Vertex AI's worker pools, or a cloud SDK's object. Further arguments are those
+    that you would give to the `run` of a CustomContainerTrainingJob.
+    """
+    given = job_text(job, run_arguments)
+    answer = ask("check", [*as_options(platform=platform), given.file], given.text)
+    if failure := answer["files"][0]["failure"]:
+        raise Error(failure)
+    findings = own_findings(given)
+    for found in answer["findings"]:
+        is_in_object = given.file == STANDARD_INPUT and found["file"] == answer["files"][0]["file"]
+        where = found["place"] if is_in_object else found["where"]
         findings.append(Finding(found["severity"], where or "the job", f"{found['message']}; cure: {found['cure']}"))
     return findings
 
 
 def emulate(
-    job: Job | None = None,
+    job: object = None,
     command: Sequence[str | float | os.PathLike[str]] = (),
     *,
     platform: str | None = None,
@@ -78,7 +75,9 @@ def emulate(
     faults: Sequence[str] = (),
     isolate: bool = False,
     max_trials: int | None = None,
+    step: str | None = None,
     timeout: float = 3600,
+    **run_arguments: Any,
 ) -> Result:
     """Runs a job on this machine, as `muster emulate` does with the options of these names. It contacts no cloud.
 
@@ -87,12 +86,18 @@ def emulate(
     """
     if isinstance(command, str) or isinstance(faults, str):
         raise TypeError("command and faults are lists, and not one text")
-    file, text = (None, "") if job is None else file_and_input(job)
+    if job is None and run_arguments:
+        raise TypeError(f"unexpected argument {next(iter(run_arguments))!r}")
+    given = JobText("", "", []) if job is None else job_text(job, run_arguments)
+    if job is not None and not given.file:
+        raise Error("the job's path is empty")
+    if given.mistakes:
+        return Result(BAD_INPUT_STATUS, "".join(f"{finding}\n" for finding in own_findings(given)))
     storage = None if output is None else os.fspath(output)
-    words = as_options(job=file, platform=platform, nodes=nodes, distribution=distribution)
+    words = as_options(job=given.file or None, step=step, platform=platform, nodes=nodes, distribution=distribution)
     words += as_options(output=storage, isolate=isolate, max_trials=max_trials)
     words += [f"--fault={fault}" for fault in faults]
-    done = run(["emulate", *words, "--", *map(as_word, command)], text, timeout, stderr=subprocess.STDOUT)
+    done = run(["emulate", *words, "--", *map(as_word, command)], given.text, timeout, stderr=subprocess.STDOUT)
     # A replica's lines begin with its name, so this one is the emulator's own.
     refusal = re.search(r"^muster: error: (.*)", done.stdout, re.MULTILINE)
     if refusal and done.returncode == USAGE_STATUS:

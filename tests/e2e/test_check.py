@@ -5,26 +5,8 @@ import re
 from pathlib import Path
 
 import pytest
+from checking import AZURE, POOL, assert_problems, check
 from harness import JOBS, ROOT, muster, succeeded
-
-AZURE = "type: command\nenvironment: azureml:e:1\n"
-POOL = "workerPoolSpecs:\n- containerSpec: {imageUri: i}\n  machineSpec: "
-
-
-def check(text, *options, name="job.yaml"):
-    Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return muster("check", name, *options)
-
-
-def problems(done):
-    found = re.findall(r"^\S+?:(\d+): (error|warning): (.*)\n  cure: (.+)", done.stdout, re.MULTILINE)
-    return [(int(line), severity, f"{message} -> {cure}") for line, severity, message, cure in found]
-
-
-def assert_problems(done, status, *expected):
-    assert (done.returncode, len(problems(done))) == (status, len(expected)), done.stdout + done.stderr
-    for (line, _, text), (wanted_line, pattern) in zip(problems(done), expected, strict=True):
-        assert line == wanted_line and re.search(pattern, text), (line, text)
 
 
 def test_a_question_mark_before_a_paths_scheme_is_no_crash():
@@ -96,6 +78,27 @@ def test_every_mistake_of_a_vertex_job():
         (AZURE + "command: a\ninputs: {x: {a: 1}}", 78, 4, "inputs.x is a mapping"),
         (AZURE + "command: a ${{inputs.x}}\ninputs: {x: null}", 78, 3, r"no value .* \$\[\["),
         (AZURE + "command: a ${{inputs.x}}\ninputs: {x: a b}", 0, 3, "bash will split"),
+        (AZURE + "command: echo 'a", 0, 3, "' that is never closed"),
+        (AZURE + "command: a\ncode: absent", 0, 4, "absent, which does not exist"),
+        ("type: command\ncommand: a\nenvironment: e:1", 78, 3, "write azureml:e:1"),
+        (AZURE + "command: a\ninputs: {x: {type: folder, path: /}}", 78, 4, "inputs.x.type is 'folder'"),
+        (AZURE + "command: a\ninputs: {x: {type: uri_file, path: /, mode: rw_mount}}", 78, 4, "write ro_mount"),
+        (AZURE + "command: a\ninputs: {x: 2024-01-01}", 78, 4, "does not read as text -> put it in quotes"),
+        (AZURE + "command: a\ninputs: {x: .inf}", 78, 4, "does not read as text"),
+        (AZURE + "command: a\noutputs: {x: {mode: download}}", 78, 4, "outputs.x.mode"),
+        (AZURE + "command: a\ntags: {a: 1}", 78, 4, "tags.a is the number 1"),
+        (AZURE + "command: a\nname: 123", 78, 4, "where text belongs"),
+        (AZURE + "command: a\ndisplay_name: 2024-01-01", 78, 4, "put it in quotes"),
+        (AZURE + "command: a\nresources: {shm_size: 2}", 78, 4, "shm_size is the number 2"),
+        (AZURE + "command: a\nlimits: {timeout: 2h}", 78, 4, "in seconds"),
+        (AZURE + "command: a\nidentity: {type: manged}", 78, 4, "write managed"),
+        ("trainingInput:\n  scaleTier: CUSTOM", 0, 1, "--master-machine-type"),
+        (POOL + "{machineType: e2-standard-2}", 0, 3, "does not list .* 4, 8, 16, 32"),
+        (POOL + "{machineType: c2-highmem-4}", 0, 3, "does not list"),
+        (POOL + "{machineType: n1-standard-4, acceleratorType: NVIDIA_TESLA_K80, acceleratorCount: 1}", 0, 3, "K80"),
+        (POOL.replace("i}", "i, args: [--epochs, 3]}") + "{machineType: n1-standard-4}", 78, 2, r"args\[1\] is the n"),
+        (POOL.replace("i}", "i, args: [no]}") + "{machineType: n1-standard-4}", 78, 2, "is read as false"),
+        (POOL.replace("i}", "i, env: [{name: A, value: 1}]}") + "{machineType: n1-standard-4}", 78, 2, "quotes"),
         (AZURE + "command: a ${{inputs.x", 78, 3, "never closed"),
         (AZURE + "command: a\nresources: {instance_count: 2}", 78, 4, "without a distribution"),
         (AZURE + "command: a\nresources: {instance_type: Standard_NZ9}", 0, 4, "does not know"),
@@ -159,10 +162,11 @@ def test_files_as_people_save_them(save):
         ("a:\n\tb: 1", ":2: .* not tabs"),
         ("a: 1\n---\nb: 2", ":3: a second document"),
         (b"a: 1\nb: caf\xe9\n", ":2: .*UTF-8"),
+        ('{"a": 1,\n "b": [1, 2}', ":2: this is not valid JSON"),
         ("", "no job file"),
-        ("kind: Pod", "not a job file of any of aiplatform, azureml, vertex"),
+        ("kind: Pod", "not a job file of any of aiplatform, azureml, kubeflow, vertex"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_what_is_no_job_file(text, words):
     done = check(text)
@@ -183,3 +187,94 @@ def test_an_sdk_argument_list():
     assert '["--layers","128","64","--lr","${inputs.lr}"]' in done.stdout
     assert "arguments[3] has ${inputs.lr}, with single braces" in done.stdout
     succeeded(muster("check", "--platform", "azureml", "--args", '["--layers", 128, 0.5]'))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("job", "#!/bin/bash\n#SBATCH -N 3\nA=1\nsrun a: b: c\n", "sbatch script.*--platform slurm --nodes 3"),
+        ("go.sh", "set -e\npython a.py\n", "a shell script.*muster emulate"),
+        ("submit.py", "job = {\n", "Python code.*muster.check"),
+        (
+            "job.json",
+            '{"TrainingJobName": "a", "ResourceConfig": {"InstanceCount": 2}}',
+            "SageMaker.*--platform sagemaker --nodes 2",
+        ),
+        ("job.yaml", "apiVersion: kubeflow.org/v2beta1\nkind: MPIJob", "MPIJob.*--framework mpi"),
+        ("job.yaml", "apiVersion: v1\nkind: Service\n---\napiVersion: batch/v1\nkind: Job", "Kubernetes Job.*emulate"),
+        ("job.yaml", "$schema: https://azuremlschemas.invalid/managedOnlineEndpoint.schema.json", "an endpoint"),
+        ("job.yaml", "name: photos\ntype: uri_folder\npath: .", "a data asset"),
+        ("job.yaml", "type: spark\nentry: {file: a.py}", "a Spark job"),
+        ("job.yaml", "name: a\ndependencies: [python]", "a conda environment"),
+    ],
+)
+def test_other_kinds_are_named_and_not_rehearsed(name, text, words):
+    output = succeeded(check(text, name=name))
+    assert re.search(f"{words}.*: not checked", output, re.DOTALL), output
+    done = muster("emulate", "--job", name)
+    assert (done.returncode, bool(re.search(words, done.stderr, re.DOTALL))) == (78, True)
+
+
+def test_many_files_are_all_checked_whatever_is_wrong_with_one():
+    Path("broken.yaml").write_text("a: 1\na: 2")
+    Path("job.sbatch").write_text("srun a")
+    files = ["broken.yaml", JOBS / "vertex-bad-machine.json", "job.sbatch", JOBS / "aiplatform-tuning.yaml"]
+    done = muster("check", *files)
+    assert (done.returncode, "broken.yaml:2: the key" in done.stderr) == (78, True)
+    assert done.stdout.endswith("(aiplatform): 0 errors, 0 warnings\n")
+
+    answer = json.loads(muster("check", "--json", *files).stdout)
+    summaries = [(file["platform"], file["checked"], file["errors"]) for file in answer["files"]]
+    assert summaries == [(None, False, 1), ("vertex", True, 3), (None, False, 0), ("aiplatform", True, 0)]
+    assert [finding["line"] for finding in answer["findings"]] == [2, 6, 7, 8, 1]
+    succeeded(muster("check", *files[2:]))
+
+
+def test_each_mistake_in_musters_own_options():
+    command = "cd . && A=1 muster run --max-restart 3 --hang-timeout 10min --framework pytorch -- python a.py --epoch"
+    assert_problems(
+        check(AZURE + f"command: {command}"),
+        78,
+        (3, "'--max-restart' -> did you mean --max-restarts"),
+        (3, "--framework is 'pytorch' -> expected one of torch"),
+        (3, "--hang-timeout is '10min'"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "pattern"),
+    [
+        ("muster rn -- a", 78, "unknown command 'rn'"),
+        ("muster run --nproc_per_node 2 python a.py --epochs 3", 78, "a launcher's option"),
+        ("muster train --data d --optimizer sdg --momentum 0.5", 78, "--optimizer is 'sdg'"),
+        ("muster train --data d --momentum 0.5", 78, "--momentum needs --optimizer sgd"),
+        ("bash -ec 'muster run --grace soon -- a'", 78, "--grace is 'soon'"),
+        ("muster run -- a\nenvironment_variables: {MUSTER_OPT_GRACE: soon}", 78, "MUSTER_OPT_GRACE is 'soon'"),
+        ("muster run -- pip install a && python b.py", 0, "'python b.py' after `&&`, so it runs outside Muster"),
+        ("muster run -- a; python b.py", 0, "outside Muster"),
+        ("uv run torchrun a.py\ndistribution: {type: pytorch, process_count_per_instance: 4}", 78, "torchrun inside"),
+        ("pip install muster-run && muster run -- a --grace soon; ls", 0, None),
+        ("muster run --procs-per-node $GPUS --nodes $(cat n) --node-rank 1 python a.py --grace soon", 0, None),
+        ("muster run -- sh -c 'a && b' && muster run -- c", 0, None),
+        ("muster train --data d --hidden [128, 64] --timestamps True", 0, None),
+    ],
+)
+def test_musters_place_in_a_command(command, status, pattern):
+    assert_problems(check(AZURE + f"command: {command}"), status, *([(3, pattern)] if pattern else []))
+
+
+def test_azure_reads_yaml_1_1_and_has_its_folders_ready():
+    sent = {"no": "False", "On": "True", "010": "8", "1_000": "1000", "0x10": "16", "1:30": "90", "+5": "5"}
+    sent |= {".5": "0.5", "1.0e5": "1.0e5", "1.0e+5": "100000.0", "1e-5": "1e-5", "'no'": "no"}
+    inputs = "".join(f"  x{index}: {written}\n" for index, written in enumerate(sent))
+    words = " ".join(f"${{{{inputs.x{index}}}}}" for index in range(len(sent)))
+    Path("job.yaml").write_text(AZURE + f"command: echo {words} | tee outputs/a logs/a\ninputs:\n{inputs}")
+    succeeded(muster("emulate", "--job", "job.yaml"))
+    assert Path("outputs/a").read_text().split() == list(sent.values())
+
+
+def test_a_job_that_only_the_platform_refuses_is_rehearsed_with_a_warning():
+    Path("job.yaml").write_text(AZURE + "command: echo ran\ntags: {a: 1}")
+    done = muster("emulate", "--job", "job.yaml")
+    assert "ran" in succeeded(done)
+    assert "the platform would refuse this job" in done.stderr

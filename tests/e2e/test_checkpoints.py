@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import BUILD, MUSTER, Cluster, Process, muster, run, statuses, succeeded
+from harness import BUILD, MUSTER, Cluster, Process, muster, run, slow_epochs, statuses, succeeded
 
 OPTIONS = ["--hidden", "64,32", "--epochs", 400, "--batch-size", 100, "--device", "cpu", "--grace", "1h"]
 
@@ -16,9 +16,10 @@ def model(folder):
 
 
 def interrupt(*words):
-    job = Process([MUSTER, "train", *words]).wait_for("epoch 3/")
-    job.signal(signal.SIGTERM)
-    assert job.wait() == 143
+    with slow_epochs() as env:
+        job = Process([MUSTER, "train", *words], env).wait_for("epoch 2/")
+        job.signal(signal.SIGTERM)
+        assert job.wait() == 143
     assert "stopped at step" in job.output
 
 
@@ -40,10 +41,11 @@ def test_resuming_gives_the_same_weights_with_no_shared_disk(small_data, victim,
     )
     for disk in "01":
         os.mkdir(disk)
-    replicas = [cluster.start(index, cwd=str(index)) for index in (0, 1)]
-    replicas[0].wait_for("epoch 3/")
-    replicas[victim].signal(number)
-    replicas[victim].wait()
+    with slow_epochs() as env:
+        replicas = [cluster.start(index, env, cwd=str(index)) for index in (0, 1)]
+        replicas[0].wait_for("epoch 2/")
+        replicas[victim].signal(number)
+        replicas[victim].wait()
     replicas[victim] = cluster.start(victim, cwd=str(victim))
     assert statuses(replicas) == [0, 0]
     assert "resuming from step" in replicas[0].output
@@ -98,10 +100,11 @@ def test_a_full_disk_fails_the_job_and_keeps_the_last_checkpoint(small_data):
 
 
 def test_sigterm_on_one_node_saves_and_ends_all_without_sigkill(small_data):
-    replicas = Cluster(2, "train", "--data", small_data, *OPTIONS).start_all()
-    replicas[0].wait_for("epoch 3/")
-    replicas[1].signal(signal.SIGTERM)
-    assert statuses(replicas) == [143, 143]
+    with slow_epochs() as env:
+        replicas = Cluster(2, "train", "--data", small_data, *OPTIONS, env=env).start_all()
+        replicas[0].wait_for("epoch 2/")
+        replicas[1].signal(signal.SIGTERM)
+        assert statuses(replicas) == [143, 143]
     assert "stopped at step" in replicas[0].output
 
 

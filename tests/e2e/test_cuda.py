@@ -10,7 +10,19 @@ from pathlib import Path
 import pytest
 from gpu_check import sample
 from gpu_check.weights import MODEL, largest_difference
-from harness import BUILD, FASHION_MNIST, HAS_GPU, ROOT, Process, family, live_processes, muster, run, succeeded
+from harness import (
+    BUILD,
+    FASHION_MNIST,
+    HAS_GPU,
+    ROOT,
+    Process,
+    family,
+    live_processes,
+    muster,
+    run,
+    slow_epochs,
+    succeeded,
+)
 
 TRIPS = ROOT / "tests/data/released/dde538b/trips.csv"
 SMALL = ["--hidden", "16,8", "--batch-size", 50]
@@ -52,9 +64,10 @@ def report_of(done):
 
 
 def stop_after_an_epoch(command):
-    job = Process(command).wait_for("epoch 1/")
-    job.signal(signal.SIGTERM)
-    assert job.wait() == 143
+    with slow_epochs() as env:
+        job = Process(command, env).wait_for("epoch 1/")
+        job.signal(signal.SIGTERM)
+        assert job.wait() == 143
     assert "stopped at step" in job.output
 
 

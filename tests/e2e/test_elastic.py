@@ -6,7 +6,20 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import MUSTER, ROOT, TORCH_PYTHON, Cluster, Process, emulate, muster, run, statuses, succeeded, wait_until
+from harness import (
+    MUSTER,
+    ROOT,
+    TORCH_PYTHON,
+    Cluster,
+    Process,
+    emulate,
+    muster,
+    run,
+    slow_epochs,
+    statuses,
+    succeeded,
+    wait_until,
+)
 
 # Says where it is, and then waits until the file `stop` is there.
 PLACE = "echo attempt $MUSTER_ATTEMPT: rank $RANK of $WORLD_SIZE; until [ -e stop ]; do sleep 0.02; done"
@@ -268,11 +281,12 @@ def test_a_real_ddp_script_loses_a_node_and_gets_it_back(option, sizes):
 def test_the_trainer_goes_on_with_the_same_batches(small_data):
     words = ["train", "--data", small_data, "--hidden", 64, "--epochs", 300, "--optimizer", "sgd", "--device", "cpu"]
     succeeded(muster(*words, "--output", "whole"))
-    cluster = Cluster(3, *words, "--output", "out", "--min-nodes", 2, "--last-call", "1s", vertex=True, env=ONE_THREAD)
-    leader, follower, last = cluster.start_all()
-    leader.wait_for("epoch 1/")
-    follower.signal(signal.SIGTERM)
-    leader.wait_for(r"over 2 ranks[\s\S]*resuming from step")
+    with slow_epochs() as env:
+        options = ["--output", "out", "--min-nodes", 2, "--last-call", "1s"]
+        leader, follower, last = Cluster(3, *words, *options, vertex=True, env=ONE_THREAD | env).start_all()
+        leader.wait_for("epoch 1/")
+        follower.signal(signal.SIGTERM)
+        leader.wait_for(r"over 2 ranks[\s\S]*resuming from step")
     assert statuses([leader, last]) == [0, 0]
     losses = [json.loads(Path(folder, "metrics.json").read_text())["loss"] for folder in ("whole", "out")]
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)

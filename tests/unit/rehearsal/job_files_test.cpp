@@ -1,8 +1,10 @@
-#include "frameworks/launchers/find.hpp"
+#include "base/parse_json.hpp"
+#include "cli/job_command.hpp"
 #include "generators.hpp"
-#include "rehearsal/job_file.hpp"
+#include "rehearsal/check.hpp"
 #include "rehearsal/search.hpp"
 #include "support.hpp"
+#include "yaml/scalars.hpp"
 
 namespace muster {
 namespace {
@@ -36,6 +38,26 @@ TEST(Yaml, MergesAndKnowsItsLines) {
   EXPECT_EQ(yaml.line_of("b.p[1]"), 4);
   EXPECT_EQ(yaml.line_of("b.q"), 1);
   EXPECT_EQ(yaml.line_of("b.absent.too"), 2);
+}
+
+TEST(Yaml, AlsoGivesTheReadingOfVersion1Point1) {
+  const Yaml yaml = parse_yaml(
+      "f", "[no, On, 'no', nO, 010, 08, 1_000, 0x10, 0b11, 1:30, +5, -.5, .5, 1., 2.5e+20, 2024-01-01, .inf]");
+  EXPECT_EQ(
+      yaml.value_in_1_1.dump(),
+      R"([false,true,"no","nO",8,"08",1000,16,3,90,5,"-.5",0.5,1.0,2.5e+20,{"!!timestamp":"2024-01-01"},{"!!float":".inf"}])");
+}
+
+RC_GTEST_PROP(Yaml, AnyScalarIsValidJsonInBothVersions, ()) {
+  const std::string text = any_text_of("0179_.:+-exb");
+  for (const Json& scalar : {yaml_1_1_scalar(text), yaml_1_2_scalar(text)})
+    RC_ASSERT(parse_json(scalar.dump()).kind() == scalar.kind());
+}
+
+TEST(Yaml, JsonHasItsLinesAndItsSurrogates) {
+  const Yaml yaml = parse_yaml("f", "\xEF\xBB\xBF{\n\t\"a\":\n [1,\n  \"\\ud83d\\ude80\"],\n \"b\": {}}");
+  EXPECT_EQ(yaml.value["a"].items().at(1).text(), "🚀");
+  EXPECT_EQ((std::vector{yaml.line_of("a"), yaml.line_of("a[1]"), yaml.line_of("b")}), (std::vector{2, 4, 5}));
 }
 
 // A valid job file of any platform, with one replica on each of `nodes` nodes.
@@ -72,15 +94,17 @@ RC_GTEST_PROP(JobFiles, DamagedOnesAreCheckedOrRefusedWithALine, ()) {
   const auto [platform, valid_job] = any_platform_and_job(nodes);
   write_file(folder.path() / "valid", valid_job);
   const JobSource valid(platforms, folder.path() / "valid", "");
-  RC_ASSERT(valid.plugin().name() == platform);
-  RC_ASSERT(valid.check(frameworks::find_launcher).errors() == 0);
-  RC_ASSERT(valid.read({}).nodes == nodes);
+  RC_ASSERT(valid.platform() == platform);
+  RC_ASSERT(check_job(valid, cli::read_job_command).errors() == 0);
+  RC_ASSERT(valid.read({}).job.nodes == nodes);
 
-  const std::vector<fs::path> samples(fs::directory_iterator(MUSTER_TEST_DATA "/jobs"), {});
+  std::vector<fs::path> samples(fs::directory_iterator(MUSTER_TEST_DATA "/jobs"), {});
+  std::ranges::copy(entries_like(MUSTER_TEST_DATA "/azure", "*.yml"), std::back_inserter(samples));
+  fs::copy(MUSTER_TEST_DATA "/azure/component.yml", folder.path());
   const fs::path sample = *rc::gen::elementOf(samples);
   write_file(folder.path() / "job", damaged(read_file(sample).value_or("")));
-  const std::string error =
-      error_of([&] { std::ignore = JobSource(platforms, folder.path() / "job", "").check(frameworks::find_launcher); });
+  const std::string error = error_of(
+      [&] { std::ignore = check_job(JobSource(platforms, folder.path() / "job", ""), cli::read_job_command); });
   RC_ASSERT(error.empty() || contains(error, "/job:"));
 }
 

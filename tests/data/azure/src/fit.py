@@ -1,0 +1,1 @@
+"""The job files beside this folder are only checked, and never run."""
