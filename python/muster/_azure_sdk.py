@@ -12,7 +12,18 @@ import sys
 from typing import Any
 
 
-def restore_inputs(dumped: dict[str, Any], job: Any, place: str, mistakes: list[tuple[str, str]]) -> None:
+def is_local(path: str) -> bool:
+    return os.path.isabs(path) or not re.search(r"[:@]|\$\{\{", path)
+
+
+def restore_code(program: dict[str, Any], folder: str) -> None:
+    """A folder that the SDK does not find from the working folder is dumped as if it were an asset."""
+    code = re.sub("^azureml:", "", program.get("code", ""))
+    if code and is_local(code):
+        program["code"] = os.path.abspath(os.path.join(folder, code))
+
+
+def restore_inputs(dumped: dict[str, Any], job: Any, folder: str, place: str, mistakes: list[tuple[str, str]]) -> None:
     """The SDK's dump differs from what it submits: True is 1 there, and a local path has the prefix of an asset."""
     from azure.ai.ml import Input
     from azure.ai.ml.entities import Pipeline, PipelineComponent, PipelineJob
@@ -29,8 +40,8 @@ def restore_inputs(dumped: dict[str, Any], job: Any, place: str, mistakes: list[
             mistakes.append((f"{place}inputs.{name}", "is a distribution, but this is no sweep; cure: call .sweep()"))
         elif isinstance(value, Input) and isinstance(value.path, (str, os.PathLike)):
             path = os.fspath(value.path)
-            if os.path.isabs(path) or not re.search(r"[:@]|\$\{\{", path):
-                inputs[name]["path"] = os.path.abspath(os.path.join(job.base_path, path))
+            if is_local(path):
+                inputs[name]["path"] = os.path.abspath(os.path.join(folder, path))
 
     steps, dumped_steps = {}, {}
     if isinstance(job, PipelineJob) and "jobs" in dumped:
@@ -38,7 +49,7 @@ def restore_inputs(dumped: dict[str, Any], job: Any, place: str, mistakes: list[
     elif isinstance(job, Pipeline) and isinstance(job.component, PipelineComponent):
         steps, dumped_steps = job.component.jobs, dumped["component"]["jobs"]
     for name, step in steps.items():
-        restore_inputs(dumped_steps[name], step, f"{place}jobs.{name}.", mistakes)
+        restore_inputs(dumped_steps[name], step, folder, f"{place}jobs.{name}.", mistakes)
 
 
 def from_azure_ai_ml(job: Any, mistakes: list[tuple[str, str]]) -> dict[str, Any]:
@@ -48,11 +59,13 @@ def from_azure_ai_ml(job: Any, mistakes: list[tuple[str, str]]) -> dict[str, Any
         return {**job._to_dict(), "$schema": "azureml/Component"}
     if not isinstance(job, Job):
         raise TypeError(f"expected a job or a component of azure-ai-ml, but got a {type(job).__name__}")
+    folder = job.base_path
     # What command() and sweep() return is a pipeline's step until it is submitted.
     if hasattr(type(job), "_to_job"):
         job = job._to_job()
     dumped = {key: value for key, value in job._to_dict().items() if value is not None}
-    restore_inputs(dumped, job, "", mistakes)
+    restore_code(dumped.get("trial", dumped), folder)
+    restore_inputs(dumped, job, folder, "", mistakes)
     return {**dumped, "$schema": "azureml/Job"}
 
 
@@ -83,7 +96,7 @@ def placeholder_of(data: Any, job: dict[str, Any]) -> str:
 
 
 def words_of(arguments: Any, place: str, job: dict[str, Any], mistakes: list[tuple[str, str]]) -> list[str]:
-    if isinstance(arguments, str):
+    if arguments and isinstance(arguments, str):
         return [arguments]
     words = []
     for index, argument in enumerate(arguments or []):
