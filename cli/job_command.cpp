@@ -36,11 +36,18 @@ class OptionTrial {
         return contains(error, option + ' ') || error.ends_with(option);
       };
       const bool follows_from_removal = contains(error, " needs ") && std::ranges::any_of(removed, is_named);
-      if (!follows_from_removal && std::ranges::none_of(culprit, is_decided_later)) found.push_back(error);
+      if (!follows_from_removal && !may_come_right(culprit)) found.push_back(error);
       if (culprit.empty()) break;
       removed.push_back(culprit.front().substr(0, culprit.front().find('=')));
     }
     return found;
+  }
+
+  /// Whether the options are right, and yet nothing is given to run.
+  [[nodiscard]] bool lacks_program() const {
+    if (!error_of(pieces_).empty()) return false;
+    const Arguments arguments = parse(pieces_);
+    return arguments.rest().empty() && !arguments.has("stage") && !arguments.has("help");
   }
 
   /// What follows the options. It is known only once the mistakes are out.
@@ -49,10 +56,14 @@ class OptionTrial {
  private:
   using Pieces = std::vector<Strings>;  // each an option with its value, or a single word
 
-  // A shell or the platform puts a value in place of a variable, and a plugin splits an option from its value.
-  static bool is_decided_later(const std::string& word) {
-    const bool is_joined = word.starts_with("--") && word.find(' ') < word.find('=');
-    return contains(word, "$") || contains(word, "`") || is_joined;
+  // A shell or the platform puts a value in place of a variable.
+  static bool is_decided_later(const std::string& word) { return contains(word, "$") || contains(word, "`"); }
+
+  // No value can mend an option that does not exist.
+  [[nodiscard]] bool may_come_right(const Strings& piece) const {
+    if (std::ranges::none_of(piece, is_decided_later)) return false;
+    const std::string option = piece.front().substr(0, piece.front().find('='));
+    return is_decided_later(option) || !error_of({{option}}).starts_with("unknown option");
   }
 
   [[nodiscard]] Arguments parse(const Pieces& pieces) const {
@@ -104,6 +115,12 @@ std::optional<std::string> shell_text(const Strings& words, std::size_t at) {
 
 bool is_muster(const std::string& word) { return fs::path(word).filename() == "muster"; }
 
+void drop_keywords(Strings& words) {
+  static const std::set<std::string> keywords = {"if", "then", "elif", "else", "while", "until", "do", "!", "{"};
+  const auto is_keyword = [](const std::string& word) { return keywords.contains(word); };
+  words.erase(words.begin(), std::ranges::find_if_not(words, is_keyword));
+}
+
 class CommandSearch {
  public:
   CommandSearch(const kit::Group& group, fs::path folder) : group_(group), folder_(std::move(folder)) {}
@@ -123,6 +140,10 @@ class CommandSearch {
     const std::size_t at = frameworks::skip_wrappers(words);
     if (at == words.size() || depth > deepest) return Role::other;
     if (const auto text = shell_text(words, at)) in_text(*text, depth + 1);
+    if (depth == 0 && is_muster(words[at].substr(0, words[at].find(' '))) && contains(words[at], " ")) {
+      reading_.problems.push_back({true, group_.place, "has a whole command line as one word, which no shell splits",
+                                   "give each word as an item of the list"});
+    }
     if (!is_muster(words[at])) return Role::other;
     reading_.names_muster = true;
     const Strings own(words.begin() + static_cast<std::ptrdiff_t>(at) + 1, words.end());
@@ -133,7 +154,9 @@ class CommandSearch {
 
   void in_text(const std::string& text, int depth) {
     Role previous = Role::other;
-    for (const frameworks::ShellCommand& command : frameworks::shell_commands(text)) {
+    for (frameworks::ShellCommand command : frameworks::shell_commands(text)) {
+      drop_keywords(command.words);
+      if (!command.words.empty() && command.words.front().starts_with("--")) add_stray_option(command.words.front());
       const Role role = in_command(command.words, depth);
       if (previous == Role::runs_a_job && role == Role::other) check_follower(command);
       if (command.words.size() == 2 && command.words[0] == "cd") folder_ /= command.words[1];
@@ -141,15 +164,26 @@ class CommandSearch {
     }
   }
 
-  // After a `;` or on a new line, people mostly tidy up on purpose, so only a Python program counts there.
+  // After a `;` or on a new line, people mostly tidy up on purpose, so only a Python program counts there. Its
+  // arguments are not quoted, since they may hold secrets.
   void check_follower(const frameworks::ShellCommand& command) {
-    const bool is_python =
-        frameworks::python_target(command.words, frameworks::skip_wrappers(command.words)).has_value();
-    if (command.separator != "&&" && !(command.separator == ";" && is_python)) return;
+    const std::size_t at = frameworks::skip_wrappers(command.words);
+    if (at == command.words.size()) return;
+    const auto python = frameworks::python_target(command.words, at);
+    if (command.separator != "&&" && !(command.separator == ";" && python)) return;
+    const std::string program = python ? cat(command.words[at], ' ', python->name) : command.words[at];
     reading_.problems.push_back(
         {false, group_.place,
-         cat("has ", excerpt(join(command.words, " ")), " after `", command.separator, "`, so it runs outside Muster"),
+         cat("has ", excerpt(program), " after `", command.separator, "`, so it runs outside Muster"),
          "if it is the training, write `muster run --setup 'FIRST' -- SECOND`"});
+  }
+
+  void add_stray_option(const std::string& word) {
+    const std::string option = word.substr(0, word.find('='));
+    reading_.problems.push_back(
+        {false, group_.place,
+         cat("has a line that begins with ", excerpt(option), ", which a shell takes for a program"),
+         "end the line before it with \\, or fold the text with >- and indent all lines alike"});
   }
 
   void add_mistake(const std::string& command, const std::string& error) {
@@ -171,8 +205,11 @@ class CommandSearch {
     Environment env = group_.env;
     std::erase_if(env, [](const auto& variable) { return contains(variable.second, "$"); });
     OptionTrial trial(*command, words, env);
+    const bool lacks_program = name == "run" && trial.lacks_program();
     for (const std::string& error : trial.mistakes()) add_mistake("muster " + name, error);
     if (name != "run") return;
+    if (lacks_program && !contains(join(words, " "), "$"))
+      add_mistake("muster run", "no command to run; write `muster run [options] -- COMMAND`, on one line");
     const Strings program = trial.program();
     if (std::ranges::count(program, "&&") > 0) {
       reading_.problems.push_back({false, group_.place,

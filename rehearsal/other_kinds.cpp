@@ -26,6 +26,11 @@ std::string nodes_of_batch_script(const Strings& lines) {
 
 std::optional<JobReading> name_script(const fs::path& file, std::string_view text) {
   const std::string extension = file.extension();
+  const bool has_template_line = text.starts_with("{{") || contains(text, "\n{{- ");
+  if (has_template_line || contains(text, ": {{ .Values."))
+    return named_kind("a Helm template", "fill it in first: `helm template CHART | muster check -`");
+  if (file.stem() == "Dockerfile" || extension == ".dockerfile")
+    return named_kind("a Dockerfile", "check the job that uses the image");
   if (extension == ".yaml" || extension == ".yml" || extension == ".json") return std::nullopt;
   const Strings lines = split(text, "\n");
   const auto is_directive = [](const std::string& line) { return line.starts_with("#SBATCH"); };
@@ -52,6 +57,8 @@ std::optional<JobReading> name_document(const Json& document) {
                       "pass the worker pools of its training step to muster.check() or muster.emulate()");
   }
   if (document["dependencies"].is_array()) return named_kind("a conda environment", "check the job that uses it");
+  if (document.has("conda_file") || (document.has("name") && document["build"].has("path")))
+    return named_kind("an environment of Azure ML", "check the job that uses it");
   if (document["paths"].is_array()) return named_kind("an MLTable data asset", "check the job that uses it");
   return std::nullopt;
 }

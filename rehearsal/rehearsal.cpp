@@ -108,6 +108,14 @@ class Rehearser {
     }
   }
 
+  // Nothing is removed, since the user may have put it there.
+  void warn_of_old_outputs(const kit::JobFile& job) {
+    for (const auto& [name, path] : job.outputs) {
+      if (holds_data(path))
+        log_.warn(cat("the output ", name, " already holds data, which stays; for a clean run, remove ", path));
+    }
+  }
+
   int run_steps(const std::vector<kit::JobFile>& steps) {
     const Strings names = names_of(steps);
     Strings left_out;
@@ -121,6 +129,7 @@ class Rehearser {
       }
       log_.info(title);
       warn_of_missing_inputs(step, names);
+      warn_of_old_outputs(step);
       const int status = run_job(step);
       if (status == 0) continue;
       const Strings later(names.begin() + static_cast<std::ptrdiff_t>(at) + 1, names.end());
@@ -128,6 +137,7 @@ class Rehearser {
       log_.error(cat("the step ", step.name, " ended with status ", status, rest));
       return status;
     }
+    if (left_out.size() == steps.size()) throw input_error("none of the steps can run here");
     if (!left_out.empty()) log_.warn("these steps were not rehearsed: " + join(left_out, ", "));
     return 0;
   }
@@ -154,6 +164,9 @@ class Rehearser {
                                  .storage = options_.rehearsal.storage,
                                  .trial = trial.id,
                                  .isolated = options_.rehearsal.isolated};
+    std::error_code absent;
+    if (!job.working_folder.empty() && !fs::is_directory(job.working_folder, absent))
+      throw input_error("the job's code is expected in ", job.working_folder, ", which is no folder");
     for (const std::string& folder : job.folders) make_folder(folder);
     const Cluster cluster = build_cluster(platforms_, request, env_);
     trial.status = run_emulation(cluster, options_.emulation, env_);
@@ -183,7 +196,9 @@ class Rehearser {
       for (const auto& [name, value] : values) settings.push_back(cat(name, '=', value));
       log_.info(cat("trial ", trials.size() + 1, " of ", chosen.size(), ": ", join(settings, ", ")));
       const Trial trial{.id = cat(trials.size() + 1), .values = values};
-      trials.push_back(run_cluster(job_of_trial(job.name, trial), trial, tuning.metric));
+      const kit::JobFile of_trial = job_of_trial(job.name, trial);
+      if (of_trial.outputs != job.outputs) warn_of_old_outputs(of_trial);
+      trials.push_back(run_cluster(of_trial, trial, tuning.metric));
       if (was_interrupted(trials.back().status)) break;
     }
     const int first_status = trials.front().status;

@@ -23,6 +23,29 @@ bool is_parameter(const Field& declaration) {
 
 bool is_optional(const Field& declaration) { return upper(declaration["optional"].json().text()) == "TRUE"; }
 
+// These are warnings, since the SDK leaves it to the service to refuse such a value.
+void check_parameter(const Field& declaration, const Field& given, const std::string& value) {
+  if (!given || contains(value, "$")) return;
+  const std::string type = upper(declaration["type"].json().text());
+  Strings choices;
+  for (const Json& choice : declaration["enum"].json().items()) choices.push_back(choice.text());
+  if (!choices.empty() && std::ranges::count(choices, value) == 0)
+    given.warn(cat("is ", excerpt(value), ", which the component does not list"), kit::suggest(value, choices));
+  if (type != "INTEGER" && type != "NUMBER") return;
+  const auto number = parse_number(value);
+  if (!number || (type == "INTEGER" && *number != std::floor(*number))) {
+    const std::string wanted = type == "INTEGER" ? "a whole number" : "a number";
+    given.warn(cat("is ", excerpt(value), ", but the component takes ", wanted), "write " + wanted);
+    return;
+  }
+  const std::string& lowest = declaration["min"].json().text();
+  const std::string& highest = declaration["max"].json().text();
+  if (*number < parse_number(lowest).value_or(*number))
+    given.warn(cat("is ", value, ", below the component's minimum"), "write at least " + lowest);
+  if (*number > parse_number(highest).value_or(*number))
+    given.warn(cat("is ", value, ", above the component's maximum"), "write at most " + highest);
+}
+
 }  // namespace
 
 bool is_component(const Field& file) {
@@ -79,6 +102,7 @@ Bindings bind_inputs(const Field& component, const Field& step, const Bindings& 
     if (input["type"] && !is_parameter(input) && (kind == Json::Kind::number || kind == Json::Kind::boolean))
       step["inputs"][input.key()].refuse("is a single value, but the component takes data",
                                          "give a path, or another step's output");
+    if (binding.value && !binding.is_path) check_parameter(input, step["inputs"][input.key()], *binding.value);
     bindings[name] = binding;
   }
   for (const Field& input : step["inputs"].members()) {

@@ -104,7 +104,7 @@ kit::JobFile read_job(const Field& file, const kit::Rehearsal& rehearsal) {
     whole.notes.emplace_back("Azure ML ignores the image's entrypoint, so the words after -- are not used");
   Bindings bindings;
   if (is_component(file)) {
-    file["name"].required("a component that is registered needs one");
+    check_component_name(file["name"].required("a component that is registered needs one"));
     check_component_schema(file, type);
     bindings = bind_alone(file, origin);
   } else {

@@ -69,9 +69,11 @@ class PipelineReader {
       : jobs_(std::move(jobs)), parent_(std::move(parent)), origin_(std::move(origin)), nesting_(std::move(nesting)) {}
 
   /// Returns the pipeline's bindings, in which the outputs now name the steps that write them.
-  Bindings read() {
-    const std::vector<Field> steps = jobs_.members();
+  Bindings read(const std::string& first_step = "", const std::string& last_step = "") {
+    std::vector<Field> steps = jobs_.members();
     if (steps.empty()) jobs_.error("has no steps", "list them by name");
+    std::ranges::stable_partition(steps, [&](const Field& step) { return step.key() == first_step; });
+    std::ranges::stable_partition(steps, [&](const Field& step) { return step.key() != last_step; });
     for (const Field& step : steps) outputs_of(step);
     return parent_;
   }
@@ -206,6 +208,25 @@ class PipelineReader {
     return whole;
   }
 
+  // An input may name an output of the pipeline, and then its step must wait for the one that writes it.
+  void read_writers_of(const std::string& expression) {
+    for (const Field& step : jobs_.members()) {
+      const auto is_bound_to_it = [&](const Json& output) {
+        return expression_in(output.has("path") ? output["path"] : output) == expression;
+      };
+      const bool is_writer = std::ranges::any_of(step["outputs"].json().items(), is_bound_to_it);
+      if (is_writer && !being_read_.contains(step.key())) outputs_of(step);
+    }
+  }
+
+  // Such a step gets its inputs from the loop.
+  [[nodiscard]] bool is_body_of_loop(const Field& step) const {
+    const auto repeats_it = [&](const Json& other) {
+      return other["type"].text() == "parallel_for" && expression_in(other["body"]) == "parent.jobs." + step.key();
+    };
+    return std::ranges::any_of(jobs_.json().items(), repeats_it);
+  }
+
   Bindings read_inputs(const Field& step) {
     Bindings bindings;
     for (const Field& input : step["inputs"].members()) {
@@ -218,6 +239,7 @@ class PipelineReader {
         const Json resolved = with_key(input.key(), with_parent_values(input));
         binding = read_input(input.holding(resolved), origin_);
       } else {
+        if (expression.starts_with("parent.outputs.")) read_writers_of(expression);
         binding = look_up(bound, expression);
       }
     }
@@ -231,6 +253,10 @@ class PipelineReader {
     Binding binding;
     if (expression.starts_with("parent.outputs.") || (!expression.empty() && !given["path"])) {
       binding = look_up(bound_part(given), expression);
+      if (expression.starts_with("parent.inputs.") || expression.starts_with("parent.jobs."))
+        given.error("is bound to data that it would overwrite", "write ${{parent.outputs.NAME}}");
+      if (expression.starts_with("parent.outputs.") && !binding.writers.empty())
+        given.warn("is also written by the step " + binding.writers.front(), "give each an output of its own");
     } else {
       const Json resolved = with_key(declared.key(), with_parent_values(given));
       binding = read_output(given.holding(resolved), origin_, folder_of(step));
@@ -276,6 +302,8 @@ class PipelineReader {
     const std::string written = reference.text();
     if (written.empty()) {
       reference.error("is missing", "give the path of the component's file");
+    } else if (contains(written, "${{")) {
+      reference.error("holds a placeholder, which is not filled in there", "give the path of the component's file");
     } else if (is_in_cloud(written)) {
       reference.warn("is a registered component, which is not checked and cannot run here",
                      "to check it too, give the path of its file");
@@ -283,7 +311,10 @@ class PipelineReader {
       const std::filesystem::path path = std::filesystem::path(origin_.existing_path(reference)).lexically_normal();
       origin_.whole.references[reference.place()] = path;
       const auto file = origin_.rehearsal.files.find(path);
-      if (file == origin_.rehearsal.files.end()) return std::nullopt;
+      if (file == origin_.rehearsal.files.end()) {
+        if (origin_.is_rehearsed()) reference.error("names a file that is not there", "the step cannot run without it");
+        return std::nullopt;
+      }
       const Field content = reference.holding(file->second);
       check_component_schema(content, type);
       return Component{content, {origin_.rehearsal, origin_.whole, path.parent_path()}};
@@ -347,15 +378,18 @@ class PipelineReader {
   }
 
   StepOutputs read_step(const Field& written) {
+    check_step_name(written);
+    Bindings given = read_inputs(written);
+    const std::string& written_type = written["type"].json().text();
+    const std::string kind = is_body_of_loop(written) ? "the body of a loop" : unchecked_type(written_type);
+    if (!kind.empty()) {
+      std::string cure = "to rehearse the steps after it, put data in place of its outputs";
+      if (written_type == "if_else") cure = "a rehearsal runs both of its branches; choose one with --step";
+      written.warn(cat("is ", kind, ", which is not checked and cannot run here"), cure);
+      return add_unchecked(written, kind);
+    }
     const Json resolved = with_key(written.key(), resolve_settings(written));
     const Field step = written.holding(resolved);
-    check_step_name(step);
-    Bindings given = read_inputs(step);
-    if (const std::string kind = unchecked_type(step["type"].json().text()); !kind.empty()) {
-      step.warn(cat("is ", kind, ", which is not checked and cannot run here"),
-                "to rehearse the steps after it, put data in place of its outputs");
-      return add_unchecked(step, kind);
-    }
     std::string type = step["type"].one_of("command sweep pipeline");
     if (type.empty()) type = step["trial"] ? "sweep" : "command";
     check_step_schema(step, type);
@@ -398,7 +432,8 @@ void read_pipeline(const Field& pipeline, const Bindings& bindings, const Origin
   if (pipeline["component"]) {
     reader.read_as_component(pipeline);
   } else {
-    reader.read();
+    const Field settings = pipeline["settings"];
+    reader.read(settings["on_init"].json().text(), settings["on_finalize"].json().text());
   }
 }
 

@@ -226,15 +226,26 @@ Keys job_keys(const Rule& an_output) {
                                  {"outputs", map_of(or_nothing(an_output))}};
 }
 
+bool is_identifier(const std::string& name) {
+  const bool has_valid_letters = name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos;
+  return !name.empty() && has_valid_letters && name.find_first_of("0123456789") != 0;
+}
+
 Keys component_keys() {
   const Keys of_output = {{"description", text}, {"mode", one_of(component_modes)}};
   const Rule an_output =
       by_type({{cat("path ", data_types), of_output},
                {parameter_types, of_output + Keys{{"early_available", boolean}, {"is_control", boolean}}}});
   return Keys{{"$schema", text}} + read_only_keys() +
-         Keys{{"name", name_with("_.")},        {"version", literal},          {"latest_version", anything},
-              {"display_name", text},           {"description", text},         {"tags", map_of(or_nothing(text))},
-              {"properties", map_of(anything)}, {"is_deterministic", boolean}, {"inputs", map_of(declared_input)},
+         Keys{{"name", anything},
+              {"version", literal},
+              {"latest_version", anything},
+              {"display_name", text},
+              {"description", text},
+              {"tags", map_of(or_nothing(text))},
+              {"properties", map_of(anything)},
+              {"is_deterministic", boolean},
+              {"inputs", map_of(declared_input)},
               {"outputs", map_of(an_output)}};
 }
 
@@ -254,7 +265,7 @@ void check_job_schema(const kit::Field& job, const std::string& type) {
                                         {"force_rerun", boolean},
                                         {"on_init", text},
                                         {"on_finalize", text}});
-    keys = keys + Keys{{"settings", settings}, {"jobs", anything}, {"component", text}};
+    keys = Keys{{"$schema", text}} + keys + Keys{{"settings", settings}, {"jobs", anything}, {"component", text}};
   }
   mapping(keys)(job);
 }
@@ -284,10 +295,18 @@ void check_component_schema(const kit::Field& component, const std::string& type
   open_mapping(keys)(component);
 }
 
+// A pipeline ignores the name of a component that it takes from a file, so a wrong one is only a warning.
+void check_component_name(const kit::Field& name) {
+  if (!name) return;
+  rules::text(name);
+  const std::string& written = name.json().text();
+  if (!rules::is_identifier(written) || written.starts_with('_'))
+    name.warn("will do in a pipeline, but cannot be registered",
+              "use lower-case letters, digits and _, a letter first");
+}
+
 void check_step_name(const kit::Field& step) {
-  const std::string& name = step.key();
-  const bool has_valid_letters = name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos;
-  if (name.empty() || !has_valid_letters || name.find_first_of("0123456789") == 0)
+  if (!rules::is_identifier(step.key()))
     step.error("is not a valid name for a step", "use lower-case letters, digits and _, and no digit first");
 }
 

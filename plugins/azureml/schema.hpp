@@ -9,6 +9,7 @@ namespace muster::azureml {
 void check_job_schema(const kit::Field& job, const std::string& type);
 void check_step_schema(const kit::Field& step, const std::string& type);
 void check_component_schema(const kit::Field& component, const std::string& type);
+void check_component_name(const kit::Field& name);
 void check_step_name(const kit::Field& step);
 
 }  // namespace muster::azureml

@@ -14,6 +14,15 @@ bool is_other_job(const Field& object) {
   return !is_checked(object) && (kind_of(object).ends_with("Job") || kind_of(object) == "JobSet");
 }
 
+// The kind that was meant by one such as PytorchJob, or else "".
+std::string misspelt_kind(const Field& object) {
+  if (is_checked(object)) return "";
+  for (const char* kind : {"TrainJob", "PyTorchJob"}) {
+    if (kit::detail::edit_distance(upper(kind_of(object)), upper(kind)) <= 1) return kind;
+  }
+  return "";
+}
+
 // Returns what it is called.
 std::string name_unchecked(const Field& object) {
   static const StringMap rehearsals = {
@@ -65,7 +74,13 @@ kit::JobFile read_job(const Field& file, const kit::Rehearsal& rehearsal) {
   const std::vector<Field> objects = kind_of(file) == "List" ? file["items"].items() : std::vector{file};
   kit::JobFile whole;
   std::string unchecked;
+  bool has_misspelt_kind = false;
   for (const Field& object : objects) {
+    if (const std::string meant = misspelt_kind(object); !meant.empty()) {
+      object["kind"].error("is " + excerpt(kind_of(object)), "write " + meant);
+      has_misspelt_kind = true;
+      continue;
+    }
     if (is_other_job(object)) unchecked = name_unchecked(object);
     if (!is_checked(object)) continue;
     kit::JobFile& job = whole.steps.emplace_back(read_object(object, objects, rehearsal));
@@ -77,6 +92,7 @@ kit::JobFile read_job(const Field& file, const kit::Rehearsal& rehearsal) {
   // Several jobs are rehearsed one after another, as a pipeline's steps are.
   if (whole.steps.size() > 1) return whole;
   if (whole.steps.size() == 1) return whole.steps.front();
+  if (has_misspelt_kind) return whole;
   if (!unchecked.empty()) return {.unchecked = unchecked};
   const Field first = objects.empty() ? file : objects.front();
   if (first["kind"]) return {.unchecked = name_unchecked(first)};

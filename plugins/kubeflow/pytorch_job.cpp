@@ -24,11 +24,17 @@ kit::Group read_replicas(const Field& role, const kit::Rehearsal& rehearsal, kit
   role.allow("replicas restartPolicy template");
   std::ignore = role["restartPolicy"].one_of("Always OnFailure Never ExitCode");
   const int replicas = role["replicas"].integer(1, 0, max_replicas - 1);
-  const Field containers = role["template"]["spec"]["containers"];
+  const Field pod = role["template"]["spec"];
+  role["template"].allow("metadata spec");
+  if (pod["initContainers"]) job.notes.push_back(cat("the initContainers of the ", role.key(), " are not run"));
+  const Field containers = pod["containers"];
   for (const Field& container : containers.items()) {
     if (container["name"].json().text() != "pytorch") continue;
     container.allow(container_keys);
     container["image"].required("name the image");
+    for (const char* key : {"workingDir", "envFrom"}) {
+      if (container[key]) job.notes.push_back(cat("the ", key, " of the ", role.key(), " has no effect here"));
+    }
     const Json nothing;
     kit::Group group = read_container(container, container.holding(nothing), rehearsal, job);
     group.replicas = replicas;

@@ -27,10 +27,10 @@ def restore_inputs(dumped: dict[str, Any], job: Any, folder: str, place: str, mi
     """The SDK's dump differs from what it submits: True is 1 there, and a local path has the prefix of an asset."""
     from azure.ai.ml import Input
     from azure.ai.ml.entities import Pipeline, PipelineComponent, PipelineJob
-    from azure.ai.ml.entities._job.sweep.search_space import SweepDistribution
+    from azure.ai.ml.entities._job.sweep.search_space import Choice, SweepDistribution
 
     inputs = dumped.get("inputs") or {}
-    for name in set(inputs) & set(job.inputs or {}):
+    for name in set(inputs) & set(getattr(job, "inputs", None) or {}):
         # A pipeline and its steps wrap each value.
         value = getattr(job.inputs[name], "_data", job.inputs[name])
         if isinstance(value, bool):
@@ -42,6 +42,10 @@ def restore_inputs(dumped: dict[str, Any], job: Any, folder: str, place: str, mi
             path = os.fspath(value.path)
             if is_local(path):
                 inputs[name]["path"] = os.path.abspath(os.path.join(folder, path))
+
+    for name, parameter in (getattr(job, "search_space", None) or {}).items():
+        if isinstance(parameter, Choice) and all(isinstance(value, bool) for value in parameter.values or [None]):
+            dumped["search_space"][name]["values"] = [str(value) for value in parameter.values]
 
     steps, dumped_steps = {}, {}
     if isinstance(job, PipelineJob) and "jobs" in dumped:
@@ -129,6 +133,8 @@ def from_azureml_core(script_run: Any, mistakes: list[tuple[str, str]]) -> dict[
     if words:
         job["command"] = " ".join(words)
     job["code"] = os.path.abspath(script_run.source_directory)
+    if config.script and not os.path.exists(os.path.join(job["code"], config.script)):
+        mistakes.append(("script", f"is not in {job['code']}; cure: give its path from the source_directory"))
     job["environment"] = "azureml:unused:1"
     job["environment_variables"] = {**config.environment.environment_variables, **config.environment_variables}
     job["resources"] = {"instance_count": config.node_count}

@@ -31,6 +31,8 @@ def request_of_run(job: Any, run_arguments: Mapping[str, Any]) -> dict[str, Any]
     request: dict[str, Any] = {}
     twin = copy.copy(job)
     twin._run_job = lambda training_task_inputs, **_: request.update(training_task_inputs)
+    if isinstance(run_arguments.get("args"), str):
+        raise TypeError("args is a list of words, and not one text, which the SDK would send letter by letter")
     # The SDK takes numbers here, unlike in a worker pool.
     arguments = [as_text(argument) for argument in run_arguments.get("args") or []]
     twin.run(**{**run_arguments, "args": arguments, "sync": True})

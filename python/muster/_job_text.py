@@ -43,6 +43,8 @@ def job_text(job: Any, run_arguments: Mapping[str, Any]) -> JobText:
         content = without_messages(job)
     elif isinstance(job, (list, tuple)):
         content = {"worker_pool_specs": without_messages(job)}
+    elif callable(job):
+        raise TypeError("expected a job, but got a function; call a @pipeline function with its inputs to get its job")
     else:
         raise TypeError(
             "expected a job file's path, its content as a dict, a list of worker pools or a cloud SDK's job, "

@@ -116,6 +116,17 @@ def test_a_pipeline_of_python_and_loaded_components(python):
     ran(result, "step 1 of 2, nested.first", "False 7")
 
 
+def test_a_sweep_over_booleans(python):
+    script = """
+        job = command(code=".", command="echo got ${{inputs.fast}}", inputs={"fast": True}, environment="e:1")
+        sweep = job(fast=Choice([True, False])).sweep(sampling_algorithm="grid", primary_metric="m", goal="Minimize")
+        sweep.set_limits(max_total_trials=2)
+        show(sweep)
+    """
+    (sweep,) = results(python(SHOW, AZURE, script))
+    assert re.findall(r"got (\w+)", sweep["output"]) == ["True", "False"]
+
+
 def test_a_script_run_config(python):
     script = """
         show(config(script="train.py", arguments=["--title", "red fox", "--layers", [128, 64]]))
@@ -193,9 +204,10 @@ def test_no_damaged_file_passes_that_the_azure_sdk_refuses():
     assert [case for case in cases if not case["change"] and (case["sdk"] or case["errors"])] == []
 
     def verdict(case):
-        # A missing local path is a warning on purpose.
-        if case["sdk"] and not case["errors"] and any("does not exist" in warning for warning in case["warnings"]):
-            return "only the SDK refuses, and Muster warns of a missing path"
+        # A missing local path, and a component's name that only a pipeline accepts, are warnings on purpose.
+        warned = re.search("does not exist|cannot be registered", " ".join(case["warnings"]))
+        if case["sdk"] and not case["errors"] and warned:
+            return f"only the SDK refuses, and Muster warns: {warned[0]}"
         refusers = (bool(case["sdk"]), bool(case["errors"]))
         return {(True, False): "missed", (False, True): "only Muster refuses"}.get(refusers, "agreed")
 

@@ -194,6 +194,8 @@ def test_an_sdk_argument_list():
     [
         ("job", "#!/bin/bash\n#SBATCH -N 3\nA=1\nsrun a: b: c\n", "sbatch script.*--platform slurm --nodes 3"),
         ("go.sh", "set -e\npython a.py\n", "a shell script.*muster emulate"),
+        ("Dockerfile", "FROM a:1\nRUN b: c: d\n", "a Dockerfile"),
+        ("job.yaml", "kind: Job\nname: {{ .Values.name }}\n", "a Helm template"),
         ("submit.py", "job = {\n", "Python code.*muster.check"),
         (
             "job.json",
@@ -251,6 +253,11 @@ def test_each_mistake_in_musters_own_options():
         ("bash -ec 'muster run --grace soon -- a'", 78, "--grace is 'soon'"),
         ("muster run -- a\nenvironment_variables: {MUSTER_OPT_GRACE: soon}", 78, "MUSTER_OPT_GRACE is 'soon'"),
         ("muster run -- pip install a && python b.py", 0, "'python b.py' after `&&`, so it runs outside Muster"),
+        ("muster run -- a && TOKEN=hidden curl -u hidden", 0, "has 'curl' after"),
+        ("muster run --grace 1s", 78, "no command to run"),
+        ("muster run --max-restart $N -- a", 78, "did you mean --max-restarts"),
+        ("if true; then muster run --grace soon -- a; fi", 78, "--grace is 'soon'"),
+        ("|\n  muster run -- a\n  --epochs 3", 0, "a line that begins with '--epochs'"),
         ("muster run -- a; python b.py", 0, "outside Muster"),
         ("uv run torchrun a.py\ndistribution: {type: pytorch, process_count_per_instance: 4}", 78, "torchrun inside"),
         ("pip install muster-run && muster run -- a --grace soon; ls", 0, None),

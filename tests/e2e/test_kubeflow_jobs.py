@@ -93,3 +93,8 @@ def test_a_lost_pod_of_a_pytorch_job_returns():
     worker = "echo up $MUSTER_ATTEMPT; [ $MUSTER_ATTEMPT = 1 ] || exec sleep 600"
     platform = "kubeflow --distribution pytorchjob --fault kill:1@/worker-0.*up.0/"
     assert "up 1" in succeeded(emulate(platform, "run", "--", "sh", "-c", worker))
+
+
+@pytest.mark.parametrize(("kind", "meant"), [("PytorchJob", "PyTorchJob"), ("Trainjob", "TrainJob")])
+def test_a_misspelt_kind_is_an_error(kind, meant):
+    assert_problems(check(f"apiVersion: kubeflow.org/v1\nkind: {kind}"), 78, (2, f"write {meant}"))

@@ -18,6 +18,7 @@ APPEND = {
     "inputs": {
         "text": DATA,
         "word": {"type": "string", "default": "plain"},
+        "times": {"type": "integer", "default": 1, "max": 9},
         "more": {"type": "string", "optional": True},
     },
     "outputs": {"result": DATA},
@@ -86,6 +87,34 @@ def test_one_step_runs_on_what_earlier_runs_left(nested):
     assert Path("storage/middle/result/t").read_text() == "first heron-a parts plain parts\n"
     done = emulate("--step", "lats")
     assert (done.returncode, "expected one of first, middle.a, middle.b, last" in done.stderr) == (2, True)
+
+
+def test_an_output_that_an_earlier_run_filled_is_named():
+    write_pipeline({"first": FIRST})
+    assert ["already holds data" in emulate().stderr for _ in range(2)] == [False, True]
+
+
+def test_the_order_that_settings_and_the_pipelines_outputs_ask_for():
+    plain = {"command": "echo", "environment": ENVIRONMENT}
+    writer = FIRST | {"outputs": {"text": "${{parent.outputs.shared}}"}}
+    jobs = {"tidy": plain, "reader": append_to("outputs.shared"), "writer": writer, "greet": plain}
+    settings = {"default_compute": "azureml:c", "on_init": "greet", "on_finalize": "tidy"}
+    write_pipeline(jobs, outputs={"shared": DATA}, settings=settings)
+    assert steps_run(emulate()) == ["greet", "writer", "reader", "tidy"]
+
+
+@pytest.mark.parametrize(
+    ("jobs", "words"),
+    [
+        ({"first": FIRST, "last": {"component": "absent.yml"}}, "names a file that is not there"),
+        ({"clean": {"type": "spark"}}, "none of the steps can run here"),
+        ({"first": FIRST | {"code": "absent"}}, "absent, which is no folder"),
+    ],
+)
+def test_a_rehearsal_that_cannot_be_held_is_no_success(jobs, words):
+    write_pipeline(jobs)
+    done = emulate()
+    assert (done.returncode, words in done.stderr) == (78, True), done.stderr
 
 
 def test_a_failed_step_ends_the_pipeline():
@@ -182,6 +211,11 @@ STEP = "{command: a, environment: 'azureml:e:1', outputs: {o: null}"
         ("{component: parts/append.yml}", 78, "jobs.last.inputs.text has no value"),
         ("{component: parts/append.yml, inputs: {text: 3}}", 78, "the component takes data"),
         ("{component: parts/append.yml, inputs: {text: {path: .}, wrd: a}}", 0, "is ignored -> write word"),
+        ("{component: parts/append.yml, inputs: {text: {path: .}, times: 1.5}}", 0, "takes a whole number"),
+        ("{component: parts/append.yml, inputs: {text: {path: .}, times: 10}}", 0, "write at most 9"),
+        ("{component: '${{x}}'}", 78, "holds a placeholder"),
+        ("{command: a, environment: 'azureml:e:1', outputs: {o: '${{parent.jobs.first.outputs.o}}'}}", 78, "overwrite"),
+        ("{type: if_else, condition: true, true_block: '${{parent.jobs.first}}'}", 0, "both of its branches"),
         ("{component: absent.yml}", 0, "absent.yml, which does not exist"),
     ],
 )
