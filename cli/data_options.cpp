@@ -1,6 +1,7 @@
 #include "cli/data_options.hpp"
 
 #include "base/parse_json.hpp"
+#include "trainer/tables/decoder.hpp"
 
 namespace muster::cli {
 namespace {
@@ -19,6 +20,8 @@ char read_mark(const Arguments& arguments, std::string_view option) {
   return mark.front();
 }
 
+Strings date_orders() { return {"dmy", "mdy"}; }
+
 }  // namespace
 
 Options reading_options() {
@@ -28,6 +31,11 @@ Options reading_options() {
       {"skip-rows", "N", "lines above the header (default: detected)"},
       {"no-header", "", "the columns have no names, and are called 0, 1 and so on"},
       {"missing", "TEXT", "a further spelling of a gap; repeatable"},
+      {"encoding", "NAME", "such as windows-1251 (default: UTF-8 or UTF-16, else windows-1252)"},
+      {.name = "date-order",
+       .value = "NAME",
+       .help = "dmy or mdy, of dates such as 03/05/2024 (default: detected)",
+       .choices = date_orders()},
   };
 }
 
@@ -38,6 +46,14 @@ tables::ReadOptions read_reading_options(const Arguments& arguments) {
                               .no_header = arguments.flag("no-header"),
                               .missing = arguments.all("missing")};
   if (arguments.has("skip-rows")) options.skip_rows = arguments.integer("skip-rows", 0, 0, most_skipped);
+  if (arguments.has("encoding")) {
+    options.encoding = arguments.text("encoding");
+    const tables::Decoder trial(options.encoding);  // An unknown name is refused before anything starts.
+  }
+  if (arguments.has("date-order")) {
+    const bool is_day_first = arguments.one_of("date-order", date_orders()) == "dmy";
+    options.date_order = is_day_first ? tables::DateOrder::day_first : tables::DateOrder::month_first;
+  }
   return options;
 }
 

@@ -12,8 +12,11 @@ int predict(const Invocation& invocation) {
   const Arguments arguments = invocation.parse();
   if (!arguments.rest().empty() || !arguments.has("model") || !arguments.has("data"))
     throw usage_error("expected `muster predict --model DIR --data PATH [options]`");
-  const train::PredictOptions options{arguments.text("data"), column_names(arguments, "keep"),
-                                      read_reading_options(arguments)};
+  const train::PredictOptions options{.data = arguments.text("data"),
+                                      .keep = column_names(arguments, "keep"),
+                                      .reading = read_reading_options(arguments),
+                                      .top = arguments.integer("top", 0, 1, std::numeric_limits<int>::max()),
+                                      .is_exact = arguments.flag("exact")};
   const train::Model model = train::load_model(arguments.text("model"));
   const backend::Options alone{
       .rank = 0, .world_size = 1, .local_rank = 0, .threads = usable_cpus(), .timeout_ms = Duration(10min).count()};
@@ -30,6 +33,8 @@ Subcommand predict_command() {
       {"model", "DIR", "the output of `muster train`"},
       {"data", "PATH", "a file, a folder or a wildcard, with the model's columns in any order"},
       {"keep", "NAME,...", "columns to copy to the output, such as an id"},
+      {"top", "K", "list the K likeliest classes, in place of a column for each class"},
+      {"exact", "", "write ids and classes as they are, even if a spreadsheet would take them for formulas"},
       device_option(),
   };
   return {"predict",

@@ -13,6 +13,7 @@ constexpr int largest = std::numeric_limits<int>::max();
 constexpr int widest_layer = 1 << 20;
 constexpr std::size_t most_layers = 100;
 
+Strings model_names() { return {"mlp", "tabular"}; }
 Strings task_names() { return {"auto", "classification", "regression"}; }
 Strings schedule_names() { return {"constant", "cosine"}; }
 Strings optimizer_names() { return {"adamw", "sgd"}; }
@@ -28,11 +29,12 @@ std::vector<int> read_widths(const std::string& text) {
   return widths;
 }
 
-train::DataOptions read_data_options(const Arguments& arguments) {
+train::DataOptions read_data_options(const Arguments& arguments, train::DataOptions options) {
   constexpr int most_categories = 65536;
   const Strings tasks = task_names();
-  train::DataOptions options{
-      .data = arguments.text("data"), .validation = arguments.text("validation"), .label = arguments.text("label")};
+  options.data = arguments.text("data");
+  options.validation = arguments.text("validation");
+  options.label = arguments.text("label");
   options.holdout = arguments.number("holdout", options.holdout, 1e-6, 0.5);
   options.task = static_cast<train::Task>(std::ranges::find(tasks, arguments.one_of("task", tasks)) - tasks.begin());
   options.drop = column_names(arguments, "drop");
@@ -42,12 +44,12 @@ train::DataOptions read_data_options(const Arguments& arguments) {
   return options;
 }
 
-train::Schedule read_schedule(const Arguments& arguments) {
+train::Schedule read_schedule(const Arguments& arguments, train::Schedule schedule) {
   const auto read = [&](const char* option, float& value, double low, double high) {
     value = static_cast<float>(arguments.number(option, value, low, high));
   };
-  train::Schedule schedule{.warmup_steps = arguments.integer("warmup-steps", 0, 0, largest),
-                           .cosine = arguments.one_of("schedule", schedule_names()) == "cosine"};
+  schedule.warmup_steps = arguments.integer("warmup-steps", 0, 0, largest);
+  if (arguments.has("schedule")) schedule.cosine = arguments.one_of("schedule", schedule_names()) == "cosine";
   if (arguments.one_of("optimizer", optimizer_names()) == "sgd") {
     Sgd sgd;
     read("momentum", sgd.momentum, 0, 0.9999);
@@ -66,12 +68,18 @@ train::Schedule read_schedule(const Arguments& arguments) {
 
 train::Settings read_settings(const Arguments& arguments) {
   const Strings precisions = precision_names();
-  train::Settings settings{read_data_options(arguments), arguments.text("output", arguments.text("job-dir")),
-                           arguments.text("checkpoint-dir")};
+  const bool is_tabular = arguments.one_of("model", model_names()) == "tabular";
+  train::Settings settings = train::default_settings(is_tabular ? train::ModelKind::tabular : train::ModelKind::mlp);
+  settings.data = read_data_options(arguments, settings.data);
+  settings.output = arguments.text("output", arguments.text("job-dir"));
+  settings.checkpoint_dir = arguments.text("checkpoint-dir");
+  if (arguments.has("epochs")) settings.open.epochs = false;
+  if (arguments.has("warmup-steps")) settings.open.warmup_steps = false;
+  if (arguments.has("patience")) settings.open.patience = false;
   if (arguments.has("hidden")) settings.hidden = read_widths(arguments.text("hidden"));
   settings.epochs = arguments.integer("epochs", settings.epochs, 1, 1'000'000);
   settings.batch_size = arguments.integer("batch-size", settings.batch_size, 1, 1 << 24);
-  settings.schedule = read_schedule(arguments);
+  settings.schedule = read_schedule(arguments, settings.schedule);
   settings.patience = arguments.integer("patience", settings.patience, 0, largest);
   settings.seed = arguments.integer("seed", settings.seed, 0, largest);
   settings.device = read_device(arguments);
@@ -107,8 +115,11 @@ int run_train(const Invocation& invocation) {
 
 Subcommand train_command() {
   const Options own = {
-      {"data", "PATH",
-       "CSV, TSV, .npy or IDX, gzipped or not: a file, a folder, a wildcard, or a platform input's name"},
+      {"data", "PATH", "CSV, TSV, Parquet, .npy or IDX: a file, a folder, a wildcard, or a platform input's name"},
+      {.name = "model",
+       .value = "NAME",
+       .help = "mlp (default), whose defaults are below, or tabular, which chooses its own and is better on tables",
+       .choices = model_names()},
       {"label", "NAME", "the column to predict (default: `label` or `target`; without names, the last)"},
       {.name = "task",
        .value = "NAME",
@@ -144,9 +155,9 @@ Subcommand train_command() {
       {"checkpoint-every", "TIME", "default 1m; it also saves on SIGTERM"},
   };
   return {"train",
-          "Train a dense network on all the job's nodes",
+          "Train a network on all the job's nodes",
           "--data PATH [options]",
-          {"muster train --data sales.csv --label churned --drop id --epochs 50 --patience 3 --output out",
+          {"muster train --data sales.csv --label churned --drop id --model tabular --output out",
            "muster train --data /usr/share/datasets/fashion-mnist --hidden 512,256 --epochs 3 --output out"},
           own + reading_options() + job_options() + platform_options(),
           run_train,

@@ -1,4 +1,4 @@
-// The arithmetic of the batches, the losses and the optimizers, written once for the CPU and the GPU.
+// The arithmetic of the batches, the layers, the losses and the optimizers, written once for the CPU and the GPU.
 #pragma once
 
 #include <cmath>
@@ -98,6 +98,71 @@ MUSTER_KERNEL_MATH float input_of(const float* stored, Feature feature) {
   const float value = stored[feature.source];
   if (feature.category < 0) return value;
   return value == static_cast<float>(feature.category) ? 1.0F : 0.0F;
+}
+
+/// The finaliser of MurmurHash3: each bit of the result depends on all of the argument's.
+MUSTER_KERNEL_MATH std::uint32_t scrambled(std::uint32_t bits) {
+  bits = (bits ^ (bits >> 16U)) * 0x85ebca6bU;
+  bits = (bits ^ (bits >> 13U)) * 0xc2b2ae35U;
+  return bits ^ (bits >> 16U);
+}
+
+/// Dropout must not depend on the number of ranks, so a row's seed comes from its content and not from its place.
+MUSTER_KERNEL_MATH std::uint32_t row_seed(const Batch& batch, const float* stored) {
+  std::uint32_t seed = batch.step_seeds[*batch.cursor];
+  for (int at = 0; at < batch.stored_width; ++at) {
+    std::uint32_t bits = 0;
+    if (!std::isnan(stored[at])) memcpy(&bits, &stored[at], sizeof bits);
+    seed = scrambled(seed + bits + at);
+  }
+  return seed;
+}
+
+/// What dropout multiplies a value by: 0, or enough to keep the mean.
+MUSTER_KERNEL_MATH float dropout_factor(const Silu& silu, std::uint32_t seed, int column) {
+  constexpr std::uint32_t golden_ratio = 0x9e3779b9U;
+  const std::uint32_t bits = scrambled(seed + scrambled(silu.layer) + column * golden_ratio);
+  const float uniform = static_cast<float>(static_cast<std::int32_t>(bits >> 8U)) * 0x1p-24F;
+  return uniform < silu.dropout ? 0.0F : 1 / (1 - silu.dropout);
+}
+
+/// Replaces x by `factor` x sigmoid(x), and returns the derivative of that.
+MUSTER_KERNEL_MATH float silu_step(float& x, float factor) {
+  const float exponential = exp_of_negative(-fabsf(x));
+  const float sigmoid = (x < 0 ? exponential : 1.0F) / (1 + exponential);
+  const float slope = sigmoid * (1 + x * (1 - sigmoid));
+  x *= sigmoid * factor;
+  return slope * factor;
+}
+
+// A cell's vector is a weighted sum of the rows of its column's table. A category has one row to itself.
+//
+// A number is stored as its position among the column's bins, so that 2.25 is a quarter of the way through bin 2. Each
+// bin has a row, which says how the vector changes across that bin, and the vector is 0 where the middle bin begins. So
+// a row is shared by all the numbers beyond it, and neighbouring numbers learn from each other. With four bins:
+//
+//   position    row 0    row 1    row 2    row 3    row 4
+//   -0.5        -1.5     -1       0        0        0        The outer bins go on past their ends.
+//   1.75        0        -0.25    0        0        0
+//   3.5         0        0        1        0.5      0
+//   NaN         0        0        0        0        1        The last row is for gaps.
+
+MUSTER_KERNEL_MATH int bins_of(const EmbeddedColumn& column) { return column.rows - 1; }
+
+/// The bin that a position is in, or is nearest to.
+MUSTER_KERNEL_MATH int bin_at(const EmbeddedColumn& column, float position) {
+  const int bin = position < 0 ? 0 : static_cast<int>(position);
+  return bin < bins_of(column) ? bin : bins_of(column) - 1;
+}
+
+MUSTER_KERNEL_MATH float row_weight(const EmbeddedColumn& column, float cell, int row) {
+  if (!column.is_number) return cell == static_cast<float>(row) ? 1.0F : 0.0F;
+  if (row == bins_of(column)) return std::isnan(cell) ? 1.0F : 0.0F;
+  if (std::isnan(cell)) return 0;
+  const int bin = bin_at(column, cell);
+  float covered = row < bin ? 1.0F : 0.0F;
+  if (row == bin) covered = cell - static_cast<float>(bin);
+  return row < bins_of(column) / 2 ? covered - 1 : covered;
 }
 
 inline std::size_t value_bytes(Precision precision) { return precision == Precision::bf16 ? 2 : sizeof(float); }

@@ -43,8 +43,49 @@ struct Batch {
   int rows;
   const Feature* features;  // null if the inputs are the stored values
   int width;                // of the inputs
+  int pitch;                // the values from one row of the inputs to the next, of which the rest is left alone
   void* inputs;
   float* labels;
+  const std::uint32_t* step_seeds;  // indexed by the cursor; null if nothing is to be dropped out
+};
+
+/// A column's table of learnt vectors. arithmetic.hpp says how a cell chooses among its rows.
+struct EmbeddedColumn {
+  std::int32_t first_parameter;
+  std::int32_t first_output;
+  std::int32_t rows;
+  std::int32_t width;
+  bool is_number;
+};
+
+/// Turns each stored value of a row into a vector.
+struct Embedding {
+  const EmbeddedColumn* columns;
+  int column_count;
+  int parameter_count;
+  const void* tables;
+  float* cells;              // rows x column_count; the forward pass keeps the batch here for the backward pass
+  std::uint32_t* row_seeds;  // it gets one for each row, if the batch has step_seeds
+};
+
+/// SiLU, and then dropout.
+struct Silu {
+  int rows;
+  int width;
+  float dropout;                   // the share of the values that become 0
+  const std::uint32_t* row_seeds;  // null to drop nothing
+  std::uint32_t layer;             // so that two layers drop different values
+};
+
+/// The gradients of a dense layer. The last three may be null, and are overwritten otherwise.
+struct DenseGradients {
+  const void* dy;
+  float* dw;
+  float* dbias;
+  void* dx;
+  /// Only if x comes from a dense layer with ReLU. Then dx is the gradient before that ReLU, and this gets the sums of
+  /// its columns, which are that layer's dbias. One pass over dx does both.
+  float* earlier_dbias;
 };
 
 /// A table that has been filled, and is ready for batches.
@@ -54,6 +95,14 @@ struct SealedTable {
 };
 
 enum class Loss : std::int32_t { cross_entropy, squared_error };
+
+/// A network's outputs for a batch.
+struct Outputs {
+  void* values;
+  int rows;
+  int width;
+  int pitch;  // as in a Batch
+};
 
 /// Running sums over rows.
 struct LossTotals {
@@ -123,12 +172,16 @@ struct Table {
   /// y = x w' + bias, and then ReLU if asked.
   Failure (*dense_forward)(void* self, DenseShape shape, const void* x, const void* w, const void* bias, void* y,
                            bool relu);
-  /// Overwrites dw and dbias. Unless dx is null it gets the gradient before the ReLU that produced x.
-  Failure (*dense_backward)(void* self, DenseShape shape, const void* x, const void* w, const void* dy, float* dw,
-                            float* dbias, void* dx);
+  Failure (*dense_backward)(void* self, DenseShape shape, const void* x, const void* w, DenseGradients gradients);
+  /// In place of load_batch.
+  Failure (*embed_forward)(void* self, Batch batch, Embedding embedding);
+  /// Overwrites the gradients of all the tables.
+  Failure (*embed_backward)(void* self, Embedding embedding, int rows, int pitch, const void* dy, float* dtables);
+  /// In place. `slopes` gets the derivative of each value, by which silu_backward multiplies its gradient.
+  Failure (*silu_forward)(void* self, Silu silu, void* values, void* slopes);
+  Failure (*silu_backward)(void* self, std::size_t count, const void* slopes, void* gradients);
   /// Adds to `totals`, and replaces the outputs by `scale` times the loss's gradient.
-  Failure (*loss)(void* self, Loss loss, void* outputs, const float* labels, int rows, int width, float scale,
-                  LossTotals* totals);
+  Failure (*loss)(void* self, Loss loss, Outputs outputs, const float* labels, float scale, LossTotals* totals);
   Failure (*update)(void* self, Update update);
 
   /// A step on a bucket of `shard.count` parameters for each rank: sums this rank's part of the `gradients`, updates

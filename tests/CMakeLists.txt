@@ -25,6 +25,11 @@ muster_add_unit_tests(unit_tests
 target_include_directories(unit_tests PRIVATE ../plugins)
 # By themselves, since they also travel in the GPU bundle.
 muster_add_unit_tests(kernel_tests unit/kernels/kernels_test.cpp)
+# The products of lesser processors.
+foreach(isa AVX2 SSE41)
+  add_test(NAME DenseLayers.${isa} COMMAND kernel_tests --gtest_filter=*DenseLayers/cpu_fp32)
+  set_tests_properties(DenseLayers.${isa} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa} TIMEOUT 600)
+endforeach()
 
 # The CUDA backend's own code, with no GPU behind it.
 if(MUSTER_HAS_CUDA)

@@ -1,17 +1,17 @@
 muster_add_component(trainer/tables
-  SOURCES array_reader.cpp byte_source.cpp cells.cpp csv_reader.cpp dialect.cpp idx.cpp npy.cpp read_ahead.cpp reader.cpp
-          records.cpp table_files.cpp text_source.cpp
+  SOURCES array_reader.cpp byte_source.cpp cells.cpp csv_reader.cpp dates.cpp decoder.cpp dialect.cpp duckdb.cpp idx.cpp
+          npy.cpp parquet_reader.cpp partitions.cpp read_ahead.cpp reader.cpp records.cpp table_files.cpp text_source.cpp
   USES base
-  LINKS Boost::headers Threads::Threads ZLIB::ZLIB)
+  LINKS Boost::headers Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 muster_add_component(trainer/features
-  SOURCES column_fit.cpp dataset.cpp dictionary.cpp encoding.cpp idx_dataset.cpp label_fit.cpp lanes.cpp
-          table_dataset.cpp
+  SOURCES column_fit.cpp column_survey.cpp dataset.cpp date_parts.cpp dictionary.cpp encoding.cpp idx_dataset.cpp
+          knots.cpp label_fit.cpp lanes.cpp row_encoder.cpp table_dataset.cpp table_plan.cpp
   USES trainer/tables kernel_headers
   LINKS Boost::headers ZLIB::ZLIB)
 
 muster_add_component(trainer/model
-  SOURCES model.cpp network.cpp predictor.cpp safetensors.cpp
+  SOURCES layers.cpp model.cpp network.cpp parameters.cpp predictor.cpp recipes.cpp safetensors.cpp
   USES trainer/features worker)
 
 muster_add_component(trainer/loop

@@ -18,6 +18,14 @@ std::string significant(double value, int digits) {
 
 std::string count_of(std::int64_t count, std::string_view noun) { return cat(count, ' ', noun, count == 1 ? "" : "s"); }
 
+std::string listed(Strings names) {
+  constexpr std::size_t most_listed = 8;
+  const std::size_t count = names.size();
+  if (count <= most_listed) return join(names, ", ");
+  names.resize(most_listed);
+  return cat(join(names, ", "), " and ", count - most_listed, " more");
+}
+
 std::string printable(std::string_view line) {
   std::string text;
   for (std::size_t at = 0; at < line.size(); ++at) {

@@ -13,6 +13,9 @@ std::string significant(double value, int digits);
 /// "1 worker", "2 workers".
 std::string count_of(std::int64_t count, std::string_view noun);
 
+/// "a, b, c". Of a long list it has the first few, and "and 12 more".
+std::string listed(Strings names);
+
 /// Without colours and cursor movements, and with a question mark for any other control character but a tab.
 std::string printable(std::string_view line);
 

@@ -10,7 +10,7 @@ namespace muster {
 /// and a seed must mean the same on every node and in every release.
 class Seeded {
  public:
-  enum Purpose : std::uint64_t { weights, dealing, shuffling, holding_out };
+  enum Purpose : std::uint64_t { weights, dealing, shuffling, holding_out, dropping, sampling };
 
   /// Each list of keys gives an unrelated sequence.
   Seeded(std::initializer_list<std::uint64_t> keys) {

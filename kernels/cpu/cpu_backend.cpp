@@ -1,12 +1,12 @@
-#include <oneapi/dnnl/dnnl.h>
-
 #include <algorithm>
 #include <cstring>
 #include <new>
 
 #include "arithmetic.hpp"
+#include "cpu/embedding.hpp"
 #include "cpu/loops.hpp"
 #include "cpu/mpi_collectives.hpp"
+#include "cpu/products.hpp"
 #include "cpu/thread_modes.hpp"
 #include "failure.hpp"
 #include "make_table.hpp"
@@ -16,22 +16,6 @@ namespace {
 
 constexpr std::align_val_t cache_line{64};
 
-// c (m x n) = a (m x k) b (k x n), row-major. 'T' marks an operand that is stored transposed, and 'N' one that is not.
-void multiply(char a_form, char b_form, int m, int n, int k, const float* a, const float* b, float* c) {
-  // A rank may have no rows in a step, and its gradients must then be zero.
-  if (m == 0 || k == 0) {
-    std::fill_n(c, static_cast<std::size_t>(m) * n, 0.0F);
-    return;
-  }
-  const int a_stride = a_form == 'T' ? m : k;
-  const int b_stride = b_form == 'T' ? k : n;
-  const dnnl_status_t status =
-      dnnl_sgemm(a_form, b_form, m, n, k, /*alpha=*/1, a, a_stride, b, b_stride, /*beta=*/0, c, n);
-  if (status != dnnl_success) {
-    throw failure("oneDNN could not multiply ", m, " x ", k, " by ", k, " x ", n);
-  }
-}
-
 float* floats(void* values) { return static_cast<float*>(values); }
 const float* floats(const void* values) { return static_cast<const float*>(values); }
 
@@ -40,7 +24,8 @@ class CpuBackend : public MpiCollectives {
   explicit CpuBackend(const Options& options)
       : MpiCollectives(options),
         description_(text_of(instruction_set(), ", ", options.threads, options.threads == 1 ? " thread" : " threads")),
-        threads_(options.threads) {}
+        threads_(options.threads),
+        products_(options.threads) {}
 
   [[nodiscard]] const std::string& description() const { return description_; }
 
@@ -72,7 +57,7 @@ class CpuBackend : public MpiCollectives {
     in_blocks(batch.rows, batch.width, [&](std::size_t first, std::size_t rows) {
       for (std::size_t row = first; row < first + rows; ++row) {
         const float* stored = stored_row(batch, static_cast<int>(row));
-        float* inputs = floats(batch.inputs) + row * batch.width;
+        float* inputs = floats(batch.inputs) + row * batch.pitch;
         if (batch.features == nullptr) {
           std::copy_n(stored, batch.width, inputs);
         } else {
@@ -84,33 +69,63 @@ class CpuBackend : public MpiCollectives {
   }
 
   void dense_forward(DenseShape shape, const void* x, const void* w, const void* bias, void* y, bool relu) const {
-    const ProductMode mode(threads_);
-    multiply('N', 'T', shape.rows, shape.outputs, shape.inputs, floats(x), floats(w), floats(y));
+    products_.outputs(shape, floats(x), floats(w), floats(y));
     in_blocks(shape.rows, shape.outputs, [=](std::size_t first, std::size_t rows) {
       add_bias(floats(y) + first * shape.outputs, floats(bias), static_cast<int>(rows), shape.outputs, relu);
     });
   }
 
-  void dense_backward(DenseShape shape, const void* x, const void* w, const void* dy, float* dw, float* dbias,
-                      void* dx) const {
-    const ProductMode mode(threads_);
-    multiply('T', 'N', shape.outputs, shape.inputs, shape.rows, floats(dy), floats(x), dw);
-    sum_columns(floats(dy), dbias, shape.rows, shape.outputs);
+  void dense_backward(DenseShape shape, const void* x, const void* w, DenseGradients gradients) const {
+    const FlushDenormals flush;
+    const float* dy = floats(gradients.dy);
+    float* dx = floats(gradients.dx);
+    products_.weight_gradients(shape, dy, floats(x), gradients.dw);
+    if (gradients.dbias != nullptr) sum_columns(dy, gradients.dbias, shape.rows, shape.outputs);
     if (dx == nullptr) return;
-    multiply('N', 'N', shape.rows, shape.inputs, shape.outputs, floats(dy), floats(w), floats(dx));
-    in_blocks(static_cast<std::size_t>(shape.rows) * shape.inputs, 1, [=](std::size_t first, std::size_t count) {
-      mask_by_relu(floats(dx) + first, floats(x) + first, count);
+    products_.input_gradients(shape, dy, floats(w), dx);
+    if (gradients.earlier_dbias == nullptr) return;
+    in_blocks(static_cast<std::size_t>(shape.rows) * shape.inputs, 1,
+              [=](std::size_t first, std::size_t count) { mask_by_relu(dx + first, floats(x) + first, count); });
+    sum_columns(dx, gradients.earlier_dbias, shape.rows, shape.inputs);
+  }
+
+  void embed_forward(Batch batch, Embedding embedding) const {
+    for (int row = 0; row < batch.rows; ++row) {
+      const float* stored = stored_row(batch, row);
+      std::copy_n(stored, embedding.column_count, embedding.cells + std::ptrdiff_t{row} * embedding.column_count);
+      batch.labels[row] = stored[batch.stored_width - 1];
+      if (batch.step_seeds != nullptr) embedding.row_seeds[row] = row_seed(batch, stored);
+    }
+    for_each_column(embedding, batch.rows, [&](int column) {
+      embed_column(embedding, column, batch.rows, batch.pitch, floats(batch.inputs));
     });
   }
 
-  static void loss(Loss loss, void* outputs, const float* labels, int rows, int width, float scale,
-                   LossTotals* totals) {
+  void embed_backward(Embedding embedding, int rows, int pitch, const void* dy, float* dtables) const {
+    for_each_column(embedding, rows,
+                    [&](int column) { embed_column_backward(embedding, column, rows, pitch, floats(dy), dtables); });
+  }
+
+  void silu_forward(Silu silu, void* values, void* slopes) const {
+    in_blocks(silu.rows, silu.width, [&](std::size_t first, std::size_t rows) {
+      for (std::size_t row = first; row < first + rows; ++row)
+        silu_row(silu, static_cast<int>(row), floats(values) + row * silu.width, floats(slopes) + row * silu.width);
+    });
+  }
+
+  void silu_backward(std::size_t values, const void* slopes, void* gradients) const {
+    in_blocks(values, 1, [=](std::size_t first, std::size_t count) {
+      multiply_by(floats(gradients) + first, floats(slopes) + first, count);
+    });
+  }
+
+  static void loss(Loss loss, Outputs outputs, const float* labels, float scale, LossTotals* totals) {
     const FlushDenormals flush;
     LossTotals batch{};
     if (loss == Loss::squared_error) {
-      batch = squared_error(floats(outputs), labels, rows, scale);
+      batch = squared_error(outputs, labels, scale);
     } else {
-      batch = cross_entropy(floats(outputs), labels, rows, width, scale);
+      batch = cross_entropy(outputs, labels, scale);
     }
     totals->loss += batch.loss;
     totals->correct += batch.correct;
@@ -147,8 +162,17 @@ class CpuBackend : public MpiCollectives {
     }
   }
 
+  template <class Work>
+  void for_each_column(const Embedding& embedding, int rows, const Work& work) const {
+    constexpr std::size_t cost_of_a_cell = 16;  // in the values of in_blocks
+    in_blocks(embedding.column_count, cost_of_a_cell * std::max(rows, 1), [&](std::size_t first, std::size_t count) {
+      for (std::size_t column = first; column < first + count; ++column) work(static_cast<int>(column));
+    });
+  }
+
   std::string description_;
   int threads_;
+  Products products_;
 };
 
 }  // namespace

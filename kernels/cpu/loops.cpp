@@ -4,12 +4,6 @@
 
 #include "arithmetic.hpp"
 
-#ifdef __x86_64__
-#define MUSTER_VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
-#define MUSTER_VECTORISED
-#endif
-
 namespace muster::backend::cpu {
 
 MUSTER_VECTORISED void add_bias(float* y, const float* bias, int rows, int width, bool relu) {
@@ -42,11 +36,24 @@ MUSTER_VECTORISED void mask_by_relu(float* gradient, const float* activation, st
   }
 }
 
-MUSTER_VECTORISED LossTotals cross_entropy(float* logits, const float* labels, int rows, int classes, float scale) {
+MUSTER_VECTORISED void silu_row(Silu silu, int row, float* values, float* slopes) {
+  if (silu.row_seeds == nullptr) silu.dropout = 0;
+  const std::uint32_t seed = silu.row_seeds == nullptr ? 0 : silu.row_seeds[row];
+#pragma omp simd
+  for (int at = 0; at < silu.width; ++at) slopes[at] = silu_step(values[at], dropout_factor(silu, seed, at));
+}
+
+MUSTER_VECTORISED void multiply_by(float* values, const float* factors, std::size_t count) {
+#pragma omp simd
+  for (std::size_t at = 0; at < count; ++at) values[at] *= factors[at];
+}
+
+MUSTER_VECTORISED LossTotals cross_entropy(Outputs logits, const float* labels, float scale) {
+  const int classes = logits.width;
   LossTotals totals{};
-  for (int row = 0; row < rows; ++row) {
+  for (int row = 0; row < logits.rows; ++row) {
     // These are first the row's logits, then their exponentials, and in the end their gradients.
-    float* const values = logits + static_cast<std::size_t>(row) * classes;
+    float* const values = static_cast<float*>(logits.values) + static_cast<std::size_t>(row) * logits.pitch;
     const int label = static_cast<int>(labels[row]);
     const float label_logit = values[label];
     float largest = -INFINITY;
@@ -69,9 +76,12 @@ MUSTER_VECTORISED LossTotals cross_entropy(float* logits, const float* labels, i
   return totals;
 }
 
-LossTotals squared_error(float* outputs, const float* labels, int rows, float scale) {
+LossTotals squared_error(Outputs outputs, const float* labels, float scale) {
   LossTotals totals{};
-  for (int row = 0; row < rows; ++row) totals.loss += squared_error_step(outputs[row], labels[row], scale);
+  for (int row = 0; row < outputs.rows; ++row) {
+    float& output = static_cast<float*>(outputs.values)[static_cast<std::size_t>(row) * outputs.pitch];
+    totals.loss += squared_error_step(output, labels[row], scale);
+  }
   return totals;
 }
 

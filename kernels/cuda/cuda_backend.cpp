@@ -12,9 +12,17 @@
 namespace muster::backend::cuda {
 namespace {
 
+// A step of a small network takes as long as its longest chain of launches, so only what the next launch needs stays on
+// the main stream. With three layers that chain has ten:
+//
+//   main        load  y1  y2  y3  loss  dx3     dx2                          advance
+//   weights                             dw3     dw2     dw1
+//   biases                              dbias3  dbias2  dbias1
+//   exchange                            totals                   update
 class CudaBackend : public NcclStream {
  public:
-  explicit CudaBackend(const Options& options) : NcclStream(options), matmul_(stream()) {
+  explicit CudaBackend(const Options& options)
+      : NcclStream(options), matmul_(stream()), weights_matmul_(side_stream(Side::weights)) {
     void* memory = nullptr;
     allocate(loss_rows * sizeof(LossTotals), &memory);
     row_totals_.reset(memory);
@@ -69,7 +77,26 @@ class CudaBackend : public NcclStream {
   void round(const float* from, void* to, std::size_t count) {
     check(kernels().round(stream(), from, to, count), "round");
   }
-  void load_batch(Batch batch) { check(kernels().load_batch(stream(), batch), "load_batch"); }
+
+  // A batch overwrites what the side streams may still be reading.
+  void load_batch(Batch batch) {
+    join();
+    check(kernels().load_batch(stream(), batch), "load_batch");
+  }
+  void embed_forward(Batch batch, Embedding embedding) {
+    join();
+    check(kernels().embed_forward(stream(), batch, embedding), "embed_forward");
+  }
+  void embed_backward(Embedding embedding, int rows, int pitch, const void* dy, float* dtables) {
+    check(kernels().embed_backward(stream(), embedding, rows, pitch, dy, dtables), "embed_backward");
+  }
+
+  void silu_forward(Silu silu, void* values, void* slopes) {
+    check(kernels().silu_forward(stream(), silu, values, slopes), "silu_forward");
+  }
+  void silu_backward(std::size_t count, const void* slopes, void* gradients) {
+    check(kernels().multiply_by(stream(), gradients, slopes, count), "silu_backward");
+  }
 
   void dense_forward(DenseShape shape, const void* x, const void* w, const void* bias, void* y, bool relu) {
     matmul_.multiply({.m = shape.rows,
@@ -82,38 +109,40 @@ class CudaBackend : public NcclStream {
                      x, w, y, bias);
   }
 
-  void dense_backward(DenseShape shape, const void* x, const void* w, const void* dy, float* dw, float* dbias,
-                      void* dx) {
-    matmul_.multiply({.m = shape.outputs,
-                      .n = shape.inputs,
-                      .k = shape.rows,
-                      .precision = precision_,
-                      .a_transposed = true,
-                      .c_is_float = true},
-                     dy, x, dw);
-    check(kernels().sum_columns(stream(), dy, dbias, shape.rows, shape.outputs), "sum_columns");
-    if (dx == nullptr) return;
-    matmul_.multiply({.m = shape.rows, .n = shape.inputs, .k = shape.outputs, .precision = precision_}, dy, w, dx);
-    check(kernels().mask_by_relu(stream(), dx, x, static_cast<std::size_t>(shape.rows) * shape.inputs), "mask_by_relu");
+  void dense_backward(DenseShape shape, const void* x, const void* w, DenseGradients gradients) {
+    fork(Side::weights);
+    weights_matmul_.multiply({.m = shape.outputs,
+                              .n = shape.inputs,
+                              .k = shape.rows,
+                              .precision = precision_,
+                              .a_transposed = true,
+                              .c_is_float = true},
+                             gradients.dy, x, gradients.dw);
+    if (gradients.dbias != nullptr) sum_columns_aside(gradients.dy, gradients.dbias, shape.rows, shape.outputs);
+    if (gradients.dx != nullptr) find_input_gradients(shape, x, w, gradients);
   }
 
-  void loss(Loss loss, void* outputs, const float* labels, int rows, int width, float scale, LossTotals* totals) {
-    for (int first = 0; first < rows; first += loss_rows) {
-      check(kernels().loss(stream(), loss, static_cast<char*>(outputs) + value_bytes(precision_) * first * width,
-                           labels + first, std::min(loss_rows, rows - first), width, scale,
-                           static_cast<LossTotals*>(row_totals_.get()), totals),
-            "loss");
+  void loss(Loss loss, Outputs outputs, const float* labels, float scale, LossTotals* totals) {
+    auto* row_totals = static_cast<LossTotals*>(row_totals_.get());
+    for (int first = 0; first < outputs.rows; first += loss_rows) {
+      Outputs part = outputs;
+      part.values = static_cast<char*>(outputs.values) + value_bytes(precision_) * first * outputs.pitch;
+      part.rows = std::min(loss_rows, outputs.rows - first);
+      join();  // The last launch's row totals may still be being read.
+      check(kernels().loss(stream(), loss, part, labels + first, scale, row_totals), "loss");
+      check(launch_add_row_totals(fork(Side::exchange), row_totals, part.rows, totals), "add_row_totals");
     }
   }
 
   void update(Update update) { check(launch_update(stream(), update), "update"); }
 
-  // A bucket's step runs on the side stream, while the main one goes on with the backward pass of earlier layers. The
-  // fork makes it wait for this bucket's gradients, and the join in finish_step keeps the next step behind all buckets.
+  // A bucket's step runs on a side stream, while the main one goes on with the backward pass of earlier layers. It
+  // waits for this bucket's gradients, and the join in finish_step keeps the next step behind all buckets.
   void exchange(Update shard, float* gradients) {
-    fork();
+    fork(Side::exchange);
+    await_gradients();
     reduce_scatter_aside(gradients, shard.count);
-    check(launch_update(side_stream(), own_part(shard, gradients, rank())), "update");
+    check(launch_update(side_stream(Side::exchange), own_part(shard, gradients, rank())), "update");
     if (shard.rounded == nullptr) {
       all_gather_aside(shard.parameters, shard.count, ncclFloat);
     } else {
@@ -129,6 +158,28 @@ class CudaBackend : public NcclStream {
  private:
   [[nodiscard]] const Kernels& kernels() const { return kernels_for(precision_); }
 
+  void sum_columns_aside(const void* matrix, float* sums, int rows, int width) {
+    check(kernels().sum_columns(fork(Side::biases), matrix, sums, rows, width), "sum_columns");
+  }
+
+  void find_input_gradients(DenseShape shape, const void* x, const void* w, const DenseGradients& gradients) {
+    const Product product{.m = shape.rows, .n = shape.inputs, .k = shape.outputs, .precision = precision_};
+    const bool has_relu = gradients.earlier_dbias != nullptr;
+    // So small a product takes less time than a launch, and Muster's own kernel saves the launch of the mask.
+    constexpr int shortest_sum = 64;
+    constexpr std::int64_t least_work = 1 << 22;
+    const bool is_small = product.k <= shortest_sum && std::int64_t{product.m} * product.n * product.k <= least_work;
+    if (has_relu && is_small) {
+      check(kernels().multiply(stream(), product, gradients.dy, w, gradients.dx, /*bias=*/nullptr, x), "multiply");
+      sum_columns_aside(gradients.dx, gradients.earlier_dbias, shape.rows, shape.inputs);
+      return;
+    }
+    matmul_.multiply(product, gradients.dy, w, gradients.dx);
+    if (!has_relu) return;
+    check(kernels().mask_and_sum(stream(), gradients.dx, x, gradients.earlier_dbias, shape.rows, shape.inputs),
+          "mask_and_sum");
+  }
+
   void copy(void* to, const void* from, std::size_t bytes) {
     synchronize();
     if (bytes == 0) return;
@@ -138,6 +189,7 @@ class CudaBackend : public NcclStream {
 
   Precision precision_ = Precision::fp32;
   Matmul matmul_;
+  Matmul weights_matmul_;  // Products that run at the same time need a workspace each.
   std::unique_ptr<void, cudaError_t (*)(void*)> row_totals_{nullptr, cudaFree};
   std::map<void*, std::unique_ptr<HostTable>> host_tables_;
 };

@@ -13,7 +13,6 @@ namespace {
 constexpr int warp = 32;
 constexpr int block = 256;
 constexpr int warps_per_block = block / warp;
-constexpr int summing_warps = 32;
 constexpr unsigned whole_warp = 0xffffffffU;
 
 // Kernels stride over their range, so the grid needs only to fill the largest GPU.
@@ -21,6 +20,13 @@ unsigned blocks_for(std::size_t threads) {
   constexpr std::size_t most_blocks = 8192;
   const std::size_t blocks = (threads + block - 1) / block;
   return static_cast<unsigned>(std::clamp<std::size_t>(blocks, 1, most_blocks));
+}
+
+unsigned blocks_for_rows(const Batch& batch) { return blocks_for(std::size_t{block} * batch.rows); }
+
+unsigned threads_for_row(const Batch& batch) {
+  const int width_in_whole_warps = (batch.width + warp - 1) / warp * warp;
+  return std::min(block, width_in_whole_warps);
 }
 
 // The tests' stand-in for a GPU compiles this file without nvcc, and supplies its own launch().
@@ -57,7 +63,7 @@ template <class Value>
 __global__ void load_batch(Batch batch) {
   for (int row = blockIdx.x; row < batch.rows; row += gridDim.x) {
     const float* stored = stored_row(batch, row);
-    Value* inputs = static_cast<Value*>(batch.inputs) + std::size_t{1} * row * batch.width;
+    Value* inputs = static_cast<Value*>(batch.inputs) + std::size_t{1} * row * batch.pitch;
     for (int at = threadIdx.x; at < batch.width; at += blockDim.x) {
       const float input = batch.features == nullptr ? stored[at] : input_of(stored, batch.features[at]);
       inputs[at] = Value(input);
@@ -66,9 +72,92 @@ __global__ void load_batch(Batch batch) {
   }
 }
 
+// The last column whose member `first` is at most `index`.
+template <std::int32_t EmbeddedColumn::* first>
+__device__ int column_holding(const Embedding& embedding, int index) {
+  int low = 0;
+  int high = embedding.column_count - 1;
+  while (low < high) {
+    const int middle = (low + high + 1) / 2;
+    if (embedding.columns[middle].*first <= index) {
+      low = middle;
+    } else {
+      high = middle - 1;
+    }
+  }
+  return low;
+}
+
+template <class Value>
+__device__ float embedded_value(const EmbeddedColumn& column, float cell, const Value* in_first_row) {
+  if (!column.is_number) return float(in_first_row[static_cast<std::size_t>(cell) * column.width]);
+  float sum = 0;
+  for (int row = 0; row < column.rows; ++row)
+    sum += row_weight(column, cell, row) * float(in_first_row[std::size_t{1} * row * column.width]);
+  return sum;
+}
+
+// One block takes each row, as in load_batch.
+template <class Value>
+__global__ void embed_forward(Batch batch, Embedding embedding) {
+  for (int row = blockIdx.x; row < batch.rows; row += gridDim.x) {
+    const float* stored = stored_row(batch, row);
+    float* cells = embedding.cells + std::size_t{1} * row * embedding.column_count;
+    for (int at = threadIdx.x; at < embedding.column_count; at += blockDim.x) cells[at] = stored[at];
+    __syncthreads();
+    Value* outputs = static_cast<Value*>(batch.inputs) + std::size_t{1} * row * batch.pitch;
+    for (int at = threadIdx.x; at < batch.width; at += blockDim.x) {
+      const int index = column_holding<&EmbeddedColumn::first_output>(embedding, at);
+      const EmbeddedColumn column = embedding.columns[index];
+      const Value* table = static_cast<const Value*>(embedding.tables) + column.first_parameter;
+      outputs[at] = Value(embedded_value(column, cells[index], table + (at - column.first_output)));
+    }
+    if (threadIdx.x != 0) continue;
+    batch.labels[row] = stored[batch.stored_width - 1];
+    if (batch.step_seeds != nullptr) embedding.row_seeds[row] = row_seed(batch, stored);
+  }
+}
+
+// One thread takes each parameter and goes through the batch, so that no two write to the same place.
+template <class Value>
+__global__ void embed_backward(Embedding embedding, int rows, int pitch, const Value* dy, float* dtables) {
+  for (std::size_t at = thread_index(); at < std::size_t(embedding.parameter_count); at += thread_count()) {
+    const int index = column_holding<&EmbeddedColumn::first_parameter>(embedding, static_cast<int>(at));
+    const EmbeddedColumn column = embedding.columns[index];
+    const int within = static_cast<int>(at) - column.first_parameter;
+    const int table_row = within / column.width;
+    const int output = column.first_output + within % column.width;
+    float sum = 0;
+    for (std::ptrdiff_t row = 0; row < rows; ++row) {
+      const float weight = row_weight(column, embedding.cells[row * embedding.column_count + index], table_row);
+      if (weight != 0) sum += weight * float(dy[row * pitch + output]);
+    }
+    dtables[at] = sum;
+  }
+}
+
+template <class Value>
+__global__ void silu_forward(Silu silu, Value* values, Value* slopes) {
+  for (std::size_t at = thread_index(); at < std::size_t{1} * silu.rows * silu.width; at += thread_count()) {
+    float factor = 1;
+    if (silu.row_seeds != nullptr)
+      factor = dropout_factor(silu, silu.row_seeds[at / silu.width], static_cast<int>(at % silu.width));
+    auto value = float(values[at]);
+    slopes[at] = Value(silu_step(value, factor));
+    values[at] = Value(value);
+  }
+}
+
+template <class Value>
+__global__ void multiply_by(Value* __restrict__ values, const Value* __restrict__ factors, std::size_t count) {
+  for (std::size_t at = thread_index(); at < count; at += thread_count())
+    values[at] = Value(float(values[at]) * float(factors[at]));
+}
+
 // c (m x n) = a (m x k) b (k x n), with one thread for each value of c.
 template <class Value>
-__global__ void multiply_plainly(Product product, const Value* a, const Value* b, void* c, const Value* bias) {
+__global__ void multiply_plainly(Product product, const Value* a, const Value* b, void* c, const Value* bias,
+                                 const Value* mask) {
   const std::size_t m = product.m;
   const std::size_t n = product.n;
   const std::size_t k = product.k;
@@ -83,6 +172,7 @@ __global__ void multiply_plainly(Product product, const Value* a, const Value* b
     }
     if (product.has_bias) sum += float(bias[column]);
     if (product.has_relu && sum < 0) sum = 0;
+    if (mask != nullptr) sum = float(mask[at]) > 0 ? sum : 0.0F;
     if (product.c_is_float) {
       static_cast<float*>(c)[at] = sum;
     } else {
@@ -91,41 +181,57 @@ __global__ void multiply_plainly(Product product, const Value* a, const Value* b
   }
 }
 
-// A block takes 32 columns, one for each lane, so that a warp reads neighbouring values. Its warps share out the rows,
-// and the first warp then adds up their partial sums.
-template <class Value>
-__global__ void __launch_bounds__(summing_warps* warp)
-    sum_columns(const Value* __restrict__ matrix, float* sums, int rows, int width) {
-  __shared__ float partial[summing_warps][warp];  // NOLINT(modernize-avoid-c-arrays)
-  const int lane = threadIdx.x % warp;
-  const int group = threadIdx.x / warp;
-  const int column = blockIdx.x * warp + lane;
-  float sum = 0;
+// Neighbouring values that one instruction loads or stores.
+template <class Value, int size>
+struct alignas(sizeof(Value) * size) Pack {
+  Value values[size];  // NOLINT(modernize-avoid-c-arrays)
+};
+
+constexpr int summed_columns = 32;  // of one block
+constexpr int summing_groups = 32;
+
+// A block takes 32 columns. Each group of its threads reads them from one row at a time, a pack for each thread, so
+// that the group reads neighbouring values. The groups share out the rows, and the first group then adds up their
+// partial sums. With a `mask`, the values are masked as they pass, and are written to `masked`.
+template <class Value, int pack_size>
+__global__ void __launch_bounds__(summing_groups* summed_columns / pack_size)
+    sum_columns(const Value* matrix, const Value* __restrict__ mask, Value* masked, float* sums, int rows, int width) {
+  using Packed = Pack<Value, pack_size>;
+  constexpr int group_size = summed_columns / pack_size;
+  __shared__ float partial[summing_groups][summed_columns];  // NOLINT(modernize-avoid-c-arrays)
+  const int group = threadIdx.x / group_size;
+  const int within = threadIdx.x % group_size * pack_size;
+  const int column = blockIdx.x * summed_columns + within;
+  Pack<float, pack_size> own{};
   // A thread past the last column may not return yet, since all must reach the barrier below.
-  if (column < width) {
-    for (int row = group; row < rows; row += summing_warps) sum += float(matrix[std::size_t{1} * row * width + column]);
+  for (int row = group; row < rows && column < width; row += summing_groups) {
+    const std::size_t offset = std::size_t{1} * row * width + column;
+    Packed pack = *reinterpret_cast<const Packed*>(matrix + offset);
+    if (mask != nullptr) {
+      const Packed signs = *reinterpret_cast<const Packed*>(mask + offset);
+      for (int at = 0; at < pack_size; ++at)
+        pack.values[at] = float(signs.values[at]) > 0 ? pack.values[at] : Value(0.0F);
+      *reinterpret_cast<Packed*>(masked + offset) = pack;
+    }
+    for (int at = 0; at < pack_size; ++at) own.values[at] += float(pack.values[at]);
   }
-  partial[group][lane] = sum;
+  for (int at = 0; at < pack_size; ++at) partial[group][within + at] = own.values[at];
   __syncthreads();
   if (group != 0 || column >= width) return;
-  for (int other = 1; other < summing_warps; ++other) sum += partial[other][lane];
-  sums[column] = sum;
-}
-
-template <class Value>
-__global__ void mask_by_relu(Value* __restrict__ gradient, const Value* __restrict__ activation, std::size_t count) {
-  for (std::size_t at = thread_index(); at < count; at += thread_count())
-    gradient[at] = float(activation[at]) > 0 ? gradient[at] : Value(0.0F);
+  for (int at = 0; at < pack_size; ++at) {
+    for (int other = 1; other < summing_groups; ++other) own.values[at] += partial[other][within + at];
+    sums[column + at] = own.values[at];
+  }
 }
 
 // One warp takes each row. It writes the row's totals, and replaces the logits by `scale` times their gradient.
 template <class Value>
-__global__ void cross_entropy(Value* logits, const float* labels, int rows, int classes, float scale,
-                              LossTotals* row_totals) {
+__global__ void cross_entropy(Outputs outputs, const float* labels, float scale, LossTotals* row_totals) {
   const std::size_t row = thread_index() / warp;
   const int lane = threadIdx.x % warp;
-  if (row >= static_cast<std::size_t>(rows)) return;
-  logits += row * classes;
+  if (row >= static_cast<std::size_t>(outputs.rows)) return;
+  Value* logits = static_cast<Value*>(outputs.values) + row * outputs.pitch;
+  const int classes = outputs.width;
   const int label = static_cast<int>(labels[row]);
   const auto label_logit = float(logits[label]);
 
@@ -153,12 +259,13 @@ __global__ void cross_entropy(Value* logits, const float* labels, int rows, int 
 }
 
 template <class Value>
-__global__ void squared_error(Value* outputs, const float* labels, int rows, float scale, LossTotals* row_totals) {
-  for (std::size_t row = thread_index(); row < static_cast<std::size_t>(rows); row += thread_count()) {
-    auto output = float(outputs[row]);
+__global__ void squared_error(Outputs outputs, const float* labels, float scale, LossTotals* row_totals) {
+  for (std::size_t row = thread_index(); row < static_cast<std::size_t>(outputs.rows); row += thread_count()) {
+    Value& stored = static_cast<Value*>(outputs.values)[row * outputs.pitch];
+    auto output = float(stored);
     const float loss = squared_error_step(output, labels[row], scale);
     row_totals[row] = {loss, 0};
-    outputs[row] = Value(output);
+    stored = Value(output);
   }
 }
 
@@ -204,45 +311,69 @@ struct Launchers {
     return launch(round_values<Value>, blocks_for(count), block, stream, from, static_cast<Value*>(to), count);
   }
   static cudaError_t load(cudaStream_t stream, const Batch& batch) {
-    const int width_in_whole_warps = (batch.width + warp - 1) / warp * warp;
-    const unsigned threads = std::min(block, width_in_whole_warps);
-    return launch(load_batch<Value>, blocks_for(std::size_t{block} * batch.rows), threads, stream, batch);
+    return launch(load_batch<Value>, blocks_for_rows(batch), threads_for_row(batch), stream, batch);
+  }
+  static cudaError_t embed(cudaStream_t stream, const Batch& batch, const Embedding& embedding) {
+    return launch(embed_forward<Value>, blocks_for_rows(batch), threads_for_row(batch), stream, batch, embedding);
+  }
+  static cudaError_t embed_back(cudaStream_t stream, const Embedding& embedding, int rows, int pitch, const void* dy,
+                                float* dtables) {
+    return launch(embed_backward<Value>, blocks_for(embedding.parameter_count), block, stream, embedding, rows, pitch,
+                  static_cast<const Value*>(dy), dtables);
+  }
+  static cudaError_t activate(cudaStream_t stream, const Silu& silu, void* values, void* slopes) {
+    return launch(silu_forward<Value>, blocks_for(std::size_t{1} * silu.rows * silu.width), block, stream, silu,
+                  static_cast<Value*>(values), static_cast<Value*>(slopes));
+  }
+  static cudaError_t scale_by(cudaStream_t stream, void* values, const void* factors, std::size_t count) {
+    return launch(multiply_by<Value>, blocks_for(count), block, stream, static_cast<Value*>(values),
+                  static_cast<const Value*>(factors), count);
   }
   static cudaError_t multiply(cudaStream_t stream, const Product& product, const void* a, const void* b, void* c,
-                              const void* bias) {
+                              const void* bias, const void* mask) {
     return launch(multiply_plainly<Value>, blocks_for(std::size_t{1} * product.m * product.n), block, stream, product,
-                  static_cast<const Value*>(a), static_cast<const Value*>(b), c, static_cast<const Value*>(bias));
+                  static_cast<const Value*>(a), static_cast<const Value*>(b), c, static_cast<const Value*>(bias),
+                  static_cast<const Value*>(mask));
   }
   static cudaError_t sum(cudaStream_t stream, const void* matrix, float* sums, int rows, int width) {
-    return launch(sum_columns<Value>, (width + warp - 1) / warp, summing_warps * warp, stream,
-                  static_cast<const Value*>(matrix), sums, rows, width);
+    return sum_masked(stream, matrix, nullptr, nullptr, sums, rows, width);
   }
-  static cudaError_t mask(cudaStream_t stream, void* gradient, const void* activation, std::size_t count) {
-    return launch(mask_by_relu<Value>, blocks_for(count), block, stream, static_cast<Value*>(gradient),
-                  static_cast<const Value*>(activation), count);
+  static cudaError_t mask_and_sum(cudaStream_t stream, void* matrix, const void* mask, float* sums, int rows,
+                                  int width) {
+    return sum_masked(stream, matrix, mask, matrix, sums, rows, width);
   }
-  static cudaError_t loss(cudaStream_t stream, Loss kind, void* outputs, const float* labels, int rows, int width,
-                          float scale, LossTotals* row_totals, LossTotals* totals) {
-    auto* values = static_cast<Value*>(outputs);
-    cudaError_t result = cudaSuccess;
-    if (kind == Loss::squared_error) {
-      result = launch(squared_error<Value>, blocks_for(rows), block, stream, values, labels, rows, scale, row_totals);
-    } else {
-      const unsigned blocks = (rows + warps_per_block - 1) / warps_per_block;
-      result = launch(cross_entropy<Value>, blocks, block, stream, values, labels, rows, width, scale, row_totals);
-    }
-    if (result != cudaSuccess) return result;
-    return launch(add_row_totals, 1, block, stream, row_totals, rows, totals);
+  // Every matrix begins an allocation, so its rows are aligned if their width is.
+  static cudaError_t sum_masked(cudaStream_t stream, const void* matrix, const void* mask, void* masked, float* sums,
+                                int rows, int width) {
+    constexpr int widest_pack = 16 / sizeof(Value);
+    const bool is_aligned = width % widest_pack == 0;
+    const auto kernel = is_aligned ? sum_columns<Value, widest_pack> : sum_columns<Value, 1>;
+    const unsigned threads = summing_groups * summed_columns / (is_aligned ? widest_pack : 1);
+    return launch(kernel, (width + summed_columns - 1) / summed_columns, threads, stream,
+                  static_cast<const Value*>(matrix), static_cast<const Value*>(mask), static_cast<Value*>(masked), sums,
+                  rows, width);
+  }
+  static cudaError_t loss(cudaStream_t stream, Loss kind, const Outputs& outputs, const float* labels, float scale,
+                          LossTotals* row_totals) {
+    if (kind == Loss::squared_error)
+      return launch(squared_error<Value>, blocks_for(outputs.rows), block, stream, outputs, labels, scale, row_totals);
+    const unsigned blocks = (outputs.rows + warps_per_block - 1) / warps_per_block;
+    return launch(cross_entropy<Value>, blocks, block, stream, outputs, labels, scale, row_totals);
   }
 };
 
 template <class Value, class Of = Launchers<Value>>
-constexpr Kernels kernels = {Of::round, Of::load, Of::multiply, Of::sum, Of::mask, Of::loss};
+constexpr Kernels kernels = {Of::round,    Of::load,     Of::embed, Of::embed_back,   Of::activate,
+                             Of::scale_by, Of::multiply, Of::sum,   Of::mask_and_sum, Of::loss};
 
 }  // namespace
 
 const Kernels& kernels_for(Precision precision) {
   return precision == Precision::bf16 ? kernels<__nv_bfloat16> : kernels<float>;
+}
+
+cudaError_t launch_add_row_totals(cudaStream_t stream, const LossTotals* row_totals, int rows, LossTotals* totals) {
+  return launch(add_row_totals, 1, block, stream, row_totals, rows, totals);
 }
 
 cudaError_t launch_update(cudaStream_t stream, const Update& update) {

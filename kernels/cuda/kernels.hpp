@@ -27,17 +27,24 @@ struct Product {
 struct Kernels {
   cudaError_t (*round)(cudaStream_t stream, const float* from, void* to, std::size_t count);
   cudaError_t (*load_batch)(cudaStream_t stream, const Batch& batch);
-  /// Without tiles or tensor cores, so only for a product with a side of 1.
+  cudaError_t (*embed_forward)(cudaStream_t stream, const Batch& batch, const Embedding& embedding);
+  cudaError_t (*embed_backward)(cudaStream_t stream, const Embedding& embedding, int rows, int pitch, const void* dy,
+                                float* dtables);
+  cudaError_t (*silu_forward)(cudaStream_t stream, const Silu& silu, void* values, void* slopes);
+  cudaError_t (*multiply_by)(cudaStream_t stream, void* values, const void* factors, std::size_t count);
+  /// Without tiles or tensor cores, so only for a small product. With a `mask`, c is 0 wherever that is not positive.
   cudaError_t (*multiply)(cudaStream_t stream, const Product& product, const void* a, const void* b, void* c,
-                          const void* bias);
+                          const void* bias, const void* mask);
   cudaError_t (*sum_columns)(cudaStream_t stream, const void* matrix, float* sums, int rows, int width);
-  cudaError_t (*mask_by_relu)(cudaStream_t stream, void* gradient, const void* activation, std::size_t count);
-  cudaError_t (*loss)(cudaStream_t stream, Loss loss, void* outputs, const float* labels, int rows, int width,
-                      float scale, LossTotals* row_totals, LossTotals* totals);
+  /// Zeroes the matrix wherever `mask` is not positive, and sums the columns of what is left.
+  cudaError_t (*mask_and_sum)(cudaStream_t stream, void* matrix, const void* mask, float* sums, int rows, int width);
+  cudaError_t (*loss)(cudaStream_t stream, Loss loss, const Outputs& outputs, const float* labels, float scale,
+                      LossTotals* row_totals);
 };
 
 const Kernels& kernels_for(Precision precision);
 
+cudaError_t launch_add_row_totals(cudaStream_t stream, const LossTotals* row_totals, int rows, LossTotals* totals);
 cudaError_t launch_update(cudaStream_t stream, const Update& update);
 cudaError_t launch_advance(cudaStream_t stream, std::int32_t* cursor);
 

@@ -113,7 +113,7 @@ void Matmul::multiply(const Product& shape, const void* a, const void* b, void* 
   if (known == plans_.end()) known = plans_.emplace(key, make_plan(shape, alignment, bias)).first;
   const Plan& plan = known->second;
   if (!plan.algorithm) {
-    check(kernels_for(shape.precision).multiply(stream_, shape, a, b, c, bias), "multiply");
+    check(kernels_for(shape.precision).multiply(stream_, shape, a, b, c, bias, /*mask=*/nullptr), "multiply");
     return;
   }
   if (bias != nullptr) set(plan.operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);

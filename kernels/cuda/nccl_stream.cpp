@@ -19,6 +19,8 @@ std::string error_text(ncclResult_t result) {
 }  // namespace
 
 void NcclStream::synchronize() {
+  refuse_if_aborted();
+  join();
   wait_for_gpu([this] { return cudaStreamQuery(stream()); });
 }
 
@@ -70,17 +72,22 @@ void NcclStream::disconnect() {
 }
 
 void NcclStream::all_reduce(float* data, std::size_t count) {
+  join();
   if (options_.world_size > 1)
     complete(ncclAllReduce(data, data, count, ncclFloat, ncclSum, communicator_, stream()), "ncclAllReduce");
 }
 
 void NcclStream::reduce_scatter_aside(float* data, std::size_t shard) {
   if (options_.world_size == 1) return;
-  complete(ncclReduceScatter(data, data + rank() * shard, shard, ncclFloat, ncclSum, communicator_, side_stream()),
+  complete(ncclReduceScatter(data, data + rank() * shard, shard, ncclFloat, ncclSum, communicator_,
+                             side_stream(Side::exchange)),
            "ncclReduceScatter");
 }
 
-void NcclStream::all_gather(float* data, std::size_t shard) { gather(data, shard, ncclFloat, stream()); }
+void NcclStream::all_gather(float* data, std::size_t shard) {
+  join();
+  gather(data, shard, ncclFloat, stream());
+}
 
 void NcclStream::gather(void* data, std::size_t shard, ncclDataType_t type, cudaStream_t on) {
   if (options_.world_size == 1) return;
@@ -89,6 +96,7 @@ void NcclStream::gather(void* data, std::size_t shard, ncclDataType_t type, cuda
 }
 
 void NcclStream::broadcast(float* data, std::size_t count) {
+  join();
   if (options_.world_size > 1)
     complete(ncclBroadcast(data, data, count, ncclFloat, 0, communicator_, stream()), "ncclBroadcast");
 }

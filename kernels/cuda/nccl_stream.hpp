@@ -31,10 +31,10 @@ class NcclStream : public Streams {
   void all_gather(float* data, std::size_t shard);
   void broadcast(float* data, std::size_t count);
 
-  // In place, on the side stream.
+  // In place, on the exchange's stream.
   void reduce_scatter_aside(float* data, std::size_t shard);
   void all_gather_aside(void* data, std::size_t shard, ncclDataType_t type) {
-    gather(data, shard, type, side_stream());
+    gather(data, shard, type, side_stream(Side::exchange));
   }
 
  private:

@@ -3,14 +3,6 @@
 #include "cuda/check.hpp"
 
 namespace muster::backend::cuda {
-namespace {
-
-void make_wait(cudaStream_t waiting, cudaStream_t awaited, cudaEvent_t event) {
-  check(cudaEventRecord(event, awaited), "cudaEventRecord");
-  check(cudaStreamWaitEvent(waiting, event, 0), "cudaStreamWaitEvent");
-}
-
-}  // namespace
 
 Streams::Streams(int local_rank) : gpu_(select_gpu(local_rank)) {}
 
@@ -26,8 +18,29 @@ Streams::Owned<cudaEvent_t> Streams::make_event() {
   return {event, cudaEventDestroy};
 }
 
-void Streams::fork() { make_wait(side_stream(), stream(), forked_.get()); }
-void Streams::join() { make_wait(stream(), side_stream(), joined_.get()); }
+void Streams::make_wait(cudaStream_t waiting, cudaStream_t awaited) {
+  check(cudaEventRecord(handover_.get(), awaited), "cudaEventRecord");
+  check(cudaStreamWaitEvent(waiting, handover_.get(), 0), "cudaStreamWaitEvent");
+}
+
+cudaStream_t Streams::fork(Side side) {
+  make_wait(side_stream(side), stream());
+  sides_.at(static_cast<int>(side)).is_forked = true;
+  return side_stream(side);
+}
+
+void Streams::await_gradients() {
+  for (const Side side : {Side::weights, Side::biases}) {
+    if (sides_.at(static_cast<int>(side)).is_forked) make_wait(side_stream(Side::exchange), side_stream(side));
+  }
+}
+
+void Streams::join() {
+  for (SideStream& side : sides_) {
+    if (side.is_forked) make_wait(stream(), side.stream.get());
+    side.is_forked = false;
+  }
+}
 
 // Relaxed, because NCCL works on a thread of its own meanwhile.
 void Streams::begin_recording(bool* recording) const {
@@ -53,7 +66,7 @@ void Streams::forget_graphs() {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
   cudaStreamIsCapturing(stream(), &status);
   if (status == cudaStreamCaptureStatusNone) return;
-  // This fails if the side stream has not been joined, but ends the capture all the same.
+  // This fails if a side stream has not been joined, but ends the capture all the same.
   cudaGraph_t unfinished = nullptr;
   if (cudaStreamEndCapture(stream(), &unfinished) == cudaSuccess) cudaGraphDestroy(unfinished);
 }

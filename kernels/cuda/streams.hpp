@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <array>
 #include <memory>
 #include <string>
 
@@ -9,7 +10,10 @@
 
 namespace muster::backend::cuda {
 
-/// A GPU, its main stream, a side stream for what may overlap that, and one recorded graph of both.
+/// The streams for work that the next layer need not wait for.
+enum class Side : std::uint8_t { weights, biases, exchange };
+
+/// A GPU, its main stream, its side streams, and one recorded graph of them all.
 class Streams {
  public:
   /// Selects this worker's GPU.
@@ -18,10 +22,13 @@ class Streams {
   [[nodiscard]] const std::string& description() const { return gpu_.description; }
   [[nodiscard]] int architecture() const { return gpu_.architecture; }
   [[nodiscard]] cudaStream_t stream() const { return main_.get(); }
-  [[nodiscard]] cudaStream_t side_stream() const { return side_.get(); }
+  [[nodiscard]] cudaStream_t side_stream(Side side) const { return sides_.at(static_cast<int>(side)).stream.get(); }
 
-  /// Makes the side stream wait for what is on the main one so far, and the other way round.
-  void fork();
+  /// Makes a side stream wait for what is on the main one so far, and returns it.
+  cudaStream_t fork(Side side);
+  /// Makes the exchange's stream wait for all gradients so far.
+  void await_gradients();
+  /// Makes the main stream wait for every side stream that has been forked since the last join.
   void join();
 
   void begin_recording(bool* recording) const;
@@ -41,11 +48,18 @@ class Streams {
   static Owned<cudaStream_t> make_stream(int priority);
   static Owned<cudaEvent_t> make_event();
 
+  struct SideStream {
+    Owned<cudaStream_t> stream;
+    bool is_forked = false;
+  };
+
+  void make_wait(cudaStream_t waiting, cudaStream_t awaited);
+
   Gpu gpu_;
   Owned<cudaStream_t> main_ = make_stream(0);
-  Owned<cudaStream_t> side_ = make_stream(-1);  // More urgent: the other ranks wait for it.
-  Owned<cudaEvent_t> forked_ = make_event();
-  Owned<cudaEvent_t> joined_ = make_event();
+  // The exchange is more urgent, since the other ranks wait for it.
+  std::array<SideStream, 3> sides_ = {{{make_stream(0)}, {make_stream(0)}, {make_stream(-1)}}};
+  Owned<cudaEvent_t> handover_ = make_event();  // A wait takes what it marks at that time, so one event serves all.
   Owned<cudaEvent_t> older_mark_ = make_event();
   Owned<cudaEvent_t> newer_mark_ = make_event();
   Owned<cudaGraphExec_t> graph_{nullptr, cudaGraphExecDestroy};

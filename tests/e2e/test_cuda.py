@@ -19,6 +19,7 @@ from harness import (
     family,
     live_processes,
     muster,
+    results,
     run,
     slow_epochs,
     succeeded,
@@ -87,8 +88,23 @@ def test_fp32_gives_the_cpus_weights(difference_from_cpu, ranks):
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3])
-def test_buckets_that_overlap_the_backward_pass_give_the_cpus_weights(difference_from_cpu, ranks):
+def test_wide_layers_give_the_cpus_weights(difference_from_cpu, ranks):
     assert difference_from_cpu(ranks, *sample.JOB) < sample.TOLERANCE
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_buckets_that_overlap_the_backward_pass_give_the_cpus_loss(on_stand_in, small_data, ranks):
+    probe = shutil.copy(BUILD / "tests/training_probe", on_stand_in.parent)
+    (cpu,) = results(succeeded(muster("run", "--", BUILD / "tests/training_probe", small_data, 50)))
+    (gpu,) = results(
+        succeeded(run([on_stand_in, "run", "--procs-per-node", ranks, "--", probe, small_data, 50, "cuda"]))
+    )
+    assert gpu["loss"] == pytest.approx(cpu["loss"], rel=1e-4)
+
+
+def test_a_small_networks_step_has_a_short_chain_of_launches(on_gpu):
+    done = run(on_gpu(1, "--hidden", "128,64", "--batch-size", 64, "--epochs", 1), {"STAND_IN_COUNTS_LAUNCHES": "1"})
+    assert "a graph of 16 launches, 10 in its longest chain" in succeeded(done) + done.stderr
 
 
 def test_a_rank_without_rows(difference_from_cpu):

@@ -2,65 +2,13 @@
 
 import csv
 import gzip
-import io
 import json
 import random
-import struct
 from pathlib import Path
 
 import pytest
 from harness import MUSTER, TORCH_PYTHON, Process, build_flags, emulate, muster, run, succeeded
-
-HEADER = ["id", "size", "when", "colour", "label"]
-SMALL = ["--hidden", 16, "--batch-size", 32, "--epochs", 10, "--learning-rate", 0.01, "--device", "cpu"]
-
-
-def make_rows(count=600):
-    """The label depends on the size and the colour. Both have gaps."""
-    chance = random.Random(1)
-    for row in range(count):
-        size, colour = chance.gauss(50, 10), chance.choice(["red", "grün", 'dark, "blue"\nsky'])
-        label = "big" if size + 15 * (colour == "red") > 55 else "small"
-        yield [
-            f"u{row}",
-            "" if row % 29 == 0 else f"{size:.2f}",
-            str(1_700_000_000 + chance.randrange(50)),
-            "" if row % 31 == 0 else colour,
-            label,
-        ]
-
-
-ROWS = list(make_rows())
-
-
-def as_text(rows=ROWS, header=HEADER, **dialect):
-    text = io.StringIO()
-    csv.writer(text, **{"lineterminator": "\n", **dialect}).writerows([header, *rows] if header else rows)
-    return text.getvalue()
-
-
-def train(content, *options, name="t.csv", output="out"):
-    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return muster("train", "--data", name, *SMALL, "--output", output, *options)
-
-
-def model(folder="out"):
-    return Path(folder, "model.safetensors").read_bytes()
-
-
-def preprocessing(folder="out"):
-    data = model(folder)
-    return json.loads(json.loads(data[8 : 8 + struct.unpack("<Q", data[:8])[0]])["__metadata__"]["preprocessing"])
-
-
-def metrics(folder="out"):
-    return json.loads(Path(folder, "metrics.json").read_text())
-
-
-def predictions(*options):
-    return list(
-        csv.DictReader(io.StringIO(succeeded(muster("predict", "--model", "out", "--device", "cpu", *options))))
-    )
+from sample_table import HEADER, ROWS, SMALL, as_text, make_rows, metrics, model, predictions, preprocessing, train
 
 
 def test_what_was_decided_is_stated():
@@ -70,6 +18,7 @@ def test_what_was_decided_is_stated():
         "numbers: 'size', 'when'",
         "categories: 'id' (0), 'colour' (4)",
         "mean in: 'size'",
+        "--model tabular",
         "540 training rows, 60 held out",
     ]:
         assert words in output
@@ -91,7 +40,7 @@ COMMAS = [[cell.replace(".", ",") for cell in row] for row in ROWS]
         (as_text(delimiter="\t").encode("utf-16"), "tabs, UTF-16"),
         (as_text().encode("utf-16-be"), "UTF-16"),
         (as_text().encode("utf-8-sig"), ""),
-        (as_text().encode("cp1252"), ""),
+        (as_text().encode("cp1252"), "Windows-1252 is assumed"),
         (gzip.compress(as_text().encode()), ""),
         (as_text().replace("\n", "\r\n"), ""),
         (as_text().replace("\n", "\r"), ""),
@@ -397,3 +346,99 @@ def test_joined_files_may_each_have_a_byte_order_mark():
 def test_rows_swallowed_by_stray_quotes_are_pointed_out():
     done = train("x,label\n" + "p,a\nq,b\n" * 50 + '"p,a\nq,b\n5",a\n')
     assert "quoted line breaks in 1 row, the first on line 102" in succeeded(done) + done.stderr
+
+
+def two_columns(cells, labels="ab"):
+    return as_text([[cell, labels[at % len(labels)]] for at, cell in enumerate(cells)], ["x", "label"])
+
+
+MEASUREMENTS = [f"{n / 8}" for n in range(3000)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "stated"),
+    [
+        (["1", "2", "3", "2-5", "over 5"] * 50, "100 of 250 cells are text, such as '2-5'"),
+        (["1", "2"] * 1000 + ["5+"] * 100, "100 of 2100 cells are text"),
+        ([""] * 1200 + ["red", "blue"] * 50, "categories: 'x' (3)"),
+        (["1", "2"] * 100 + ["oops"], "has 'oops', but the column holds numbers"),
+        ([""] * 1200 + ["bad", *MEASUREMENTS], "has 'bad', but the column holds numbers"),
+        (["bad"] + [""] * 1200 + MEASUREMENTS, "has 'bad', but the column holds numbers"),
+        (MEASUREMENTS + ["unknown"] * 900, "pass --missing with that text"),
+    ],
+    ids=range(7),
+)
+def test_text_among_numbers(cells, stated):
+    done = train(two_columns(cells), "--epochs", 1)
+    assert stated in done.stdout + done.stderr
+    assert done.returncode == (0 if "cells are text" in stated or "categories" in stated else 78)
+
+
+def test_classes_that_look_like_numbers():
+    codes = ["007", "1234567890123456789", "1234567890123456790", "7"]
+    succeeded(train(two_columns(range(100), codes)))
+    assert preprocessing()["classes"] == codes
+    output = succeeded(train(two_columns(range(100), ["1.1", "1.10", "2"]), "--task", "classification"))
+    assert "warning: '1.1' and '1.10' are one class" in output
+    done = train(two_columns(range(65537), range(65537)), "--task", "classification")
+    assert "t.csv:65538: column 2 ('label') is a class too many" in done.stderr
+
+
+def test_classes_that_only_the_validation_has_are_named():
+    Path("v.csv").write_text(two_columns(range(9), ["a", "yes"]))
+    assert "and cannot be learnt: 'yes'\n" in succeeded(train(two_columns(range(50)), "--validation", "v.csv"))
+
+
+def test_what_a_folder_has_besides_its_tables_is_named():
+    Path("parts/day=2").mkdir(parents=True)
+    for name in ("a.csv", "b.txt", "day=2/c.csv"):
+        Path("parts", name).write_text(as_text())
+    output = succeeded(muster("train", "--data", "parts", *SMALL))
+    assert "warning: skipped in parts: 'b.txt', 'day=2/'" in output
+
+
+def test_an_encoding_can_be_named():
+    text = two_columns(["Москва", "Київ"] * 50)
+    assert "assumed" not in succeeded(train(text, output="clean"))
+    succeeded(train(text.encode("cp1251"), "--encoding", "windows-1251"))
+    assert model() == model("clean")
+    assert [row["prediction"] for row in predictions("--data", "t.csv", "--encoding", "cp1251")[:2]] == ["a", "b"]
+    assert "t.csv is not in utf-8" in train(text.encode("cp1251"), "--encoding", "utf-8").stderr
+    assert train(text, "--encoding", "klingon").returncode == 2
+
+
+def test_the_top_classes():
+    succeeded(train(two_columns([0, 1, 2, 3] * 50, "abcd")))
+    whole = predictions("--data", "t.csv")[0]
+    first, second = sorted("abcd", key=lambda name: -float(whole[f"probability_{name}"]))[:2]
+    assert predictions("--data", "t.csv", "--top", 2)[0] == {
+        "prediction": first,
+        "class_1": first,
+        "probability_1": whole[f"probability_{first}"],
+        "class_2": second,
+        "probability_2": whole[f"probability_{second}"],
+    }
+    assert len(predictions("--data", "t.csv", "--top", 9)[0]) == 9
+
+
+def test_exact_predictions_join_back_to_their_rows():
+    succeeded(train(two_columns([0, 1] * 50, ["-ve", "+ve"]), "--missing=-999"))
+    Path("new.csv").write_text("id,x\n-Mx7,0\n-999,1\n")
+    rows = predictions("--data", "new.csv", "--keep", "id", "--exact")
+    assert [(row["id"], row["prediction"]) for row in rows] == [("-Mx7", "-ve"), ("-999", "+ve")]
+    Path("new.csv").write_text('x\n1\n""\n\n3\n')
+    assert len(predictions("--data", "new.csv")) == 3
+
+
+def test_a_cell_means_the_same_in_predict():
+    rows = "".join(f"{n % 9 + 1}.000\t{n},5\t{n % 3}\t{n % 2 == 0}\t{n % 9}\n" for n in range(200))
+    succeeded(train("km\tkg\tzone\tnew\tlabel\n" + rows, "--categorical", "zone"))
+    Path("clean.csv").write_text("km,kg,zone,new\n5000,3,2,True\n5000,3,77,True\n")
+    Path("saved.csv").write_text("km\tkg\tzone\tnew\n5.000\t3\t2\tTRUE\n5.000\t3\t77\tTRUE\n")
+    Path("floats.csv").write_text("km,kg,zone,new\n5000.0,3.0,2.0,true\n5000.0,3.0,77.0,true\n")
+    assert (
+        predictions("--data", "clean.csv") == predictions("--data", "saved.csv") == predictions("--data", "floats.csv")
+    )
+    notes = muster("predict", "--model", "out", "--data", "saved.csv").stderr
+    assert "'zone': 1 cell with a value that the model has never seen, or only rarely, such as '77'" in notes
+    assert "'new': 2 cells taken for a category that training spelt differently" in notes

@@ -10,8 +10,9 @@ from harness import ROOT, STAND_IN, succeeded
 
 # The file in kernels/cuda, and the line to delete.
 BUGS = {
-    "no fork": ("cuda_backend.cpp", "    fork();\n"),
-    "no join": ("cuda_backend.cpp", "    join();\n"),
+    "no fork": ("cuda_backend.cpp", "    fork(Side::weights);\n"),
+    "no wait for the gradients": ("cuda_backend.cpp", "    await_gradients();\n"),
+    "no join": ("streams.cpp", "    if (side.is_forked) make_wait(stream(), side.stream.get());\n"),
     "no reduce-scatter": ("cuda_backend.cpp", "    reduce_scatter_aside(gradients, shard.count);\n"),
     "no wait for NCCL": ("nccl_stream.cpp", "  wait(what, [](ncclResult_t state) { return state == ncclSuccess; });\n"),
     "graphs outlive the abort": (

@@ -34,7 +34,14 @@ void check_argument(const Argument& given) {
   if constexpr (std::is_pointer_v<Argument>) {
     check_pointers({given});
   } else if constexpr (std::is_same_v<Argument, muster::backend::Batch>) {
-    check_pointers({given.table, given.order, given.cursor, given.features, given.inputs, given.labels});
+    check_pointers(
+        {given.table, given.order, given.cursor, given.features, given.inputs, given.labels, given.step_seeds});
+  } else if constexpr (std::is_same_v<Argument, muster::backend::Embedding>) {
+    check_pointers({given.columns, given.tables, given.cells, given.row_seeds});
+  } else if constexpr (std::is_same_v<Argument, muster::backend::Silu>) {
+    check_pointers({given.row_seeds});
+  } else if constexpr (std::is_same_v<Argument, muster::backend::Outputs>) {
+    check_pointers({given.values});
   } else if constexpr (std::is_same_v<Argument, muster::backend::Update>) {
     check_pointers(
         {given.schedule, given.cursor, given.parameters, given.gradients, given.mean, given.variance, given.rounded});

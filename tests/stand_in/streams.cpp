@@ -111,6 +111,20 @@ Tasks copy_tasks(const Tasks& patterns, const Tasks& start) {
   return copies;
 }
 
+// The launches of a graph can overlap, but not those of one chain of dependencies.
+void print_longest_chain(const Tasks& patterns) {
+  std::map<const Task*, int> chain_to;
+  int longest = 0;
+  for (const auto& pattern : patterns) {
+    int before = 0;
+    for (const auto& dependency : pattern->dependencies) before = std::max(before, chain_to.at(dependency.get()));
+    chain_to[pattern.get()] = before + 1;
+    longest = std::max(longest, before + 1);
+  }
+  std::fputs(muster::cat("a graph of ", patterns.size(), " launches, ", longest, " in its longest chain\n").c_str(),
+             stderr);
+}
+
 // An event may still point to a pattern, but that must not keep a communicator in use.
 void release_patterns(const Tasks& patterns) {
   for (const auto& pattern : patterns) pattern->work = nullptr;
@@ -237,6 +251,7 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
 }
 
 cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long) {
+  if (stand_in::is_switched_on("STAND_IN_COUNTS_LAUNCHES")) stand_in::print_longest_chain(graph->tasks);
   *executable = new CUgraphExec_st{stand_in::copy_tasks(graph->tasks, {})};
   return cudaSuccess;
 }

@@ -4,8 +4,8 @@ import random
 import struct
 from pathlib import Path
 
-# The network is large enough for two buckets, so one is exchanged while the other's gradient is found. SGD keeps a
-# difference in rounding small, where AdamW would blow it up wherever a gradient is nearly zero.
+# The hidden layers are too wide for Muster's own small product. SGD keeps a difference in rounding small, where AdamW
+# would blow it up wherever a gradient is nearly zero.
 JOB = ["--hidden", "400,400", "--batch-size", "50", "--epochs", "2", "--optimizer", "sgd", "--warmup-steps", "5"]
 # Rounding can flip a ReLU here and there. A step without the other ranks' gradients is off by a hundred times this.
 TOLERANCE = 2e-4

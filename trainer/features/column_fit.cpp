@@ -1,27 +1,29 @@
 #include "trainer/features/column_fit.hpp"
 
 namespace muster::train {
+namespace {
 
-Error not_a_number(tables::Reader& reader, int column, std::string_view cure) {
-  return input_error(reader.where(column), " has ", excerpt(reader.text(column)), ", but the column holds numbers; ",
-                     cure);
+std::string what_is_expected(const Column& column, bool is_training) {
+  std::string kind = column.date_part ? "dates" : "numbers";
+  if (column.date_order == tables::DateOrder::day_first) kind += " that begin with the day";
+  if (column.date_order == tables::DateOrder::month_first) kind += " that begin with the month";
+  const std::string categorical = is_training ? " --categorical " + excerpt(column.name) : "";
+  return cat(kind, "; mend it, or pass --missing with that text,", categorical, " or ",
+             column.date_part ? "--date-order" : "--decimal");
 }
+
+}  // namespace
+
+UnexpectedText::UnexpectedText(tables::Reader& reader, int place, const Column& column, bool is_training)
+    : Error(input_error(reader.where(place), " has ", excerpt(reader.text(place)), ", but the column holds ",
+                        what_is_expected(column, is_training))) {}
 
 double ColumnFit::read_unusual(tables::Reader& reader, int column, double value) {
   if (std::isnan(value)) return value;
-  if (value != tables::no_number) {
-    if (std::abs(value) > largest) throw input_error(reader.where(column), " is beyond the range of 32-bit floats");
-    kind_ = Kind::number;
-    pivot_ = value;
-    return value;
-  }
-  if (kind_ == Kind::number) {
-    const std::string cure =
-        cat("mend it, or pass --missing with that text, --categorical ", excerpt(name_), " or --decimal");
-    throw not_a_number(reader, column, cure);
-  }
-  kind_ = Kind::text;
-  return read_text(reader, column);
+  if (value == tables::no_number) throw UnexpectedText(reader, column, column_, /*is_training=*/true);
+  if (std::abs(value) > largest) throw input_error(reader.where(column), " is beyond the range of 32-bit floats");
+  pivot_ = value;
+  return value;
 }
 
 double ColumnFit::read_text(tables::Reader& reader, int column) {
@@ -39,22 +41,38 @@ void ColumnFit::count_category(int id) {
 }
 
 Column ColumnFit::finish(int max_categories) {
-  if (kind_ == Kind::text) return finish_categories(max_categories);
-  return finish_numbers();
+  if (is_text_) {
+    finish_categories(max_categories);
+  } else if (knot_sample_) {
+    finish_knots();
+  } else {
+    finish_numbers();
+  }
+  return column_;
 }
 
-Column ColumnFit::finish_numbers() {
-  if (count_ == 0) return {name_};
+void ColumnFit::finish_knots() {
+  if (std::isnan(pivot_)) pivot_ = 0;
+  for (const double difference : knot_sample_->knots()) {
+    const double knot = pivot_ + difference;
+    if (column_.knots.empty() || knot > column_.knots.back()) column_.knots.push_back(knot);
+  }
+  knot_sample_.reset();
+}
+
+void ColumnFit::finish_numbers() {
+  if (count_ == 0) return;
   offset_ = sum_ / static_cast<double>(count_);
   const double mean_square = squares_ / static_cast<double>(count_);
   const double variance = mean_square - offset_ * offset_;
   // The variance of a constant column is only rounding error, which dividing by it would blow up.
   constexpr double rounding = 1e-13;
   if (variance > mean_square * rounding) deviation_ = std::sqrt(variance);
-  return {name_, pivot_ + offset_, deviation_};
+  column_.mean = pivot_ + offset_;
+  column_.deviation = deviation_;
 }
 
-Column ColumnFit::finish_categories(int max_categories) {
+void ColumnFit::finish_categories(int max_categories) {
   counts_.resize(texts().size());
   counts_[Dictionary::gap] = gaps_;
   std::vector<std::size_t> ids;
@@ -77,7 +95,7 @@ Column ColumnFit::finish_categories(int max_categories) {
     codes_[id + 1] = static_cast<float>(categories.size());
     categories.push_back(texts()[id]);
   }
-  return {.name = name_, .categories = categories};
+  column_.categories = std::move(categories);
 }
 
 }  // namespace muster::train

@@ -5,9 +5,21 @@
 #include "muster/error.hpp"
 #include "trainer/features/dictionary.hpp"
 #include "trainer/features/encoding.hpp"
-#include "trainer/tables/reader.hpp"
+#include "trainer/features/knots.hpp"
 
 namespace muster::train {
+
+/// The error for a cell that should have been a number or a date.
+class UnexpectedText : public Error {
+ public:
+  UnexpectedText(tables::Reader& reader, int place, const Column& column, bool is_training);
+};
+
+/// Reads a number or a part of a date, with the results of Reader::number.
+inline double read_quantity(tables::Reader& reader, int place, const Column& column) {
+  if (column.date_part) return read_date_part(reader, place, *column.date_part, column.date_order);
+  return reader.number(place);
+}
 
 /// Learns one column's encoding in a single pass over the rows.
 ///
@@ -22,24 +34,29 @@ namespace muster::train {
 ///   provisional()          1       2       2       3       1       2       the id in the dictionary
 ///   final()                1       0       0       2       1       0       the rank by count; 2 is "any other"
 ///
-/// The caller usually knows the kind from a sample of the rows. If the sample had only gaps, the kind is unknown, and
-/// the first cell with a value decides it. After that it never changes.
+/// For a tabular model, final() gives a number's position among the knots.
 class ColumnFit {
  public:
-  enum class Kind : std::uint8_t { unknown, number, text };
+  /// `column` has its name, and for a part of a date says which.
+  ColumnFit(Column column, bool is_text, bool is_label = false)
+      : column_(std::move(column)), is_text_(is_text), dictionary_(is_label) {}
 
-  explicit ColumnFit(std::string name, Kind kind = Kind::unknown, bool is_label = false)
-      : name_(std::move(name)), kind_(kind), dictionary_(is_label) {}
+  /// Has it find knots. `pivot` should be the number nearest to zero, so that the differences from it keep the digits
+  /// of small numbers beside large ones. If it is NaN, the first number is taken.
+  void find_knots(double pivot) {
+    knot_sample_ = std::make_unique<KnotSample>();
+    pivot_ = pivot;
+  }
 
-  [[nodiscard]] const std::string& name() const { return name_; }
-  [[nodiscard]] Kind kind() const { return kind_; }
+  [[nodiscard]] const std::string& name() const { return column_.name; }
+  [[nodiscard]] bool is_text() const { return is_text_; }
   [[nodiscard]] std::int64_t gaps() const { return gaps_; }
   [[nodiscard]] const Strings& texts() const { return dictionary_.texts(); }
 
   /// Returns the cell's number, or its text's id, or NaN for a gap. Throws if a column of numbers has text.
   double read(tables::Reader& reader, int column) {
-    if (kind_ == Kind::text) return read_text(reader, column);
-    const double value = reader.number(column);
+    if (is_text_) return read_text(reader, column);
+    const double value = read_quantity(reader, column, column_);
     const bool is_usual = std::abs(value) <= largest && !std::isnan(pivot_);
     if (is_usual) return value;
     return read_unusual(reader, column, value);
@@ -48,7 +65,9 @@ class ColumnFit {
   void learn(double value) {
     if (std::isnan(value)) {
       ++gaps_;
-    } else if (kind_ == Kind::number) {
+    } else if (knot_sample_) {
+      knot_sample_->add(provisional(value));
+    } else if (!is_text_) {
       ++count_;
       sum_ += value - pivot_;
       squares_ += (value - pivot_) * (value - pivot_);
@@ -58,19 +77,18 @@ class ColumnFit {
   }
   /// What to store for a value until finish(). A float would round away the seconds of a timestamp, but it can hold
   /// the difference between two timestamps.
-  [[nodiscard]] float provisional(double value) const {
-    return static_cast<float>(kind_ == Kind::number ? value - pivot_ : value);
-  }
+  [[nodiscard]] float provisional(double value) const { return static_cast<float>(is_text_ ? value : value - pivot_); }
 
   /// Settles the encoding. Of a text column it keeps the commonest categories that occur more than once.
   Column finish(int max_categories);
-  /// Turns a provisional value into a standardised number or a category's code. Call finish() first.
+  /// Turns a provisional value into what the model gets. Call finish() first.
   [[nodiscard]] float final(float provisional) const {
     const bool is_gap = std::isnan(provisional);
-    if (kind_ == Kind::text) {
+    if (is_text_) {
       const float id = is_gap ? Dictionary::gap : provisional;
       return codes_[static_cast<std::size_t>(id + 1)];
     }
+    if (!column_.knots.empty()) return position_among(column_.knots, pivot_ + provisional);
     if (is_gap || count_ == 0) return 0;
     return static_cast<float>((provisional - offset_) / deviation_);
   }
@@ -84,25 +102,24 @@ class ColumnFit {
   double read_unusual(tables::Reader& reader, int column, double value);
   double read_text(tables::Reader& reader, int column);
   void count_category(int id);
-  Column finish_numbers();
-  Column finish_categories(int max_categories);
+  void finish_numbers();
+  void finish_knots();
+  void finish_categories(int max_categories);
 
-  std::string name_;
-  Kind kind_;
+  Column column_;
+  bool is_text_;
   Dictionary dictionary_;
   double pivot_ = tables::gap;  // the first number
   std::int64_t gaps_ = 0;
   std::int64_t count_ = 0;
   double sum_ = 0;  // of the differences from the pivot
   double squares_ = 0;
+  std::unique_ptr<KnotSample> knot_sample_;
   std::vector<std::int64_t> counts_;  // by id
   bool has_rare_values_ = false;
   double offset_ = 0;  // the mean minus the pivot
   double deviation_ = 1;
   std::vector<float> codes_;  // indexed by id + 1, since Dictionary::overflow is -1
 };
-
-/// The error for a cell that should have been a number.
-Error not_a_number(tables::Reader& reader, int column, std::string_view cure);
 
 }  // namespace muster::train

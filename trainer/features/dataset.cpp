@@ -60,6 +60,7 @@ Dataset load_dataset(const DataOptions& options, const Share& share) {
   Dataset dataset{.lanes = Lanes(share.batch_size, share.seed, share.rank, share.world_size)};
   try {
     if (tables::is_idx(options.data)) {
+      if (options.model == ModelKind::tabular) throw usage_error("--model tabular needs a table, and --data is images");
       read_idx_files(options, share, dataset);
     } else {
       read_tables(options, share, dataset);

@@ -42,6 +42,7 @@ struct DataOptions {
   Strings categorical;
   int max_categories = 100;
   tables::ReadOptions reading;
+  ModelKind model = ModelKind::mlp;
 };
 
 /// What decides which rows a rank keeps.

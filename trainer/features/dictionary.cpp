@@ -1,8 +1,8 @@
 #include "trainer/features/dictionary.hpp"
 
 #include "trainer/tables/cells.hpp"
+#include "trainer/tables/decoder.hpp"
 #include "trainer/tables/swar.hpp"
-#include "trainer/tables/text_source.hpp"
 
 namespace muster::train {
 namespace {

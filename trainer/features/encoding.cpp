@@ -10,7 +10,23 @@ double number_or(const Json& value, double fallback) { return parse_number(value
 
 Json json_of(const Column& column) {
   if (column.categories) return Json::object({{"name", column.name}, {"categories", Json::array(*column.categories)}});
-  return Json::object({{"name", column.name}, {"mean", column.mean}, {"deviation", column.deviation}});
+  if (column.knots.empty())
+    return Json::object({{"name", column.name}, {"mean", column.mean}, {"deviation", column.deviation}});
+  Json json = Json::object({{"name", column.name}, {"knots", Json::array(column.knots)}});
+  if (column.date_part) json.set("date_part", std::string(name_of(*column.date_part)));
+  if (column.date_order != tables::DateOrder::unknown)
+    json.set("day_first", column.date_order == tables::DateOrder::day_first);
+  return json;
+}
+
+void read_knots(const Json& json, Column& column) {
+  for (const Json& knot : json["knots"].items()) column.knots.push_back(number_or(knot, 0));
+  const bool ascend = std::ranges::adjacent_find(column.knots, std::greater_equal{}) == column.knots.end();
+  if (column.knots.empty() || !ascend) throw input_error("the knots of ", excerpt(column.name), " do not ascend");
+  if (json.has("date_part")) column.date_part = date_part_named(json["date_part"].text());
+  if (json.has("day_first"))
+    column.date_order =
+        json["day_first"].text() == "true" ? tables::DateOrder::day_first : tables::DateOrder::month_first;
 }
 
 std::optional<Strings> texts_of(const Json& list) {
@@ -54,13 +70,14 @@ Json Encoding::to_json() const {
     for (const Column& column : columns) list.push(json_of(column));
     json = Json::object({{"columns", list}, {"label", label.name}});
     if (!missing.empty()) json.set("missing", Json::array(missing));
+    if (points_mark_thousands) json.set("decimal", ",");
   }
   if (label.categories) json.set("classes", Json::array(*label.categories));
   return json;
 }
 
-Encoding Encoding::from_json(const Json& json) {
-  Encoding encoding;
+Encoding Encoding::from_json(const Json& json, ModelKind model) {
+  Encoding encoding{.model = model, .points_mark_thousands = json["decimal"].text() == ","};
   if (json.has("pixels")) encoding.pixels = integer_in("pixels", json["pixels"].text(), 1, tables::most_columns);
   encoding.scale = static_cast<float>(number_or(json["scale"], 1));
   encoding.label = {.name = json["label"].text(), .categories = texts_of(json["classes"])};
@@ -70,6 +87,7 @@ Encoding Encoding::from_json(const Json& json) {
                                 .mean = number_or(column["mean"], 0),
                                 .deviation = number_or(column["deviation"], 1),
                                 .categories = texts_of(column["categories"])});
+    if (model == ModelKind::tabular && !encoding.columns.back().categories) read_knots(column, encoding.columns.back());
   }
   return encoding;
 }

@@ -13,10 +13,13 @@ class LabelFit {
   LabelFit(ColumnFit column, Task task) : column_(std::move(column)), task_(task) {}
 
   [[nodiscard]] const std::string& name() const { return column_.name(); }
-  [[nodiscard]] ColumnFit::Kind kind() const { return column_.kind(); }
+  [[nodiscard]] bool is_text() const { return column_.is_text(); }
   /// Returns the label's number or its text's id, or NaN if the row has no label.
   double read(tables::Reader& reader, int column);
-  void learn(double value) { column_.learn(value); }
+  /// Held-out rows must not be passed here.
+  void learn(double value);
+  /// Whether it holds classes such as 007, which reading them as numbers has changed.
+  [[nodiscard]] bool should_be_text() const { return has_code_ && classifies(); }
 
   /// Adds to `notes` what it decided, and why.
   Column finish(Strings& notes);
@@ -24,7 +27,16 @@ class LabelFit {
   [[nodiscard]] float final(double value) const;
 
  private:
+  struct Class {
+    std::string spelling;  // the first, of a number
+    bool is_trained_on = false;
+    float number = 0;
+  };
+
+  void note_spelling(std::string_view cell, double value, Class& known);
+  [[nodiscard]] bool classifies() const;
   [[nodiscard]] bool looks_like_classes() const;
+  void warn_of_untrained_classes(Strings& notes) const;
   Strings number_classes();
 
   ColumnFit column_;
@@ -32,7 +44,9 @@ class LabelFit {
   std::int64_t rows_ = 0;
   bool all_whole_ = true;
   // Each distinct value, until there are too many to be classes. number_classes() fills in their numbers.
-  boost::unordered_flat_map<double, float> classes_;
+  boost::unordered_flat_map<double, Class> classes_;
+  bool has_code_ = false;
+  std::string merger_;  // the warning for the first two spellings that became one class
   Column fitted_;
 };
 

@@ -28,6 +28,7 @@ class Lanes {
   /// Deals the next training row, and returns whether this rank is to keep it.
   bool deal();
 
+  [[nodiscard]] std::uint64_t seed() const { return seed_; }
   [[nodiscard]] int rows() const { return rows_; }
   [[nodiscard]] int batch_size() const { return std::min(lanes_, rows_); }
   [[nodiscard]] int steps_per_epoch() const { return (rows_ + lanes_ - 1) / lanes_; }

@@ -5,7 +5,7 @@
 #include "base/files.hpp"
 #include "muster/json.hpp"
 #include "muster/topology.hpp"
-#include "trainer/model/network.hpp"
+#include "trainer/model/parameters.hpp"
 
 namespace muster::train {
 

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "base/seeded.hpp"
 #include "base/wire.hpp"
 #include "worker/backend_instance.hpp"
 
@@ -22,10 +23,10 @@ Learner::Learner(Worker& worker, Device& device, Dataset& dataset, const Archite
       schedule_(schedule),
       most_rows_(std::max(dataset.lanes.own_rows_in(0), evaluation_rows)),
       network_(device, architecture, most_rows_, worker.rank(), worker.world_size()),
-      features_(device.copy_of(dataset.encoding.features())),
       cursor_(device.allocate<std::int32_t>(1)),
       order_(device.allocate<std::int32_t>(dataset.lanes.own_rows())),
       rates_(device.allocate<backend::Rates>(dataset.lanes.steps_per_epoch())),
+      seeds_(device.allocate<std::uint32_t>(dataset.lanes.steps_per_epoch())),
       training_totals_(device.allocate<backend::LossTotals>(1)),
       held_out_totals_(device.allocate<backend::LossTotals>(1)),
       training_(move_to_device(dataset.training)),
@@ -49,19 +50,28 @@ Learner::DeviceRows Learner::move_to_device(Rows& rows) {
 void Learner::resume(const TrainingState& state) {
   step_ = state.step;
   prepared_epoch_ = -1;
-  network_.load(state);
+  next_order_ = {};
+  network_.parameters().load_state(state);
 }
 
-// Uploads the order and the rates of the current epoch, unless they are on the device already.
+// Uploads the order, the rates and the seeds of the current epoch, unless they are on the device already.
 void Learner::prepare_epoch() {
   const int steps = dataset_.lanes.steps_per_epoch();
-  const std::int64_t epoch = step_ / steps;
+  const auto epoch = static_cast<int>(step_ / steps);
   if (epoch == prepared_epoch_) return;
   prepared_epoch_ = epoch;
   std::vector<backend::Rates> rates(steps);
-  for (int at = 0; at < steps; ++at) rates[at] = schedule_.rates(epoch * steps + at);
+  std::vector<std::uint32_t> seeds(steps);
+  Seeded random({dataset_.lanes.seed(), Seeded::dropping, static_cast<std::uint64_t>(epoch)});
+  for (int at = 0; at < steps; ++at) {
+    rates[at] = schedule_.rates(std::int64_t{epoch} * steps + at);
+    seeds[at] = static_cast<std::uint32_t>(random.next());
+  }
   device_.upload(rates_.data(), rates);
-  device_.upload(order_.data(), dataset_.lanes.order(static_cast<int>(epoch)));
+  device_.upload(seeds_.data(), seeds);
+  device_.upload(order_.data(), next_order_.valid() ? next_order_.get() : dataset_.lanes.order(epoch));
+  // A GPU would stand idle while the host shuffles, so the next epoch's order is made while this one runs.
+  if (device_.kind() != "cpu") next_order_ = std::async(std::launch::async, &Lanes::order, &dataset_.lanes, epoch + 1);
   device_.upload(cursor_.data(), {step_in_epoch()});
 }
 
@@ -72,12 +82,12 @@ void Learner::enqueue_step(int rows, bool updates) {
                     .cursor = cursor_.data(),
                     .stride = dataset_.lanes.own_lanes(),
                     .rows = rows,
-                    .features = features_.size() == 0 ? nullptr : features_.data()});
+                    .step_seeds = seeds_.data()});
   // Even an epoch's short last step divides by the full batch size, so that every row weighs the same.
   const float scale = 1.0F / static_cast<float>(dataset_.lanes.batch_size());
-  network_.score(rows, scale, training_totals_.data());
+  network_.score(scale, training_totals_.data());
   const backend::Update optimizer{.rule = schedule_.rule(), .schedule = rates_.data(), .cursor = cursor_.data()};
-  network_.backward(rows, updates ? &optimizer : nullptr);
+  network_.backward(updates ? &optimizer : nullptr);
   if (updates) device_.backend().call(&Table::finish_step, cursor_.data());
 }
 
@@ -111,7 +121,7 @@ void Learner::train(int steps) {
 std::vector<float> Learner::gradient() {
   prepare_epoch();
   enqueue_step(dataset_.lanes.own_rows_in(step_in_epoch()), /*updates=*/false);
-  return network_.summed_gradient();
+  return network_.parameters().summed_gradient();
 }
 
 // Returns the totals, and resets them to zero.
@@ -127,11 +137,9 @@ Score Learner::evaluate() {
   const Rows& own = dataset_.held_out;
   for (std::size_t first = 0; first < own.count; first += most_rows_) {
     const auto rows = static_cast<int>(std::min<std::size_t>(most_rows_, own.count - first));
-    network_.forward({.table = held_out_.table.rows + first * own.width,
-                      .stored_width = static_cast<int>(own.width),
-                      .rows = rows,
-                      .features = features_.size() == 0 ? nullptr : features_.data()});
-    network_.score(rows, /*scale=*/0, held_out_totals_.data());
+    network_.forward(
+        {.table = held_out_.table.rows + first * own.width, .stored_width = static_cast<int>(own.width), .rows = rows});
+    network_.score(/*scale=*/0, held_out_totals_.data());
   }
   // The totals travel as doubles through the replicas. The device's collectives sum floats, which cannot count more
   // than 2^24 rows exactly.

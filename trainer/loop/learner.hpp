@@ -1,5 +1,7 @@
 #pragma once
 
+#include <future>
+
 #include "muster/worker.hpp"
 #include "trainer/features/dataset.hpp"
 #include "trainer/loop/schedule.hpp"
@@ -16,8 +18,9 @@ struct Score {
 ///
 /// A step of a small network is many short kernels, and launching them can take longer than running them. So a step is
 /// recorded once, on a GPU as a CUDA graph, and then replayed. A recording cannot take new arguments, so all that
-/// differs between steps is uploaded once for each epoch: the order of the rows, and each step's rates. A cursor on the
-/// device picks this step's part of them, and each step ends by advancing it. A first train(5) goes like this:
+/// differs between steps is uploaded once for each epoch: the order of the rows, and each step's rates and seed. A
+/// cursor on the device picks this step's part of them, and each step ends by advancing it. A first train(5) goes like
+/// this:
 ///
 ///   cursor 0         The step is run as it is, so that the libraries choose their algorithms and connect.
 ///   cursor 1         The step is recorded, which does not run it.
@@ -29,7 +32,7 @@ class Learner {
  public:
   Learner(Worker& worker, Device& device, Dataset& dataset, const Architecture& architecture, const Schedule& schedule);
 
-  [[nodiscard]] Network& network() { return network_; }
+  [[nodiscard]] Parameters& parameters() { return network_.parameters(); }
   [[nodiscard]] std::int64_t step() const { return step_; }
   /// Whether the training rows stayed on the host, for want of room on the GPU.
   [[nodiscard]] bool rows_are_pinned() const { return training_.table.is_pinned; }
@@ -66,10 +69,10 @@ class Learner {
   const Schedule& schedule_;
   int most_rows_;
   Network network_;
-  Buffer<backend::Feature> features_;
-  Buffer<std::int32_t> cursor_;  // the step within the epoch, which indexes the next two
+  Buffer<std::int32_t> cursor_;  // the step within the epoch, which indexes the next three
   Buffer<std::int32_t> order_;
   Buffer<backend::Rates> rates_;
+  Buffer<std::uint32_t> seeds_;  // of the dropout
   Totals training_totals_;
   Totals held_out_totals_;
   // The rows are allocated last, so that they get what GPU memory is left and can stay on the host if it is too little.
@@ -77,6 +80,7 @@ class Learner {
   DeviceRows held_out_;
   std::int64_t step_ = 0;
   std::int64_t prepared_epoch_ = -1;
+  std::future<std::vector<std::int32_t>> next_order_;  // of the epoch after that one
   bool tried_to_record_ = false;
   bool recorded_ = false;
 };

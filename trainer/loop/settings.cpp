@@ -1,6 +1,7 @@
 #include "trainer/loop/settings.hpp"
 
 #include "base/format.hpp"
+#include "trainer/features/dictionary.hpp"
 
 namespace muster::train {
 namespace {
@@ -48,6 +49,7 @@ StringMap Settings::identity() const {
                       {"--schedule", schedule.cosine ? "cosine" : "constant"},
                       {"--patience", cat(patience)},
                       {"--seed", cat(seed)}};
+  if (data.model == ModelKind::tabular) values["--model"] = "tabular";
   std::visit(
       [&](const auto& chosen) {
         values["--learning-rate"] = spell(chosen.learning_rate);
@@ -55,6 +57,32 @@ StringMap Settings::identity() const {
       },
       schedule.optimizer);
   return values;
+}
+
+Settings default_settings(ModelKind model) {
+  Settings settings{.data = {.model = model}};
+  if (model == ModelKind::mlp) return settings;
+  settings.data.max_categories = Dictionary::capacity;
+  settings.hidden = {256, 256};
+  settings.schedule.optimizer = AdamW{.learning_rate = 0.01F, .beta2 = 0.95F, .weight_decay = 0.1F};
+  settings.schedule.cosine = true;
+  settings.open = {.epochs = true, .warmup_steps = true, .patience = true};
+  return settings;
+}
+
+// A network needs some thousands of steps however small its table is, and some passes however large.
+Settings fitted_to(const Lanes& lanes, Settings settings) {
+  constexpr int wanted_steps = 6000;
+  constexpr int fewest_epochs = 20;
+  constexpr int most_epochs = 200;
+  constexpr double share_of_warmup = 0.1;
+  const int steps = lanes.steps_per_epoch();
+  if (settings.open.epochs) settings.epochs = std::clamp(wanted_steps / steps, fewest_epochs, most_epochs);
+  if (settings.open.warmup_steps)
+    settings.schedule.warmup_steps = std::llround(share_of_warmup * settings.epochs * steps);
+  // The best epoch is kept, but the run is not cut short, since most is gained while the rate falls.
+  if (settings.open.patience) settings.patience = settings.epochs;
+  return settings;
 }
 
 Settings with_real_paths(Settings settings, const Topology& topology) {

@@ -7,6 +7,13 @@
 
 namespace muster::train {
 
+/// The settings that the user has left open, and that a tabular model chooses by the size of the table.
+struct OpenSettings {
+  bool epochs = false;
+  bool warmup_steps = false;
+  bool patience = false;
+};
+
 struct Settings {
   // Until with_real_paths() has resolved them, paths may be URIs, or empty for the platform's default. Those of the
   // data may also be the names of the platform's inputs.
@@ -22,11 +29,16 @@ struct Settings {
   DeviceChoice device = DeviceChoice::automatic;
   backend::Precision precision = backend::Precision::fp32;
   Duration checkpoint_every = 1min;
+  OpenSettings open;
 
   /// The options that decide the result, apart from the data, by name. All ranks must agree on them, and so must a
   /// run and the checkpoint that it resumes from.
   [[nodiscard]] StringMap identity() const;
 };
+
+Settings default_settings(ModelKind model);
+/// `settings` with the open ones chosen.
+Settings fitted_to(const Lanes& lanes, Settings settings);
 
 /// `settings` with the platform's inputs, folders and mounts applied. Throws for a URI that is not mounted.
 Settings with_real_paths(Settings settings, const Topology& topology);

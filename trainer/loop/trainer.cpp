@@ -9,6 +9,7 @@
 #include "trainer/loop/learner.hpp"
 #include "trainer/loop/progress.hpp"
 #include "trainer/model/model.hpp"
+#include "trainer/model/recipes.hpp"
 #include "worker/backend_instance.hpp"
 
 namespace muster::train {
@@ -23,14 +24,12 @@ bool all_finite(const std::vector<float>& values) {
 }
 
 Architecture architecture_for(const Settings& settings, const Encoding& encoding) {
-  std::vector<int> widths = settings.hidden;
-  widths.insert(widths.begin(), encoding.inputs());
-  widths.push_back(encoding.outputs());
-  if (parameter_count(widths) > most_parameters)
-    throw usage_error("--hidden ", join(settings.hidden, ","), " makes ", parameter_count(widths),
+  Layers layers = layers_for(encoding, settings.hidden);
+  if (parameter_count(layers) > most_parameters)
+    throw usage_error("--hidden ", join(settings.hidden, ","), " makes ", parameter_count(layers),
                       " parameters; the limit is ", most_parameters);
   const backend::Loss loss = encoding.is_regression() ? backend::Loss::squared_error : backend::Loss::cross_entropy;
-  return {.widths = widths, .loss = loss, .precision = settings.precision};
+  return {.layers = std::move(layers), .loss = loss, .precision = settings.precision};
 }
 
 Schedule whole_schedule(const Settings& settings, const Lanes& lanes) {
@@ -56,7 +55,7 @@ class Trainer {
 
   int run() {
     progress_.line(cat(dataset_.lanes.rows(), " training rows, ", dataset_.held_out_rows, " held out; layers ",
-                       join(architecture_.widths, "-"), "; batch ", dataset_.lanes.batch_size(), " over ",
+                       join(widths_of(architecture_.layers), "-"), "; batch ", dataset_.lanes.batch_size(), " over ",
                        count_of(worker_.world_size(), "rank")));
     if (learner_.rows_are_pinned())
       progress_.line("the rows do not fit on the GPU, so each batch is read from pinned host memory");
@@ -72,10 +71,10 @@ class Trainer {
       is_over = finish_epoch();
     }
     if (settings_.patience > 0) {
-      learner_.network().load_parameters(best_.parameters);
+      learner_.parameters().load(best_.parameters);
       score_ = learner_.evaluate();
     }
-    std::vector<float> parameters = learner_.network().parameters();
+    std::vector<float> parameters = learner_.parameters().download();
     if (leads()) write_results(std::move(parameters));
     return 0;
   }
@@ -106,8 +105,8 @@ class Trainer {
 
   Checkpoint newest_or_initial_checkpoint() {
     const auto print_note = [this](const std::string& note) { progress_.line(note); };
-    std::optional<Checkpoint> newest = checkpoints_.load(parameter_count(architecture_.widths), print_note);
-    if (!newest) return {initial_state(architecture_.widths, settings_.seed)};
+    std::optional<Checkpoint> newest = checkpoints_.load(parameter_count(architecture_.layers), print_note);
+    if (!newest) return {initial_state(architecture_.layers, settings_.seed)};
     progress_.line(cat("resuming from step ", newest->state.step, " of ", schedule_.total_steps, ", saved in ",
                        checkpoints_.folder().string()));
     return std::move(*newest);
@@ -181,10 +180,21 @@ class Trainer {
   }
 
   void save_checkpoint() {
-    const Checkpoint checkpoint{learner_.network().state(step()), best_};
+    const Checkpoint checkpoint{learner_.parameters().state(step()), best_};
     if (!all_finite(checkpoint.state.parameters) || !all_finite(checkpoint.state.variance)) throw diverged();
     if (leads()) checkpoints_.save(checkpoint);
     last_save_ = Clock::now();
+  }
+
+  // A classifier grows too sure of itself, which raises its held-out loss, long before its accuracy stops rising.
+  [[nodiscard]] bool goes_by_accuracy() const {
+    return dataset_.encoding.model == ModelKind::tabular && !dataset_.encoding.is_regression();
+  }
+
+  // What the best epoch has least of. The loss decides between equal accuracies, since it counts for less than a row.
+  [[nodiscard]] double merit() const {
+    if (!goes_by_accuracy()) return score_.loss;
+    return 1 - score_.accuracy + score_.loss / (1 + score_.loss) / dataset_.held_out_rows;
   }
 
   // Evaluates and reports the epoch that has just ended. Returns whether training is over.
@@ -195,16 +205,17 @@ class Trainer {
     if (settings_.patience == 0) return step() == schedule_.total_steps;
 
     const auto epoch = static_cast<int>(step() / steps_per_epoch());
-    std::vector<float> parameters = learner_.network().parameters();  // This is collective, so every rank calls it.
-    const bool is_best = best_.epoch == 0 || score_.loss < best_.loss;
-    if (leads() && is_best) best_ = {epoch, score_.loss, std::move(parameters)};
+    std::vector<float> parameters = learner_.parameters().download();  // This is collective, so every rank calls it.
+    const bool is_best = best_.epoch == 0 || merit() < best_.loss;
+    if (leads() && is_best) best_ = {epoch, merit(), std::move(parameters)};
 
     // Only rank 0 knows the best epoch from before a checkpoint, so all ranks follow its verdict.
     const bool seems_over = epoch - best_.epoch >= settings_.patience || epoch == settings_.epochs;
     const Strings verdicts = worker_.all_gather(seems_over ? "over" : "");
     if (verdicts.front() != "over") return false;
     const char* prefix = epoch < settings_.epochs ? "stopping early; " : "";
-    progress_.line(cat(prefix, "keeping epoch ", best_.epoch, ", which had the lowest held-out loss"));
+    progress_.line(cat(prefix, "keeping epoch ", best_.epoch, ", which had the ",
+                       goes_by_accuracy() ? "highest held-out accuracy" : "lowest held-out loss"));
     return true;
   }
 
@@ -253,7 +264,7 @@ class Trainer {
                                        {"samples_per_second", std::llround(median_throughput())}});
     const fs::path output = settings_.output;
     replace_file(output / model_file_name,
-                 encode_model({dataset_.encoding, architecture_.widths, std::move(parameters)}));
+                 encode_model({dataset_.encoding, architecture_.layers, std::move(parameters)}));
     replace_file(output / "metrics.json", metrics.dump(2) + '\n');
     checkpoints_.clear();
     progress_.line(cat("wrote ", model_file_name, " and metrics.json to ", output.string()));
@@ -292,7 +303,7 @@ void require_agreement(Worker& worker, const StringMap& identity) {
 
 int train(Worker& worker, const Settings& given) {
   if (worker.rank() < 0) return 0;  // This replica has a role that does not train.
-  const Settings settings = with_real_paths(given, worker.topology());
+  Settings settings = with_real_paths(given, worker.topology());
   Progress::Style style = Progress::Style::silent;
   if (worker.rank() == 0) {
     // Making the folders now shows a bad path before any time is spent on training. The checkpoint folder is removed
@@ -317,6 +328,9 @@ int train(Worker& worker, const Settings& given) {
   Dataset dataset = load_dataset(settings.data, share);
   for (const std::string& note : dataset.notes) progress.line(note);
   progress.line(cat("loaded the data in ", fixed(seconds_since(start), 3), " s"));
+  if (settings.data.model == ModelKind::mlp && dataset.encoding.pixels == 0)
+    progress.line("on a table, --model tabular is usually much more accurate than this mlp");
+  settings = fitted_to(dataset.lanes, settings);
   StringMap identity = settings.identity();
   identity["data"] = dataset.fingerprint;
   // A checkpoint may be resumed in another precision, but the ranks of one job exchange values of the same size.

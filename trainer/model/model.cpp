@@ -1,48 +1,102 @@
 #include "trainer/model/model.hpp"
 
+#include <numeric>
+
 #include "base/environment.hpp"
 #include "base/parse_json.hpp"
+#include "trainer/model/recipes.hpp"
 #include "trainer/model/safetensors.hpp"
 
 namespace muster::train {
 namespace {
 
-constexpr const char* format_version = "1";
+constexpr const char* mlp_format = "1";
+constexpr const char* tabular_format = "2";
 
-// nn.Sequential numbers all its modules, and the ReLUs take the odd numbers.
-std::string tensor_name(std::size_t layer, const char* kind) { return cat(2 * layer, '.', kind); }
+std::string table_name(std::size_t column) { return cat("embeddings.", column, ".weight"); }
+
+// The tensors' names and shapes, without their values. An nn.Sequential numbers all its modules, so that the ReLUs or
+// SiLUs take the odd numbers.
+std::vector<Tensor> tensors_in(const Model& model) {
+  const char* prefix = model.encoding.model == ModelKind::tabular ? "layers." : "";
+  std::vector<Tensor> tensors;
+  int module = 0;
+  for (const Layer& layer : model.layers) {
+    if (const auto* embedding = std::get_if<EmbeddingLayer>(&layer)) {
+      for (const backend::EmbeddedColumn& column : embedding->columns) {
+        const auto rows = static_cast<std::size_t>(column.rows);
+        tensors.push_back({table_name(tensors.size()), {rows, static_cast<std::size_t>(column.width)}});
+      }
+    } else if (std::holds_alternative<DenseLayer>(layer)) {
+      const TensorShape weights = tensors_of(layer).front();
+      tensors.push_back({cat(prefix, module, ".weight"), {weights.rows, weights.columns}});
+      tensors.push_back({cat(prefix, module, ".bias"), {weights.rows}});
+      module += 2;
+    }
+  }
+  return tensors;
+}
+
+std::size_t size_of(const Tensor& tensor) {
+  return std::reduce(tensor.shape.begin(), tensor.shape.end(), std::size_t{1}, std::multiplies{});
+}
 
 // A regression is trained on the standardised label. The last layer is linear, so it can undo that by itself.
 void rescale_last_layer(Model& model) {
   const Column& label = model.encoding.label;
-  const int inputs = model.widths[model.widths.size() - 2];
+  const int inputs = std::get<DenseLayer>(model.layers.back()).inputs;
   const std::span<float> weights_and_bias = std::span(model.parameters).last(inputs + 1);
   for (float& value : weights_and_bias) value = static_cast<float>(value * label.deviation);
   float& bias = weights_and_bias.back();
   bias = static_cast<float>(bias + label.mean);
 }
 
+// Each table's width is taken from the file, so that it does not depend on how this release would choose it.
+EmbeddingLayer read_embedding(const Encoding& encoding, Safetensors& file) {
+  EmbeddingLayer embedding;
+  for (const Column& column : encoding.columns) {
+    const std::string name = table_name(embedding.columns.size());
+    const int rows = embedded_rows(column);
+    const auto width = static_cast<int>(file.tensors[name].size() / rows);
+    if (width == 0) throw input_error("its tensor ", name, " does not fit its preprocessing");
+    embedding.add_column(rows, width, !column.categories);
+  }
+  return embedding;
+}
+
+Layers read_layers(const Encoding& encoding, Safetensors& file) {
+  std::vector<int> widths;
+  const Json written = parse_json(value_of(file.metadata, "widths"));
+  for (const Json& width : written.items())
+    widths.push_back(integer_in("a width", width.text(), 1, std::numeric_limits<int>::max()));
+  constexpr const char* misfit = "its widths do not fit its preprocessing";
+  if (widths.size() < 2 || widths.back() != encoding.outputs()) throw input_error(misfit);
+  const std::vector<int> of_dense_layers(widths.begin() + 1, widths.end());
+  Layers layers;
+  if (encoding.model == ModelKind::tabular) {
+    layers = tabular_layers(read_embedding(encoding, file), of_dense_layers, /*dropout=*/0);
+  } else {
+    layers = mlp_layers({encoding.inputs(), encoding.features()}, of_dense_layers);
+  }
+  if (widths_of(layers) != widths) throw input_error(misfit);
+  return layers;
+}
+
 Model decode_model(std::string_view bytes) {
-  auto [tensors, metadata] = decode_safetensors(bytes);
-  const std::string& version = value_of(metadata, "format_version");
+  Safetensors file = decode_safetensors(bytes);
+  const std::string& version = value_of(file.metadata, "format_version");
   if (version.empty()) throw input_error("`muster train` did not write it");
-  if (version != format_version)
-    throw input_error("its format version is ", excerpt(version), ", and this Muster reads ", format_version);
-  Model model{Encoding::from_json(parse_json(value_of(metadata, "preprocessing"), largest_header))};
-  const Json widths = parse_json(value_of(metadata, "widths"));
-  for (const Json& width : widths.items())
-    model.widths.push_back(integer_in("a width", width.text(), 1, std::numeric_limits<int>::max()));
-  if (model.widths.size() < 2 || model.widths.front() != model.encoding.inputs() ||
-      model.widths.back() != model.encoding.outputs())
-    throw input_error("its widths do not fit its preprocessing");
-  for (std::size_t layer = 0; layer + 1 < model.widths.size(); ++layer) {
-    const auto outputs = static_cast<std::size_t>(model.widths[layer + 1]);
-    for (const auto& [kind, count] : {std::pair("weight", outputs * model.widths[layer]), std::pair("bias", outputs)}) {
-      const std::vector<float>& values = tensors[tensor_name(layer, kind)];
-      if (values.size() != count)
-        throw input_error("its tensor ", tensor_name(layer, kind), " does not fit its widths");
-      model.parameters.insert(model.parameters.end(), values.begin(), values.end());
-    }
+  if (version != mlp_format && version != tabular_format) {
+    throw input_error("its format version is ", excerpt(version), ", and this Muster reads ", mlp_format, " and ",
+                      tabular_format);
+  }
+  const Json preprocessing = parse_json(value_of(file.metadata, "preprocessing"), largest_header);
+  Model model{Encoding::from_json(preprocessing, version == mlp_format ? ModelKind::mlp : ModelKind::tabular)};
+  model.layers = read_layers(model.encoding, file);
+  for (const Tensor& tensor : tensors_in(model)) {
+    const std::vector<float>& values = file.tensors[tensor.name];
+    if (values.size() != size_of(tensor)) throw input_error("its tensor ", tensor.name, " does not fit its widths");
+    model.parameters.insert(model.parameters.end(), values.begin(), values.end());
   }
   return model;
 }
@@ -50,22 +104,20 @@ Model decode_model(std::string_view bytes) {
 }  // namespace
 
 std::string encode_model(Model model) {
-  if (model.encoding.is_regression()) rescale_last_layer(model);
-  const auto& [encoding, widths, parameters] = model;
-  std::vector<Tensor> tensors;
-  std::span<const float> rest = parameters;
-  for (std::size_t layer = 0; layer + 1 < widths.size(); ++layer) {
-    const auto inputs = static_cast<std::size_t>(widths[layer]);
-    const auto outputs = static_cast<std::size_t>(widths[layer + 1]);
-    tensors.push_back({tensor_name(layer, "weight"), {outputs, inputs}, rest.first(outputs * inputs)});
-    tensors.push_back({tensor_name(layer, "bias"), {outputs}, rest.subspan(outputs * inputs, outputs)});
-    rest = rest.subspan(outputs * inputs + outputs);
+  const Encoding& encoding = model.encoding;
+  if (encoding.is_regression()) rescale_last_layer(model);
+  std::vector<Tensor> tensors = tensors_in(model);
+  std::span<const float> rest = model.parameters;
+  for (Tensor& tensor : tensors) {
+    tensor.values = rest.first(size_of(tensor));
+    rest = rest.subspan(tensor.values.size());
   }
-  return encode_safetensors(tensors, {{"format", "pt"},
-                                      {"format_version", format_version},
-                                      {"task", encoding.is_regression() ? "regression" : "classification"},
-                                      {"widths", Json::array(widths).dump()},
-                                      {"preprocessing", encoding.to_json().dump()}});
+  return encode_safetensors(tensors,
+                            {{"format", "pt"},
+                             {"format_version", encoding.model == ModelKind::mlp ? mlp_format : tabular_format},
+                             {"task", encoding.is_regression() ? "regression" : "classification"},
+                             {"widths", Json::array(widths_of(model.layers)).dump()},
+                             {"preprocessing", encoding.to_json().dump()}});
 }
 
 Model load_model(fs::path path) {

@@ -1,8 +1,9 @@
-// model.safetensors: the tensors of a PyTorch nn.Sequential of Linear and ReLU, with the encoding in the metadata.
+// model.safetensors: a network's tensors under PyTorch's names, with the encoding in the metadata.
 #pragma once
 
 #include "base/files.hpp"
 #include "trainer/features/encoding.hpp"
+#include "trainer/model/layers.hpp"
 
 namespace muster::train {
 
@@ -10,8 +11,8 @@ constexpr const char* model_file_name = "model.safetensors";
 
 struct Model {
   Encoding encoding;
-  std::vector<int> widths;        // from the inputs to the outputs
-  std::vector<float> parameters;  // layer by layer, the weights and then the biases
+  Layers layers;
+  std::vector<float> parameters;  // the layers' tensors, one after another
 };
 
 /// A regression's last layer is rescaled, so that it gives the label's own units.

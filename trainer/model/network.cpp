@@ -1,12 +1,6 @@
 #include "trainer/model/network.hpp"
 
-#include <algorithm>
-#include <cmath>
-#include <limits>
-#include <utility>
-
 #include "arithmetic.hpp"
-#include "base/seeded.hpp"
 #include "worker/backend_instance.hpp"
 
 namespace muster::train {
@@ -14,229 +8,154 @@ namespace {
 
 using backend::Table;
 
-// The fastest GPU products need their operands at multiples of 256 bytes, which 128 values are in every precision.
-// The padding never gets a gradient, so it stays zero.
-std::size_t aligned(std::size_t count) {
-  constexpr std::size_t alignment = 128;
-  return (count + alignment - 1) / alignment * alignment;
-}
-
-std::size_t weight_count(int inputs, int outputs) { return static_cast<std::size_t>(inputs) * outputs; }
-
-std::size_t default_bucket_size(const Device& device) {
-  constexpr std::size_t gpu_bucket_size = std::size_t{1} << 17U;
-  // A CPU has no idle core on which to exchange during the backward pass, so more buckets would only add latency.
-  if (device.kind() == "cpu") return std::numeric_limits<std::size_t>::max();
-  return gpu_bucket_size;
-}
+// The numbers of a dense layer's tensors.
+constexpr std::size_t weight_tensor = 0;
+constexpr std::size_t bias_tensor = 1;
 
 }  // namespace
-
-std::size_t parameter_count(const std::vector<int>& widths) {
-  std::size_t count = 0;
-  for (std::size_t at = 1; at < widths.size(); ++at) count += weight_count(widths[at - 1], widths[at]) + widths[at];
-  return count;
-}
-
-TrainingState initial_state(const std::vector<int>& widths, std::uint64_t seed) {
-  TrainingState state;
-  Seeded random({seed, Seeded::weights});
-  for (std::size_t at = 1; at < widths.size(); ++at) {
-    const int inputs = widths[at - 1];
-    const int outputs = widths[at];
-    // This is Glorot's uniform initialisation, with biases of zero.
-    const float bound = std::sqrt(6.0F / static_cast<float>(inputs + outputs));
-    const auto draw_weight = [&] { return bound * random.symmetric(); };
-    std::generate_n(std::back_inserter(state.parameters), weight_count(inputs, outputs), draw_weight);
-    state.parameters.insert(state.parameters.end(), outputs, 0.0F);
-  }
-  state.mean.resize(state.parameters.size());
-  state.variance.resize(state.parameters.size());
-  return state;
-}
 
 Network::Network(Device& device, Architecture architecture, int most_rows, int rank, int world_size)
     : device_(device),
       architecture_(std::move(architecture)),
-      rank_(rank),
-      world_size_(world_size),
-      value_bytes_(backend::value_bytes(architecture_.precision)) {
-  device.backend().call(&Table::use_precision, architecture_.precision);
-  std::size_t bucket_size = architecture_.bucket_size;
-  if (bucket_size == 0) bucket_size = default_bucket_size(device);
-  const std::size_t size = lay_out(bucket_size);
-  parameters_ = device.allocate<float>(size);
-  gradients_ = device.allocate<float>(size);
-  mean_ = device.allocate<float>(size / world_size_);
-  variance_ = device.allocate<float>(size / world_size_);
-  if (value_bytes_ != sizeof(float)) rounded_ = device.allocate<std::byte>(size * value_bytes_);
-  const std::vector<int>& widths = architecture_.widths;
-  for (std::size_t at = 0; at < widths.size(); ++at) {
-    activations_.push_back(device.allocate<std::byte>(value_bytes_ * most_rows * widths[at]));
-    const bool is_hidden = at > 0 && at + 1 < widths.size();
-    if (is_hidden) deltas_.push_back(device.allocate<std::byte>(activations_.back().size()));
+      most_rows_(most_rows),
+      parameters_(device, architecture_, rank, world_size),
+      labels_(device.allocate<float>(most_rows)),
+      row_seeds_(device.allocate<std::uint32_t>(most_rows)) {
+  for (const Layer& layer : architecture_.layers) {
+    memory_.push_back(std::visit([this](const auto& kind) { return allocate(kind); }, layer));
+    memory_.back().pitch = padded_width(device, outputs_of(layer));
   }
-  labels_ = device.allocate<float>(most_rows);
-}
-
-// Fills in layers_ and buckets_, and returns the size of the flat buffers.
-std::size_t Network::lay_out(std::size_t bucket_size) {
-  const std::vector<int>& widths = architecture_.widths;
-  std::size_t size = 0;
-  Bucket bucket{};
-  for (std::size_t at = 1; at < widths.size(); ++at) {
-    Layer layer{.inputs = widths[at - 1], .outputs = widths[at], .weights = size};
-    layer.bias = layer.weights + aligned(weight_count(layer.inputs, layer.outputs));
-    size = layer.bias + aligned(layer.outputs);
-    layers_.push_back(layer);
-
-    const std::size_t in_bucket = size - bucket.offset;
-    const bool is_last_layer = at + 1 == widths.size();
-    if (in_bucket < bucket_size && !is_last_layer) continue;
-    bucket.shard = aligned((in_bucket + world_size_ - 1) / world_size_);
-    size = bucket.offset + bucket.shard * world_size_;
-    buckets_.push_back(bucket);
-    bucket = {.first_layer = layers_.size(), .offset = size};
-  }
-  return size;
-}
-
-// The parameters that the layers compute with: the rounded copy if there is one, and otherwise the floats themselves.
-std::byte* Network::working_parameters(std::size_t offset) const {
-  std::byte* first = has_rounded_copy() ? rounded_.data() : reinterpret_cast<std::byte*>(parameters_.data());
-  return first + offset * value_bytes_;
+  memory_.back().gradients = memory_.back().outputs;  // The loss replaces the outputs by their gradient.
 }
 
 void Network::forward(backend::Batch batch) {
-  batch.width = layers_.front().inputs;
-  batch.inputs = activations_.front().data();
+  batch.width = outputs_of(architecture_.layers.front());
+  batch.pitch = memory_.front().pitch;
+  batch.inputs = memory_.front().outputs.data();
   batch.labels = labels_.data();
-  device_.backend().call(&Table::load_batch, batch);
-  for (std::size_t at = 0; at < layers_.size(); ++at) {
-    const Layer& layer = layers_[at];
-    const backend::DenseShape shape{batch.rows, layer.inputs, layer.outputs};
-    const bool has_relu = at + 1 < layers_.size();
-    device_.backend().call(&Table::dense_forward, shape, activations_[at].data(), working_parameters(layer.weights),
-                           working_parameters(layer.bias), activations_[at + 1].data(), has_relu);
-  }
+  batch_ = batch;
+  for (std::size_t at = 0; at < memory_.size(); ++at)
+    std::visit([&](const auto& kind) { run_forward(kind, at); }, architecture_.layers[at]);
 }
 
-std::vector<float> Network::outputs(int rows) {
-  return device_.download(reinterpret_cast<float*>(activations_.back().data()),
-                          std::size_t{1} * rows * layers_.back().outputs);
-}
-
-void Network::score(int rows, float scale, backend::LossTotals* totals) {
-  device_.backend().call(&Table::loss, architecture_.loss, activations_.back().data(), labels_.data(), rows,
-                         layers_.back().outputs, scale, totals);
-}
-
-void Network::backward(int rows, const backend::Update* optimizer) {
-  const std::byte* delta = activations_.back().data();  // score() has replaced the outputs by their gradient.
-  auto bucket = buckets_.rbegin();
-  for (std::size_t remaining = layers_.size(); remaining > 0; --remaining) {
-    const std::size_t at = remaining - 1;
-    const Layer& layer = layers_[at];
-    std::byte* earlier_delta = at == 0 ? nullptr : deltas_[at - 1].data();
-    device_.backend().call(&Table::dense_backward, backend::DenseShape{rows, layer.inputs, layer.outputs},
-                           activations_[at].data(), working_parameters(layer.weights), delta,
-                           gradients_.data() + layer.weights, gradients_.data() + layer.bias, earlier_delta);
-    delta = earlier_delta;
-    if (optimizer != nullptr && at == bucket->first_layer) {
-      exchange(*bucket, *optimizer);
-      ++bucket;
-    }
-  }
-}
-
-void Network::exchange(const Bucket& bucket, backend::Update update) {
-  update.parameters = parameters_.data() + bucket.offset;
-  update.mean = mean_.data() + bucket.offset / world_size_;
-  update.variance = variance_.data() + bucket.offset / world_size_;
-  update.rounded = has_rounded_copy() ? working_parameters(bucket.offset) : nullptr;
-  update.count = bucket.shard;
-  device_.backend().call(&Table::exchange, update, gradients_.data() + bucket.offset);
-}
-
-std::vector<float> Network::summed_gradient() {
-  device_.all_reduce(gradients_.data(), gradients_.size());
-  return download(gradients_);
-}
-
-void Network::load_parameters(const std::vector<float>& parameters) {
-  broadcast(parameters, parameters_);
-  if (has_rounded_copy())
-    device_.backend().call(&Table::round, parameters_.data(), rounded_.data(), parameters_.size());
-}
-
-void Network::load(const TrainingState& state) {
-  load_parameters(state.parameters);
-  scatter(state.mean, mean_);
-  scatter(state.variance, variance_);
-}
-
-std::vector<float> Network::parameters() {
-  // A step then gathers only the rounded copy, so the floats of the other ranks' shards are out of date.
-  if (has_rounded_copy()) {
-    for (const Bucket& bucket : buckets_) device_.all_gather(parameters_.data() + bucket.offset, bucket.shard);
-  }
-  return download(parameters_);
-}
-
-TrainingState Network::state(std::int64_t step) {
-  TrainingState current{.step = step};
-  current.parameters = parameters();
-  current.mean = gather(mean_);
-  current.variance = gather(variance_);
-  return current;
-}
-
-// Returns a flat buffer's values without the padding, as TrainingState holds them.
-std::vector<float> Network::download(const Buffer<float>& flat) {
-  const std::vector<float> padded = device_.download(flat.data(), flat.size());
+std::vector<float> Network::outputs() {
+  const std::size_t pitch = memory_.back().pitch;
+  const std::vector<float> padded =
+      device_.download(reinterpret_cast<float*>(memory_.back().outputs.data()), batch_.rows * pitch);
+  const int width = outputs_of(architecture_.layers.back());
   std::vector<float> values;
-  for (const Layer& layer : layers_) {
-    std::copy_n(&padded[layer.weights], weight_count(layer.inputs, layer.outputs), std::back_inserter(values));
-    std::copy_n(&padded[layer.bias], layer.outputs, std::back_inserter(values));
-  }
+  for (std::size_t first = 0; first < padded.size(); first += pitch)
+    values.insert(values.end(), &padded[first], &padded[first] + width);
   return values;
 }
 
-// Pads rank 0's values, and puts them into the flat buffer of every rank.
-void Network::broadcast(const std::vector<float>& values, const Buffer<float>& flat) {
-  std::vector<float> padded(flat.size());
-  if (rank_ == 0) {
-    const float* next = values.data();
-    for (const Layer& layer : layers_) {
-      const std::size_t weights = weight_count(layer.inputs, layer.outputs);
-      std::copy_n(next, weights, &padded[layer.weights]);
-      std::copy_n(next + weights, layer.outputs, &padded[layer.bias]);
-      next += weights + layer.outputs;
-    }
-  }
-  device_.upload(flat.data(), padded);
-  device_.broadcast(flat.data(), flat.size());
+void Network::score(float scale, backend::LossTotals* totals) {
+  const LayerMemory& last = memory_.back();
+  const backend::Outputs outputs{last.outputs.data(), batch_.rows, outputs_of(architecture_.layers.back()), last.pitch};
+  device_.backend().call(&Table::loss, architecture_.loss, outputs, labels_.data(), scale, totals);
 }
 
-// Gives each rank its own shards of rank 0's values. This and gather() need room for the whole layout, and borrow the
-// gradient buffer, which every step overwrites anyway.
-void Network::scatter(const std::vector<float>& values, const Buffer<float>& shards) {
-  broadcast(values, gradients_);
-  for (const Bucket& bucket : buckets_) {
-    float* whole = gradients_.data() + bucket.offset;
-    const std::vector<float> own = device_.download(whole + rank_ * bucket.shard, bucket.shard);
-    device_.upload(shards.data() + bucket.offset / world_size_, own);
+void Network::backward(const backend::Update* optimizer) {
+  for (std::size_t remaining = memory_.size(); remaining > 0; --remaining) {
+    const std::size_t at = remaining - 1;
+    std::visit([&](const auto& kind) { this->run_backward(kind, at); }, architecture_.layers[at]);
+    if (optimizer != nullptr) parameters_.update_from(at, *optimizer);
   }
 }
 
-std::vector<float> Network::gather(const Buffer<float>& shards) {
-  for (const Bucket& bucket : buckets_) {
-    float* whole = gradients_.data() + bucket.offset;
-    const std::vector<float> own = device_.download(shards.data() + bucket.offset / world_size_, bucket.shard);
-    device_.upload(whole + rank_ * bucket.shard, own);
-    device_.all_gather(whole, bucket.shard);
-  }
-  return download(gradients_);
+Network::Bytes Network::allocate_rows(int width) {
+  const std::size_t values = most_rows_ * padded_width(device_, width);
+  return device_.allocate<std::byte>(values * backend::value_bytes(architecture_.precision));
+}
+
+// The input layer
+
+Network::LayerMemory Network::allocate(const InputLayer& layer) {
+  return {.outputs = allocate_rows(layer.outputs), .features = device_.copy_of(layer.features)};
+}
+
+void Network::run_forward(const InputLayer& layer, std::size_t at) {
+  batch_.features = layer.features.empty() ? nullptr : memory_[at].features.data();
+  device_.backend().call(&Table::load_batch, batch_);
+}
+
+// The embedding layer
+
+Network::LayerMemory Network::allocate(const EmbeddingLayer& layer) {
+  return {.outputs = allocate_rows(layer.outputs),
+          .gradients = allocate_rows(layer.outputs),
+          .columns = device_.copy_of(layer.columns),
+          .cells = device_.allocate<float>(most_rows_ * layer.columns.size())};
+}
+
+backend::Embedding Network::embedding_of(const EmbeddingLayer& layer, std::size_t at) const {
+  return {.columns = memory_[at].columns.data(),
+          .column_count = static_cast<int>(layer.columns.size()),
+          .parameter_count = layer.parameters,
+          .tables = parameters_.values(at, 0),
+          .cells = memory_[at].cells.data(),
+          .row_seeds = row_seeds_.data()};
+}
+
+void Network::run_forward(const EmbeddingLayer& layer, std::size_t at) {
+  device_.backend().call(&Table::embed_forward, batch_, embedding_of(layer, at));
+}
+
+void Network::run_backward(const EmbeddingLayer& layer, std::size_t at) {
+  device_.backend().call(&Table::embed_backward, embedding_of(layer, at), batch_.rows, memory_[at].pitch,
+                         memory_[at].gradients.data(), parameters_.gradients(at, 0));
+}
+
+// The dense layer
+
+Network::LayerMemory Network::allocate(const DenseLayer& layer) {
+  LayerMemory memory{.outputs = allocate_rows(layer.outputs)};
+  const bool is_last = memory_.size() + 1 == architecture_.layers.size();
+  if (!is_last) memory.gradients = allocate_rows(layer.outputs);
+  return memory;
+}
+
+backend::DenseShape Network::dense_shape(std::size_t at) const {
+  return {batch_.rows, memory_[at - 1].pitch, memory_[at].pitch};
+}
+
+void Network::run_forward(const DenseLayer& layer, std::size_t at) {
+  device_.backend().call(&Table::dense_forward, dense_shape(at), memory_[at - 1].outputs.data(),
+                         parameters_.values(at, weight_tensor), parameters_.values(at, bias_tensor),
+                         memory_[at].outputs.data(), layer.has_relu);
+}
+
+// The backward pass of a ReLU, and of the biases before it, is done by the dense layer that follows them.
+void Network::run_backward(const DenseLayer& layer, std::size_t at) {
+  backend::DenseGradients gradients{.dy = memory_[at].gradients.data(),
+                                    .dw = parameters_.gradients(at, weight_tensor),
+                                    .dx = memory_[at - 1].gradients.data()};
+  if (!layer.has_relu) gradients.dbias = parameters_.gradients(at, bias_tensor);
+  const auto* earlier = std::get_if<DenseLayer>(&architecture_.layers[at - 1]);
+  if (earlier != nullptr && earlier->has_relu) gradients.earlier_dbias = parameters_.gradients(at - 1, bias_tensor);
+  device_.backend().call(&Table::dense_backward, dense_shape(at), memory_[at - 1].outputs.data(),
+                         parameters_.values(at, weight_tensor), gradients);
+}
+
+// The SiLU layer
+
+Network::LayerMemory Network::allocate(const SiluLayer& layer) {
+  const LayerMemory& earlier = memory_.back();
+  return {.outputs = earlier.outputs, .gradients = earlier.gradients, .slopes = allocate_rows(layer.outputs)};
+}
+
+void Network::run_forward(const SiluLayer& layer, std::size_t at) {
+  const backend::Silu silu{.rows = batch_.rows,
+                           .width = memory_[at].pitch,
+                           .dropout = layer.dropout,
+                           .row_seeds = batch_.step_seeds == nullptr ? nullptr : row_seeds_.data(),
+                           .layer = static_cast<std::uint32_t>(at)};
+  device_.backend().call(&Table::silu_forward, silu, memory_[at].outputs.data(), memory_[at].slopes.data());
+}
+
+void Network::run_backward(const SiluLayer& /*layer*/, std::size_t at) {
+  const std::size_t count = static_cast<std::size_t>(batch_.rows) * memory_[at].pitch;
+  device_.backend().call(&Table::silu_backward, count, memory_[at].slopes.data(), memory_[at].gradients.data());
 }
 
 }  // namespace muster::train

@@ -12,6 +12,8 @@ struct PredictOptions {
   fs::path data;
   Strings keep;  // columns to copy to the output
   tables::ReadOptions reading;
+  int top = 0;            // how many of the likeliest classes to list; 0 gives a column to every class
+  bool is_exact = false;  // Text is not guarded against spreadsheets.
 };
 
 using Print = std::function<void(std::string_view)>;

@@ -38,7 +38,11 @@ bool has_a_few_lines(std::string_view text) {
 
 class CsvReader final : public Reader {
  public:
-  CsvReader(const fs::path& file, const ReadOptions& options) : file_(file), source_(file), missing_(options.missing) {
+  CsvReader(const fs::path& file, const ReadOptions& options)
+      : file_(file),
+        source_(file, options.encoding),
+        missing_(options.missing),
+        points_mark_thousands_(options.points_mark_thousands) {
     fill();
     // A very wide table needs more than one chunk for a few lines.
     while (!at_end_ && buffer_.size() < longest_record && !has_a_few_lines(buffer_)) fill();
@@ -63,7 +67,9 @@ class CsvReader final : public Reader {
     }
     while (take_record()) {
       const std::size_t filled = record_.filled_size();
-      if (filled == 0) {
+      // In a table of one column, pandas writes a gap as "" to tell it from a blank line.
+      const bool is_lone_gap = names().size() == 1 && starts_with_quote_;
+      if (filled == 0 && !is_lone_gap) {
         ++blank_rows_;
       } else if (is_header_again()) {
         ++repeated_headers_;
@@ -81,8 +87,11 @@ class CsvReader final : public Reader {
     const std::string_view cell = text(column);
     if (cell.empty()) return gap;
     if (!dialect_.decimal_is_known) learn_decimal(column);
-    if (const auto value = read_number(cell, dialect_.decimal)) return *value;
-    return is_gap(cell) ? gap : no_number;
+    const auto value = read_number(cell, dialect_.decimal);
+    if (!value) return is_gap(cell) ? gap : no_number;
+    if (dialect_.decimal == ',' && !had_points_for_thousands_ && contains(cell, "."))
+      had_points_for_thousands_ = read_number(cell, '.').has_value();
+    return *value;
   }
 
   void numbers(std::span<const int> columns, double* out) override {
@@ -108,12 +117,15 @@ class CsvReader final : public Reader {
     return is_missing ? "" : cell;
   }
 
+  std::string_view written_text(int column) override { return record_.fields()[column]; }
+
+  [[nodiscard]] bool had_points_for_thousands() const override { return had_points_for_thousands_; }
   [[nodiscard]] std::int64_t row_number() const override { return line_; }
   [[nodiscard]] std::string place_of(std::int64_t line) const override { return cat(file_, ':', line); }
 
   [[nodiscard]] std::string summary() const override {
     std::string line = dialect_.text();
-    if (source_.is_utf16()) line += ", UTF-16";
+    if (!source_.remark().empty()) line += ", " + source_.remark();
     if (!has_header()) line += ", no header";
     if (dialect_.lines_above > 0) line += cat(", from line ", dialect_.lines_above + 1);
     if (blank_rows_ > 0) line += "; skipped " + count_of(blank_rows_, "blank row");
@@ -144,7 +156,8 @@ class CsvReader final : public Reader {
 
   // The start of the file had only whole numbers, so the first cell with a mark decides which mark the file uses.
   void learn_decimal(int column) {
-    const DecimalSign sign = decimal_sign(text(column), dialect_.delimiter);
+    DecimalSign sign = decimal_sign(text(column), dialect_.delimiter, points_mark_thousands_);
+    if (sign == DecimalSign::either && points_mark_thousands_) sign = DecimalSign::comma;
     if (sign == DecimalSign::either) throw doubtful_mark(cat(where(column), " has ", excerpt(text(column))));
     dialect_.decimal_is_known = sign != DecimalSign::none;
     dialect_.decimal = sign == DecimalSign::comma ? ',' : '.';
@@ -157,6 +170,7 @@ class CsvReader final : public Reader {
     while (!rest_.empty() || !at_end_) {
       // Files that were joined with cat have a mark where each of them began.
       if (rest_.starts_with(byte_order_mark)) rest_.remove_prefix(byte_order_mark.size());
+      starts_with_quote_ = rest_.starts_with('"');
       const Record::Result result = record_.take(rest_, dialect_.delimiter, at_end_);
       if (result == Record::Result::whole) {
         next_line_ += record_.lines();
@@ -208,11 +222,14 @@ class CsvReader final : public Reader {
   std::string file_;
   TextSource source_;
   Strings missing_;
+  bool points_mark_thousands_;
+  bool had_points_for_thousands_ = false;
   Dialect dialect_;
   std::string buffer_;
   std::string_view rest_;  // the part of the buffer that has not been parsed
   bool at_end_ = false;    // whether the buffer has the last of the file
   Record record_;
+  bool starts_with_quote_ = false;
   std::string first_name_;       // the header's first field as it is in the file, where it may be empty
   bool row_is_waiting_ = false;  // Without a header, the constructor has already parsed the first row.
   std::int64_t line_ = 0;

@@ -153,17 +153,17 @@ Sample best_sample(const std::string& file, std::string_view head, bool at_end, 
 }
 
 // Returns nothing if no cell has a mark.
-std::optional<char> detect_decimal(const std::string& file, const Sample& sample, bool has_header) {
+std::optional<char> detect_decimal(const std::string& file, const Sample& sample, const ReadOptions& options) {
   constexpr int clear_lead = 200;  // Voting parses each cell twice, so it stops once the result is beyond doubt.
   int points = 0;
   int commas = 0;
   std::string first_doubtful_cell;
-  const std::size_t first_row = has_header ? 1 : 0;
+  const std::size_t first_row = options.no_header ? 0 : 1;
   for (std::size_t at = first_row; at < sample.rows.size(); ++at) {
     const SampledRow& row = sample.rows[at];
     for (std::size_t column = 0; column < row.fields.size(); ++column) {
       const std::string& field = row.fields[column];
-      const DecimalSign sign = decimal_sign(field, sample.delimiter);
+      const DecimalSign sign = decimal_sign(field, sample.delimiter, options.points_mark_thousands);
       if (sign == DecimalSign::point) ++points;
       if (sign == DecimalSign::comma) ++commas;
       if (sign == DecimalSign::either && first_doubtful_cell.empty())
@@ -173,8 +173,9 @@ std::optional<char> detect_decimal(const std::string& file, const Sample& sample
   }
   if (commas > points) return ',';
   if (points > 0) return '.';
-  if (!first_doubtful_cell.empty()) throw doubtful_mark(first_doubtful_cell);
-  return std::nullopt;
+  if (first_doubtful_cell.empty()) return std::nullopt;
+  if (options.points_mark_thousands) return ',';
+  throw doubtful_mark(first_doubtful_cell);
 }
 
 // A header of nothing but numbers is probably the first row of a file without a header. The exception is one that
@@ -204,7 +205,7 @@ char declared_delimiter(std::string_view head) {
 
 }  // namespace
 
-DecimalSign decimal_sign(std::string_view cell, char delimiter) {
+DecimalSign decimal_sign(std::string_view cell, char delimiter, bool points_mark_thousands) {
   if (cell.find_first_of(".,") == std::string_view::npos) return DecimalSign::none;
   const auto with_point = read_number(cell, '.');
   const auto with_comma = read_number(cell, ',');
@@ -213,7 +214,7 @@ DecimalSign decimal_sign(std::string_view cell, char delimiter) {
   if (!with_comma) return DecimalSign::point;
   // Both readings work, as in 1.500 or 1,500. A point is taken at face value, except in a file with semicolons, which
   // is what spreadsheets write in countries where a point marks thousands.
-  if (delimiter == ';' || contains(cell, ",")) return DecimalSign::either;
+  if (delimiter == ';' || points_mark_thousands || contains(cell, ",")) return DecimalSign::either;
   return DecimalSign::point;
 }
 
@@ -235,7 +236,7 @@ Dialect detect_dialect(const std::string& file, std::string_view head, bool at_e
   if (sample.rows.empty()) throw input_error(file, " has no whole line of text; expected a header, and rows below it");
   const SampledRow& first = sample.rows.front();
   std::optional<char> decimal = options.decimal;
-  if (options.decimal == 0) decimal = detect_decimal(file, sample, !options.no_header);
+  if (options.decimal == 0) decimal = detect_decimal(file, sample, options);
   if (!options.no_header && !options.skip_rows) refuse_numbers_as_header(file, first, decimal.value_or('.'));
   return {sample.delimiter, decimal.value_or('.'), first.lines_above, first.bytes_above, decimal.has_value()};
 }

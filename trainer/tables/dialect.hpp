@@ -19,7 +19,7 @@ struct Dialect {
 
 /// What a cell says about the file's decimal mark. 1,5 can only have a decimal comma, but 1,500 could have either mark.
 enum class DecimalSign : std::uint8_t { none, point, comma, either };
-DecimalSign decimal_sign(std::string_view cell, char delimiter);
+DecimalSign decimal_sign(std::string_view cell, char delimiter, bool points_mark_thousands);
 /// The error for a cell that could have either mark. `cell` says where it is and what it holds.
 Error doubtful_mark(const std::string& cell);
 

@@ -73,6 +73,9 @@ class ReadAhead final : public Reader {
   [[nodiscard]] std::string place_of(std::int64_t row_number) const override { return source_->place_of(row_number); }
   // The source belongs to the parser thread until that has delivered the last batch.
   [[nodiscard]] std::string summary() const override { return batch_->is_last ? source_->summary() : ""; }
+  [[nodiscard]] bool had_points_for_thousands() const override {
+    return batch_->is_last && source_->had_points_for_thousands();
+  }
 
  private:
   // For each of the file's columns, its position in `columns`, or -1.

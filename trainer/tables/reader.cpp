@@ -13,17 +13,26 @@ void Reader::number_columns(std::size_t count) {
   while (names_.size() < count) names_.push_back(cat(names_.size()));
 }
 
+void Reader::index_names() const {
+  for (int column = 0; column < std::ssize(names_); ++column) {
+    by_name_.emplace(names_[column], column);
+    const auto [entry, is_new] = by_upper_case_.emplace(upper(names_[column]), column);
+    if (!is_new) entry->second = -1;
+  }
+}
+
 std::optional<int> Reader::find(const std::string& name) const {
   const std::int64_t size = std::ssize(names_);
   const std::int64_t number = parse_integer(name).value_or(size);
   // Columns that are named by their positions may be very many, so they are not searched for.
   if (number >= 0 && number < size && names_[number] == name) return number;
 
-  const auto exact = std::ranges::find(names_, name);
-  if (exact != names_.end()) return exact - names_.begin();
+  if (by_name_.empty()) index_names();
+  const auto exact = by_name_.find(name);
+  if (exact != by_name_.end()) return exact->second;
 
-  const std::string folded = upper(std::string(trim(name)));
-  if (std::ranges::count(names_, folded, upper) == 1) return std::ranges::find(names_, folded, upper) - names_.begin();
+  const auto folded = by_upper_case_.find(upper(std::string(trim(name))));
+  if (folded != by_upper_case_.end() && folded->second >= 0) return folded->second;
 
   if (number < 0 && number >= -size) return size + number;
   return std::nullopt;

@@ -3,9 +3,11 @@
 #include <limits>
 #include <memory>
 #include <span>
+#include <unordered_map>
 
 #include "base/files.hpp"
 #include "muster/text.hpp"
+#include "trainer/tables/dates.hpp"
 
 namespace muster::tables {
 
@@ -24,6 +26,9 @@ struct ReadOptions {
   bool no_header = false;
   Strings missing;            // further spellings of a gap
   std::string expected_name;  // a column that the header should have, which helps to find the header
+  std::string encoding;
+  DateOrder date_order = DateOrder::unknown;
+  bool points_mark_thousands = false;  // in a cell such as 5.000, unless other cells show that they do not
 };
 
 /// One file of a table, row by row. Every error is an input error that names the file, and where it can the line.
@@ -52,6 +57,8 @@ class Reader {
   }
   /// The cell's bytes as they are in the file, which may not be UTF-8.
   [[nodiscard]] virtual std::string_view text(int column) = 0;
+  /// Likewise, but even if --missing makes the cell a gap.
+  [[nodiscard]] virtual std::string_view written_text(int column) { return text(column); }
   /// Such as "data.csv:7".
   [[nodiscard]] std::string place() const { return place_of(row_number()); }
   /// The number by which messages refer to the row. In a text file that is its line.
@@ -59,16 +66,24 @@ class Reader {
   [[nodiscard]] virtual std::string place_of(std::int64_t row_number) const = 0;
   /// Says for the user what was detected, and what has been skipped so far.
   [[nodiscard]] virtual std::string summary() const = 0;
+  /// Whether a cell such as 5.000 has been read as five thousand.
+  [[nodiscard]] virtual bool had_points_for_thousands() const { return false; }
 
  protected:
   void set_names(Strings names);
   void number_columns(std::size_t count);
 
  private:
+  void index_names() const;
+
   Strings names_;
   bool has_header_ = false;
+  // The first search fills these in. A name that two columns share in upper case has -1.
+  mutable std::unordered_map<std::string_view, int> by_name_;
+  mutable std::unordered_map<std::string, int> by_upper_case_;
 };
 
 std::unique_ptr<Reader> open_csv(const fs::path& file, const ReadOptions& options);
+std::unique_ptr<Reader> open_parquet(const fs::path& file, const ReadOptions& options);
 
 }  // namespace muster::tables

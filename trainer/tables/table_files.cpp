@@ -2,6 +2,9 @@
 
 #include <glob.h>
 
+#include <fstream>
+
+#include "base/format.hpp"
 #include "muster/error.hpp"
 #include "trainer/tables/array_reader.hpp"
 
@@ -19,17 +22,50 @@ bool is_table(const fs::path& file) {
   return std::ranges::count(Strings{".CSV", ".TSV", ".TAB", ".NPY"}, extension_of(file)) > 0;
 }
 
-// Spark and its kin leave files such as _SUCCESS and .crc beside the data.
-std::vector<fs::path> visible_files(const fs::path& folder) {
-  std::vector<fs::path> files;
+// BigQuery's exports have no extension. A pipe is not looked into, since that would take its first bytes away.
+bool is_parquet(const fs::path& file) {
+  std::error_code unreadable;
+  if (!fs::is_regular_file(file, unreadable)) return false;
+  if (upper(file.extension()) == ".PARQUET") return true;
+  constexpr std::string_view magic = "PAR1\x15";
+  std::string head(magic.size(), 0);
+  std::ifstream(file, std::ios::binary).read(head.data(), std::ssize(head));
+  return head == magic;
+}
+
+// Spark and its kin leave files such as _SUCCESS and .crc beside the data. A partition's name may begin like them.
+std::vector<fs::path> visible_entries(const fs::path& folder) {
+  std::vector<fs::path> entries;
   std::error_code unreadable;
   for (const auto& entry : fs::directory_iterator(folder, unreadable)) {
     const std::string name = entry.path().filename();
-    const bool is_hidden = name.starts_with('.') || name.starts_with('_');
-    if (!is_hidden && !entry.is_directory(unreadable)) files.push_back(entry.path());
+    const bool is_hidden = name.starts_with('.') || (name.starts_with('_') && !contains(name, "="));
+    if (!is_hidden) entries.push_back(entry.path());
   }
-  std::ranges::sort(files);
-  return files;
+  if (unreadable) throw input_error("cannot read the folder ", folder.string(), ": ", unreadable.message());
+  std::ranges::sort(entries);
+  return entries;
+}
+
+bool is_folder(const fs::path& path) {
+  std::error_code unreadable;
+  return fs::is_directory(path, unreadable);
+}
+
+bool is_table_file(const fs::path& path) { return is_table(path) && !is_folder(path); }
+
+// Each folder such as year=2024 gives way to what is in it.
+std::vector<fs::path> entries_with_partitions(const fs::path& folder, int depth) {
+  constexpr int deepest = 32;  // Links can make a circle.
+  std::vector<fs::path> entries;
+  for (const fs::path& entry : visible_entries(folder)) {
+    if (depth < deepest && contains(entry.filename().native(), "=") && is_folder(entry)) {
+      std::ranges::move(entries_with_partitions(entry, depth + 1), std::back_inserter(entries));
+    } else {
+      entries.push_back(entry);
+    }
+  }
+  return entries;
 }
 
 std::vector<fs::path> wildcard_matches(const fs::path& pattern) {
@@ -41,47 +77,86 @@ std::vector<fs::path> wildcard_matches(const fs::path& pattern) {
   return files;
 }
 
-std::vector<fs::path> tables_in(const fs::path& folder, std::string_view option) {
-  std::vector<fs::path> files = visible_files(folder);
-  std::erase_if(files, [](const fs::path& file) { return !is_table(file); });
-  if (files.empty())
-    throw input_error(folder.string(), " has no .csv, .tsv, .npy or IDX files; for other names give ", option,
-                      " a wildcard");
+void refuse_mixed_splits(const fs::path& folder, const std::vector<TableFile>& files, std::string_view option) {
   const auto has = [&](const char* word) {
-    return std::ranges::any_of(files, [&](const fs::path& file) { return contains(upper(file.filename()), word); });
+    return std::ranges::any_of(files, [&](const TableFile& file) {
+      const auto is_such_a_split = [&](const auto& column) {
+        return upper(column.first) == "SPLIT" && contains(upper(column.second), word);
+      };
+      return contains(upper(file.path.filename()), word) || std::ranges::any_of(file.partition, is_such_a_split);
+    });
   };
   if (has("TRAIN") && (has("TEST") || has("VAL")))
     throw input_error(folder.string(), " seems to have both training and test files; give ", option,
                       " a file or a wildcard, so that they are not mixed");
-  return files;
 }
 
-}  // namespace
-
-bool is_idx(const fs::path& path) {
-  std::error_code ignored;
-  if (fs::is_directory(path, ignored)) {
-    const auto files = visible_files(path);
-    return std::ranges::none_of(files, is_table) && std::ranges::any_of(files, is_idx);
+// Tables of text at the top of a folder are all of its table, and so are any others unless it has Parquet files.
+// Whatever else is there may well be the same rows in another form.
+TableFiles tables_in(const fs::path& folder, std::string_view option) {
+  std::vector<fs::path> entries = visible_entries(folder);
+  const bool has_tables_on_top = std::ranges::any_of(entries, is_table_file);
+  if (!has_tables_on_top) entries = entries_with_partitions(folder, 0);
+  const bool takes_parquet = !has_tables_on_top && std::ranges::any_of(entries, is_parquet);
+  TableFiles found;
+  Strings skipped;
+  for (const fs::path& entry : entries) {
+    const fs::path within = entry.lexically_relative(folder);
+    if (takes_parquet ? is_parquet(entry) : is_table_file(entry)) {
+      found.files.push_back({entry, partition_of(within.parent_path())});
+    } else {
+      skipped.push_back(excerpt(within.string() + (is_folder(entry) ? "/" : "")));
+    }
   }
-  const std::string name = path.filename();
-  return !is_table(path) && (contains(name, "ubyte") || contains(name, "-idx") || contains(name, ".idx"));
+  if (found.files.empty()) {
+    throw input_error(folder.string(), " has no .csv, .tsv, .npy, Parquet or IDX files",
+                      skipped.empty() ? "" : ", only " + listed(skipped), "; for other names give ", option,
+                      " a wildcard");
+  }
+  refuse_mixed_splits(folder, found.files, option);
+  if (!skipped.empty())
+    found.notes.push_back(
+        cat("warning: skipped in ", folder.string(), ": ", listed(skipped), "; a wildcard can name them"));
+  return found;
 }
 
-std::unique_ptr<Reader> open_table(const fs::path& file, const ReadOptions& options) {
+std::unique_ptr<Reader> open_file(const fs::path& file, const ReadOptions& options) {
+  if (is_parquet(file)) return open_parquet(file, options);
   if (is_idx(file)) return open_idx(file);
   if (extension_of(file) == ".NPY") return open_npy(file);
   return open_csv(file, options);
 }
 
-std::vector<fs::path> find_tables(const fs::path& path, std::string_view option) {
+bool is_named_as_idx(const fs::path& file) {
+  const std::string name = file.filename();
+  const bool has_idx_name = contains(name, "ubyte") || contains(name, "-idx") || contains(name, ".idx");
+  return has_idx_name && !is_table(file) && !is_folder(file) && !is_parquet(file);
+}
+
+}  // namespace
+
+bool is_idx(const fs::path& path) {
+  if (!is_folder(path)) return is_named_as_idx(path);
+  const auto entries = visible_entries(path);
+  return std::ranges::none_of(entries, is_table_file) && std::ranges::any_of(entries, is_named_as_idx);
+}
+
+std::unique_ptr<Reader> open_table(const TableFile& file, const ReadOptions& options) {
+  return with_partition(open_file(file.path, options), file.partition, options);
+}
+
+TableFiles find_tables(const fs::path& path, std::string_view option) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   if (fs::is_directory(status)) return tables_in(path, option);
-  if (fs::exists(status)) return {path};
-  std::vector<fs::path> files = wildcard_matches(path);
-  if (files.empty()) throw input_error("cannot read ", option, ' ', path.string(), ": ", error.message());
-  return files;
+  if (fs::exists(status)) return {{{path}}};
+  TableFiles found;
+  for (const fs::path& match : wildcard_matches(path)) {
+    // Only Parquet takes columns from its folders here, as in sales/year=202[34]/*.
+    found.files.push_back({match, is_parquet(match) ? partition_of(match.parent_path()) : Partition{}});
+  }
+  if (found.files.empty()) throw input_error("cannot read ", option, ' ', path.string(), ": ", error.message());
+  return found;
 }
 
 }  // namespace muster::tables

@@ -1,34 +1,30 @@
 #include "trainer/tables/text_source.hpp"
 
 #include <array>
-#include <boost/locale/utf.hpp>
 
 #include "muster/error.hpp"
 
 namespace muster::tables {
 namespace {
 
-namespace utf = boost::locale::utf;
 using namespace std::string_view_literals;
 
 // The dialect is detected in the first chunk, so that one is large. The others are small enough to stay in the cache.
 constexpr std::size_t first_chunk_bytes = std::size_t{1} << 20U;
 constexpr std::size_t later_chunk_bytes = std::size_t{1} << 16U;
 
-bool is_valid_utf8(std::string_view text) {
-  const char* next = text.begin();
-  while (next != text.end()) {
-    const utf::code_point letter = utf::utf_traits<char>::decode(next, text.end());
-    if (letter == utf::incomplete || letter == utf::illegal) return false;
-  }
-  return true;
+// Without a byte order mark, UTF-16 still shows: the first letter is nearly always ASCII, so one of its bytes is 0.
+std::string utf16_form_of(std::string_view head) {
+  if (head.starts_with("\xFE\xFF") || head.starts_with('\0')) return "UTF-16BE";
+  if (head.starts_with("\xFF\xFE") || (head.size() > 1 && head[1] == '\0')) return "UTF-16LE";
+  return "";
 }
 
 void refuse_other_formats(const fs::path& path, std::string_view head) {
   static constexpr auto formats =
       std::to_array<std::pair<std::string_view, const char*>>({{"PK\3\4", "a spreadsheet or a zip archive"},
                                                                {"\xD0\xCF\x11\xE0", "a spreadsheet"},
-                                                               {"PAR1\x15", "Parquet"},
+                                                               {"PAR1\x15", "Parquet, but gzipped or in a pipe"},
                                                                {"\xFD"
                                                                 "7zXZ",
                                                                 "packed with xz"},
@@ -38,21 +34,23 @@ void refuse_other_formats(const fs::path& path, std::string_view head) {
                                                                {"\0\0"sv, "not text"}});
   for (const auto& [signature, name] : formats) {
     if (head.starts_with(signature))
-      throw input_error(path.string(), " is ", name, "; expected CSV or TSV, gzipped or not, or .npy");
+      throw input_error(path.string(), " is ", name,
+                        "; expected CSV or TSV, gzipped or not, or a Parquet or .npy file");
   }
 }
 
 }  // namespace
 
-TextSource::TextSource(const fs::path& path) : source_(path) {
+TextSource::TextSource(const fs::path& path, std::string encoding) : source_(path), encoding_(std::move(encoding)) {
   read_chunk(first_chunk_bytes);
-  refuse_other_formats(path, pending_);
-  // Without a byte order mark, UTF-16 still shows: the first letter is nearly always ASCII, so one of its bytes is 0.
-  big_endian_ = pending_.starts_with("\xFE\xFF") || pending_.starts_with('\0');
-  utf16_ = big_endian_ || pending_.starts_with("\xFF\xFE") || (pending_.size() > 1 && pending_[1] == '\0');
-  for (const std::string_view mark : {"\xEF\xBB\xBF", "\xFE\xFF", "\xFF\xFE"}) {
-    while (pending_.starts_with(mark)) pending_.erase(0, mark.size());
-  }
+  if (!upper(encoding_).starts_with("UTF-32")) refuse_other_formats(path, pending_);
+  if (encoding_.empty()) encoding_ = utf16_form_of(pending_);
+  if (!encoding_.empty()) decoder_.emplace(encoding_);
+}
+
+std::string TextSource::remark() const {
+  if (is_utf8_) return encoding_;
+  return "not UTF-8, so Windows-1252 is assumed (--encoding names another)";
 }
 
 void TextSource::read_chunk(std::size_t chunk) {
@@ -67,48 +65,35 @@ bool TextSource::append_to(std::string& text) {
   // `text` holds an unfinished record, which is parsed anew each time. Doubling it keeps a long one from being slow.
   if (pending_.size() < longest_letter) read_chunk(std::max(text.size(), later_chunk_bytes));
   if (pending_.empty()) return false;
-  if (utf16_) {
-    append_utf16_to(text);
+  if (decoder_) {
+    decode_to(text);
   } else {
+    is_utf8_ = is_utf8_ && is_piece_of_utf8(pending_);
     text += pending_;
     pending_.clear();
   }
+  constexpr std::string_view byte_order_mark = "\uFEFF";
+  while (!has_begun_ && text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  has_begun_ = true;
   return true;
 }
 
 // A letter that the end of the chunk has cut in two stays pending.
-void TextSource::append_utf16_to(std::string& text) {
-  std::u16string units(pending_.size() / 2, 0);
-  for (std::size_t at = 0; at < units.size(); ++at) {
-    unsigned low = static_cast<unsigned char>(pending_[2 * at]);
-    unsigned high = static_cast<unsigned char>(pending_[2 * at + 1]);
-    if (big_endian_) std::swap(low, high);
-    units[at] = static_cast<char16_t>((high << 8U) | low);
+void TextSource::decode_to(std::string& text) {
+  std::string_view rest = pending_;
+  while (!decoder_->decode(rest, text)) {
+    if (!encoding_.starts_with("UTF-16")) {
+      const std::string_view before = std::string_view(text).substr(text.find_last_of("\r\n") + 1);
+      throw input_error(source_.path().string(), " is not in ", encoding_, ", in the line that begins ",
+                        excerpt(before), "; pass another --encoding");
+    }
+    // Windows lets programs write half of a pair of surrogates.
+    text += "\uFFFD";
+    rest.remove_prefix(2);
   }
-  auto done = units.begin();
-  while (done != units.end()) {
-    auto next = done;
-    utf::code_point letter = utf::utf_traits<char16_t>::decode(next, units.end());
-    if (letter == utf::incomplete) break;
-    if (letter == utf::illegal) letter = U'\uFFFD';
-    utf::utf_traits<char>::encode(letter, std::back_inserter(text));
-    done = next;
-  }
-  if (done == units.begin()) throw input_error(source_.path().string(), " is truncated within a UTF-16 letter");
-  pending_.erase(0, 2 * (done - units.begin()));
-}
-
-std::string as_utf8(std::string_view text) {
-  if (is_valid_utf8(text)) return std::string(text);
-  // These are the bytes 0x80 to 0x9F of Windows-1252. Every other byte has the same number in Unicode.
-  constexpr std::u16string_view from_0x80 = u"€\u0081‚ƒ„…†‡ˆ‰Š‹Œ\u008DŽ\u008F\u0090‘’“”•–—˜™š›œ\u009DžŸ";
-  std::string converted;
-  for (const char letter : text) {
-    utf::code_point code = static_cast<unsigned char>(letter);
-    if (code >= 0x80 && code <= 0x9F) code = from_0x80[code - 0x80];
-    utf::utf_traits<char>::encode(code, std::back_inserter(converted));
-  }
-  return converted;
+  if (rest.size() == pending_.size())
+    throw input_error(source_.path().string(), " is truncated within a ", encoding_, " letter");
+  pending_.erase(0, pending_.size() - rest.size());
 }
 
 }  // namespace muster::tables

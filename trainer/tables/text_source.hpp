@@ -1,30 +1,33 @@
 #pragma once
 
+#include <optional>
+
 #include "trainer/tables/byte_source.hpp"
+#include "trainer/tables/decoder.hpp"
 
 namespace muster::tables {
 
-/// A text file without its byte order mark. UTF-16 comes as UTF-8, and all else as it is.
+/// A text file without its byte order mark. It comes as UTF-8 if its encoding is given or is UTF-16, and else as it is.
 class TextSource {
  public:
-  /// Throws an input error that says what to do with a spreadsheet, an archive or Parquet.
-  explicit TextSource(const fs::path& path);
+  /// Throws an input error that says what to do with a spreadsheet or an archive.
+  TextSource(const fs::path& path, std::string encoding);
 
-  [[nodiscard]] bool is_utf16() const { return utf16_; }
+  /// What the user should know of the encoding so far, or "".
+  [[nodiscard]] std::string remark() const;
   /// Appends the next piece. Returns false, appending nothing, at the end.
   bool append_to(std::string& text);
 
  private:
   void read_chunk(std::size_t chunk);
-  void append_utf16_to(std::string& text);
+  void decode_to(std::string& text);
 
   ByteSource source_;
-  std::string pending_;  // bytes that have been read from the file and not yet handed on
-  bool utf16_ = false;
-  bool big_endian_ = false;
+  std::string pending_;   // bytes that have been read from the file and not yet handed on
+  std::string encoding_;  // "" if the text is handed on as it is
+  std::optional<Decoder> decoder_;
+  bool is_utf8_ = true;
+  bool has_begun_ = false;
 };
-
-/// Returns `text` unchanged if it is valid UTF-8. Otherwise it is taken for Windows-1252, and converted.
-std::string as_utf8(std::string_view text);
 
 }  // namespace muster::tables

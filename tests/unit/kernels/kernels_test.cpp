@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <csignal>
+#include <numeric>
 #include <thread>
 
 #include "base/library.hpp"
@@ -27,7 +28,8 @@ using Floats = std::vector<float>;
 using Doubles = std::vector<double>;
 
 constexpr float guard = 12288;
-const std::vector<DenseShape> odd_shapes = {{0, 3, 2}, {1, 1, 2}, {3, 17, 5}, {33, 65, 31}, {130, 257, 301}};
+const std::vector<DenseShape> odd_shapes = {{0, 3, 2},       {1, 1, 2},     {3, 17, 5},   {33, 65, 31},
+                                            {130, 257, 301}, {40, 110, 90}, {5, 1025, 70}};
 // A regression's last layer, a classifier's, and one whose rows are aligned, as the fastest GPU products need.
 const std::vector<DenseShape> real_shapes = {{64, 32, 1}, {256, 256, 10}, {256, 784, 512}};
 
@@ -48,6 +50,34 @@ Doubles dense(DenseShape shape, const auto& x, const auto& w, const auto& bias, 
   Doubles y = product(shape.rows, shape.outputs, shape.inputs, x, {shape.inputs, 1}, w, {1, shape.inputs});
   for (std::size_t at = 0; at < y.size(); ++at)
     y[at] = std::max(y[at] + bias[at % shape.outputs], relu ? 0.0 : -HUGE_VAL);
+  return y;
+}
+
+Doubles column_sums(const Floats& matrix, int rows, int width) {
+  return product(width, 1, rows, matrix, {1, width}, Floats{1}, {0, 0});
+}
+
+double silu(double x) { return x / (1 + std::exp(-x)); }
+
+// What a row of its column's table counts for in a cell's vector.
+double weight_of_row(const backend::EmbeddedColumn& column, double cell, int row) {
+  if (!column.is_number) return cell == row ? 1 : 0;
+  const int bins = column.rows - 1;
+  if (std::isnan(cell) || row == bins) return std::isnan(cell) && row == bins ? 1 : 0;
+  const double covered = std::clamp(cell - row, row == 0 ? -HUGE_VAL : 0, row == bins - 1 ? HUGE_VAL : 1);
+  return row < bins / 2 ? covered - 1 : covered;
+}
+
+Doubles embed(const train::EmbeddingLayer& layer, const Doubles& cells, const double* tables) {
+  Doubles y;
+  for (std::size_t at = 0; at < cells.size(); ++at) {
+    const backend::EmbeddedColumn& column = layer.columns[at % layer.columns.size()];
+    for (int output = 0; output < column.width; ++output) {
+      double& sum = y.emplace_back();
+      for (int row = 0; row < column.rows; ++row)
+        sum += weight_of_row(column, cells[at], row) * tables[column.first_parameter + row * column.width + output];
+    }
+  }
   return y;
 }
 
@@ -128,15 +158,15 @@ class Kernels : public testing::TestWithParam<std::string> {
   void expect(const float* memory, const Doubles& want, double tolerance) {
     compare(device().download(memory, want.size() + 1), want, tolerance);
   }
+  Floats values_at(const void* memory, std::size_t count) {
+    if (!is_narrow()) return device().download(static_cast<const float*>(memory), count);
+    Floats values;
+    for (const std::uint32_t bits : device().download(static_cast<const std::uint16_t*>(memory), count))
+      values.push_back(std::bit_cast<float>(bits << 16U));
+    return values;
+  }
   void expect_values(const void* memory, const Doubles& want, double tolerance) {
-    if (!is_narrow()) {
-      expect(static_cast<const float*>(memory), want, tolerance);
-      return;
-    }
-    Floats got;
-    for (const std::uint32_t bits : device().download(static_cast<const std::uint16_t*>(memory), want.size() + 1))
-      got.push_back(std::bit_cast<float>(bits << 16U));
-    compare(got, want, tolerance + 0x1p-8);
+    compare(values_at(memory, want.size() + 1), want, tolerance + (is_narrow() ? 0x1p-8 : 0));
   }
 
   // Takes a table's two batches, one by an order and features, and one as it is stored. Returns the sealed table.
@@ -148,15 +178,17 @@ class Kernels : public testing::TestWithParam<std::string> {
     const auto order = device().copy_of(std::vector<std::int32_t>{1, 1, 1, 2, 0});
     const auto cursor = device().copy_of(std::vector<std::int32_t>{1});
     const auto features = device().copy_of(std::vector<backend::Feature>{{1, 0}, {1, 1}, {0, -1}});
-    backend::Batch batch{table.rows,      3, order.data(),          cursor.data(), 3, 2,
-                         features.data(), 3, put_values(Floats(6)), put(Floats(2))};
+    backend::Batch batch{
+        table.rows,    3, order.data(), cursor.data(), 3, 2, features.data(), 3, 4, put_values(Floats(8, 5)),
+        put(Floats(2))};
     call(&Table::load_batch, batch);
-    expect_values(batch.inputs, {0, 1, 2.5, 1, 0, 0.5}, 0);
+    expect_values(batch.inputs, {0, 1, 2.5, 5, 1, 0, 0.5, 5}, 0);
     expect(batch.labels, {9, 7}, 0);
     batch = {.table = table.rows,
              .stored_width = 3,
              .rows = 2,
              .width = 2,
+             .pitch = 2,
              .inputs = put_values(Floats(4)),
              .labels = batch.labels};
     call(&Table::load_batch, batch);
@@ -198,12 +230,47 @@ TEST_P(Kernels, DenseLayers) {
     float* dw = put(Floats(w.size(), NAN));
     float* dbias = put(Floats(bias.size(), NAN));
     void* dx = put_values(Floats(x.size(), NAN));
-    call(&Table::dense_backward, shape, put_values(x), put_values(w), put_values(dy), dw, dbias, dx);
+    backend::DenseGradients gradients{put_values(dy), dw, dbias, dx};
+    call(&Table::dense_backward, shape, put_values(x), put_values(w), gradients);
     expect(dw, product(outputs, inputs, rows, dy, {1, outputs}, x, {inputs, 1}), tolerance_of_sum(rows));
-    expect(dbias, product(outputs, 1, rows, dy, {1, outputs}, Floats{1}, {0, 0}), tolerance_of_sum(rows));
+    expect(dbias, column_sums(dy, rows, outputs), tolerance_of_sum(rows));
     Doubles want = product(rows, inputs, outputs, dy, {outputs, 1}, w, {inputs, 1});
+    expect_values(dx, want, tolerance_of_sum(outputs));
+
+    gradients.earlier_dbias = put(Floats(inputs, NAN));
+    call(&Table::dense_backward, shape, put_values(x), put_values(w), gradients);
     for (std::size_t at = 0; at < want.size(); ++at) want[at] *= x[at] > 0 ? 1 : 0;
     expect_values(dx, want, tolerance_of_sum(outputs));
+    expect(gradients.earlier_dbias, column_sums(values_at(dx, want.size()), rows, inputs), 5 * tolerance_of_sum(rows));
+  }
+}
+
+TEST_P(Kernels, SiluDropsItsShareAndKeepsTheMean) {
+  constexpr int rows = 37;
+  constexpr int width = 301;
+  const Floats x = random(rows * width, 20);
+  std::vector<std::uint32_t> seeds(rows);
+  std::iota(seeds.begin(), seeds.end(), 0);
+  const auto row_seeds = device().copy_of(seeds);
+  for (const float dropout : {0.0F, 0.25F}) {
+    void* values = put_values(x);
+    void* slopes = put_values(Floats(x.size(), NAN));
+    call(&Table::silu_forward, backend::Silu{rows, width, 0.25F, dropout > 0 ? row_seeds.data() : nullptr, 1}, values,
+         slopes);
+    void* gradients = put_values(Floats(x.size(), 2));
+    call(&Table::silu_backward, x.size(), slopes, gradients);
+
+    const Floats got = values_at(values, x.size());
+    Doubles want;
+    Doubles want_gradients;
+    for (std::size_t at = 0; at < x.size(); ++at) {
+      const double factor = got[at] == 0 ? 0 : 1 / (1.0 - dropout);
+      want.push_back(factor * silu(x[at]));
+      want_gradients.push_back(2 * factor * (silu(x[at] + 1e-6) - silu(x[at] - 1e-6)) / 2e-6);
+    }
+    expect_values(values, want, 1e-6);
+    expect_values(gradients, want_gradients, 1e-5);
+    EXPECT_NEAR(static_cast<double>(std::ranges::count(got, 0.0F)) / rows / width, dropout, 0.015);
   }
 }
 
@@ -222,7 +289,8 @@ TEST_P(Kernels, CrossEntropy) {
 
     void* memory = put_values(logits);
     const auto totals = device().copy_of(std::vector<LossTotals>{{1, 2}});
-    call(&Table::loss, Loss::cross_entropy, memory, put(answers), rows, classes, 0.5F, totals.data());
+    call(&Table::loss, Loss::cross_entropy, backend::Outputs{memory, rows, classes, classes}, put(answers), 0.5F,
+         totals.data());
     expect_values(memory, gradient, 1e-6);
     EXPECT_NEAR(device().download(totals.data(), 1)[0].loss, 1 + loss, 1e-6 * (1 + loss));
     EXPECT_EQ(device().download(totals.data(), 1)[0].correct, 2 + correct);
@@ -238,7 +306,7 @@ TEST_P(Kernels, SquaredError) {
   for (int row = 0; row < rows; ++row) loss += std::pow(gradient.emplace_back(1.0 * outputs[row] - answers[row]), 2);
   void* memory = put_values(outputs);
   const auto totals = device().allocate<LossTotals>(1);
-  call(&Table::loss, Loss::squared_error, memory, put(answers), rows, 1, 0.5F, totals.data());
+  call(&Table::loss, Loss::squared_error, backend::Outputs{memory, rows, 1, 1}, put(answers), 0.5F, totals.data());
   expect_values(memory, gradient, 1e-6);
   EXPECT_NEAR(device().download(totals.data(), 1)[0].loss, loss, 1e-6 * loss);
 }
@@ -246,8 +314,8 @@ TEST_P(Kernels, SquaredError) {
 TEST_P(Kernels, NanReachesTheLoss) {
   for (const Loss loss : {Loss::cross_entropy, Loss::squared_error}) {
     const auto totals = device().allocate<LossTotals>(1);
-    call(&Table::loss, loss, put_values({1, NAN, 2, 3}), put({0, 0}), 2, loss == Loss::squared_error ? 1 : 2, 1.0F,
-         totals.data());
+    call(&Table::loss, loss, backend::Outputs{put_values({NAN, 1, 2, 3}), 2, loss == Loss::squared_error ? 1 : 2, 2},
+         put({0, 0}), 1.0F, totals.data());
     EXPECT_TRUE(std::isnan(device().download(totals.data(), 1)[0].loss));
   }
 }
@@ -304,15 +372,17 @@ TEST_P(GpuKernels, ATableThatDoesNotFitIsPinned) {
 // The reference for whole networks.
 struct Problem {
   static constexpr int rows = 9;
-  std::vector<int> widths;
+  train::Layers layers;
   Floats x;
   Floats answers;
+
+  [[nodiscard]] int columns() const { return static_cast<int>(x.size()) / rows; }
 
   [[nodiscard]] Floats table() const {
     Floats stored;
     for (int at = 0; at < std::ssize(x); ++at) {
       stored.push_back(x[at]);
-      if ((at + 1) % widths.front() == 0) stored.push_back(answers[at / widths.front()]);
+      if ((at + 1) % columns() == 0) stored.push_back(answers[at / columns()]);
     }
     return stored;
   }
@@ -320,12 +390,18 @@ struct Problem {
   [[nodiscard]] double loss(const Doubles& parameters) const {
     Doubles values(x.begin(), x.end());
     const double* weights = parameters.data();
-    for (std::size_t at = 1; at < widths.size(); ++at) {
-      const double* bias = weights + std::ptrdiff_t{widths[at - 1]} * widths[at];
-      values = dense({rows, widths[at - 1], widths[at]}, values, weights, bias, at + 1 < widths.size());
-      weights = bias + widths[at];
+    for (const train::Layer& layer : layers) {
+      if (const auto* embedding = std::get_if<train::EmbeddingLayer>(&layer)) {
+        values = embed(*embedding, values, weights);
+      } else if (const auto* linear = std::get_if<train::DenseLayer>(&layer)) {
+        const double* bias = weights + std::ptrdiff_t{linear->inputs} * linear->outputs;
+        values = dense({rows, linear->inputs, linear->outputs}, values, weights, bias, linear->has_relu);
+      } else if (std::holds_alternative<train::SiluLayer>(layer)) {
+        std::ranges::transform(values, values.begin(), silu);
+      }
+      weights += train::parameter_count({layer});
     }
-    return cross_entropy(values, answers, widths.back());
+    return cross_entropy(values, answers, train::outputs_of(layers.back()));
   }
 
   [[nodiscard]] Doubles finite_differences(Doubles parameters) const {
@@ -341,28 +417,32 @@ struct Problem {
   }
 };
 
+class NetworkKernels : public Kernels {
+ protected:
+  void expect_steps_to_follow_finite_differences(const Problem& problem);
+};
+
 // With several buckets and a schedule, and where the backend can, from a recording.
-TEST_P(Kernels, StepsFollowFiniteDifferences) {
+void NetworkKernels::expect_steps_to_follow_finite_differences(const Problem& problem) {
   constexpr int rows = Problem::rows;
-  const Problem problem{{7, 11, 6, 4}, random(rows * 7), labels(rows, 4)};
-  const Floats start = random(static_cast<int>(train::parameter_count(problem.widths)));
+  const Floats start = random(static_cast<int>(train::parameter_count(problem.layers)), 0.5F);
   Doubles want(start.begin(), start.end());
-  train::Network network(device(), {problem.widths, Loss::cross_entropy, precision(), 1}, rows);
-  network.load_parameters(start);
+  train::Network network(device(), {problem.layers, Loss::cross_entropy, precision(), 1}, rows);
+  network.parameters().load(start);
   const train::Schedule schedule{Sgd{0.004F, 0}, 3};
   const auto rates = device().copy_of(std::vector{schedule.rates(0), schedule.rates(1), schedule.rates(2)});
   const auto cursor = device().allocate<std::int32_t>(1);
   const auto totals = device().allocate<LossTotals>(1);
   const backend::Update optimizer{.rule = schedule.rule(), .schedule = rates.data(), .cursor = cursor.data()};
   const auto step = [&, table = put(problem.table())](const backend::Update* update) {
-    network.forward({.table = table, .stored_width = 8, .rows = rows});
-    network.score(rows, 1, totals.data());
-    network.backward(rows, update);
+    network.forward({.table = table, .stored_width = problem.columns() + 1, .rows = rows});
+    network.score(1, totals.data());
+    network.backward(update);
     if (update != nullptr) call(&Table::finish_step, cursor.data());
   };
   const double tolerance = precision() == Precision::fp32 ? 1e-5 : 0.05;
   step(nullptr);
-  expect(put(network.summed_gradient()), problem.finite_differences(want), tolerance);
+  expect(put(network.parameters().summed_gradient()), problem.finite_differences(want), tolerance);
 
   step(&optimizer);
   bool recording = false;
@@ -379,13 +459,34 @@ TEST_P(Kernels, StepsFollowFiniteDifferences) {
     const Doubles gradient = problem.finite_differences(want);
     for (std::size_t at = 0; at < want.size(); ++at) want[at] -= rate * gradient[at];
   }
-  expect(put(network.parameters()), want, tolerance / 20);
+  expect(put(network.parameters().download()), want, tolerance / 20);
 }
 
-INSTANTIATE_TEST_SUITE_P(Backends, Kernels,
-                         testing::Values("cpu_fp32", "standin_fp32", "standin_tf32", "standin_bf16", "cuda_fp32",
-                                         "cuda_tf32", "cuda_bf16"),
-                         [](const auto& test) { return test.param; });
+TEST_P(NetworkKernels, AnMlpFollowsFiniteDifferences) {
+  const train::Layers layers = train::mlp_layers({7}, {11, 6, 4});
+  expect_steps_to_follow_finite_differences({layers, random(Problem::rows * 7), labels(Problem::rows, 4)});
+}
+
+// Its cells are a category, a number with five bins that also has gaps and values beyond them, and one with one bin.
+TEST_P(NetworkKernels, ATabularOneFollowsFiniteDifferences) {
+  train::EmbeddingLayer embedding;
+  embedding.add_column(4, 3, /*is_number=*/false);
+  embedding.add_column(6, 5, /*is_number=*/true);
+  embedding.add_column(2, 1, /*is_number=*/true);
+  const Floats cells = {0, -0.5, 0,   3,  0.25, 1, 1, 1, 0.5, 1, 1.75, NAN, 0, 2.5,
+                        2, 3,    3.5, -1, 1,    5, 0, 0, 6.5, 1, 3,    NAN, 0};
+  const train::Layers layers = train::tabular_layers(embedding, {11, 6, 4}, /*dropout=*/0.5F);
+  expect_steps_to_follow_finite_differences({layers, cells, labels(Problem::rows, 4)});
+}
+
+auto all_backends() {
+  return testing::Values("cpu_fp32", "standin_fp32", "standin_tf32", "standin_bf16", "cuda_fp32", "cuda_tf32",
+                         "cuda_bf16");
+}
+
+INSTANTIATE_TEST_SUITE_P(Backends, Kernels, all_backends(), [](const auto& test) { return test.param; });
+
+INSTANTIATE_TEST_SUITE_P(Backends, NetworkKernels, all_backends(), [](const auto& test) { return test.param; });
 
 INSTANTIATE_TEST_SUITE_P(Backends, GpuKernels, testing::Values("standin_fp32", "cuda_fp32"),
                          [](const auto& test) { return test.param; });
@@ -421,8 +522,8 @@ TEST(Cpu, ASignalHandlerNeverRunsInsideAProduct) {
       }
     });
     for (int products = 0; products < 100 || signals_on_stack == 0; ++products) {
-      device.backend().call(&Table::dense_backward, shape, zeros.data(), zeros.data(), zeros.data(), results.data(),
-                            results.data(), results.data());
+      device.backend().call(&Table::dense_backward, shape, zeros.data(), zeros.data(),
+                            backend::DenseGradients{zeros.data(), results.data(), results.data(), results.data()});
     }
   }
   std::ignore = std::signal(SIGUSR1, handler_before);

@@ -1,9 +1,13 @@
+#include <iomanip>
+#include <sstream>
+
 #include "base/format.hpp"
 #include "base/seeded.hpp"
 #include "generators.hpp"
 #include "support.hpp"
 #include "trainer/features/dataset.hpp"
 #include "trainer/tables/cells.hpp"
+#include "trainer/tables/dates.hpp"
 #include "trainer/tables/records.hpp"
 #include "trainer/tables/swar.hpp"
 
@@ -113,6 +117,31 @@ RC_GTEST_PROP(Numbers, AreRoundedAsTheStandardLibraryDoes, ()) {
   RC_ASSERT(read_number(text, '.') == expected);
   std::ranges::replace(text, '.', ',');
   RC_ASSERT(read_number(text, ',') == expected);
+}
+
+RC_GTEST_PROP(Dates, MeanTheSameInEverySpelling, ()) {
+  const std::time_t seconds = std::time_t{any_between(0, 35'000)} * 86400 + std::time_t{any_between(0, 1439)} * 60;
+  std::tm parts{};
+  ::gmtime_r(&seconds, &parts);
+  const auto read = [&](const char* format, DateOrder order) {
+    std::ostringstream text;
+    text << std::put_time(&parts, format);
+    return read_date(text.str()).in(order).value_or(-1);
+  };
+  const auto want = static_cast<double>(seconds);
+  for (const char* format :
+       {"%FT%T.000Z", "%F %R+01:00", "%Y/%m/%d %R", "%d.%m.%Y %R", "%d-%b-%y %R", "%B %d, %Y %I:%M %p"})
+    RC_ASSERT(read(format, DateOrder::unknown) == want);
+  RC_ASSERT(read("%d/%m/%Y %T", DateOrder::day_first) == want);
+  RC_ASSERT(read("%m/%d/%y %I:%M%p", DateOrder::month_first) == want);
+  const bool is_doubtful = parts.tm_mday <= 12 && parts.tm_mday != parts.tm_mon + 1;
+  RC_ASSERT(read("%d/%m/%Y %T", DateOrder::unknown) == (is_doubtful ? -1 : want));
+}
+
+TEST(Dates, OtherTextIsNone) {
+  for (const char* text :
+       {"", "2-5", "1.2.10", "2023-02-29", "2024-13-01", "2024-03-05 or so", "10.0.0.1", "1 2 30", "May"})
+    EXPECT_FALSE(read_date(text).is_date()) << text;
 }
 
 TEST(Numbers, AsPeopleWriteThem) {

@@ -1,0 +1,35 @@
+// The three matrix products of a dense layer.
+#pragma once
+
+#include <memory>
+
+#include "backend.hpp"
+#include "cpu/tiles.hpp"
+
+namespace muster::backend::cpu {
+
+/// A small layer is multiplied by Muster's own tiles if the processor has AVX2, and every other by oneDNN. That copies
+/// both operands into a layout of its own for each product, which a small one does not repay.
+class Products {
+ public:
+  explicit Products(int threads);
+
+  /// y = x w'
+  void outputs(DenseShape shape, const float* x, const float* w, float* y) const;
+  /// dw = dy' x
+  void weight_gradients(DenseShape shape, const float* dy, const float* x, float* dw) const;
+  /// dx = dy w
+  void input_gradients(DenseShape shape, const float* dy, const float* w, float* dx) const;
+
+ private:
+  [[nodiscard]] bool suits_tiles(DenseShape shape) const;
+  void multiply_by_tiles(const TiledProduct& product) const;
+  void multiply_by_library(char a_form, char b_form, int m, int n, int k, const float* a, const float* b,
+                           float* c) const;
+
+  int threads_;
+  Tiles tiles_;
+  std::unique_ptr<PanelScratch[]> scratch_;  // NOLINT(modernize-avoid-c-arrays): a vector would touch all its pages
+};
+
+}  // namespace muster::backend::cpu

@@ -1,0 +1,97 @@
+"""Parquet files and partitioned folders, as Arrow writes them for pandas, and in the shapes of Spark and BigQuery."""
+
+import datetime
+import decimal
+import shutil
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from harness import BUILD, MUSTER, muster, run, succeeded
+from sample_table import SMALL, as_text, model, predictions, preprocessing
+
+pytestmark = pytest.mark.skipif(not (BUILD / "lib/muster/libduckdb.so").exists(), reason="this build has no DuckDB")
+
+COUNT = 5000  # More than one of DuckDB's chunks.
+START = datetime.datetime(2024, 1, 1)
+TABLE = pa.table(
+    {
+        "id": pa.array([2**62 + n for n in range(COUNT)]),
+        "double": pa.array([None if n % 7 == 0 else n / 3 for n in range(COUNT)]),
+        "float": pa.array([n % 10 / 10 for n in range(COUNT)], pa.float32()),
+        "price": pa.array([decimal.Decimal(n % 500) / 100 for n in range(COUNT)], pa.decimal128(9, 2)),
+        "small": pa.array([n % 5 for n in range(COUNT)], pa.uint8()),
+        'a "name"; #1': pa.array([[None, "é", "a text of more than twelve bytes"][n % 3] for n in range(COUNT)]),
+        "when": pa.array([START + datetime.timedelta(hours=n) for n in range(COUNT)], pa.timestamp("us", "UTC")),
+        "label": pa.array(["yes" if n % 5 > 2 else "no" for n in range(COUNT)]).dictionary_encode(),
+    }
+)
+OPTIONS = [*SMALL, "--model", "tabular", "--epochs", 1, "--drop", "id"]
+
+
+def train(data, *options, output="out"):
+    return muster("train", "--data", data, *OPTIONS, "--output", output, *options)
+
+
+def write_csv(table):
+    rows = [{**row, "float": f"{row['float']:.1f}"}.values() for row in table.to_pylist()]
+    Path("t.csv").write_text(as_text(rows, table.column_names))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("t.parquet", {"row_group_size": 700}),
+        ("[a]*'b.zstd.parquet", {"compression": "zstd", "data_page_version": "2.0"}),
+        ("000000000000", {"compression": "gzip", "use_deprecated_int96_timestamps": True}),
+    ],
+)
+def test_a_file_gives_the_model_of_its_csv(name, options):
+    write_csv(TABLE)
+    pq.write_table(TABLE, name, **options)
+    succeeded(train("t.csv", output="csv"))
+    assert "Parquet" in succeeded(train(name))
+    assert model() == model("csv")
+    assert predictions("--data", name, "--keep", "id") == predictions("--data", "t.csv", "--keep", "id")
+
+
+def test_a_partitioned_folder_has_its_folders_columns():
+    cities = pa.array([[None, "New York", "a/b"][n * 3 // COUNT] for n in range(COUNT)])
+    pq.write_to_dataset(TABLE.append_column("city", cities), "sales", partition_cols=["city", "small"])
+    for name in ("_SUCCESS", "._SUCCESS.crc", "notes.txt"):
+        Path("sales", name).touch()
+    output = succeeded(train("sales"))
+    assert "4500 training rows, 500 held out" in output and "skipped in sales: 'notes.txt';" in output
+    city, small = preprocessing()["columns"][-2:]
+    assert (sorted(city["categories"]), small["knots"]) == (["", "New York", "a/b"], [0, 1, 2, 3, 4])
+    assert len(predictions("--data", "sales/city=New*/*/*")) == cities.to_pylist().count("New York")
+
+
+def test_pandas_index_is_dropped_and_lists_are_refused():
+    table = TABLE.append_column("__index_level_0__", TABLE["id"]).append_column("tags", pa.array([[1]] * COUNT))
+    pq.write_table(table, "t.parquet")
+    done = train("t.parquet")
+    assert (done.returncode, "('tags') holds lists or records" in done.stderr) == (78, True)
+    assert "pandas' index" in succeeded(train("t.parquet", "--drop", "tags"))
+
+
+@pytest.mark.parametrize("damage", ["cut short", "overwritten"])
+def test_a_damaged_file_is_named(damage):
+    pq.write_table(TABLE, "t.parquet", row_group_size=2500)
+    whole = Path("t.parquet").read_bytes()
+    page = pq.read_metadata("t.parquet").row_group(1).column(1).data_page_offset
+    Path("t.parquet").write_bytes(
+        whole[:-20] if damage == "cut short" else whole[:page] + b"\xff" * 50 + whole[page + 50 :]
+    )
+    done = train("t.parquet")
+    assert (done.returncode, "cannot read t.parquet" in done.stderr) == (78, True), done.stderr
+
+
+def test_without_the_library_the_cure_is_given():
+    pq.write_table(TABLE, "t.parquet")
+    Path("bare/bin").mkdir(parents=True)
+    shutil.copy(MUSTER, "bare/bin")
+    shutil.copytree(BUILD / "lib/muster", "bare/lib/muster", ignore=shutil.ignore_patterns("libduckdb.so"))
+    done = run(["bare/bin/muster", "train", "--data", "t.parquet", *OPTIONS])
+    assert (done.returncode, "put libduckdb.so into" in done.stderr) == (78, True)

@@ -1,0 +1,104 @@
+#include "trainer/features/row_encoder.hpp"
+
+#include "base/format.hpp"
+#include "trainer/features/column_fit.hpp"
+#include "trainer/tables/cells.hpp"
+
+namespace muster::train {
+namespace {
+
+// What is left of a cell when another program has saved it: 7 comes back as 7.0, True as TRUE, and 2024-03-25 as
+// 3/25/2024.
+std::string meaning_of(const std::string& cell) {
+  constexpr double largest_exact = 1e15;
+  std::optional<double> number = tables::read_number(cell, '.');
+  if (!number) number = tables::read_number(cell, ',');
+  if (number && std::abs(*number) < largest_exact) return "number " + Json(*number).text();
+  const auto seconds = tables::read_date(cell).in(tables::DateOrder::unknown);
+  if (seconds) return "date " + Json(*seconds).text();
+  return "text " + upper(cell);
+}
+
+float encode_number(tables::Reader& reader, int place, const Column& column) {
+  const double value = read_quantity(reader, place, column);
+  if (value == tables::no_number) throw UnexpectedText(reader, place, column, /*is_training=*/false);
+  if (!column.knots.empty()) return position_among(column.knots, value);
+  const double input = std::isnan(value) ? 0 : (value - column.mean) / column.deviation;
+  constexpr double farthest = 1e30;  // This leaves room for the layers' sums, which must fit a float too.
+  if (std::abs(input) > farthest) throw input_error(reader.where(place), " is beyond the range of 32-bit floats");
+  return static_cast<float>(input);
+}
+
+}  // namespace
+
+void RowEncoder::CellCount::add(const std::string& cell) {
+  if (cells == 0) first = cell;
+  ++cells;
+}
+
+RowEncoder::RowEncoder(const Encoding& encoding, tables::DateOrder date_order) : columns_(encoding.columns) {
+  // Pixels are treated as columns of numbers, whose deviation does the scaling.
+  for (int pixel = 0; pixel < encoding.pixels; ++pixel)
+    columns_.push_back({.name = cat(pixel), .mean = 0, .deviation = 1.0 / encoding.scale});
+  for (Column& column : columns_) {
+    if (column.date_part && date_order != tables::DateOrder::unknown) column.date_order = date_order;
+    Categories& known = categories_.emplace_back();
+    float code = 0;
+    for (const std::string& category : column.categories.value_or(Strings{})) {
+      known.codes.emplace(category, code);
+      const auto [entry, is_new] = known.codes_by_meaning.emplace(meaning_of(category), code);
+      if (!is_new) entry->second.reset();
+      ++code;
+    }
+  }
+}
+
+// A file without names matches by position, if it has just the model's columns. The parts of a date share theirs.
+void RowEncoder::begin_file(const tables::Reader& reader) {
+  places_.clear();
+  int position = -1;
+  for (const Column& column : columns_) {
+    if (column.date_part.value_or(DatePart::time) == DatePart::time) ++position;
+    places_.push_back(std::max(position, 0));
+  }
+  if (!reader.has_header() && std::ssize(reader.names()) == places_.back() + 1) return;
+  for (std::size_t at = 0; at < columns_.size(); ++at) places_[at] = reader.require(columns_[at].name, "the model");
+}
+
+void RowEncoder::encode(tables::Reader& reader, std::vector<float>& values) {
+  for (std::size_t at = 0; at < columns_.size(); ++at) {
+    if (columns_[at].categories) {
+      values.push_back(encode_category(reader.text(places_[at]), categories_[at]));
+    } else {
+      values.push_back(encode_number(reader, places_[at], columns_[at]));
+    }
+  }
+  values.push_back(0);
+}
+
+float RowEncoder::encode_category(std::string_view cell, Categories& categories) const {
+  const std::string text = spelling_.canonical(cell);
+  const auto exact = categories.codes.find(text);
+  if (exact != categories.codes.end()) return exact->second;
+  const auto similar = categories.codes_by_meaning.find(meaning_of(text));
+  const std::optional<float> code = similar == categories.codes_by_meaning.end() ? std::nullopt : similar->second;
+  CellCount& count = code ? categories.respelt : categories.unknown;
+  count.add(text);
+  return code.value_or(static_cast<float>(categories.codes.size()));
+}
+
+Strings RowEncoder::notes() const {
+  Strings notes;
+  const auto tell = [&](const Column& column, const CellCount& count, const char* what) {
+    if (count.cells == 0) return;
+    const std::string example = count.first.empty() ? "a gap" : excerpt(count.first);
+    notes.push_back(cat(excerpt(column.name), ": ", count_of(count.cells, "cell"), ' ', what, ", such as ", example));
+  };
+  for (std::size_t at = 0; at < columns_.size(); ++at) {
+    tell(columns_[at], categories_[at].unknown, "with a value that the model has never seen, or only rarely");
+    tell(columns_[at], categories_[at].respelt, "taken for a category that training spelt differently");
+  }
+  return notes;
+}
+
+}  // namespace muster::train

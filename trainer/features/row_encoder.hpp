@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+
+#include "trainer/features/dictionary.hpp"
+#include "trainer/features/encoding.hpp"
+
+namespace muster::train {
+
+/// Turns new rows into a model's stored values, as training did with its own.
+class RowEncoder {
+ public:
+  /// A `date_order` that is known takes the place of the model's.
+  RowEncoder(const Encoding& encoding, tables::DateOrder date_order);
+
+  [[nodiscard]] const std::string& first_name() const { return columns_.front().name; }
+  /// Finds the model's columns in another file.
+  void begin_file(const tables::Reader& reader);
+  /// Appends the reader's current row, with a label of 0. Throws an input error.
+  void encode(tables::Reader& reader, std::vector<float>& values);
+  /// Says which cells so far were not among the model's categories as they stood.
+  [[nodiscard]] Strings notes() const;
+
+ private:
+  struct CellCount {
+    std::int64_t cells = 0;
+    std::string first;
+
+    void add(const std::string& cell);
+  };
+  struct Categories {
+    std::map<std::string, float> codes;
+    std::map<std::string, std::optional<float>> codes_by_meaning;  // empty where two categories mean the same
+    CellCount respelt;
+    CellCount unknown;
+  };
+
+  float encode_category(std::string_view cell, Categories& categories) const;
+
+  std::vector<Column> columns_;
+  std::vector<Categories> categories_;  // by column
+  std::vector<int> places_;             // of the columns, in the current file
+  Dictionary spelling_;                 // It stays empty, and serves only to spell categories as training did.
+};
+
+}  // namespace muster::train

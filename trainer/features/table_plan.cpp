@@ -1,0 +1,131 @@
+#include "trainer/features/table_plan.hpp"
+
+#include <set>
+
+#include "muster/error.hpp"
+
+namespace muster::train {
+namespace {
+
+int find_label(const tables::Reader& reader, const std::string& asked) {
+  if (!asked.empty()) return reader.require(asked, "--label");
+  if (!reader.has_header()) return reader.require("-1", "--label");
+  const std::optional<int> target = reader.find("target");
+  if (target && !reader.find("label")) return *target;
+  return reader.require("label", "the label (name it with --label)");
+}
+
+}  // namespace
+
+TablePlan::TablePlan(const DataOptions& options)
+    : reading_(options.reading),
+      found_(tables::find_tables(options.data, "--data")),
+      has_dates_(options.model == ModelKind::tabular) {
+  constexpr int sampled_rows = 1000;
+  reading_.expected_name = options.label;
+  const auto reader = open(files().front());
+  choose_columns(*reader, options);
+  has_seen_all_rows_ = survey(*reader, sampled_rows) && files().size() == 1;
+  decide_kinds();
+  const auto is_in_doubt = [this](const PlannedColumn& column) {
+    return !column.is_categorical && column.survey.needs_more_rows(knows_dates(column));
+  };
+  if (std::ranges::any_of(columns_, is_in_doubt)) survey_all_rows();
+}
+
+// A pipe will not do, because the first file is read twice, and every rank reads every file.
+std::unique_ptr<tables::Reader> TablePlan::open(const tables::TableFile& file) const {
+  std::error_code ignored;
+  if (!fs::is_regular_file(file.path, ignored))
+    throw input_error("cannot train on ", file.path.string(), ": it is not a file");
+  return tables::open_table(file, reading_);
+}
+
+void TablePlan::choose_columns(const tables::Reader& reader, const DataOptions& options) {
+  const Strings& names = reader.names();
+  const int label = find_label(reader, options.label);
+  std::set<int> dropped = {label};
+  std::set<int> categorical;
+  for (const std::string& name : options.drop) dropped.insert(reader.require(name, "--drop"));
+  for (const std::string& name : options.categorical) categorical.insert(reader.require(name, "--categorical"));
+  for (int column = 0; column < std::ssize(names); ++column) {
+    if (dropped.contains(column)) continue;
+    // These are how pandas writes its row numbers into CSV and into Parquet.
+    if (!categorical.contains(column) && column == 0 && names[column] == "Unnamed: 0") {
+      found_.notes.emplace_back("dropped the first column: it has no name, as row numbers do");
+    } else if (!categorical.contains(column) && names[column] == "__index_level_0__") {
+      found_.notes.emplace_back("dropped the column __index_level_0__, which is pandas' index");
+    } else {
+      columns_.push_back({names[column], categorical.contains(column)});
+    }
+  }
+  if (columns_.empty())
+    throw input_error(files().front().path.string(), " has no column but the label; see --delimiter and --drop");
+  columns_.push_back({names[label], categorical.contains(label)});
+  width_ = names.size();
+}
+
+std::vector<int> TablePlan::places_in(const tables::Reader& reader) const {
+  const int label_place = reader.require(label().name, "the label");
+  const std::string use = "the table that " + files().front().path.string() + " begins";
+  std::vector<int> places;
+  for (const PlannedColumn& column : inputs()) places.push_back(reader.require(column.name, use));
+  places.push_back(label_place);
+  return places;
+}
+
+bool TablePlan::survey(tables::Reader& reader, std::int64_t most_rows) {
+  const std::vector<int> places = places_in(reader);
+  for (std::int64_t row = 0; row < most_rows; ++row) {
+    if (!reader.next()) return true;
+    for (std::size_t at = 0; at < columns_.size(); ++at) {
+      if (!columns_[at].is_categorical) columns_[at].survey.count(reader, places[at]);
+    }
+  }
+  return false;
+}
+
+// Returns whether one has changed.
+bool TablePlan::decide_kinds() {
+  bool has_changed = false;
+  for (PlannedColumn& column : columns_) {
+    const ColumnKind kind = column.is_categorical ? ColumnKind::text : column.survey.kind(knows_dates(column));
+    if (kind != column.kind) has_changed = true;
+    column.kind = kind;
+  }
+  return has_changed;
+}
+
+bool TablePlan::survey_all_rows() {
+  if (has_seen_all_rows_) return false;
+  has_seen_all_rows_ = true;
+  for (PlannedColumn& column : columns_) {
+    // Categories can hold any cell, so a column that is beyond doubt of that kind stays so.
+    if (column.kind == ColumnKind::text && !column.survey.needs_more_rows(knows_dates(column))) {
+      column.is_categorical = true;
+    } else {
+      column.survey = {};
+    }
+  }
+  for (const tables::TableFile& file : files()) survey(*open(file), tables::most_rows);
+  return decide_kinds();
+}
+
+void TablePlan::take_label_as_text() {
+  columns_.back().is_categorical = true;
+  columns_.back().kind = ColumnKind::text;
+  found_.notes.push_back(cat("the classes of ", excerpt(label().name),
+                             " are kept as they are written, since some have leading zeros or very many digits"));
+}
+
+Strings TablePlan::notes() const {
+  Strings notes = found_.notes;
+  for (const PlannedColumn& column : columns_) {
+    const std::string mixture = column.survey.mixture();
+    if (column.kind == ColumnKind::text && !mixture.empty())
+      notes.push_back(cat(excerpt(column.name), " has numbers, but is taken as categories: ", mixture));
+  }
+  return notes;
+}
+
+}  // namespace muster::train
