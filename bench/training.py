@@ -87,7 +87,7 @@ def cpu(bench: Bench) -> Iterator[Row]:
     output_of(["cc", "-O2", "-march=native", str(HERE / "peak.c"), "-o", str(bench.scratch / "peak")])
     peak = max(float(output_of([str(bench.scratch / "peak")]).split()[0]) for _ in range(5))
     yield Row("one core's FMA peak", peak, "GFLOP/s")
-    for hidden, batch, goals in [("512,256", 256, (1.4, 1.0)), ("128,64", 64, (5.0, 2.0))]:
+    for hidden, batch, goals in [("512,256", 256, (3.0, 1.0)), ("128,64", 64, (15.0, 2.0))]:
         options = ["--hidden", hidden, "--batch-size", str(batch), "--device", "cpu"]
         peers = {
             "PyTorch, 2 ranks": their_job(bench, 2, 1, *options),

@@ -6,8 +6,8 @@ if(NOT MUSTER_BACKENDS)
 endif()
 
 muster_add_module(muster_backend_cpu backends/cpu muster_backend_v1
-  cpu/cpu_backend.cpp cpu/embedding.cpp cpu/loops.cpp cpu/mpi_collectives.cpp cpu/products.cpp cpu/thread_modes.cpp
-  cpu/tiles.cpp)
+  cpu/cpu_backend.cpp cpu/embedding.cpp cpu/loops.cpp cpu/memory.cpp cpu/mpi_collectives.cpp cpu/products.cpp
+  cpu/shared_memory.cpp cpu/thread_modes.cpp cpu/tiles.cpp)
 target_link_libraries(muster_backend_cpu PRIVATE muster_kernel_headers PkgConfig::OPENMPI OpenMP::OpenMP_CXX ${DNNL_LIBRARY})
 target_compile_definitions(muster_backend_cpu PRIVATE OMPI_SKIP_MPICXX)
 # Neither changes a result. They let loops with a square root or a comparison vectorise.

@@ -158,6 +158,8 @@ struct Table {
   Failure (*connect)(void* self, const MeetingId* id);
 
   Failure (*allocate)(void* self, std::size_t bytes, void** memory);
+  /// For the parameters and the gradients of `exchange`. All ranks must call it together.
+  Failure (*allocate_exchanged)(void* self, std::size_t bytes, void** memory);
   /// A Batch's table is allocated, filled by upload, and then sealed. Host memory is taken only as it is filled.
   Failure (*allocate_table)(void* self, std::size_t bytes, void** memory);
   Failure (*seal_table)(void* self, void* memory, SealedTable* sealed);

@@ -47,6 +47,7 @@ constexpr Table make_table() {
       .make_id = call<B, &B::make_id>,
       .connect = call<B, &B::connect>,
       .allocate = call<B, &B::allocate>,
+      .allocate_exchanged = call<B, &B::allocate_exchanged>,
       .allocate_table = call<B, &B::allocate_table>,
       .seal_table = call<B, &B::seal_table>,
       .release = call<B, &B::release>,

@@ -46,6 +46,11 @@ def model(folder="out"):
     return Path(folder, "model.safetensors").read_bytes()
 
 
+def weights(folder="out"):
+    data = model(folder)
+    return data[8 + struct.unpack("<Q", data[:8])[0] :]
+
+
 def preprocessing(folder="out"):
     data = model(folder)
     return json.loads(json.loads(data[8 : 8 + struct.unpack("<Q", data[:8])[0]])["__metadata__"]["preprocessing"])

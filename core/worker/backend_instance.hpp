@@ -24,7 +24,7 @@ struct Instance : std::enable_shared_from_this<Instance> {
     check((table->*function)(self, arguments...));
   }
 
-  /// By one of the table's two allocators. The memory keeps this open.
+  /// By one of the table's allocators. The memory keeps this open.
   std::shared_ptr<void> allocate(decltype(&Table::allocate) allocator, std::size_t bytes);
 
   std::string kind;

@@ -1,10 +1,9 @@
 #include <algorithm>
-#include <cstring>
-#include <new>
 
 #include "arithmetic.hpp"
 #include "cpu/embedding.hpp"
 #include "cpu/loops.hpp"
+#include "cpu/memory.hpp"
 #include "cpu/mpi_collectives.hpp"
 #include "cpu/products.hpp"
 #include "cpu/thread_modes.hpp"
@@ -13,8 +12,6 @@
 
 namespace muster::backend::cpu {
 namespace {
-
-constexpr std::align_val_t cache_line{64};
 
 float* floats(void* values) { return static_cast<float*>(values); }
 const float* floats(const void* values) { return static_cast<const float*>(values); }
@@ -32,17 +29,11 @@ class CpuBackend : public MpiCollectives {
   // Freeing waits for no other rank, so there is nothing more to do.
   static void abandon(std::unique_ptr<CpuBackend> backend) { backend.reset(); }
 
-  // The memory is not cleared, so its pages cost nothing until the rows are moved into them.
-  static void allocate_table(std::size_t bytes, void** memory) {
-    *memory = ::operator new(bytes, cache_line, std::nothrow);
-    if (*memory == nullptr) throw failure("out of memory: cannot allocate ", bytes >> 20U, " MiB");
-  }
+  static void allocate(std::size_t bytes, void** memory) { *memory = Memory::allocate(bytes); }
+  void allocate_exchanged(std::size_t bytes, void** memory) { *memory = memory_.allocate_shared(*this, bytes); }
+  static void allocate_table(std::size_t bytes, void** memory) { *memory = Memory::allocate_uncleared(bytes); }
   static void seal_table(void* memory, SealedTable* sealed) { *sealed = {.rows = floats(memory), .is_pinned = false}; }
-  static void allocate(std::size_t bytes, void** memory) {
-    allocate_table(bytes, memory);
-    std::memset(*memory, 0, bytes);
-  }
-  static void release(void* memory) { ::operator delete(memory, cache_line); }
+  void release(void* memory) { memory_.release(memory); }
   static void upload(void* to, const void* from, std::size_t bytes) {
     std::copy_n(static_cast<const char*>(from), bytes, static_cast<char*>(to));
   }
@@ -137,8 +128,15 @@ class CpuBackend : public MpiCollectives {
 
   void exchange(Update shard, float* gradients) {
     const FlushDenormals flush;
+    const Update own = own_part(shard, gradients, rank());
+    const std::vector<float*> all_gradients = memory_.places_of(*this, own.gradients);
+    const std::vector<float*> all_parameters = memory_.places_of(*this, own.parameters);
+    if (!all_gradients.empty() && !all_parameters.empty()) {
+      exchange_in_shared_memory(own, all_gradients, all_parameters);
+      return;
+    }
     reduce_scatter(gradients, shard.count);
-    update(own_part(shard, gradients, rank()));
+    update(own);
     all_gather(shard.parameters, shard.count);
   }
   static void finish_step(std::int32_t* cursor) { ++*cursor; }
@@ -149,6 +147,21 @@ class CpuBackend : public MpiCollectives {
   static void replay(int /*times*/) { throw failure("the CPU makes no recordings"); }
 
  private:
+  // Each value goes from one core to another once, and is summed and updated while it is in the cache. The order of the
+  // sum is reduce_scatter's, so that one machine and several give the same model.
+  void exchange_in_shared_memory(const Update& own, const std::vector<float*>& gradients,
+                                 const std::vector<float*>& parameters) const {
+    barrier();
+    in_blocks(own.count, 1, [&](std::size_t first, std::size_t count) {
+      for (int distance = 1; distance < size(); ++distance)
+        add_to(gradients[rank()] + first, gradients[(rank() + size() - distance) % size()] + first, count);
+      update_range(own, first, count);
+      for (int distance = 1; distance < size(); ++distance)
+        std::copy_n(own.parameters + first, count, parameters[(rank() + distance) % size()] + first);
+    });
+    barrier();
+  }
+
   // Calls work(first, count) on blocks of `items`, on all threads if there is enough work to pay for waking them. The
   // blocks do not depend on the number of threads. `item_size` is the number of values in an item.
   template <class Work>
@@ -173,6 +186,7 @@ class CpuBackend : public MpiCollectives {
   std::string description_;
   int threads_;
   Products products_;
+  Memory memory_;
 };
 
 }  // namespace

@@ -60,6 +60,15 @@ void finalize_at_exit(int status, void* argument) {
   if (barrier_with_timeout(context.communicator, context.timeout)) MPI_Finalize();
 }
 
+int ranks_on_this_machine(MPI_Comm world) {
+  MPI_Comm machine = MPI_COMM_NULL;
+  check(MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine), "MPI_Comm_split_type");
+  int size = 0;
+  MPI_Comm_size(machine, &size);
+  MPI_Comm_free(&machine);
+  return size;
+}
+
 }  // namespace
 
 void MpiCollectives::connect(const MeetingId* /*id*/) {
@@ -77,6 +86,7 @@ void MpiCollectives::connect(const MeetingId* /*id*/) {
     throw failure("MPI made this rank ", rank, " of ", size, ", but it is ", rank_, " of ", size_);
   check(MPI_Comm_dup(MPI_COMM_WORLD, &world_), "MPI_Comm_dup");
   MPI_Comm_set_errhandler(world_, MPI_ERRORS_RETURN);
+  is_on_one_machine_ = ranks_on_this_machine(world_) == size_;
   if (initialised != 0) return;  // The program started MPI itself, so it also ends it.
   static FinalizeContext context{MPI_COMM_NULL, timeout_};
   check(MPI_Comm_dup(world_, &context.communicator), "MPI_Comm_dup");
@@ -106,6 +116,12 @@ void MpiCollectives::all_gather(float* data, std::size_t shard) const {
   if (size_ > 1)
     check(MPI_Allgather(MPI_IN_PLACE, 0, MPI_FLOAT, data, as_count(shard), MPI_FLOAT, world_), "MPI_Allgather");
 }
+
+void MpiCollectives::all_gather_bytes(void* data, std::size_t shard) const {
+  check(MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, data, as_count(shard), MPI_BYTE, world_), "MPI_Allgather");
+}
+
+void MpiCollectives::barrier() const { check(MPI_Barrier(world_), "MPI_Barrier"); }
 
 void MpiCollectives::broadcast(float* data, std::size_t count) const {
   if (size_ > 1) check(MPI_Bcast(data, as_count(count), MPI_FLOAT, 0, world_), "MPI_Bcast");

@@ -20,6 +20,9 @@ class MpiCollectives {
         timeout_(options.timeout_ms) {}
 
   [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int size() const { return size_; }
+  /// It is false for a world of one.
+  [[nodiscard]] bool is_on_one_machine() const { return is_on_one_machine_; }
 
   static void make_id(MeetingId* /*id*/) {}  // MPI meets through the environment.
   void connect(const MeetingId* id);
@@ -29,12 +32,15 @@ class MpiCollectives {
   /// `data` has `shard` values for each rank. This rank's part is replaced by its sum over all ranks.
   void reduce_scatter(float* data, std::size_t shard);
   void all_gather(float* data, std::size_t shard) const;
+  void all_gather_bytes(void* data, std::size_t shard) const;
   void broadcast(float* data, std::size_t count) const;
+  void barrier() const;
 
  private:
   int rank_;
   int size_;
   bool has_threads_;
+  bool is_on_one_machine_ = false;
   std::chrono::milliseconds timeout_;
   // A copy of the world, so that a program that uses MPI itself keeps its messages and its error handler.
   MPI_Comm world_ = MPI_COMM_NULL;

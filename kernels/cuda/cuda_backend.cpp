@@ -37,6 +37,8 @@ class CudaBackend : public NcclStream {
     check(cudaMemsetAsync(*memory, 0, bytes, stream()), "cudaMemsetAsync");
   }
 
+  void allocate_exchanged(std::size_t bytes, void** memory) { allocate(bytes, memory); }
+
   void allocate_table(std::size_t bytes, void** memory) {
     constexpr std::size_t reserve = std::size_t{1} << 30U;  // NCCL and the graph allocate later.
     std::size_t available = 0;

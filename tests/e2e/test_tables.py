@@ -8,7 +8,19 @@ from pathlib import Path
 
 import pytest
 from harness import MUSTER, TORCH_PYTHON, Process, build_flags, emulate, muster, run, succeeded
-from sample_table import HEADER, ROWS, SMALL, as_text, make_rows, metrics, model, predictions, preprocessing, train
+from sample_table import (
+    HEADER,
+    ROWS,
+    SMALL,
+    as_text,
+    make_rows,
+    metrics,
+    model,
+    predictions,
+    preprocessing,
+    train,
+    weights,
+)
 
 
 def test_what_was_decided_is_stated():
@@ -237,7 +249,8 @@ def test_predict_streams():
     job.popen.stdin.write(as_text(list(make_rows(60_000))).encode())
     job.wait_for("\nsmall,")
     job.popen.stdin.close()
-    assert (job.wait(), job.output.count("\n")) == (0, 60_002)
+    assert job.wait() == 0
+    assert sum(line.startswith(("small,", "big,")) for line in job.output.splitlines()) == 60_000
 
 
 def test_numpy_arrays_in_every_layout():
@@ -334,7 +347,8 @@ def test_a_decimal_mark_may_first_show_far_down():
     assert "t.csv:2002: column 1 ('x') has '1.444', whose mark could be" in done.stderr
     succeeded(train(start + "1,5;a\n1.444;b\n" * 20))
     succeeded(train(start + "1.5;a\n1444;b\n" * 20, output="plain"))
-    assert model() == model("plain")
+    assert weights() == weights("plain")
+    assert preprocessing() == {**preprocessing("plain"), "decimal": ","}
 
 
 def test_joined_files_may_each_have_a_byte_order_mark():
@@ -432,7 +446,7 @@ def test_exact_predictions_join_back_to_their_rows():
 
 def test_a_cell_means_the_same_in_predict():
     rows = "".join(f"{n % 9 + 1}.000\t{n},5\t{n % 3}\t{n % 2 == 0}\t{n % 9}\n" for n in range(200))
-    succeeded(train("km\tkg\tzone\tnew\tlabel\n" + rows, "--categorical", "zone"))
+    succeeded(train("km\tkg\tzone\tnew\tlabel\n" + rows, "--categorical", "zone", "--decimal", ","))
     Path("clean.csv").write_text("km,kg,zone,new\n5000,3,2,True\n5000,3,77,True\n")
     Path("saved.csv").write_text("km\tkg\tzone\tnew\n5.000\t3\t2\tTRUE\n5.000\t3\t77\tTRUE\n")
     Path("floats.csv").write_text("km,kg,zone,new\n5000.0,3.0,2.0,true\n5000.0,3.0,77.0,true\n")

@@ -48,8 +48,9 @@ Parameters::Parameters(Device& device, const Architecture& architecture, int ran
   std::size_t bucket_size = architecture.bucket_size;
   if (bucket_size == 0) bucket_size = default_bucket_size(device, parameter_count(architecture.layers));
   const std::size_t size = lay_out(architecture.layers, bucket_size);
-  values_ = device.allocate<float>(size);
-  gradients_ = device.allocate<float>(size);
+  const auto allocator = world_size > 1 ? &Table::allocate_exchanged : &Table::allocate;
+  values_ = {device.backend().allocate(allocator, size * sizeof(float)), size};
+  gradients_ = {device.backend().allocate(allocator, size * sizeof(float)), size};
   mean_ = device.allocate<float>(size / world_size_);
   variance_ = device.allocate<float>(size / world_size_);
   if (value_bytes_ != sizeof(float)) rounded_ = device.allocate<std::byte>(size * value_bytes_);

@@ -86,6 +86,8 @@ double cross_entropy(Doubles& logits, const Floats& labels, int classes) {
   double loss = 0;
   for (std::size_t row = 0; row < labels.size(); ++row) {
     const std::span values(&logits[row * classes], classes);
+    const double largest = std::ranges::max(values);
+    for (double& value : values) value -= largest;
     double sum = 0;
     for (const double value : values) sum += std::exp(value);
     loss += std::log(sum) - values[static_cast<int>(labels[row])];
