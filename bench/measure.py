@@ -53,6 +53,7 @@ class Bench:
     scratch: Path
     rounds: int
     deadline: float = math.inf  # by time.monotonic(), for the races
+    earlier_muster: str | None = None  # another build, which joins the CPU's races
 
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()

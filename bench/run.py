@@ -10,6 +10,7 @@ from pathlib import Path
 
 import launching
 import recovering
+import tables
 import training
 import watching
 from measure import Bench, CommandFailed
@@ -28,7 +29,8 @@ ON_THE_CPU = [
     watching.status,
     training.main_job,
     training.cpu,
-    training.loading,
+    tables.loading,
+    tables.scaling,
     training.all_reduce,
 ]
 ON_A_GPU = [training.gpu_default, training.gpu_small, training.gpu_wide]
@@ -38,6 +40,7 @@ def main() -> int:
     parts = {part.__name__: part for part in [*ON_THE_CPU, *ON_A_GPU]}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--muster", type=Path, required=True)
+    parser.add_argument("--earlier", help="the full path of another muster, such as a release's, to race on the CPU")
     parser.add_argument("--python", required=True, help="the full path of one that has PyTorch")
     parser.add_argument("--peers-python", default=sys.executable, help="likewise, with pandas")
     parser.add_argument("--data", type=Path, default="/usr/share/datasets/fashion-mnist")
@@ -52,7 +55,7 @@ def main() -> int:
     deadline = time.monotonic() + args.seconds
     with tempfile.TemporaryDirectory() as scratch:
         muster, data = str(args.muster.resolve()), str(args.data.resolve())
-        bench = Bench(muster, args.python, args.peers_python, data, Path(scratch), args.rounds, deadline)
+        bench = Bench(muster, args.python, args.peers_python, data, Path(scratch), args.rounds, deadline, args.earlier)
         os.chdir(scratch)  # Jobs leave their logs in the working folder.
         for part in [parts[name] for name in args.only] if args.only else ON_THE_CPU:
             try:

@@ -1,17 +1,14 @@
-"""The trainer beside PyTorch, its loading beside pandas, and its all-reduce beside mpirun's."""
+"""The trainer beside PyTorch, and its all-reduce beside mpirun's."""
 
 import json
 import math
-import random
-import re
 import statistics
 import time
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from measure import MPIRUN, Bench, CommandFailed, Row, free_port, interleave, median_ratio, output_of
+from measure import MPIRUN, Bench, CommandFailed, Row, free_port, median_ratio, output_of
 
 HERE = Path(__file__).parent
 Results = dict[str, list[dict[str, float]]]
@@ -30,7 +27,8 @@ def take_turns(bench: Bench, commands: dict[str, list[str]]) -> tuple[Results, s
                 print(f"{name} dropped out: {failure}", flush=True)
                 del running[name]
                 continue
-            report = (bench.scratch / "metrics.json").read_text() if name == "muster" else output.splitlines()[-1]
+            is_muster = name.startswith("muster")
+            report = (bench.scratch / "metrics.json").read_text() if is_muster else output.splitlines()[-1]
             results[name].append(json.loads(report))
         if time.monotonic() - start > bench.seconds_left():
             break
@@ -94,7 +92,11 @@ def cpu(bench: Bench) -> Iterator[Row]:
             "PyTorch, 2 threads": their_job(bench, 1, 2, *options),
         }
         commands = {"muster": our_job(bench, *options, "--procs-per-node", "2"), **peers}
-        rows, rate = race(bench, f"{hidden} by {batch}", commands, dict(zip(peers, goals, strict=True)))
+        targets = dict(zip(peers, goals, strict=True))
+        if bench.earlier_muster:
+            commands["muster, earlier"] = [bench.earlier_muster, *commands["muster"][1:]]
+            targets["muster, earlier"] = 1.0
+        rows, rate = race(bench, f"{hidden} by {batch}", commands, targets)
         yield from rows
         # Three products for each layer, but the first needs no gradient of its input.
         weights = [a * b for a, b in pairwise([784, *map(int, hidden.split(",")), 10])]
@@ -126,54 +128,6 @@ def gpu_small(bench: Bench) -> Iterator[Row]:
 
 def gpu_wide(bench: Bench) -> Iterator[Row]:
     yield from on_a_gpu(bench, "4096,4096,4096", 8192, "bf16", 40, {"one graph": 1.0, "eager": 1.1, "compiled": 1.1})
-
-
-def write_table(path: Path, rows: int) -> None:
-    """Sixteen numbers and three categories with gaps, an id, and 300 classes."""
-    chance = random.Random(1)
-
-    def cell(make: Callable[[], str]) -> str:
-        return "" if chance.random() < 0.02 else make()
-
-    def tail() -> str:
-        numbers = [cell(lambda: f"{chance.gauss(0, 100):.4f}") for _ in range(16)]
-        categories = [cell(lambda: f"kind{chance.randrange(30)}") for _ in range(3)]
-        return ",".join([*numbers, *categories, f"class{chance.randrange(300)}"])
-
-    tails = [tail() for _ in range(50_000)]
-    with path.open("w") as file:
-        print("id", *(f"c{at}" for at in range(19)), "label", sep=",", file=file)
-        file.writelines(f"u{row},{chance.choice(tails)}\n" for row in range(rows))
-
-
-def loading(bench: Bench) -> Iterator[Row]:
-    table = bench.scratch / "table.csv"
-    megabytes: dict[int, float] = {}
-
-    def ours(ranks: int) -> float:
-        peak = "import resource as r, subprocess as s, sys; s.check_call(sys.argv[1:]); "
-        peak += "print('peak', r.getrusage(-1)[2])"
-        job = our_job(bench, "--data", str(table), "--hidden", "8", "--epochs", "1", "--device", "cpu")
-        output = output_of([bench.muster, "run", "--procs-per-node", str(ranks), "python3", "-c", peak, *job])
-        megabytes[ranks] = max(map(int, re.findall(r"peak (\d+)", output))) * 1024 / 1e6
-        return float(re.findall(r"loaded the data in (\S+) s", output)[0])
-
-    def pandas() -> float:
-        script = (
-            "import pandas, sys, time; t = time.time(); table = pandas.read_csv(sys.argv[1]); print(time.time() - t)"
-        )
-        return float(output_of([bench.peers_python, "-c", script, str(table)]))
-
-    for rows in (200_000, 2_000_000):
-        write_table(table, rows)
-        seconds = interleave(bench.rounds, {"muster": partial(ours, 1), "pandas": pandas})
-        for name, samples in seconds.items():
-            yield Row(f"load {rows:,} rows: {name}", statistics.median(samples), "s")
-        yield Row("  pandas / muster", median_ratio(seconds["pandas"], seconds["muster"]), at_least=1)
-        ours(2)
-        ours(4)
-        for ranks, size in megabytes.items():
-            yield Row(f"  peak memory of a rank, with {ranks}", size, "MB")
 
 
 def all_reduce(bench: Bench) -> Iterator[Row]:
