@@ -141,13 +141,13 @@ def test_a_stopped_job_resumes(on_gpu, precision, ranks_after):
 
 def test_a_table_in_pinned_memory_changes_nothing(on_gpu):
     assert "pinned" not in succeeded(run(on_gpu(2, *SMALL, "--output", "resident")))
-    assert "pinned" in succeeded(run(on_gpu(2, *SMALL, "--output", "pinned"), {"STAND_IN_MEMORY_MIB": "64"}))
+    assert "pinned" in succeeded(run(on_gpu(2, *SMALL, "--output", "pinned"), {"STAND_IN_MEMORY_MIB": "96"}))
     assert model("pinned") == model("resident")
 
 
 def test_a_pinned_table_is_never_in_memory_twice(on_gpu):
     table_kib = 70000 * 785 * 4 / 1024
-    job = Process(on_gpu(1, *ENDLESS, "--data", FASHION_MNIST), {"STAND_IN_MEMORY_MIB": "64"}).wait_for("pinned")
+    job = Process(on_gpu(1, *ENDLESS, "--data", FASHION_MNIST), {"STAND_IN_MEMORY_MIB": "96"}).wait_for("pinned")
     peak_kib = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{trainer_of(job, 0)}/status").read_text())[1])
     assert table_kib < peak_kib < 1.5 * table_kib
 

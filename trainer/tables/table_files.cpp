@@ -109,7 +109,7 @@ TableFiles tables_in(const fs::path& folder, std::string_view option) {
     }
   }
   if (found.files.empty()) {
-    throw input_error(folder.string(), " has no .csv, .tsv, .npy, Parquet or IDX files",
+    throw input_error(folder.string(), " has no .csv, .tsv, .npy or IDX files and no Parquet",
                       skipped.empty() ? "" : ", only " + listed(skipped), "; for other names give ", option,
                       " a wildcard");
   }
