@@ -6,7 +6,7 @@ muster_add_component(trainer/tables
 
 muster_add_component(trainer/features
   SOURCES column_fit.cpp column_survey.cpp dataset.cpp date_parts.cpp dictionary.cpp encoding.cpp idx_dataset.cpp
-          knots.cpp label_fit.cpp lanes.cpp row_encoder.cpp table_dataset.cpp table_plan.cpp
+          knots.cpp label_fit.cpp lanes.cpp meanings.cpp row_encoder.cpp table_dataset.cpp table_plan.cpp
   USES trainer/tables kernel_headers
   LINKS Boost::headers ZLIB::ZLIB)
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from harness import BUILD, MUSTER, muster, run, succeeded
-from sample_table import SMALL, as_text, model, predictions, preprocessing
+from sample_table import SMALL, as_text, metrics, model, predictions, preprocessing
 
 pytestmark = pytest.mark.skipif(not (BUILD / "lib/muster/libduckdb.so").exists(), reason="this build has no DuckDB")
 
@@ -65,15 +65,38 @@ def test_a_partitioned_folder_has_its_folders_columns():
     assert "4500 training rows, 500 held out" in output and "skipped in sales: 'notes.txt';" in output
     city, small = preprocessing()["columns"][-2:]
     assert (sorted(city["categories"]), small["knots"]) == (["", "New York", "a/b"], [0, 1, 2, 3, 4])
-    assert len(predictions("--data", "sales/city=New*/*/*")) == cities.to_pylist().count("New York")
+    for part in ("sales/city=New*/*/*", "sales/city=New*", "sales/city=New%20York"):
+        assert len(predictions("--data", part)) == cities.to_pylist().count("New York")
+    Path("sales/_delta_log").mkdir()
+    assert "sales is a Delta Lake table" in train("sales").stderr
+
+
+def test_splits_are_not_mixed():
+    pq.write_to_dataset(TABLE.append_column("set", [["train", "test"] * (COUNT // 2)]), "all", partition_cols=["set"])
+    assert "both training and test files" in train("all").stderr
+
+
+def test_a_frame_means_the_same_in_either_form():
+    zone = datetime.timezone(datetime.timedelta(hours=-5))
+    times = [(START + datetime.timedelta(hours=7 * n)).replace(tzinfo=zone) for n in range(300)]
+    sizes = [-999.0 if n % 4 == 0 else float(n % 5) for n in range(300)]
+    flags = [n % 2 == 0 for n in range(300)]
+    columns = {"id": sizes, "when": times, "double": sizes, "float": sizes, "flag": flags, "label": flags}
+    pq.write_table(pa.table({**columns, "float": pa.array(sizes, pa.float32())}), "t.parquet")
+    Path("t.csv").write_text(as_text(zip(*columns.values(), strict=True), list(columns)))
+    succeeded(train("t.parquet", "--missing=-999", "--validation", "t.parquet", output="same"))
+    output = succeeded(train("t.parquet", "--missing=-999", "--validation", "t.csv"))
+    assert "'double' (75), 'float' (75)" in output and "matched in: 'flag'" in output
+    assert (model(), metrics()["loss"]) == (model("same"), metrics("same")["loss"])
+    assert predictions("--data", "t.csv") == predictions("--data", "t.parquet")
 
 
 def test_pandas_index_is_dropped_and_lists_are_refused():
     table = TABLE.append_column("__index_level_0__", TABLE["id"]).append_column("tags", pa.array([[1]] * COUNT))
-    pq.write_table(table, "t.parquet")
+    pq.write_table(table.append_column("hash", pa.array([b"\xff"] * COUNT)), "t.parquet")
     done = train("t.parquet")
-    assert (done.returncode, "('tags') holds lists or records" in done.stderr) == (78, True)
-    assert "pandas' index" in succeeded(train("t.parquet", "--drop", "tags"))
+    assert (done.returncode, "('tags') holds lists" in done.stderr) == (78, True)
+    assert "pandas' index" in succeeded(train("t.parquet", "--drop", "tags,hash"))
 
 
 @pytest.mark.parametrize("damage", ["cut short", "overwritten"])
@@ -86,6 +109,7 @@ def test_a_damaged_file_is_named(damage):
     )
     done = train("t.parquet")
     assert (done.returncode, "cannot read t.parquet" in done.stderr) == (78, True), done.stderr
+    assert "pending query" not in done.stderr
 
 
 def test_without_the_library_the_cure_is_given():

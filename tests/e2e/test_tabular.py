@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from gpu_check.weights import largest_difference
 from harness import FASHION_MNIST, MUSTER, ROOT, TORCH_PYTHON, Process, emulate, muster, run, slow_epochs, succeeded
-from sample_table import as_text, metrics, model, predictions, preprocessing
+from sample_table import as_text, metrics, model, predictions, preprocessing, weights
 
 HEADER = ["day", "shop", "income", "label"]
 TRAIN = ["train", "--data", "t.csv", "--model", "tabular"]
@@ -98,6 +98,23 @@ def test_dates_in_doubt_are_not_guessed():
     Path("new.csv").write_text("day\n25/12/2024\n")
     assert "dates that begin with the month" in muster("predict", "--model", "out", "--data", "new.csv").stderr
     assert len(predictions("--data", "new.csv", "--date-order", "dmy")) == 1
+
+
+def test_dates_with_points_may_have_the_month_first():
+    succeeded(muster(*QUICK, "--output", "iso"))
+    Path("t.csv").write_text(as_text(make_rows(3000, spelling="%m.%d.%Y %H:%M"), HEADER))
+    succeeded(muster(*QUICK, "--output", "out"))
+    assert weights() == weights("iso")
+    Path("new.csv").write_text(as_text([["07.05.2024", "s1", 1, ""]], HEADER))
+    assert "pass --date-order" in muster("predict", "--model", "out", "--data", "new.csv").stderr
+    july, may = (predictions("--data", "new.csv", "--date-order", order) for order in ("mdy", "dmy"))
+    assert july != may
+
+
+def test_a_column_of_mostly_zeros_keeps_bins_for_the_rest():
+    Path("t.csv").write_text(as_text([[0 if n % 41 else n, n % 2] for n in range(4000)], ["claim", "label"]))
+    succeeded(muster(*QUICK, "--output", "out"))
+    assert len(preprocessing()["columns"][0]["knots"]) > 10
 
 
 def test_a_huge_first_number_does_not_blur_the_small_ones():

@@ -53,6 +53,10 @@ class ColumnFit {
   [[nodiscard]] std::int64_t gaps() const { return gaps_; }
   [[nodiscard]] const Strings& texts() const { return dictionary_.texts(); }
 
+  /// From now on, cells are matched with categories as `muster predict` matches them.
+  void match_by_meaning() { dictionary_.match_by_meaning(); }
+  [[nodiscard]] bool has_matched_by_meaning() const { return dictionary_.has_matched_by_meaning(); }
+
   /// Returns the cell's number, or its text's id, or NaN for a gap. Throws if a column of numbers has text.
   double read(tables::Reader& reader, int column) {
     if (is_text_) return read_text(reader, column);

@@ -42,7 +42,7 @@ void ColumnSurvey::count_text(std::string_view cell) {
   const tables::DateReadings date = tables::read_date(cell);
   if (!date.is_date()) return;
   ++dates_;
-  if (!date.month_first) ++only_day_first_;
+  if (!date.month_first && !date.has_points) ++only_day_first_;
   if (!date.day_first) ++only_month_first_;
   if (date.is_doubtful()) has_doubtful_date_ = true;
 }

@@ -44,14 +44,16 @@ DatePart date_part_named(std::string_view name) {
   throw input_error(excerpt(name), " is no part of a date");
 }
 
+Error doubtful_date(tables::Reader& reader, int column) {
+  return input_error(reader.where(column), " has ", excerpt(reader.text(column)),
+                     ", which could begin with the day or with the month; pass --date-order dmy or --date-order mdy");
+}
+
 double read_date_part(tables::Reader& reader, int column, DatePart part, tables::DateOrder order) {
   const std::string_view cell = reader.text(column);
   const tables::DateReadings readings = tables::read_date(cell);
   if (const auto seconds = readings.in(order)) return part_of(*seconds, part);
-  if (readings.is_doubtful()) {
-    throw input_error(reader.where(column), " has ", excerpt(cell),
-                      ", which could begin with the day or with the month; pass --date-order dmy or --date-order mdy");
-  }
+  if (readings.is_doubtful()) throw doubtful_date(reader, column);
   return tables::is_gap(cell) ? tables::gap : tables::no_number;
 }
 

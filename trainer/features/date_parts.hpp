@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "muster/error.hpp"
 #include "trainer/tables/reader.hpp"
 
 namespace muster::train {
@@ -18,5 +19,7 @@ DatePart date_part_named(std::string_view name);
 /// Returns tables::gap for a gap, and tables::no_number for text that is no date in that order. Throws an input error
 /// if the order matters and is unknown.
 double read_date_part(tables::Reader& reader, int column, DatePart part, tables::DateOrder order);
+/// The error for a cell such as 03/05/2024.
+Error doubtful_date(tables::Reader& reader, int column);
 
 }  // namespace muster::train

@@ -72,7 +72,8 @@ int Dictionary::add(std::string_view cell) {
 
   std::string text = canonical(cell);
   const auto unused_id = static_cast<int>(texts_.size());
-  const int id = remember(text, text.empty() ? gap : unused_id);
+  const int id = remember(text, text.empty() ? gap : meanings_.find(text).value_or(unused_id));
+  if (id != unused_id && texts_[id] != text) has_matched_by_meaning_ = true;
   if (cell != text) remember(cell, id);
   if (id == unused_id) texts_.push_back(std::move(text));
   return id;

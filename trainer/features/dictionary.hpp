@@ -3,6 +3,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 
 #include "muster/text.hpp"
+#include "trainer/features/meanings.hpp"
 
 namespace muster::train {
 
@@ -21,6 +22,9 @@ class Dictionary {
 
   /// Adds the text if it is new.
   int id_of(std::string_view cell);
+  /// From now on, a new spelling gets the id of a present text that means the same.
+  void match_by_meaning() { meanings_ = Meanings(texts_); }
+  [[nodiscard]] bool has_matched_by_meaning() const { return has_matched_by_meaning_; }
   /// The canonical text of each id.
   [[nodiscard]] const Strings& texts() const { return texts_; }
   /// The category that a cell stands for: its text in UTF-8, or "" for a gap.
@@ -40,6 +44,8 @@ class Dictionary {
   boost::unordered_flat_map<std::uint64_t, int> short_ids_;
   boost::unordered_flat_map<std::string, int, Hash, std::equal_to<>> long_ids_;
   Strings texts_ = {""};
+  Meanings meanings_;
+  bool has_matched_by_meaning_ = false;
 };
 
 }  // namespace muster::train

@@ -14,6 +14,16 @@ double softly_clipped(double distance) {
   return furthest * std::tanh(distance / furthest);
 }
 
+// A value such as 0 may fill most of a column. It needs only one knot, so it counts for no more than one bin's rows.
+std::vector<float> without_crowds(const std::vector<float>& sorted) {
+  const std::size_t most_copies = sorted.size() / most_bins;
+  std::vector<float> thinned;
+  for (std::size_t at = 0; at < sorted.size(); ++at) {
+    if (at < most_copies || sorted[at - most_copies] != sorted[at]) thinned.push_back(sorted[at]);
+  }
+  return thinned;
+}
+
 }  // namespace
 
 // This is reservoir sampling: every value so far is equally likely to be in the sample.
@@ -39,6 +49,7 @@ std::vector<double> KnotSample::knots() {
   std::ranges::unique_copy(sample_, std::back_inserter(knots));
   if (knots.size() <= most_bins + 1) return knots;
   knots.clear();
+  sample_ = without_crowds(sample_);
   for (std::size_t at = 0; at <= most_bins; ++at) {
     const float quantile = sample_[at * (sample_.size() - 1) / most_bins];
     if (knots.empty() || quantile > knots.back()) knots.push_back(quantile);

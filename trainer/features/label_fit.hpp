@@ -14,6 +14,7 @@ class LabelFit {
 
   [[nodiscard]] const std::string& name() const { return column_.name(); }
   [[nodiscard]] bool is_text() const { return column_.is_text(); }
+  void match_by_meaning() { column_.match_by_meaning(); }
   /// Returns the label's number or its text's id, or NaN if the row has no label.
   double read(tables::Reader& reader, int column);
   /// Held-out rows must not be passed here.

@@ -2,21 +2,14 @@
 
 #include "base/format.hpp"
 #include "trainer/features/column_fit.hpp"
-#include "trainer/tables/cells.hpp"
 
 namespace muster::train {
 namespace {
 
-// What is left of a cell when another program has saved it: 7 comes back as 7.0, True as TRUE, and 2024-03-25 as
-// 3/25/2024.
-std::string meaning_of(const std::string& cell) {
-  constexpr double largest_exact = 1e15;
-  std::optional<double> number = tables::read_number(cell, '.');
-  if (!number) number = tables::read_number(cell, ',');
-  if (number && std::abs(*number) < largest_exact) return "number " + Json(*number).text();
-  const auto seconds = tables::read_date(cell).in(tables::DateOrder::unknown);
-  if (seconds) return "date " + Json(*seconds).text();
-  return "text " + upper(cell);
+// A file with points most likely has the day first, whatever the file that the model was trained on had.
+void refuse_doubt_of_points(tables::Reader& reader, int place) {
+  const tables::DateReadings date = tables::read_date(reader.text(place));
+  if (date.has_points && date.day_first && date.day_first != date.month_first) throw doubtful_date(reader, place);
 }
 
 float encode_number(tables::Reader& reader, int place, const Column& column) {
@@ -36,20 +29,17 @@ void RowEncoder::CellCount::add(const std::string& cell) {
   ++cells;
 }
 
-RowEncoder::RowEncoder(const Encoding& encoding, tables::DateOrder date_order) : columns_(encoding.columns) {
+RowEncoder::RowEncoder(const Encoding& encoding, tables::DateOrder date_order)
+    : columns_(encoding.columns), was_told_date_order_(date_order != tables::DateOrder::unknown) {
   // Pixels are treated as columns of numbers, whose deviation does the scaling.
   for (int pixel = 0; pixel < encoding.pixels; ++pixel)
     columns_.push_back({.name = cat(pixel), .mean = 0, .deviation = 1.0 / encoding.scale});
   for (Column& column : columns_) {
-    if (column.date_part && date_order != tables::DateOrder::unknown) column.date_order = date_order;
+    if (column.date_part && was_told_date_order_) column.date_order = date_order;
     Categories& known = categories_.emplace_back();
-    float code = 0;
-    for (const std::string& category : column.categories.value_or(Strings{})) {
-      known.codes.emplace(category, code);
-      const auto [entry, is_new] = known.codes_by_meaning.emplace(meaning_of(category), code);
-      if (!is_new) entry->second.reset();
-      ++code;
-    }
+    if (!column.categories) continue;
+    known.meanings = Meanings(*column.categories);
+    for (const std::string& category : *column.categories) known.codes.emplace(category, known.codes.size());
   }
 }
 
@@ -70,6 +60,8 @@ void RowEncoder::encode(tables::Reader& reader, std::vector<float>& values) {
     if (columns_[at].categories) {
       values.push_back(encode_category(reader.text(places_[at]), categories_[at]));
     } else {
+      if (!was_told_date_order_ && columns_[at].date_order == tables::DateOrder::month_first)
+        refuse_doubt_of_points(reader, places_[at]);
       values.push_back(encode_number(reader, places_[at], columns_[at]));
     }
   }
@@ -80,11 +72,10 @@ float RowEncoder::encode_category(std::string_view cell, Categories& categories)
   const std::string text = spelling_.canonical(cell);
   const auto exact = categories.codes.find(text);
   if (exact != categories.codes.end()) return exact->second;
-  const auto similar = categories.codes_by_meaning.find(meaning_of(text));
-  const std::optional<float> code = similar == categories.codes_by_meaning.end() ? std::nullopt : similar->second;
+  const std::optional<int> code = categories.meanings.find(text);
   CellCount& count = code ? categories.respelt : categories.unknown;
   count.add(text);
-  return code.value_or(static_cast<float>(categories.codes.size()));
+  return static_cast<float>(code.value_or(categories.codes.size()));
 }
 
 Strings RowEncoder::notes() const {

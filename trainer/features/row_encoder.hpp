@@ -30,7 +30,7 @@ class RowEncoder {
   };
   struct Categories {
     std::map<std::string, float> codes;
-    std::map<std::string, std::optional<float>> codes_by_meaning;  // empty where two categories mean the same
+    Meanings meanings;
     CellCount respelt;
     CellCount unknown;
   };
@@ -38,6 +38,7 @@ class RowEncoder {
   float encode_category(std::string_view cell, Categories& categories) const;
 
   std::vector<Column> columns_;
+  bool was_told_date_order_;
   std::vector<Categories> categories_;  // by column
   std::vector<int> places_;             // of the columns, in the current file
   Dictionary spelling_;                 // It stays empty, and serves only to spell categories as training did.

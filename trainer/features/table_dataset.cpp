@@ -40,6 +40,8 @@ class TableLoader {
     if (!options_.validation.empty()) {
       const tables::TableFiles found = tables::find_tables(options_.validation, "--validation");
       std::ranges::copy(found.notes, std::back_inserter(dataset_.notes));
+      label_.match_by_meaning();
+      for (ColumnFit& column : columns_) column.match_by_meaning();
       read_files(found.files, /*validation=*/true);
     }
     if (label_.should_be_text()) return false;
@@ -161,6 +163,8 @@ class TableLoader {
         groups[column.date_part ? "dates" : "numbers"].push_back(name);
       }
       if (columns_[at].has_rare_values()) groups["rare values share one category in"].push_back(name);
+      if (columns_[at].has_matched_by_meaning())
+        groups["other spellings in --validation are matched in"].push_back(name);
       if (columns_[at].gaps() > 0) {
         const bool is_filled = !column.categories && column.knots.empty();
         const char* heading = is_filled ? "gaps are filled with the mean in" : "gaps are a category in";

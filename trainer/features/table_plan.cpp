@@ -53,8 +53,8 @@ void TablePlan::choose_columns(const tables::Reader& reader, const DataOptions& 
     // These are how pandas writes its row numbers into CSV and into Parquet.
     if (!categorical.contains(column) && column == 0 && names[column] == "Unnamed: 0") {
       found_.notes.emplace_back("dropped the first column: it has no name, as row numbers do");
-    } else if (!categorical.contains(column) && names[column] == "__index_level_0__") {
-      found_.notes.emplace_back("dropped the column __index_level_0__, which is pandas' index");
+    } else if (!categorical.contains(column) && names[column].starts_with("__index_level_")) {
+      found_.notes.push_back(cat("dropped the column ", excerpt(names[column]), ", which is pandas' index"));
     } else {
       columns_.push_back({names[column], categorical.contains(column)});
     }

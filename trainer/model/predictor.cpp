@@ -157,7 +157,8 @@ void predict(Device& device, const Model& model, PredictOptions options, const P
   options.reading.expected_name = encoder.first_name();
   options.reading.points_mark_thousands = model.encoding.points_mark_thousands;
   std::ranges::copy(model.encoding.missing, std::back_inserter(options.reading.missing));
-  const tables::TableFiles found = tables::find_tables(options.data, "--data");
+  tables::TableFiles found = tables::find_tables(options.data, "--data");
+  tables::take_partitions_of_whole_paths(found);  // --data may be one partition of the table that was trained on.
   std::ranges::for_each(found.notes, note);
   for (const tables::TableFile& file : found.files) {
     const auto reader = tables::open_table(file, options.reading);

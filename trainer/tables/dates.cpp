@@ -46,7 +46,19 @@ std::optional<DateWord> take_date_word(std::string_view& text) {
   return std::nullopt;
 }
 
-// Returns the seconds since midnight.
+// Returns the minutes by which a zone such as Z, +01, -0530 or +01:00 is ahead of UTC.
+std::optional<int> read_offset(std::string_view text) {
+  if (text.empty() || text == "Z" || text == "UTC" || text == "GMT") return 0;
+  const std::string_view sign = take_all_of(text, "+-");
+  const auto first = take_number(text);
+  if (sign.size() != 1 || !first) return std::nullopt;
+  int minutes = first->digits > 2 ? first->value / 100 * 60 + first->value % 100 : first->value * 60;
+  if (take_all_of(text, ":") == ":") minutes += take_number(text).value_or(DateWord{}).value;
+  if (!text.empty()) return std::nullopt;
+  return sign == "-" ? -minutes : minutes;
+}
+
+// Returns the seconds since midnight, which an offset may make negative or more than a day.
 std::optional<double> read_time_of_day(std::string_view text) {
   if (text.empty()) return 0;
   if (take_all_of(text, " T,").empty()) return std::nullopt;
@@ -60,12 +72,11 @@ std::optional<double> read_time_of_day(std::string_view text) {
   text = trim(text);
   if (text == "AM" || text == "PM") {
     hours = hours % 12 + (text == "PM" ? 12 : 0);
-  } else {
-    const bool is_offset =
-        text.find_first_of("+-") == 0 && text.find_first_not_of("0123456789:", 1) == std::string::npos;
-    if (!text.empty() && text != "Z" && text != "UTC" && text != "GMT" && !is_offset) return std::nullopt;
+    text = "";
   }
-  return (hours * 60 + minute->value) * 60 + *second;
+  const std::optional<int> offset = read_offset(text);
+  if (!offset) return std::nullopt;
+  return (hours * 60 + minute->value - *offset) * 60 + *second;
 }
 
 std::optional<double> seconds_of(DateWord year, DateWord month, DateWord day, double time_of_day) {
@@ -108,12 +119,11 @@ DateReadings read_date(std::string_view text) {
   if (separator != second_separator || separator == " " || separator == ",") return {};
   if (first->digits == 4) return beyond_doubt(seconds_of(*first, *second, *third, *time));
   const auto day_first = seconds_of(*third, *second, *first, *time);
-  if (separator.starts_with('.')) {
-    // With points the day comes first everywhere. A short one such as 1.2.10 is more likely a version.
-    const bool is_in_full = third->digits == 4 || (first->digits == 2 && second->digits == 2);
-    return is_in_full ? beyond_doubt(day_first) : DateReadings{};
-  }
-  return {day_first, seconds_of(*third, *first, *second, *time)};
+  const bool has_points = separator.starts_with('.');
+  // A short one such as 1.2.10 is more likely a version.
+  const bool is_in_full = third->digits == 4 || (first->digits == 2 && second->digits == 2);
+  if (has_points && !is_in_full) return {};
+  return {day_first, seconds_of(*third, *first, *second, *time), has_points};
 }
 
 }  // namespace muster::tables

@@ -14,14 +14,17 @@ enum class DateOrder : std::uint8_t { unknown, day_first, month_first };
 struct DateReadings {
   std::optional<double> day_first;
   std::optional<double> month_first;
+  bool has_points = false;  // Then the day comes first, unless the order is known to be the other.
 
   [[nodiscard]] bool is_date() const { return day_first || month_first; }
-  [[nodiscard]] bool is_doubtful() const { return day_first && month_first && *day_first != *month_first; }
+  [[nodiscard]] bool is_doubtful() const {
+    return !has_points && day_first && month_first && *day_first != *month_first;
+  }
   /// With an unknown order, this is the only reading if there is only one.
   [[nodiscard]] std::optional<double> in(DateOrder order) const;
 };
 
-/// A date may be followed by a time of day. That is taken as it is written, and a time zone after it is ignored.
+/// A date may be followed by a time of day. One with an offset is turned into UTC, as Parquet stores it.
 DateReadings read_date(std::string_view text);
 
 }  // namespace muster::tables

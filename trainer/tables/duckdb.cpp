@@ -77,14 +77,14 @@ DuckQuery::DuckQuery(const std::string& statement, const std::string& argument) 
   throw_if_given(call_duckdb<const char*>("duckdb_prepare_error", statement_.get()));
   call_duckdb<int>("duckdb_bind_varchar", statement_.get(), std::uint64_t{1}, argument.c_str());
 
-  call_duckdb<int>("duckdb_pending_prepared_streaming", statement_.get(), &handle);
+  const int begun = call_duckdb<int>("duckdb_pending_prepared_streaming", statement_.get(), &handle);
   const std::shared_ptr<void> pending = owned(handle, "duckdb_destroy_pending");
+  if (begun != duck_success) throw_if_given(call_duckdb<const char*>("duckdb_pending_error", pending.get()));
   result_.reset(new Result{}, [](Result* doomed) {
     call_duckdb("duckdb_destroy_result", doomed);
     delete doomed;
   });
   if (call_duckdb<int>("duckdb_execute_pending", pending.get(), result_.get()) == duck_success) return;
-  throw_if_given(call_duckdb<const char*>("duckdb_pending_error", pending.get()));
   throw_if_given(call_duckdb<const char*>("duckdb_result_error", result_.get()));
   throw input_error("DuckDB failed, and gave no reason");
 }

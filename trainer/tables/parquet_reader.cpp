@@ -11,14 +11,15 @@
 namespace muster::tables {
 namespace {
 
-enum class Fetched : std::uint8_t { as_double, as_bigint, as_varchar, not_at_all };
+enum class Fetched : std::uint8_t { as_double, as_bigint, as_varchar, as_spelt_float, not_at_all };
 
 Fetched way_to_fetch(std::string_view type) {
   static const Strings integers = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"};
   if (type == "DOUBLE") return Fetched::as_double;
+  if (type == "FLOAT") return Fetched::as_spelt_float;
   if (std::ranges::count(integers, type) > 0) return Fetched::as_bigint;
   const bool is_nested = type.ends_with(']') || type.starts_with("STRUCT") || type.starts_with("MAP");
-  return is_nested ? Fetched::not_at_all : Fetched::as_varchar;
+  return is_nested || type == "BLOB" ? Fetched::not_at_all : Fetched::as_varchar;
 }
 
 // Columns are selected by their numbers, so that no name becomes part of a statement.
@@ -41,7 +42,7 @@ std::string as_pattern(const fs::path& file) {
 class ParquetReader final : public Reader {
  public:
   ParquetReader(const fs::path& file, const ReadOptions& options) : file_(file), missing_(options.missing) {
-    const std::string source = " FROM read_parquet(?, hive_partitioning = false, binary_as_string = true)";
+    const std::string source = " FROM read_parquet(?, hive_partitioning = false)";
     Strings names;
     Strings selections;
     DuckQuery description("SELECT column_name, column_type FROM (DESCRIBE SELECT *" + source + ')', as_pattern(file));
@@ -90,9 +91,14 @@ class ParquetReader final : public Reader {
   std::string_view written_text(int column) override {
     const Fetched way = ways_[column];
     if (way == Fetched::not_at_all)
-      throw input_error(where(column), " holds lists or records, and not single values; leave it out with --drop");
+      throw input_error(where(column), " holds lists, records, bytes or 16-bit floats; leave it out with --drop");
     if (query_->is_null(column, row_)) return "";
     if (way == Fetched::as_varchar) return query_->as_varchar(column, row_);
+    if (way == Fetched::as_spelt_float) {
+      // A whole one is spelt as a whole double is, so that parts of either type have the same categories.
+      const std::string_view cell = query_->as_varchar(column, row_);
+      return cell.ends_with(".0") ? cell.substr(0, cell.size() - 2) : cell;
+    }
     if (way == Fetched::as_bigint) return spelt(query_->as_bigint(column, row_));
     // pandas makes doubles of a column of ids that has a gap.
     constexpr double largest_exact = 0x1p53;

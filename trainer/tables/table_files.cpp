@@ -78,17 +78,26 @@ std::vector<fs::path> wildcard_matches(const fs::path& pattern) {
 }
 
 void refuse_mixed_splits(const fs::path& folder, const std::vector<TableFile>& files, std::string_view option) {
-  const auto has = [&](const char* word) {
-    return std::ranges::any_of(files, [&](const TableFile& file) {
-      const auto is_such_a_split = [&](const auto& column) {
-        return upper(column.first) == "SPLIT" && contains(upper(column.second), word);
-      };
-      return contains(upper(file.path.filename()), word) || std::ranges::any_of(file.partition, is_such_a_split);
-    });
+  const auto is_of_split = [](const TableFile& file, const std::string& split) {
+    const auto names_it = [&](const auto& column) { return upper(column.second) == split; };
+    return contains(upper(file.path.filename()), split) || std::ranges::any_of(file.partition, names_it);
   };
-  if (has("TRAIN") && (has("TEST") || has("VAL")))
+  const auto has = [&](const Strings& splits) {
+    return std::ranges::find_first_of(files, splits, is_of_split) != files.end();
+  };
+  if (has({"TRAIN", "TRAINING"}) && has({"TEST", "TESTING", "VAL", "VALID", "VALIDATION"}))
     throw input_error(folder.string(), " seems to have both training and test files; give ", option,
                       " a file or a wildcard, so that they are not mixed");
+}
+
+// These formats keep the files of earlier versions, and only their logs say which are current.
+void refuse_versioned_table(const fs::path& folder, std::string_view option) {
+  for (const auto& [log, format] : {std::pair{"_delta_log", "Delta Lake"}, {".hoodie", "Hudi"}}) {
+    if (is_folder(folder / log))
+      throw input_error(folder.string(), " is a ", format,
+                        " table, whose files may hold rows that have been replaced; ", "export it, or give ", option,
+                        " a wildcard for the current files");
+  }
 }
 
 // Tables of text at the top of a folder are all of its table, and so are any others unless it has Parquet files.
@@ -98,6 +107,7 @@ TableFiles tables_in(const fs::path& folder, std::string_view option) {
   const bool has_tables_on_top = std::ranges::any_of(entries, is_table_file);
   if (!has_tables_on_top) entries = entries_with_partitions(folder, 0);
   const bool takes_parquet = !has_tables_on_top && std::ranges::any_of(entries, is_parquet);
+  if (takes_parquet) refuse_versioned_table(folder, option);
   TableFiles found;
   Strings skipped;
   for (const fs::path& entry : entries) {
@@ -127,6 +137,17 @@ std::unique_ptr<Reader> open_file(const fs::path& file, const ReadOptions& optio
   return open_csv(file, options);
 }
 
+// Programs differ in whether they write a whole number as -999 or as -999.0.
+Strings with_twin_spellings(const Strings& missing) {
+  Strings spellings = missing;
+  for (const std::string& text : missing) {
+    const bool has_fraction = text.ends_with(".0") || text.ends_with(",0");
+    const std::string whole = has_fraction ? text.substr(0, text.size() - 2) : text;
+    if (parse_integer(whole)) spellings.insert(spellings.end(), {whole, whole + ".0", whole + ",0"});
+  }
+  return spellings;
+}
+
 bool is_named_as_idx(const fs::path& file) {
   const std::string name = file.filename();
   const bool has_idx_name = contains(name, "ubyte") || contains(name, "-idx") || contains(name, ".idx");
@@ -141,8 +162,15 @@ bool is_idx(const fs::path& path) {
   return std::ranges::none_of(entries, is_table_file) && std::ranges::any_of(entries, is_named_as_idx);
 }
 
-std::unique_ptr<Reader> open_table(const TableFile& file, const ReadOptions& options) {
+std::unique_ptr<Reader> open_table(const TableFile& file, ReadOptions options) {
+  options.missing = with_twin_spellings(options.missing);
   return with_partition(open_file(file.path, options), file.partition, options);
+}
+
+void take_partitions_of_whole_paths(TableFiles& found) {
+  for (TableFile& file : found.files) {
+    if (is_parquet(file.path)) file.partition = partition_of(file.path.parent_path());
+  }
 }
 
 TableFiles find_tables(const fs::path& path, std::string_view option) {
@@ -152,9 +180,11 @@ TableFiles find_tables(const fs::path& path, std::string_view option) {
   if (fs::exists(status)) return {{{path}}};
   TableFiles found;
   for (const fs::path& match : wildcard_matches(path)) {
-    // Only Parquet takes columns from its folders here, as in sales/year=202[34]/*.
-    found.files.push_back({match, is_parquet(match) ? partition_of(match.parent_path()) : Partition{}});
+    TableFiles within = is_folder(match) ? tables_in(match, option) : TableFiles{{{match}}};
+    std::ranges::move(within.files, std::back_inserter(found.files));
+    std::ranges::move(within.notes, std::back_inserter(found.notes));
   }
+  take_partitions_of_whole_paths(found);
   if (found.files.empty()) throw input_error("cannot read ", option, ' ', path.string(), ": ", error.message());
   return found;
 }

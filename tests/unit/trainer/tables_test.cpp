@@ -130,8 +130,10 @@ RC_GTEST_PROP(Dates, MeanTheSameInEverySpelling, ()) {
   };
   const auto want = static_cast<double>(seconds);
   for (const char* format :
-       {"%FT%T.000Z", "%F %R+01:00", "%Y/%m/%d %R", "%d.%m.%Y %R", "%d-%b-%y %R", "%B %d, %Y %I:%M %p"})
+       {"%FT%T.000Z", "%F %R+00", "%Y/%m/%d %R", "%d.%m.%Y %R", "%d-%b-%y %R", "%B %d, %Y %I:%M %p"})
     RC_ASSERT(read(format, DateOrder::unknown) == want);
+  RC_ASSERT(read("%F %R+01:30", DateOrder::unknown) == want - 5400);
+  RC_ASSERT(read("%F %T -0530", DateOrder::unknown) == want + 19800);
   RC_ASSERT(read("%d/%m/%Y %T", DateOrder::day_first) == want);
   RC_ASSERT(read("%m/%d/%y %I:%M%p", DateOrder::month_first) == want);
   const bool is_doubtful = parts.tm_mday <= 12 && parts.tm_mday != parts.tm_mon + 1;
