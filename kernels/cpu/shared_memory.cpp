@@ -69,8 +69,8 @@ std::unique_ptr<SharedBuffers> SharedBuffers::make(const MpiCollectives& world, 
 
 bool SharedBuffers::holds(int rank, const float* values) const {
   const float* first = of_rank(rank);
-  const float* end = first + buffers_[rank].get_deleter().bytes / sizeof(float);
-  return std::less_equal{}(first, values) && std::less{}(values, end);
+  const std::size_t count = buffers_[rank].get_deleter().bytes / sizeof(float);
+  return std::less_equal{}(first, values) && std::less{}(values, first + count);
 }
 
 void SharedBuffers::Unmap::operator()(float* values) const { ::munmap(values, bytes); }

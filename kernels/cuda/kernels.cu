@@ -121,7 +121,8 @@ __global__ void embed_forward(Batch batch, Embedding embedding) {
 // One thread takes each parameter and goes through the batch, so that no two write to the same place.
 template <class Value>
 __global__ void embed_backward(Embedding embedding, int rows, int pitch, const Value* dy, float* dtables) {
-  for (std::size_t at = thread_index(); at < std::size_t(embedding.parameter_count); at += thread_count()) {
+  for (std::size_t at = thread_index(); at < static_cast<std::size_t>(embedding.parameter_count);
+       at += thread_count()) {
     const int index = column_holding<&EmbeddedColumn::first_parameter>(embedding, static_cast<int>(at));
     const EmbeddedColumn column = embedding.columns[index];
     const int within = static_cast<int>(at) - column.first_parameter;

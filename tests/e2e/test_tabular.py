@@ -80,9 +80,10 @@ def test_the_manuals_pytorch_module_gives_the_same_outputs():
 def test_dates_in_any_spelling(spelling):
     succeeded(muster(*QUICK, "--output", "out"))
     Path("iso.csv").write_text(as_text(make_rows(50, seed=2), HEADER))
-    expected = predictions("--data", "iso.csv")
-    Path("t.csv").write_text(as_text(make_rows(3000, spelling=spelling), HEADER))
     Path("new.csv").write_text(as_text(make_rows(50, seed=2, spelling=spelling), HEADER))
+    expected = predictions("--data", "iso.csv")
+    assert predictions("--data", "new.csv") == expected
+    Path("t.csv").write_text(as_text(make_rows(3000, spelling=spelling), HEADER))
     succeeded(muster(*QUICK, "--output", "out"))
     assert predictions("--data", "new.csv") == predictions("--data", "iso.csv") == expected
 
@@ -95,9 +96,14 @@ def test_dates_in_doubt_are_not_guessed():
         True,
     )
     succeeded(muster(*QUICK, "--date-order", "mdy", "--output", "out"))
-    Path("new.csv").write_text("day\n25/12/2024\n")
-    assert "dates that begin with the month" in muster("predict", "--model", "out", "--data", "new.csv").stderr
-    assert len(predictions("--data", "new.csv", "--date-order", "dmy")) == 1
+    Path("iso.csv").write_text("day\n2024-05-03\n2024-12-25\n")
+    may, december = predictions("--data", "iso.csv")
+    Path("new.csv").write_text("day\n5/3/2024\n")
+    assert predictions("--data", "new.csv") == [may]
+    Path("new.csv").write_text("day\n3/5/2024\n25/12/2024\n")
+    assert predictions("--data", "new.csv") == [may, december]
+    done = muster("predict", "--model", "out", "--data", "new.csv", "--date-order", "mdy")
+    assert "dates that begin with the month" in done.stderr
 
 
 def test_dates_with_points_may_have_the_month_first():

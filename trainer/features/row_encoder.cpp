@@ -2,6 +2,7 @@
 
 #include "base/format.hpp"
 #include "trainer/features/column_fit.hpp"
+#include "trainer/features/column_survey.hpp"
 
 namespace muster::train {
 namespace {
@@ -30,12 +31,11 @@ void RowEncoder::CellCount::add(const std::string& cell) {
 }
 
 RowEncoder::RowEncoder(const Encoding& encoding, tables::DateOrder date_order)
-    : columns_(encoding.columns), was_told_date_order_(date_order != tables::DateOrder::unknown) {
+    : columns_(encoding.columns), told_order_(date_order) {
   // Pixels are treated as columns of numbers, whose deviation does the scaling.
   for (int pixel = 0; pixel < encoding.pixels; ++pixel)
     columns_.push_back({.name = cat(pixel), .mean = 0, .deviation = 1.0 / encoding.scale});
-  for (Column& column : columns_) {
-    if (column.date_part && was_told_date_order_) column.date_order = date_order;
+  for (const Column& column : columns_) {
     Categories& known = categories_.emplace_back();
     if (!column.categories) continue;
     known.meanings = Meanings(*column.categories);
@@ -45,6 +45,7 @@ RowEncoder::RowEncoder(const Encoding& encoding, tables::DateOrder date_order)
 
 // A file without names matches by position, if it has just the model's columns. The parts of a date share theirs.
 void RowEncoder::begin_file(const tables::Reader& reader) {
+  file_orders_.assign(columns_.size(), told_order_);
   places_.clear();
   int position = -1;
   for (const Column& column : columns_) {
@@ -55,17 +56,47 @@ void RowEncoder::begin_file(const tables::Reader& reader) {
   for (std::size_t at = 0; at < columns_.size(); ++at) places_[at] = reader.require(columns_[at].name, "the model");
 }
 
+bool RowEncoder::needs_date_order() const {
+  const auto is_date = [](const Column& column) { return column.date_part.has_value(); };
+  return told_order_ == tables::DateOrder::unknown && std::ranges::any_of(columns_, is_date);
+}
+
+void RowEncoder::learn_date_order(tables::Reader& reader) {
+  constexpr int sampled_rows = 1000;
+  std::map<int, ColumnSurvey> surveys;  // by place
+  for (std::size_t at = 0; at < columns_.size(); ++at) {
+    if (columns_[at].date_part) surveys.try_emplace(places_[at]);
+  }
+  const auto is_in_doubt = [](const auto& entry) { return entry.second.needs_more_rows(/*knows_dates=*/true); };
+  for (std::int64_t row = 0; row < sampled_rows || std::ranges::any_of(surveys, is_in_doubt); ++row) {
+    if (!reader.next()) break;
+    for (auto& [place, survey] : surveys) survey.count(reader, place);
+  }
+  for (std::size_t at = 0; at < columns_.size(); ++at) {
+    if (columns_[at].date_part) file_orders_[at] = surveys[places_[at]].date_order();
+  }
+}
+
 void RowEncoder::encode(tables::Reader& reader, std::vector<float>& values) {
   for (std::size_t at = 0; at < columns_.size(); ++at) {
     if (columns_[at].categories) {
       values.push_back(encode_category(reader.text(places_[at]), categories_[at]));
     } else {
-      if (!was_told_date_order_ && columns_[at].date_order == tables::DateOrder::month_first)
-        refuse_doubt_of_points(reader, places_[at]);
-      values.push_back(encode_number(reader, places_[at], columns_[at]));
+      values.push_back(encode_quantity(reader, at));
     }
   }
   values.push_back(0);
+}
+
+float RowEncoder::encode_quantity(tables::Reader& reader, std::size_t at) const {
+  const Column& column = columns_[at];
+  if (column.date_part && file_orders_[at] != tables::DateOrder::unknown) {
+    Column in_this_file = column;
+    in_this_file.date_order = file_orders_[at];
+    return encode_number(reader, places_[at], in_this_file);
+  }
+  if (column.date_order == tables::DateOrder::month_first) refuse_doubt_of_points(reader, places_[at]);
+  return encode_number(reader, places_[at], column);
 }
 
 float RowEncoder::encode_category(std::string_view cell, Categories& categories) const {

@@ -16,6 +16,9 @@ class RowEncoder {
   [[nodiscard]] const std::string& first_name() const { return columns_.front().name; }
   /// Finds the model's columns in another file.
   void begin_file(const tables::Reader& reader);
+  [[nodiscard]] bool needs_date_order() const;
+  /// Reads ahead in another reader of that file, for a date such as 25/12/2024 that shows the file's own order.
+  void learn_date_order(tables::Reader& reader);
   /// Appends the reader's current row, with a label of 0. Throws an input error.
   void encode(tables::Reader& reader, std::vector<float>& values);
   /// Says which cells so far were not among the model's categories as they stood.
@@ -35,13 +38,15 @@ class RowEncoder {
     CellCount unknown;
   };
 
+  float encode_quantity(tables::Reader& reader, std::size_t at) const;
   float encode_category(std::string_view cell, Categories& categories) const;
 
   std::vector<Column> columns_;
-  bool was_told_date_order_;
-  std::vector<Categories> categories_;  // by column
-  std::vector<int> places_;             // of the columns, in the current file
-  Dictionary spelling_;                 // It stays empty, and serves only to spell categories as training did.
+  tables::DateOrder told_order_;
+  std::vector<tables::DateOrder> file_orders_;  // by column; where they are unknown, the model's hold
+  std::vector<Categories> categories_;          // by column
+  std::vector<int> places_;                     // of the columns, in the current file
+  Dictionary spelling_;                         // It stays empty, and serves only to spell categories as training did.
 };
 
 }  // namespace muster::train

@@ -163,6 +163,10 @@ void predict(Device& device, const Model& model, PredictOptions options, const P
   for (const tables::TableFile& file : found.files) {
     const auto reader = tables::open_table(file, options.reading);
     encoder.begin_file(*reader);
+    std::error_code unreadable;
+    const bool can_be_read_twice = fs::is_regular_file(file.path, unreadable);
+    if (encoder.needs_date_order() && can_be_read_twice)
+      encoder.learn_date_order(*tables::open_table(file, options.reading));
     std::vector<int> kept_places;
     for (const std::string& name : options.keep) kept_places.push_back(reader->require(name, "--keep"));
     // The header waits until the first file's columns are found, so that a wrong file prints nothing but its error.

@@ -80,7 +80,7 @@ DuckQuery::DuckQuery(const std::string& statement, const std::string& argument) 
   const int begun = call_duckdb<int>("duckdb_pending_prepared_streaming", statement_.get(), &handle);
   const std::shared_ptr<void> pending = owned(handle, "duckdb_destroy_pending");
   if (begun != duck_success) throw_if_given(call_duckdb<const char*>("duckdb_pending_error", pending.get()));
-  result_.reset(new Result{}, [](Result* doomed) {
+  result_ = std::shared_ptr<Result>(new Result{}, [](Result* doomed) {
     call_duckdb("duckdb_destroy_result", doomed);
     delete doomed;
   });
@@ -92,7 +92,7 @@ DuckQuery::DuckQuery(const std::string& statement, const std::string& argument) 
 bool DuckQuery::fetch_chunk() {
   vectors_.clear();
   rows_ = 0;
-  Handle chunk = call_duckdb<Handle>("duckdb_stream_fetch_chunk", *result_);
+  auto* chunk = call_duckdb<Handle>("duckdb_stream_fetch_chunk", *result_);
   if (chunk == nullptr) {
     throw_if_given(call_duckdb<const char*>("duckdb_result_error", result_.get()));
     return false;
@@ -101,7 +101,7 @@ bool DuckQuery::fetch_chunk() {
   rows_ = call_duckdb<std::uint64_t>("duckdb_data_chunk_get_size", chunk);
   const auto columns = call_duckdb<std::uint64_t>("duckdb_data_chunk_get_column_count", chunk);
   for (std::uint64_t column = 0; column < columns; ++column) {
-    Handle vector = call_duckdb<Handle>("duckdb_data_chunk_get_vector", chunk, column);
+    auto* vector = call_duckdb<Handle>("duckdb_data_chunk_get_vector", chunk, column);
     vectors_.push_back({call_duckdb<void*>("duckdb_vector_get_data", vector),
                         call_duckdb<std::uint64_t*>("duckdb_vector_get_validity", vector)});
   }
