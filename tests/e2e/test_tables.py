@@ -249,8 +249,7 @@ def test_predict_streams():
     job.popen.stdin.write(as_text(list(make_rows(60_000))).encode())
     job.wait_for("\nsmall,")
     job.popen.stdin.close()
-    assert job.wait() == 0
-    assert sum(line.startswith(("small,", "big,")) for line in job.output.splitlines()) == 60_000
+    assert (job.wait(), job.output.count("\n")) == (0, 60_002)
 
 
 def test_numpy_arrays_in_every_layout():
@@ -347,8 +346,7 @@ def test_a_decimal_mark_may_first_show_far_down():
     assert "t.csv:2002: column 1 ('x') has '1.444', whose mark could be" in done.stderr
     succeeded(train(start + "1,5;a\n1.444;b\n" * 20))
     succeeded(train(start + "1.5;a\n1444;b\n" * 20, output="plain"))
-    assert weights() == weights("plain")
-    assert preprocessing() == {**preprocessing("plain"), "decimal": ","}
+    assert model() == model("plain")
 
 
 def test_joined_files_may_each_have_a_byte_order_mark():
@@ -442,6 +440,17 @@ def test_exact_predictions_join_back_to_their_rows():
     assert [(row["id"], row["prediction"]) for row in rows] == [("-Mx7", "-ve"), ("-999", "+ve")]
     Path("new.csv").write_text('x\n1\n""\n\n3\n')
     assert len(predictions("--data", "new.csv")) == 3
+
+
+def test_a_thousands_mark_that_training_detected_is_not_misread():
+    rows = [[f"{n % 9 + 1}.000" if n % 4 == 0 else f"{n}00,5", n] for n in range(200)]
+    Path("clean.csv").write_text("km,other\n5000,1\n")
+    succeeded(train(as_text(rows, ["km", "label"], delimiter="\t")))
+    Path("new.csv").write_text("km\tother\n5.000\t1\n")
+    assert predictions("--data", "new.csv") == predictions("--data", "clean.csv")
+    succeeded(train(as_text(rows, ["km", "label"], delimiter=";")))
+    Path("new.csv").write_text("km;other\n5.000;1\n")
+    assert "pass --decimal" in muster("predict", "--model", "out", "--data", "new.csv").stderr
 
 
 def test_a_cell_means_the_same_in_predict():

@@ -10,7 +10,19 @@ from pathlib import Path
 
 import pytest
 from gpu_check.weights import largest_difference
-from harness import FASHION_MNIST, MUSTER, ROOT, TORCH_PYTHON, Process, emulate, muster, run, slow_epochs, succeeded
+from harness import (
+    FASHION_MNIST,
+    MUSTER,
+    ROOT,
+    TORCH_PYTHON,
+    Process,
+    emulate,
+    family,
+    muster,
+    run,
+    slow_epochs,
+    succeeded,
+)
 from sample_table import as_text, metrics, model, predictions, preprocessing, weights
 
 HEADER = ["day", "shop", "income", "label"]
@@ -46,6 +58,14 @@ def test_two_nodes_give_the_model_of_one():
     succeeded(emulate("vertex", *QUICK, "--output", "two"))
     assert preprocessing("one") == preprocessing("two")
     assert largest_difference("one", "two") < 1e-3
+
+
+def test_ranks_of_one_node_share_memory_and_give_the_model_of_as_many_nodes():
+    succeeded(emulate("vertex", *QUICK, "--output", "nodes", nodes=3))
+    succeeded(muster(*QUICK, "--procs-per-node", 3, "--output", "ranks"))
+    assert largest_difference("nodes", "ranks") < 1e-5
+    job = Process([MUSTER, *QUICK, "--epochs", 1_000_000, "--procs-per-node", 2]).wait_for("epoch 1/")
+    assert sum("/memfd:muster " in Path(f"/proc/{pid}/maps").read_text() for pid in family(job.pid)) == 2
 
 
 @pytest.mark.parametrize("ranks", [1, 2])

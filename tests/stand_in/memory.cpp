@@ -95,6 +95,8 @@ cudaError_t cudaMalloc(void** memory, std::size_t bytes) {
   const std::size_t mapped = round_up(bytes, page_bytes);
   void* mapping = ::mmap(nullptr, mapped + page_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) return cudaErrorMemoryAllocation;
+  // Every change of protection walks all the pages, so small ones would make cuBLASLt's workspaces slow.
+  ::madvise(mapping, mapped, MADV_HUGEPAGE);
   std::memset(mapping, nan_byte, mapped);
   ::mprotect(mapping, mapped + page_bytes, PROT_NONE);
 

@@ -117,6 +117,7 @@ Strings RowEncoder::notes() const {
     notes.push_back(cat(excerpt(column.name), ": ", count_of(count.cells, "cell"), ' ', what, ", such as ", example));
   };
   for (std::size_t at = 0; at < columns_.size(); ++at) {
+    if (categories_[at].codes.empty()) continue;  // Such a column, as of ids, does not affect the predictions.
     tell(columns_[at], categories_[at].unknown, "with a value that the model has never seen, or only rarely");
     tell(columns_[at], categories_[at].respelt, "taken for a category that training spelt differently");
   }

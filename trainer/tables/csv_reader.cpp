@@ -89,7 +89,8 @@ class CsvReader final : public Reader {
     if (!dialect_.decimal_is_known) learn_decimal(column);
     const auto value = read_number(cell, dialect_.decimal);
     if (!value) return is_gap(cell) ? gap : no_number;
-    if (dialect_.decimal == ',' && !had_points_for_thousands_ && contains(cell, "."))
+    // Among semicolons such a cell is never taken at face value, so there is nothing to remember.
+    if (dialect_.decimal == ',' && dialect_.delimiter != ';' && !had_points_for_thousands_ && contains(cell, "."))
       had_points_for_thousands_ = read_number(cell, '.').has_value();
     return *value;
   }

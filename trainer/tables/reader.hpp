@@ -66,7 +66,7 @@ class Reader {
   [[nodiscard]] virtual std::string place_of(std::int64_t row_number) const = 0;
   /// Says for the user what was detected, and what has been skipped so far.
   [[nodiscard]] virtual std::string summary() const = 0;
-  /// Whether a cell such as 5.000 has been read as five thousand.
+  /// Whether a cell such as 5.000 has been read as five thousand, where by itself it would have been five.
   [[nodiscard]] virtual bool had_points_for_thousands() const { return false; }
 
  protected:
