@@ -19,7 +19,6 @@ from sample_table import (
     predictions,
     preprocessing,
     train,
-    weights,
 )
 
 
