@@ -14,7 +14,7 @@ set(names
 
 list(TRANSFORM names APPEND .cpp OUTPUT_VARIABLE files)
 muster_add_component(frameworks
-  SOURCES ${files} catalog.cpp driver.cpp mpi_libraries.cpp variables.cpp
+  SOURCES catalog.cpp ${files} driver.cpp mpi_libraries.cpp variables.cpp
           launchers/accelerate.cpp launchers/deepspeed.cpp launchers/find.cpp launchers/flags.cpp launchers/per_node.cpp
           launchers/programs.cpp launchers/shell_syntax.cpp launchers/torchrun.cpp
   USES plan yaml)

@@ -7,6 +7,8 @@
 namespace muster {
 namespace {
 
+using State = WorkerSnapshot::State;
+
 // Such as "0-4, 6 and 9". A report must fit one screen, whatever the job's size.
 std::string ranges_of(const std::set<int>& numbers) {
   constexpr std::size_t most_ranges = 6;
@@ -66,7 +68,6 @@ const char* state_name(WorkerSnapshot::State state) {
 }
 
 std::string place_of(const WorkerSnapshot& worker) {
-  using State = WorkerSnapshot::State;
   const bool is_ordinary = worker.state == State::running || worker.state == State::sleeping;
   std::string place = state_name(worker.state);
   if (!worker.kernel_wait.empty()) place += " in " + worker.kernel_wait;

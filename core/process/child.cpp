@@ -50,6 +50,7 @@ Child::Child(Supervisor& supervisor, Spawned spawned, OutputStyle style, std::fu
   });
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a StreamWriter is always shared, so shared_from_this() cannot throw.
 Child::~Child() {
   if (running_) supervisor_.forget(pid_);
   for (Pipe& pipe : pipes_) {

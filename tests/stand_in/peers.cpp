@@ -23,6 +23,12 @@ sockaddr_un address_of(const std::string& meeting, int rank) {
   return address;
 }
 
+muster::Fd open_socket(int flags) {
+  muster::Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0));
+  if (socket.get() < 0) broken_rule("cannot open a socket: ", muster::errno_text());
+  return socket;
+}
+
 // What is still to come of the length or, once that is whole, of the message.
 std::size_t bytes_missing(const std::string& received) {
   if (received.size() < sizeof(Length)) return sizeof(Length) - received.size();
@@ -34,10 +40,7 @@ std::size_t bytes_missing(const std::string& received) {
 }  // namespace
 
 Peers::Peers(std::string meeting, int rank, int size)
-    : meeting_(std::move(meeting)),
-      rank_(rank),
-      listener_(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)),
-      links_(size) {
+    : meeting_(std::move(meeting)), rank_(rank), listener_(open_socket(SOCK_NONBLOCK)), links_(size) {
   const sockaddr_un address = address_of(meeting_, rank);
   if (::bind(listener_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0)
     broken_rule("two processes joined the communicator as rank ", rank);
@@ -56,7 +59,7 @@ bool Peers::connect() {
 bool Peers::connect_to_lower_ranks() {
   for (int rank = 0; rank < rank_; ++rank) {
     if (links_[rank].socket) continue;
-    muster::Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    muster::Fd socket = open_socket(0);
     const sockaddr_un address = address_of(meeting_, rank);
     if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) return false;
     ::send(socket.get(), &rank_, sizeof rank_, MSG_NOSIGNAL);
