@@ -23,14 +23,15 @@ def checkout():
 
 
 def configure(checkout):
-    return run(["cmake", "-G", "Ninja", "-S", checkout, "-B", "build", "-DMUSTER_TESTS=OFF", "-DMUSTER_BACKENDS=OFF"])
+    options = ["-DMUSTER_TESTS=OFF", "-DMUSTER_BACKENDS=OFF", "-DMUSTER_UNITY_BUILD=OFF"]
+    return run(["cmake", "-G", "Ninja", "-S", checkout, "-B", "build", *options])
 
 
 def test_an_include_that_points_up_does_not_compile(checkout):
     file = checkout / "core/topology/roster.cpp"
     file.write_text('#include "frameworks/catalog.hpp"\n' + file.read_text())
     succeeded(configure(checkout))
-    done = run(["cmake", "--build", "build", "--target", "muster_topology"])
+    done = run(["cmake", "--build", "build", "--target", "core/CMakeFiles/muster_topology.dir/topology/roster.cpp.o"])
     assert (done.returncode, "frameworks/catalog.hpp: No such file" in done.stdout) == (1, True)
 
 
