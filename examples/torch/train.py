@@ -5,6 +5,7 @@ import os
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # If DistributedDataParallel imports this later, it keeps the process group for ever.
 
 device = torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if torch.cuda.is_available() else "cpu")
 dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
@@ -20,4 +21,7 @@ for _ in range(50):
 
 if dist.get_rank() == 0:
     print("RESULT", json.dumps({"world_size": dist.get_world_size(), "ok": loss.item() < 1e-3}))
+
+# Gloo's threads end only when nothing holds the group, and one that outlives the script can abort the process.
+del model
 dist.destroy_process_group()

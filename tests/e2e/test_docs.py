@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import BUILD, CACHE, OFFLINE, ROOT, build_flags, run, succeeded
+from harness import BUILD, CACHE, MUSTER, OFFLINE, ROOT, build_flags, run, succeeded
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These tests are part of `./dev test`, so for that it is enough that CI runs it.
@@ -59,6 +59,15 @@ def test_the_python_examples_run(installed):
     script = "".join(blocks(ROOT / "docs/python.md", "python"))
     done = run([*OFFLINE, "python3", "-c", script], {"PYTHONPATH": str(installed / "lib/muster/packages")})
     assert succeeded(done) == "local 1 None\n"
+
+
+def test_the_pytorch_example_has_no_gloo_thread_left_to_abort_its_exit():
+    list_threads = "\nos.system(f'cat /proc/{os.getpid()}/task/*/comm > threads')"
+    script = (ROOT / "examples/torch/train.py").read_text() + list_threads
+    succeeded(run([*OFFLINE, MUSTER, "run", "--procs-per-node", 1, "--", CACHE / "torch/bin/python", "-c", script]))
+    threads = Path("threads").read_text()
+    assert "python" in threads
+    assert "gloo" not in threads
 
 
 def test_the_new_framework_compiles():

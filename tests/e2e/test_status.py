@@ -129,7 +129,7 @@ def test_ranks_that_run_freely_are_compared_by_their_steps(pause, is_named):
 
 
 SUMS = """
-import ctypes, os, sys, time, torch, torch.distributed as dist
+import ctypes, os, sys, time, torch, torch.distributed as dist, torch.distributed.nn
 dist.init_process_group("gloo")
 torch.manual_seed(0)
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 1))
@@ -145,6 +145,7 @@ for step in range(600):
 print("weights", model.module.weight.tolist())
 while not os.path.exists("asked"):
     time.sleep(0.01)
+del model  # See examples/torch/train.py.
 dist.destroy_process_group()
 """
 

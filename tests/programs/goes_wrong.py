@@ -69,4 +69,5 @@ for step, batch in enumerate(torch.utils.data.DataLoader(Samples(), num_workers=
         print("step", step)
     if batch[0, 0]:
         break
+impatient = None  # A group that is still held keeps its threads, which can abort the exit.
 dist.destroy_process_group()
