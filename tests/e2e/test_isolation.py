@@ -20,6 +20,7 @@ from harness import (
     results,
     run,
     succeeded,
+    wait_until,
 )
 
 PROBE = """
@@ -104,7 +105,11 @@ def test_a_killed_node_comes_back():
 def test_nothing_outlives_the_emulator(platform, number, status):
     job = Process(emulation(f"{platform} --isolate", "run", *IDLE)).wait_for("up 0", 2)
     job.signal(number)
-    assert (job.wait(), live_processes()) == (status, [])
+    assert job.wait() == status
+    if number == signal.SIGKILL:
+        # A killed emulator cannot wait for its nodes, which the kernel ends a moment after it.
+        wait_until(lambda: not live_processes(), "the nodes' end")
+    assert live_processes() == []
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="every other test here already runs without root")
