@@ -10,8 +10,18 @@ import pytest
 from gpu_check import sample
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Whatever an assertion compares, its failure shows what the test's commands have printed."""
+    report = yield
+    if report.failed:
+        report.sections += harness.transcript_sections()
+    return report
+
+
 @pytest.fixture(autouse=True)
 def _own_folder_and_processes(tmp_path, monkeypatch):
+    harness.transcripts.clear()
     monkeypatch.chdir(tmp_path)
     with tempfile.TemporaryDirectory(prefix="test-", dir="/tmp") as scratch:
         monkeypatch.setenv("TMPDIR", scratch)

@@ -1,9 +1,11 @@
 """Starts the real `muster`, and waits for what it prints."""
 
 import contextlib
+import itertools
 import json
 import os
 import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -34,6 +36,10 @@ SHOW = ["python3", "-c", 'import json, os, sys; print("RESULT", json.dumps({**os
 OFFLINE = ["unshare", "-rn", "sh", "-c", 'ip link set lo up; exec "$@"', "sh"]
 
 started = []
+# Each command of the running test, with a function that gives what it has printed so far.
+transcripts = []
+# The kernel gives out none of these by itself, so one that is free stays free until the test uses it.
+ports = itertools.cycle(range(20000, 29000))
 
 
 def environment(extra=None):
@@ -52,7 +58,31 @@ def run(command, env=None, **options):
     options = {"capture_output": True, "text": True, "timeout": DEADLINE, **options}
     if "input" not in options:
         options["stdin"] = subprocess.DEVNULL
-    return subprocess.run([str(word) for word in command], env=environment(env), **options)
+    words = [str(word) for word in command]
+    try:
+        done = subprocess.run(words, env=environment(env), **options)
+    except subprocess.TimeoutExpired as late:
+        keep_transcript(words, late)
+        raise
+    keep_transcript(words, done)
+    return done
+
+
+def keep_transcript(words, result):
+    ending = f"status {result.returncode}" if hasattr(result, "returncode") else "timed out"
+    transcripts.append(
+        (words, lambda: f"{ending}\nstdout:\n{ends_of(result.stdout)}\nstderr:\n{ends_of(result.stderr)}")
+    )
+
+
+def ends_of(output, most=8000):
+    text = output.decode(errors="replace") if isinstance(output, bytes) else output or ""
+    return text if len(text) <= 2 * most else f"{text[:most]}\n[...]\n{text[-most:]}"
+
+
+def transcript_sections(most=12):
+    """Titles and texts for the report of a failed test."""
+    return [(shlex.join(words)[-200:], text()) for words, text in transcripts[-most:]]
 
 
 def muster(*words, env=None, **options):
@@ -111,9 +141,11 @@ def slow_epochs():
 
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    for port in itertools.islice(ports, 1000):
+        with socket.socket() as listener, contextlib.suppress(OSError):
+            listener.bind(("127.0.0.1", port))
+            return port
+    raise OSError("no port is free")
 
 
 def wait_until(condition, what):
@@ -164,6 +196,7 @@ class Process:
         self._changed = threading.Condition()
         threading.Thread(target=self._read, daemon=True).start()
         started.append(self.popen)
+        transcripts.append((self.popen.args, lambda: f"status {self.popen.poll()}\n{ends_of(self.output)}"))
 
     def _read(self):
         with self.popen.stdout as pipe:

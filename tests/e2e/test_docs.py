@@ -4,13 +4,17 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import BUILD, CACHE, MUSTER, OFFLINE, ROOT, build_flags, run, succeeded
+from harness import BUILD, CACHE, MUSTER, ROOT, build_flags, run, succeeded
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# These tests are part of `./dev test`, so for that it is enough that CI runs it.
+# Other tests are using the build, so nothing may build here. These tests are part of `./dev test`, so for that it is
+# enough that CI runs it. Of `./dev demo`, what follows its build is run.
 DEV = f"""#!/bin/sh
-[ "$1" != test ] || exec grep -x './dev test' '{ROOT}/.ci/run'
-exec '{ROOT}/dev' "$@"
+case $1 in
+  test) exec grep -x './dev test' '{ROOT}/.ci/run' ;;
+  demo) exec '{ROOT}/tools/demo.sh' ;;
+  *) exit 2 ;;
+esac
 """
 # What a page's commands print, where the page does not show it.
 ALSO_PRINTED = {
@@ -49,22 +53,21 @@ def test_every_command_runs_and_prints_what_the_page_shows(installed, page):
     script = "".join(blocks(page, "sh")).replace(" && ", "; ")
     python = CACHE / ("dask" if "--framework dask" in script else "torch") / "bin"
     env = {"PATH": f"{installed}/bin:/usr/bin:/bin:/usr/sbin:{python}", "CXXFLAGS": build_flags()}
-    offline = [] if "./dev" in script else OFFLINE  # It may have packages to install.
-    output = succeeded(run([*offline, "sh", "-ec", f"exec 2>&1; {script}"], env))
+    output = succeeded(run(["sh", "-ec", f"exec 2>&1; {script}"], env))
     shown = [*"".join(blocks(page, "output")).splitlines(), *ALSO_PRINTED.get(page.name, [])]
     assert [line for line in shown if not re.search(re.escape(line).replace("…", ".*"), output)] == [], output
 
 
 def test_the_python_examples_run(installed):
     script = "".join(blocks(ROOT / "docs/python.md", "python"))
-    done = run([*OFFLINE, "python3", "-c", script], {"PYTHONPATH": str(installed / "lib/muster/packages")})
+    done = run(["python3", "-c", script], {"PYTHONPATH": str(installed / "lib/muster/packages")})
     assert succeeded(done) == "local 1 None\n"
 
 
 def test_the_pytorch_example_has_no_gloo_thread_left_to_abort_its_exit():
     list_threads = "\nos.system(f'cat /proc/{os.getpid()}/task/*/comm > threads')"
     script = (ROOT / "examples/torch/train.py").read_text() + list_threads
-    succeeded(run([*OFFLINE, MUSTER, "run", "--procs-per-node", 1, "--", CACHE / "torch/bin/python", "-c", script]))
+    succeeded(run([MUSTER, "run", "--procs-per-node", 1, "--", CACHE / "torch/bin/python", "-c", script]))
     threads = Path("threads").read_text()
     assert "python" in threads
     assert "gloo" not in threads

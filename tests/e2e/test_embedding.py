@@ -29,9 +29,15 @@ def test_the_example_runs_on_every_platform(build_example, platform):
 
 
 def test_the_public_headers_need_only_the_standard_library(installed):
-    for header in (installed / "include").rglob("*.h*"):
-        for name in re.findall(r'#include [<"](.*)[>"]', header.read_text()):
-            assert "/" not in name or (installed / "include" / name).exists(), header
+    headers = list((installed / "include").rglob("*.h*"))
+    included = {name for header in headers for name in re.findall(r'#include [<"](.*)[>"]', header.read_text())}
+    own = {str(header.relative_to(installed / "include")) for header in headers}
+    # The C++ library has a <cNAME> for each of the C library's <NAME.h>.
+    vector = re.search(r"\S+/vector\b", succeeded(run(["c++", "-M", "-xc++", "-"], input="#include <vector>")))[0]
+    standard = {file.name for file in Path(vector).parent.iterdir() if file.is_file()}
+    standard |= {f"{name[1:]}.h" for name in standard if name.startswith("c")}
+    assert "string" in included
+    assert included - own - standard == set()
 
 
 def test_the_library_exports_its_api_alone(installed):

@@ -50,11 +50,24 @@ def test_no_include_goes_round_the_build():
     assert [file for file in sources(*PRODUCT) if re.search(r'#include [<"][^>"]*\.\./', file.read_text())] == []
 
 
-def test_core_names_no_framework_outside_comments_and_released_headers():
-    for file in sources("core"):
-        code = re.sub(r"//.*", "", file.read_text())
-        if file != ROOT / "core/include/muster/kit/ranks.hpp":
-            assert re.findall(r"(?i)torch|tensorflow|dask|horovod|jax", code) == [], file
+def core_files_naming(pattern):
+    """Outside comments."""
+    files = [file for file in sources("core") if re.search(pattern, re.sub(r"//.*", "", file.read_text()), re.I)]
+    return {str(file.relative_to(ROOT / "core").with_suffix("")) for file in files}
+
+
+def test_core_names_no_framework_outside_comments_and_the_plugin_kit():
+    names = r"torch|tensorflow|dask|horovod|jax|xgboost|deepspeed|lightning|(?<![a-z])ray(?![a-z])"
+    assert core_files_naming(names) == {"include/muster/kit/ranks"}
+
+
+def test_core_names_the_libraries_for_collectives_only_where_it_diagnoses_or_configures_them():
+    assert core_files_naming("gloo") == {"diagnose/known_errors"}
+    assert core_files_naming("nccl") == {
+        *(f"diagnose/{name}" for name in ("check_machine", "checkup", "error_scan", "known_errors")),
+        *(f"watch/{name}" for name in ("collective_counts", "look", "sampler")),
+        *("job/setup", "job/worker_observer", "plan/plan", "process/nccl_conf", "worker/backend_instance"),
+    }
 
 
 def test_the_library_holds_no_command_line():
