@@ -32,6 +32,9 @@ JobOptions read_run_options(const Arguments& arguments) {
   options.keeps_standbys = arguments.flag("standby");
   if (options.keeps_standbys && !options.uses_python_hook)
     throw usage_error("--standby cannot go with --no-python-hook, since the hook holds the interpreters");
+  options.standby_imports = split(join(arguments.all("standby-import"), ","), ", ");
+  if (!options.standby_imports.empty() && !options.keeps_standbys)
+    throw usage_error("--standby-import needs --standby");
   options.stop_signal = read_stop_signal(arguments);
   return options;
 }
@@ -78,6 +81,7 @@ Subcommand run_command() {
       {"no-python-hook", "", "leave PYTHONPATH alone; a hidden launcher is then refused, and not corrected", true},
       {"checkpoint-dir", "DIR", "for MUSTER_CHECKPOINT_DIR (default: the platform's checkpoint folder)", true},
       {"standby", "", "keep the next attempt's Python interpreters waiting, with their imports done", true},
+      {"standby-import", "NAME", "a further package that is harmless to import ahead of time; repeatable", true},
       {"resume-stage", "", "a new attempt begins at the stage that was interrupted", true},
       {"stop-signal", "NAME", "what workers get when the job is stopped, such as USR1 (default: the one that came)",
        true},

@@ -24,6 +24,7 @@ struct JobOptions {
   int max_restarts = 0;
   Recovery recovery;
   bool keeps_standbys = false;
+  Strings standby_imports;  // packages that a standby interpreter may import besides the well-known ones
   int stop_signal = 0;  // else the one that came
   Duration join_timeout = Policy{}.join_timeout;
   Duration peer_timeout = Policy{}.peer_timeout;

@@ -116,6 +116,7 @@ void Standbys::start_all() {
   try {
     for (Command& command : std::exchange(commands_, {})) {
       const fs::path record = record_of(stage_, static_cast<int>(waiting_.size()));
+      command.env["MUSTER_STANDBY_IMPORTS"] = join(context_.setup.options.standby_imports, ",");
       waiting_.emplace_back(context_.supervisor, std::move(command), record, withheld_,
                             [this](const std::string& reason) { give_up(reason); });
       context_.log.debug("started a standby interpreter as pid ", waiting_.back().pid());
