@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,16 +28,14 @@ class Step(NamedTuple):
 class Job:
     """The script under one launcher for each node."""
 
-    def __init__(self, bench: Bench, launchers: list[list[str]]) -> None:
+    def __init__(self, bench: Bench, launchers: list[list[str]], script_options: Sequence[str] = ()) -> None:
         self.folder = Path(tempfile.mkdtemp(dir=bench.scratch))
         self.log = self.folder / "log"
         self.has_standbys = "--standby" in launchers[0]
+        script = [str(SCRIPT), str(self.folder), str(ENDLESS), *script_options]
         with self.log.open("ab") as log:
             self.nodes = [
-                subprocess.Popen(
-                    [*launcher, str(SCRIPT), str(self.folder), str(ENDLESS)], env=ENV, stdout=log, stderr=log
-                )
-                for launcher in launchers
+                subprocess.Popen([*launcher, *script], env=ENV, stdout=log, stderr=log) for launcher in launchers
             ]
 
     def steps(self) -> list[Step]:
@@ -74,8 +72,8 @@ class Job:
             self.kill(node)
 
 
-def after_a_crash(bench: Bench, launcher: list[str]) -> float:
-    with contextlib.closing(Job(bench, [launcher])) as job:
+def after_a_crash(bench: Bench, launcher: list[str], script_options: Sequence[str]) -> float:
+    with contextlib.closing(Job(bench, [launcher], script_options)) as job:
         job.warm_up(world_size=2)
         (job.folder / "crash").touch()
         resumed = job.time_of_first(lambda step: step.attempt != "0")
@@ -97,23 +95,27 @@ def elastic_torchrun(bench: Bench, port: int, *options: str) -> list[str]:
     return [*fresh_store, bench.python, "-m", "torch.distributed.run", *meeting, "--max-restarts", "3", *options]
 
 
-def crash(bench: Bench) -> Iterator[Row]:
-    def muster(*options: str) -> list[str]:
-        return [bench.muster, "run", "--procs-per-node", "2", "--max-restarts", "3", *options, "--", bench.python]
+def crash_of_script(bench: Bench, title: str, script_options: Sequence[str]) -> Iterator[Row]:
+    def muster(*options: str) -> float:
+        launcher = [bench.muster, "run", "--procs-per-node", "2", "--max-restarts", "3", *options, "--", bench.python]
+        return after_a_crash(bench, launcher, script_options)
+
+    def torchrun() -> float:
+        return after_a_crash(bench, elastic_torchrun(bench, free_port(), "--nproc-per-node", "2"), script_options)
 
     seconds = interleave(
-        bench.rounds,
-        {
-            "muster --standby": lambda: after_a_crash(bench, muster("--standby")),
-            "muster": lambda: after_a_crash(bench, muster()),
-            "torchrun": lambda: after_a_crash(bench, elastic_torchrun(bench, free_port(), "--nproc-per-node", "2")),
-        },
+        bench.rounds, {"muster --standby": lambda: muster("--standby"), "muster": muster, "torchrun": torchrun}
     )
     for name, samples in seconds.items():
-        yield Row(f"from a crash to the first new step: {name}", statistics.median(samples), "s")
-    yield Row(
-        "  torchrun / muster --standby", median_ratio(seconds["torchrun"], seconds["muster --standby"]), at_least=10
-    )
+        yield Row(f"{title}: {name}", statistics.median(samples), "s")
+    ratio = median_ratio(seconds["torchrun"], seconds["muster --standby"])
+    yield Row("  torchrun / muster --standby", ratio, at_least=20)
+
+
+def crash(bench: Bench) -> Iterator[Row]:
+    """Without a handler the survivor dies of SIGTERM at once. With one, both launchers wait for Python to exit."""
+    yield from crash_of_script(bench, "from a crash to the first new step", [])
+    yield from crash_of_script(bench, "the same with a SIGTERM handler", ["--handle-sigterm"])
 
 
 def node_loss(bench: Bench) -> Iterator[Row]:

@@ -8,36 +8,37 @@ set and NAME for each to remove. This side sends lines: `busy`, `ready MODULES`,
 
 from __future__ import annotations
 
-import _thread
 import os
 import select
 import sys
-import time
 
-from muster_imports import (
-    digest_of,
-    find_after,
-    has_log_handlers,
-    is_from_package,
-    is_importing,
-    is_installed,
-    origin_of,
-    read_record,
-)
+from muster_courtesy import Courtesy
+from muster_guard import Guard, start_python_again
+from muster_harmless import Harmless
+from muster_imports import latest_place, read_record
+from muster_preloader import Preloader, running_import, say
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import MutableMapping
-    from importlib.machinery import ModuleSpec
-    from typing import NoReturn
+    from collections.abc import Iterator, MutableMapping
+    from typing import Any, NoReturn
 
-# Compiled libraries read these as they are loaded, where nothing can see it.
-NATIVE_VARIABLES = ("OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_", "PYTORCH_", "TORCH_CPP_", "TF_CPP_", "TF_ENABLE_")
-GPU_DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dxg")
-OOM_SCORE = "/proc/self/oom_score_adj"
+# Python, the dynamic loader and compiled libraries read these as they start. Should the replica give one of them a new
+# value at the release, that would come too late.
+EARLY_VARIABLES = (
+    "PYTHON",
+    "LD_",
+    "OMP_",
+    "GOMP_",
+    "KMP_",
+    "MKL_",
+    "OPENBLAS_",
+    "PYTORCH_",
+    "TORCH_CPP_",
+    "TF_CPP_",
+    "TF_ENABLE_",
+)
 SECONDS_BETWEEN_LOOKS = 0.1
-LOWEST_PRIORITY = 19
-SECONDS_OF_A_TURN = 0.02
 
 
 class Replica:
@@ -65,77 +66,6 @@ class Replica:
         return os.fsdecode(message).split("\0")
 
 
-class Courtesy:
-    """Keeps the imports from slowing the running worker down, and has the kernel kill this process first.
-
-    Without CAP_SYS_NICE, which containers lack, a lowered priority is for good. The imports then rest half the time.
-    """
-
-    def __init__(self) -> None:
-        self.priority = os.getpriority(os.PRIO_PROCESS, 0)
-        self.is_lowered = self.can_be_raised_again()
-        if self.is_lowered:
-            os.setpriority(os.PRIO_PROCESS, 0, LOWEST_PRIORITY)
-        self.oom_score = self.exchange_oom_score(b"1000")
-        self.turn_began = time.thread_time()
-
-    def can_be_raised_again(self) -> bool:
-        """Each thread has a priority of its own, so one is spent on trying it."""
-        answers: list[bool] = []
-        done = _thread.allocate_lock()
-
-        def attempt() -> None:
-            try:
-                os.setpriority(os.PRIO_PROCESS, 0, LOWEST_PRIORITY)
-                os.setpriority(os.PRIO_PROCESS, 0, self.priority)
-                answers.append(True)
-            except OSError:
-                answers.append(False)
-            done.release()
-
-        done.acquire()
-        _thread.start_new_thread(attempt, ())
-        return done.acquire(timeout=5) and answers[0]
-
-    @staticmethod
-    def exchange_oom_score(score: bytes) -> bytes:
-        try:
-            with open(OOM_SCORE, "r+b", buffering=0) as file:
-                before = file.read()
-                file.write(score)
-                return before
-        except OSError:
-            return score
-
-    def pause_if_due(self, replica: Replica) -> None:
-        worked = time.thread_time() - self.turn_began
-        if not self.is_lowered and worked >= SECONDS_OF_A_TURN:
-            replica.has_spoken(worked)
-            self.turn_began = time.thread_time()
-
-    def end(self) -> None:
-        self.exchange_oom_score(self.oom_score)
-        if not self.is_lowered:
-            return
-        # Libraries have started threads, which have inherited the priority.
-        for thread in os.listdir("/proc/self/task"):
-            try:  # noqa: SIM105
-                os.setpriority(os.PRIO_PROCESS, int(thread), self.priority)
-            except ProcessLookupError:
-                pass
-
-
-def gpu_in_use() -> str | None:
-    for descriptor in os.listdir("/proc/self/fd"):
-        try:
-            target = os.readlink("/proc/self/fd/" + descriptor)
-        except OSError:
-            continue
-        if target.startswith(GPU_DEVICES):
-            return target
-    return None
-
-
 def apply_changes(changes: list[str], environment: MutableMapping[str, str]) -> None:
     for change in changes:
         name, is_set, value = change.partition("=")
@@ -145,165 +75,135 @@ def apply_changes(changes: list[str], environment: MutableMapping[str, str]) -> 
             environment.pop(name, None)
 
 
-def importer() -> str:
-    """The innermost module that is being imported."""
-    frame = sys._getframe()
-    while frame.f_back is not None and frame.f_code.co_name != "<module>":
-        frame = frame.f_back
-    return str(frame.f_globals.get("__name__"))
-
-
 class Standby:
-    """It is also an import finder, which sees what the packages import in their turn."""
+    """`added` are the names of --standby-import, separated by commas."""
 
-    def __init__(self, replica: Replica) -> None:
-        self.replica = replica
-        self.record, *withheld = replica.receive()
+    def __init__(self, socket: int, added: str) -> None:
+        self.replica = Replica(socket)
+        self.record, *withheld = self.replica.receive()
         self.withheld = set(withheld)
         self.first_environment = dict(os.environ)
-        self.first_path = set(sys.path)
+        self.first_folder = os.getcwd()
+        self.read_variables: set[str] = set()
+        self.guesses: dict[str, str] = {}
         self.courtesy = Courtesy()
-        self.followed: set[str] = set()  # The lines of the record.
-        self.wanted = set(sys.modules)  # Those that anything here has tried to import.
-        self.origins: dict[str, str] = {}
-        self.generated: set[str] = set()  # Those that a package has written for itself.
-        self.skipped: set[str] = set()
-        self.set_by_script: set[str] = set()
-        self.script_sets_up_logging = False
-        self.readers: dict[str, str] = {}  # For each variable, the first module that has read it.
+        self.harmless = Harmless([name for name in added.split(",") if name])
+        self.preloader = Preloader(self.harmless, self.give_up, self.pause_if_due)
+        self.guard = Guard(self.preloader, self.record, self.first_folder)
+        self.plain_environ: Any = type(os.environ)
+        self.watch_environment()
+
+    def pause_if_due(self) -> None:
+        self.courtesy.pause_if_due(self.replica.has_spoken)
 
     def give_up(self, reason: str) -> NoReturn:
         """No exception would do, since the package that is being imported might catch it."""
-        self.replica.tell("unfit " + reason)
-        # The replica may have released this process before it has heard that, and otherwise ends it.
-        self.start_afresh(self.replica.receive())
+        try:
+            self.replica.tell("unfit " + reason)
+            # The replica may have released this process before it has heard that, and otherwise ends it.
+            self.start_afresh(self.replica.receive())
+        finally:
+            os._exit(1)
 
-    def start_afresh(self, changes: list[str]) -> NoReturn:
-        self.courtesy.end()
+    def workers_environment(self, changes: list[str]) -> dict[str, str]:
         environment = dict(self.first_environment)
         apply_changes(changes, environment)
-        with open("/proc/self/cmdline", "rb") as file:
-            arguments = [os.fsdecode(word) for word in file.read().split(b"\0")[1:-1]]
-        os.execve(sys.executable, [sys.executable, *arguments], environment)
+        return environment
 
-    def find_spec(self, name: str, *where: object) -> ModuleSpec | None:
-        if not is_importing():
+    def start_afresh(self, changes: list[str]) -> None:
+        """Replaces this process with an ordinary worker."""
+        self.courtesy.end()
+        start_python_again(self.workers_environment(changes), self.first_folder)
+
+    def watch_environment(self) -> None:
+        standby = self
+
+        class WatchedEnviron(self.plain_environ):  # type: ignore[name-defined]
+            def __getitem__(self, name: Any) -> Any:
+                guess = standby.note_reading(os.fsdecode(name))
+                if guess is None:
+                    return super().__getitem__(name)
+                return self.decodevalue(os.fsencode(guess))
+
+            def __iter__(self) -> Iterator[Any]:
+                standby.note_listing()
+                return super().__iter__()
+
+        os.environ.__class__ = WatchedEnviron
+        os.environb.__class__ = WatchedEnviron
+
+    def note_reading(self, variable: str) -> str | None:
+        """Returns a guess at a withheld variable, which the release must then confirm.
+
+        Lightning reads its rank at import, and merely keeps it. Any other package might act as that rank at once.
+        """
+        if variable not in self.withheld:
+            self.read_variables.add(variable)
             return None
-        self.courtesy.pause_if_due(self.replica)
-        self.wanted.add(name)
-        spec = find_after(self, name, *where)
-        origin = "" if spec is None else origin_of(spec)
-        self.origins[name] = origin
-        folder = os.path.dirname(origin)
-        if folder in sys.path and folder not in self.first_path and folder != os.getcwd():
-            self.generated.add(name)
-        elif name in self.skipped or (not is_installed(origin) and name.partition(".")[0] not in self.generated):
-            self.give_up(f"{importer()} imports your own module {name}")
-        native = sorted(variable for variable in self.set_by_script if variable.startswith(NATIVE_VARIABLES))
-        if native and "." not in name and is_from_package(origin):
-            self.give_up(f"the program sets {native[0]} before it imports {name}; set it in the job's environment")
-        return spec
+        module, file = running_import()
+        guess = latest_place(self.record).get(variable)
+        if guess is None or not self.harmless.is_listed(file):
+            self.give_up(f"{module} reads {variable} when it is imported")
+        return self.guesses.setdefault(variable, guess)
 
-    def note_reading(self, variable: str) -> None:
-        if variable in self.withheld:
-            self.give_up(f"{importer()} reads {variable} when it is imported")
-        if variable in self.set_by_script:
-            self.give_up(f"the program sets {variable} before it imports {importer()}; set it in the job's environment")
-        self.readers.setdefault(variable, importer())
-
-    def follow(self, kind: str, name: str, detail: str = "") -> None:
-        """What has happened here as well was a package's doing, and anything else the script's."""
-        if kind == "set" and detail.partition("\t")[0] == digest_of(name):
-            self.set_by_script.discard(name)
-        elif kind == "set":
-            self.set_by_script.add(name)
-        elif kind == "logging":
-            self.script_sets_up_logging = not has_log_handlers()
-        elif kind == "own" or (detail and detail != self.origin_here(name)):
-            if name in self.wanted and name not in self.generated:
-                self.give_up(f"an installed package imports {name}, which is your own module")
-            self.skipped.add(name)
-        elif name.partition(".")[0] not in self.skipped and not name.endswith("__main__"):
-            self.load(name)
-
-    def origin_here(self, name: str) -> str:
-        """It differs from the worker's if the program has changed sys.path."""
-        if name in sys.modules and name in self.origins:
-            return self.origins[name]
-        spec = find_after(self, name, None)
-        return "" if spec is None else origin_of(spec)
-
-    def load(self, name: str) -> None:
-        if name in sys.modules or name in self.wanted:
-            return
-        try:
-            __import__(name)
-        except Exception as error:
-            # The worker's import may have failed too. If not, the program will try again, and must begin afresh.
-            if any(module.startswith(name + ".") for module in list(sys.modules)):
-                self.give_up(f"importing {name} fails halfway, with {error!r}")
-        except BaseException:
-            self.give_up(f"{name} ends the process when it is imported")
-        # logging.basicConfig does nothing once there is a handler, and the script's log would be lost.
-        if self.script_sets_up_logging and has_log_handlers():
-            self.give_up(f"the program sets up logging before it imports {name}, which does so too")
-        device = gpu_in_use()
-        if device is not None:
-            self.give_up(f"importing {name} opens a GPU ({device})")
+    def note_listing(self) -> None:
+        """A copy of the environment would lack the rank. The listed packages only look for settings of their own."""
+        module, file = running_import()
+        if not self.harmless.is_listed(file):
+            self.give_up(f"{module} reads all of os.environ when it is imported")
 
     def import_until_released(self) -> None:
         size = None
         while not self.replica.has_spoken(0 if size is None else SECONDS_BETWEEN_LOOKS):
-            known_size, size = size, os.path.getsize(self.record) if os.path.exists(self.record) else 0
+            known_size = size
+            size = os.path.getsize(self.record) if os.path.exists(self.record) else 0
             if size == known_size:
                 continue
             self.replica.tell("busy")
             for line in read_record(self.record):
-                if line in self.followed:
-                    continue
                 if self.replica.has_spoken():
-                    return
-                self.followed.add(line)
-                self.follow(*line.split("\t", 2))
-            self.replica.tell(f"ready {len(sys.modules)}")
+                    break
+                self.preloader.follow(line)
+            self.guard.remember_modules()
+            if not self.replica.has_spoken():
+                self.replica.tell(f"ready {len(sys.modules)}")
+
+    def obstacle_to(self, changes: list[str]) -> str | None:
+        for change in changes:
+            variable = change.partition("=")[0]
+            if variable in self.read_variables or variable.startswith(EARLY_VARIABLES):
+                return f"{variable} has changed since it was read"
+        if self.harmless.has_installation_changed():
+            return "the installed packages have changed since they were imported"
+        return None
 
     def release(self) -> None:
         changes = self.replica.receive()
-        for change in changes:
-            variable = change.partition("=")[0]
-            if variable in self.readers or variable.startswith(("PYTHON", "LD_", *NATIVE_VARIABLES)):
-                self.replica.tell(f"unfit {variable} has changed since it was read")
+        obstacle = self.obstacle_to(changes)
+        if obstacle is not None:
+            self.replica.tell("unfit " + obstacle)
+            self.start_afresh(changes)
+        for variable, guess in self.guesses.items():
+            if f"{variable}={guess}" not in changes:
+                # The replica is not told, since the next guess may well be right.
+                say(f"an ordinary start, without a standby interpreter, since {variable} is no longer {guess}")
                 self.start_afresh(changes)
         self.courtesy.end()
+        os.environ.__class__ = self.plain_environ
+        os.environb.__class__ = self.plain_environ
         apply_changes(changes, os.environ)
-        for finder in sys.meta_path:
-            getattr(finder, "invalidate_caches", lambda: None)()
+        # Files may have come since. importlib.invalidate_caches() would import dozens of modules.
+        sys.path_importer_cache.clear()
         self.replica.tell("running")
         os.close(self.replica.socket)
+        self.preloader.tell_of_omission()
+        self.guard.environment = self.workers_environment(changes)
 
-
-def wait_for_release(socket: int) -> None:
-    """Whatever goes wrong, this must not return before the release, or the script would run beside the worker."""
-    try:
-        standby = Standby(Replica(socket))
-    except BaseException:
-        os._exit(1)
-    plain_environ = type(os.environ)
-
-    class WatchedEnviron(plain_environ):  # type: ignore[misc, valid-type]
-        def __getitem__(self, name: str) -> str:
-            standby.note_reading(name)
-            return super().__getitem__(name)
-
-    try:
-        os.environ.__class__ = WatchedEnviron
-        sys.meta_path.insert(0, standby)
-        standby.import_until_released()
-        sys.meta_path.remove(standby)
-        os.environ.__class__ = plain_environ
-    except BaseException as error:
+    def wait_for_release(self) -> None:
+        """Whatever goes wrong, this must not return before the release, or the script would run beside the worker."""
         try:
-            standby.give_up(f"it has failed with {error!r}")
-        finally:
-            os._exit(1)
-    standby.release()
+            with self.preloader:
+                self.import_until_released()
+        except BaseException as error:
+            self.give_up(f"it has failed with {error!r}")
+        self.release()

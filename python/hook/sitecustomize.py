@@ -61,10 +61,12 @@ try:
         call("handle_launcher")
     elif "MUSTER_CHANNEL" in os.environ or standby_socket:
         sys.meta_path.insert(0, finder)  # type: ignore[arg-type]
-    if standby_socket:
-        import muster_standby  # noqa: F401
     if "MUSTER_IMPORTS" in os.environ:
         import muster_imports  # noqa: F401
+    if standby_socket:
+        import muster_standby
+
+        standby = muster_standby.Standby(int(standby_socket), os.environ.pop("MUSTER_STANDBY_IMPORTS", ""))
 except Exception:
     if standby_socket:
         os._exit(1)
@@ -80,7 +82,9 @@ except ImportError as error:
 finally:
     sys.modules.setdefault(__name__, ours)
     if standby_socket:
-        sys.modules["muster_standby"].wait_for_release(int(standby_socket))
+        standby.wait_for_release()
         finder.read_variables()
     if "muster_imports" in sys.modules and "MUSTER_IMPORTS" in os.environ:
-        sys.modules["muster_imports"].record(program_name() if sys.argv[0] == "-m" else "")
+        sys.modules["muster_imports"].record()
+    if standby_socket:
+        standby.guard.watch_program()
