@@ -22,9 +22,9 @@ muster_add_component(io
   LINKS Boost::headers Threads::Threads)
 
 muster_add_component(process
-  SOURCES capture.cpp cgroup.cpp child.cpp filter_watch.cpp filters.cpp gpus.cpp init.cpp lines.cpp mpi_parameters.cpp
-          nccl_conf.cpp output.cpp process_tree.cpp resources.cpp signal_route.cpp spawn.cpp stream_writer.cpp
-          supervisor.cpp
+  SOURCES capture.cpp cgroup.cpp child.cpp descendants.cpp filters.cpp gpus.cpp init.cpp lease_timer.cpp leftovers.cpp
+          lines.cpp mpi_parameters.cpp nccl_conf.cpp output.cpp process_tree.cpp resources.cpp signal_route.cpp
+          spawn.cpp stop_signal.cpp stream_writer.cpp supervisor.cpp tether.cpp traffic.cpp tripwire.cpp
   USES io)
 
 muster_add_component(platform
@@ -33,7 +33,7 @@ muster_add_component(platform
   LINKS ${SODIUM_LIBRARY})
 
 muster_add_component(rendezvous
-  SOURCES beacon.cpp coordinator.cpp coordinator_attempts.cpp coordinator_seats.cpp coordinator_watch.cpp
+  SOURCES admission.cpp beacon.cpp coordinator.cpp coordinator_attempts.cpp coordinator_seats.cpp coordinator_watch.cpp
           follower_transport.cpp gathers.cpp handshake.cpp launch_matcher.cpp leader_dialler.cpp leader_transport.cpp
           messages.cpp participant.cpp quorum.cpp seating.cpp session.cpp surveys.cpp versions.cpp
   USES blame io
@@ -56,6 +56,8 @@ muster_add_component(watch
   USES topology process
   LINKS Boost::headers)
 
+muster_add_component(stop SOURCES stop_sequence.cpp stopper.cpp stuck_workers.cpp USES topology process)
+
 muster_add_component(plan SOURCES plan.cpp USES topology diagnose watch)
 
 muster_add_component(report
@@ -69,9 +71,9 @@ muster_add_component(page SOURCES charts.cpp job_history.cpp job_page.cpp USES r
 muster_add_component(job
   SOURCES channel_server.cpp dry_run.cpp ending.cpp failure_attribution.cpp job.cpp launcher_desk.cpp launcher_watch.cpp
           preparation.cpp probe_poller.cpp progress.cpp records.cpp recovery_checks.cpp round_lifecycle.cpp setup.cpp
-          standby_process.cpp standbys.cpp status_client.cpp status_server.cpp
+          setup_daemons.cpp standby_process.cpp standbys.cpp status_client.cpp status_server.cpp
           worker_group.cpp worker_observer.cpp world_census.cpp
-  USES process rendezvous plan mpi_host diagnose report)
+  USES process stop rendezvous plan mpi_host diagnose report)
 target_compile_definitions(muster_job PUBLIC MUSTER_VERSION="${PROJECT_VERSION}")
 
 muster_add_component(worker SOURCES backend_instance.cpp channel_client.cpp device.cpp worker.cpp

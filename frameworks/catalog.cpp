@@ -22,6 +22,7 @@ Framework with_common_parts(Framework framework) {
   framework.find_launcher = find_launcher;
   framework.recognise_launcher = recognise_launcher;
   framework.classify_process = classify_process;
+  framework.find_program = find_program;
   framework.read_launcher_summary = read_torchrun_summary;
   framework.checks = package_checks();
   for (const Framework& other : definitions()) {

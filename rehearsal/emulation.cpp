@@ -31,7 +31,7 @@ class Emulation {
       : cluster_(cluster),
         supervisor_(supervisor),
         log_(redactor_of(cluster, env), Log::Format::text, log_level,
-             [&supervisor](std::string line) { supervisor.write_lines(STDERR_FILENO, std::move(line)); }) {
+             [&supervisor](std::string line) { supervisor.write_message(std::move(line)); }) {
     for (const std::string& note : cluster.notes) log_.info(note);
     for (const Container& container : cluster.containers) slots_.emplace_back(container);
   }
@@ -54,7 +54,8 @@ class Emulation {
     start_next();
     supervisor_.loop().run();
     const int status = status_.value_or(status_of_faults_.value_or(0));
-    return status == 0 && supervisor_.output().has_untold_loss() ? exit_status::failure : status;
+    const bool has_lost_output = !supervisor_.output().loss().empty();
+    return status == 0 && has_lost_output ? exit_status::output_lost : status;
   }
 
  private:

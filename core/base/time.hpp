@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <ctime>
 #include <string>
 
 namespace muster {
@@ -8,6 +9,17 @@ namespace muster {
 using Duration = std::chrono::milliseconds;
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
+
+/// Unlike Clock, it goes on while the machine sleeps, as other machines' clocks do.
+struct BootClock {
+  using time_point = std::chrono::time_point<BootClock, Duration>;
+
+  static time_point now() {
+    timespec time{};
+    ::clock_gettime(CLOCK_BOOTTIME, &time);
+    return time_point(std::chrono::seconds(time.tv_sec) + std::chrono::floor<Duration>(1ns * time.tv_nsec));
+  }
+};
 
 inline double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();

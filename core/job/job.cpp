@@ -67,7 +67,7 @@ class Job final : Participant::Host {
     const bool is_json = Log::format_for(setup_.topology.habits, supervisor_.on_terminal()) == Log::Format::json;
     if (setup_.options.has_timestamps && !is_json)
       line = restyle_lines(line, "", {.prefix = utc_text(std::chrono::system_clock::now()) + ' '});
-    supervisor_.write_lines(STDERR_FILENO, std::move(line));
+    supervisor_.write_message(std::move(line));
   }
 
   void prepare() {
@@ -140,11 +140,33 @@ class Job final : Participant::Host {
   }
 
   void advance_clock() {
-    const auto clock = std::chrono::time_point_cast<Duration>(Clock::now());
+    const BootClock::time_point clock = BootClock::now();
     const Duration gap = clock - last_tick_;
     now_ += std::min(gap, longest_tick);
     last_tick_ = clock;
     if (gap > std::max(longest_tick, setup_.policy.peer_timeout - setup_.policy.heartbeat())) suspension_ = {gap, now_};
+  }
+
+  Time uptime() override { return BootClock::now() - began_; }
+
+  void hold_lease(std::optional<Time> end) override {
+    try {
+      if (end) {
+        tether_.lease_until(began_ + *end);
+      } else {
+        tether_.end_lease();
+      }
+    } catch (const Error& error) {
+      log_.debug("the lease is left to this process alone: ", error.what());
+    }
+  }
+
+  bool has_lease_expired() override { return tether_.has_lease_expired(); }
+
+  std::set<pid_t> lasting_sessions() {
+    std::set<pid_t> sessions = daemons_.sessions();
+    if (standbys_) sessions.merge(standbys_->sessions());
+    return sessions;
   }
 
   std::optional<Outcome> own_suspension() override {
@@ -162,7 +184,8 @@ class Job final : Participant::Host {
       const bool has_progress = workers_->observer().poll_progress();
       if (has_progress || workers_->is_setting_up()) participant_->active(workers_->is_setting_up());
     }
-    if (ending_ && !has_flushed_) participant_->active();
+    // Each of these has a deadline of its own.
+    if (is_reporting_ || (workers_ && workers_->is_stopping())) participant_->active();
     transport_->tick(now_);
     participant_->tick(now_);
   }
@@ -183,6 +206,8 @@ class Job final : Participant::Host {
     Outcome outcome = about_replica(setup_, Outcome::Kind::signal, exit_status::after_signal(signal),
                                     "received " + signal_name(signal));
     outcome.signal = signal;
+    if (!signalled_) signalled_ = Clock::now();
+    daemons_.hurry(outcome);
     participant_->signalled(outcome);
   }
 
@@ -220,7 +245,7 @@ class Job final : Participant::Host {
     restore_scratch();
     round_ = roster->round;
     workers_.emplace(
-        WorkerGroup::Context{setup_, supervisor_, log_, scratch_->path(), is_set_up_, all_gather, std::move(result),
+        WorkerGroup::Context{setup_, supervisor_, log_, scratch_->path(), tether_, daemons_, all_gather, std::move(result),
                              leader_teller(), records_->appender(), standbys_ ? &*standbys_ : nullptr},
         std::move(roster), task);
   }
@@ -278,12 +303,13 @@ class Job final : Participant::Host {
     });
   }
 
-  void stop(const Outcome& cause) override {
+  void stop(const StopOrder& order) override {
     setup_result_.reset();
     if (const std::string warning = workers_->warning(); !warning.empty()) closing_warning_ = warning;
     // Workers that are signalled may still need an all-gather in order to save.
-    if (cause.kind != Outcome::Kind::signal) gathers_.clear();
-    workers_->stop(cause, [this] {
+    if (order.reason != StopReason::signal) gathers_.clear();
+    workers_->stop(order, [this](std::optional<Outcome> loss) {
+      if (loss && !loss_) loss_ = about_replica(setup_, loss->kind, loss->status, loss->summary);
       gathers_.clear();
       workers_.reset();
       participant_->stopped();
@@ -292,9 +318,21 @@ class Job final : Participant::Host {
 
   void report(const Outcome& outcome) override {
     standbys_.reset();
+    is_reporting_ = true;
+    daemons_.stop(outcome, grace_left(), [this, outcome] { write_report(outcome); });
+  }
+
+  // After a signal the platform's SIGKILL is on its way, and the report must come before it.
+  [[nodiscard]] Duration grace_left() const {
+    const Duration grace = setup_.policy.grace;
+    if (!signalled_) return grace;
+    return std::max(std::chrono::floor<Duration>(*signalled_ + grace - Clock::now()), std::min<Duration>(grace, 1s));
+  }
+
+  void write_report(const Outcome& outcome) {
     const auto reported = [this] {
-      has_flushed_ = true;
-      participant_->reported();
+      is_reporting_ = false;
+      participant_->reported(loss());
     };
     // Another replica's exit may end this container, and with it a reader that has not caught up.
     const auto flushed = [this, reported] {
@@ -304,17 +342,24 @@ class Job final : Participant::Host {
         supervisor_.output().when_read(reported);
       }
     };
-    ending_.emplace(Ending::Context{supervisor_, *records_, log_}, outcome, closing_warning_, flushed);
+    endings_.emplace_back(Ending::Context{supervisor_, *records_, log_}, outcome, closing_warning_, flushed);
+  }
+
+  // What this replica has lost, or else a success.
+  [[nodiscard]] Outcome loss() const {
+    const std::string output = supervisor_.output().loss();
+    if (loss_ || output.empty()) return loss_.value_or(Outcome{});
+    return about_replica(setup_, Outcome::Kind::output, exit_status::output_lost,
+                         "has lost output that it could not write to " + output);
   }
 
   void exit(const Outcome& outcome) override {
-    const bool is_false_success = outcome.status == 0 && supervisor_.output().has_untold_loss();
-    status_ = is_false_success ? exit_status::failure : outcome.status;
+    status_ = outcome.status;
     loop().stop();
   }
 
   void notice(Log::Level level, const std::string& text) override {
-    if (!ending_) log_.write(level, text);  // The report stays last.
+    if (endings_.empty()) log_.write(level, text);  // The report stays last.
   }
 
   JobSetup& setup_;
@@ -322,6 +367,9 @@ class Job final : Participant::Host {
   Log log_;
   std::unique_ptr<ScratchFolder> scratch_;
   std::optional<Records> records_;
+  SetupDaemons daemons_{setup_, supervisor_, log_};
+  // It comes before the transport, so that the others hear of this replica's end before its workers' peers fail of it.
+  Tether tether_{supervisor_, [this] { return lasting_sessions(); }};
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<Participant> participant_;
   PortReservation ports_;
@@ -333,15 +381,17 @@ class Job final : Participant::Host {
   Subscription setup_result_;
   Subscription ticker_;
   Subscription scratch_check_;
-  std::chrono::time_point<Clock, Duration> last_tick_ = std::chrono::time_point_cast<Duration>(Clock::now());
+  BootClock::time_point began_ = BootClock::now();
+  BootClock::time_point last_tick_ = began_;
   Time now_{};
   std::optional<Time> interrupted_;
   std::optional<Suspension> suspension_;
-  bool is_set_up_ = false;
+  std::optional<Clock::time_point> signalled_;
   bool is_reserve_ = false;
   std::string closing_warning_;
-  std::optional<Ending> ending_;
-  bool has_flushed_ = false;
+  std::optional<Outcome> loss_;
+  std::list<Ending> endings_;  // A loss that shows only after a success has been reported makes a second.
+  bool is_reporting_ = false;
   int status_ = exit_status::failure;
 };
 

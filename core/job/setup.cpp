@@ -7,6 +7,7 @@
 #include "process/mpi_parameters.hpp"
 #include "process/nccl_conf.hpp"
 #include "process/resources.hpp"
+#include "rendezvous/handshake.hpp"
 
 namespace muster {
 namespace {
@@ -42,6 +43,19 @@ Stage read_stage(const Strings& command, const JobOptions& options) {
   if (has_own_layout && stage.launcher && stage.launcher->arguments_at == 0) stage.launcher.reset();
   stage.is_per_node = stage.launcher || (options.per_node == true && !has_own_layout);
   return stage;
+}
+
+// Arguments may differ between the nodes of one job, as a rank that is passed by hand does.
+void identify_by_program(const JobOptions& options, message::Hello& hello) {
+  Strings names;
+  Strings arguments;
+  for (const Strings& command : options.stages) {
+    const Strings program = options.framework.find_program(command);
+    names.push_back(excerpt(fs::path(program.front()).filename().native()));
+    arguments.insert(arguments.end(), program.begin() + 1, program.end());
+  }
+  hello.terms.program = join(names, " and ");
+  hello.arguments = std::hash<std::string>()(join(arguments, " "));
 }
 
 std::uint64_t fingerprint_of_cores() { return std::hash<std::string>()(join(allowed_cpus(), ",")); }
@@ -114,7 +128,9 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
             .replicas_return = topology.habits.replicas_return,
             .leader_decides = framework.has_driver || servers > 0,
             .nodes = topology.node ? topology.node->count : topology.counts.trainer,
-            .recovery = options.recovery};
+            .recovery = options.recovery,
+            .declared = topology.counts,
+            .has_token = !value_of(env, handshake::token_variable).empty()};
   check_recovery(policy);
   hello.terms = {.job_id = topology.job_id,
                  .trial = topology.trial,
@@ -124,6 +140,7 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
                  .has_setup = !options.setup.empty(),
                  .framework = framework.name,
                  .framework_ports = static_cast<int>(framework.ports.size())};
+  if (topology.job_id.empty() && !policy.has_token) identify_by_program(options, hello);
   hello.replicas_on_node = topology.node.value_or(NodePlace{}).local_count;
   hello.host = host_name();
   hello.incarnation = random_number();

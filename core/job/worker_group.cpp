@@ -10,8 +10,6 @@ namespace {
 
 using Kind = Outcome::Kind;
 
-constexpr Duration stop_tick_interval = 10ms;
-
 bool is_crash(Exit exit) {
   return exit.signal == SIGABRT || exit.signal == SIGSEGV || exit.signal == SIGBUS || exit.signal == SIGFPE ||
          exit.signal == SIGILL;
@@ -30,7 +28,7 @@ WorkerGroup::WorkerGroup(Context context, std::shared_ptr<const Roster> roster, 
     : context_(std::move(context)),
       roster_(std::move(roster)),
       task_(task),
-      lifecycle_(*this, context_.setup.policy.grace, context_.log),
+      lifecycle_(*this, context_.log),
       attribution_(context_.setup, *roster_, context_.log),
       observer_(
           {context_.setup, *roster_, context_.supervisor.loop(), context_.log, context_.scratch, context_.append}) {
@@ -46,7 +44,7 @@ WorkerGroup::WorkerGroup(Context context, std::shared_ptr<const Roster> roster, 
 
 void WorkerGroup::run_setup() {
   const JobOptions& options = context_.setup.options;
-  if (!context_.is_set_up) {
+  if (!context_.daemons.is_set_up()) {
     for (const Launch& launch : plan_setup(context_.setup.plan_input(*roster_, context_.scratch), options.setup))
       processes_.emplace_back().launch = launch;
   }
@@ -63,7 +61,7 @@ void WorkerGroup::run_setup() {
 
 // Trainers wait for each other in every attempt, since one that the platform has replaced must set up again.
 void WorkerGroup::set_up() {
-  context_.is_set_up = true;
+  context_.daemons.adopt(context_.tether.spared_sessions());
   setup_deadline_.reset();
   if (task_ == Task::only_set_up) {
     if (context_.standbys != nullptr) context_.standbys->prepare_after(*roster_, /*is_member=*/false);
@@ -131,6 +129,8 @@ void WorkerGroup::open_desk() {
   const auto dismiss = [this](int rank) {
     observer_.dismiss(processes_.at(worker_of(rank)).launch);
     lifecycle_.dismiss(worker_of(rank));
+    // Any other signal would run its traps, which may clean away files that the remaining copy needs.
+    processes_.at(worker_of(rank)).child->signal_group(SIGKILL);
   };
   const auto refuse = [this](int rank, const std::string& reason) {
     lifecycle_.failed(attribution_.of_rank(rank, Outcome::of(Kind::setup, exit_status::bad_input, reason)));
@@ -218,6 +218,7 @@ std::optional<Outcome> WorkerGroup::start(ProcessId id) {
   const Launch& launch = process.launch;
   Command command{.argv = launch.argv, .env = launch.env};
   command.env["MUSTER_METRICS"] = metrics_file(launch);
+  if (launch.kind == Launch::Kind::setup) command.env[setup_variable] = "1";
   if (launch.kind == Launch::Kind::worker) {
     command.env[channel::path_variable] = channel_->path();
     command.reads_stdin = context_.setup.topology.replica.is_leader() && launch.rank <= 0;
@@ -230,12 +231,9 @@ std::optional<Outcome> WorkerGroup::start(ProcessId id) {
       pmi_socket = mpi_->connect_pmi1(launch.rank, command.env);
       command.inherited_fd = pmi_socket.get();
     }
-    process.child.emplace(context_.supervisor, spawn_or_release(launch, command), output_style(launch),
-                          [this, id](Exit exit) { exited(id, exit); });
-    process.child->filters().on_cut_off([this, &launch](const std::string& filter) {
-      context_.log.warn(cat("output of ", launch.name, " may be missing, since its ", excerpt(filter),
-                            " reads from a pipe, and is being ended before it has finished"));
-    });
+    process.child = std::make_unique<Child>(context_.supervisor, spawn_or_release(launch, command),
+                                            output_style(launch), [this, id](Exit exit) { exited(id, exit); });
+    context_.tether.tie(process.child->pid());
     observer_.add(launch, *process.child, std::move(progress));
   } catch (const Error& error) {
     return attribution_.of_start(error);
@@ -255,10 +253,6 @@ Spawned WorkerGroup::spawn_or_release(const Launch& launch, Command& command) co
     released = context_.standbys->release(*roster_, worker, command);
   }
   return released ? std::move(*released) : Child::spawn_below(context_.supervisor, command);
-}
-
-std::set<pid_t> WorkerGroup::standby_sessions() const {
-  return context_.standbys == nullptr ? std::set<pid_t>() : context_.standbys->sessions();
 }
 
 void WorkerGroup::limit_probe(const Process& probe) {
@@ -291,13 +285,13 @@ void WorkerGroup::start_probe() {
 void WorkerGroup::exited(ProcessId id, Exit exit) {
   Process& process = processes_.at(id);
   context_.log.debug(process.launch.name, ' ', exit.text());
-  if (is_saving_ && is_crash(exit))
+  if (!lifecycle_.is_judging() && is_crash(exit) && stop_reason_ == StopReason::signal)
     context_.log.warn(cat(process.launch.name, ' ', exit.text(), " while it was stopping, and may not have saved"));
-  if (lifecycle_.phase() >= RoundLifecycle::Phase::stopping) {
+  if (exit.status() == 0 || stopper_) {
     judge_exit(id, exit);
-    return;
+  } else {
+    process.child->await_last_lines([this, id, exit] { judge_exit(id, exit); });
   }
-  process.child->when_output_is_complete(exit, [this, id, exit] { judge_exit(id, exit); });
 }
 
 void WorkerGroup::judge_exit(ProcessId id, Exit exit) {
@@ -307,7 +301,8 @@ void WorkerGroup::judge_exit(ProcessId id, Exit exit) {
   const bool succeeded = launch.kind == Launch::Kind::worker && exit.status() == 0;
   if (mpi_ && succeeded) mpi_->succeeded(launch.rank);
   if (desk_ && launch.kind == Launch::Kind::worker) desk_->finished(launch.rank);
-  lifecycle_.exited(id, exit, Clock::now());
+  lifecycle_.exited(id, exit);
+  if (stopper_) stopper_->command_exited();
 }
 
 Outcome WorkerGroup::explain_exit(ProcessId id, Exit exit) {
@@ -325,68 +320,86 @@ void WorkerGroup::report(const Outcome& outcome) {
   context_.result(outcome, outcome.failed() ? std::vector<Pace>{} : observer_.paces());
 }
 
-void WorkerGroup::stop(const Outcome& cause, Callback stopped) {
-  stopped_ = std::move(stopped);
-  is_saving_ = cause.kind == Kind::signal;
+void WorkerGroup::forward(int signal) {
+  const Descendants descendants = Descendants::scan();
+  for (const Process& process : processes_) {
+    if (process.launch.kind != Launch::Kind::worker || !process.child || !process.child->group_alive()) continue;
+    context_.log.debug("sending ", signal_name(signal), " to ", process.launch.name);
+    forward_signal(descendants, process.child->pid(), context_.setup.options.framework.classify_process, signal);
+  }
+}
+
+void WorkerGroup::stop(const StopOrder& order, std::function<void(std::optional<Outcome>)> stopped) {
+  const JobSetup& setup = context_.setup;
+  stop_reason_ = order.reason;
+  lifecycle_.stop();
+  if (order.reason == StopReason::stale) lifecycle_.stop_judging();
   // A launcher that starts from now on is not held, since the leader would never answer.
   desk_.reset();
   setup_deadline_.reset();
-  if (cause.kind == Kind::hang) log_process_states();
-  stop_ticker_ = context_.supervisor.loop().every(stop_tick_interval, [this] { lifecycle_.tick(Clock::now()); });
-  lifecycle_.stop(cause, Clock::now(), context_.setup.options.stop_signal);
-}
-
-void WorkerGroup::signal(ProcessId id, int number) {
-  Process& process = processes_.at(id);
-  if (!process.child->group_alive()) return;
-  context_.log.debug("sending ", signal_name(number), " to ", process.launch.name);
-  if (number == SIGKILL) process.child->filters().note_end();
-  if (number == SIGKILL || number == SIGCONT) {
-    process.child->signal_group(number);
-  } else {
-    process.child->stop_group(number);
+  if (order.cause.kind == Kind::hang) log_process_states();
+  if (!stopper_) {
+    // Under parameter servers, a trainer other than the leader may be a server too.
+    const bool may_serve = trainer_ != nullptr && !roster_->servers.empty() && !trainer_->replica.is_leader();
+    const Duration grace = setup.policy.grace;
+    const auto finish = [this, stopped = std::move(stopped)] {
+      release_processes();
+      stopped(stopper_->loss());
+    };
+    stopper_.emplace(Stopper::Context{.supervisor = context_.supervisor,
+                                      .log = context_.log,
+                                      .classify = setup.options.framework.classify_process,
+                                      .grace = grace,
+                                      .patience = may_serve ? patience_for_servers(grace) : patience_for_work(grace),
+                                      .stop_signal = setup.options.stop_signal,
+                                      .parents = "the workers",
+                                      .spared_sessions = [this] { return context_.tether.spared_sessions(); },
+                                      .before_signals = [this](const Descendants& now) { before_signals(now); },
+                                      .stopped = finish},
+                     commands_to_stop());
   }
+  stopper_->stop(order);
 }
 
-void WorkerGroup::signal_program(ProcessId id, int number, bool ends_job) {
-  Process& process = processes_.at(id);
-  if (!process.child->group_alive()) return;
-  context_.log.debug("sending ", signal_name(number), " to ", process.launch.name);
-  process.child->signal_program(number, context_.setup.options.framework.classify_process, ends_job);
+void WorkerGroup::kill() {
+  lifecycle_.stop_judging();
+  if (stopper_) stopper_->kill();
 }
 
-void WorkerGroup::cut_off(ProcessId id) {
-  context_.log.warn(cat(processes_.at(id).launch.name, " has not ended within ",
-                        duration_text(context_.setup.policy.grace),
-                        " (--grace), and is killed; it may not have saved"));
-}
-
-// The rest waits for a timer, since this may be running inside a callback of one of the children.
-void WorkerGroup::drain() {
-  const auto deadline = Clock::now() + time_to_die;
-  const auto look = [this, deadline] {
-    const bool has_survivors = kill_descendants_outside(standby_sessions());
-    if (has_survivors && Clock::now() < deadline) return;
-    if (has_survivors) warn_of_survivors();
-    end_draining();
-  };
-  const Duration interval = kill_descendants_outside(standby_sessions()) ? 1ms : 0ms;
-  stop_ticker_ = context_.supervisor.loop().every(interval, look);
-}
-
-void WorkerGroup::warn_of_survivors() const {
-  for (const ProcessInfo& process : process_tree(::getpid())) {
-    if (process.pid != ::getpid() && !process.has_ended() && !standby_sessions().contains(process.session))
-      context_.log.warn(cat("a process cannot be killed, and is left behind: ", process.text()));
+// A parameter server's worker never ends by itself.
+std::vector<Stopper::Command> WorkerGroup::commands_to_stop() const {
+  using Part = StopSequence::Part;
+  const bool is_server = context_.setup.topology.replica.role == Role::ps;
+  std::vector<Stopper::Command> commands;
+  for (ProcessId id = 0; id < processes_.size(); ++id) {
+    const auto& [launch, child] = processes_[id];
+    const bool is_of_daemons = launch.kind == Launch::Kind::setup && context_.daemons.is_set_up();
+    if (!child || is_of_daemons) continue;
+    Part part = Part::worker;
+    if (launch.kind == Launch::Kind::service) part = Part::service;
+    if (launch.kind == Launch::Kind::worker && !is_server) part = Part::finishing_worker;
+    commands.push_back({launch.name, part, *child, lifecycle_.has_succeeded(id)});
   }
+  return commands;
 }
 
-void WorkerGroup::end_draining() {
-  stop_ticker_.reset();
-  for (Process& process : processes_) process.child.reset();  // That passes on what is left in its pipes.
-  lifecycle_.drained();
-  const Callback stopped = std::move(stopped_);
-  stopped();
+void WorkerGroup::before_signals(const Descendants& descendants) {
+  lifecycle_.stop_judging();
+  if (stop_reason_ == StopReason::signal) return;
+  // This tells a worker that uses Muster's own API that its peers may be gone, so that it does not try to save.
+  channel_.reset();
+  if (stop_reason_ != StopReason::failure) return;
+  stuck_workers_.emplace(context_.supervisor, context_.log, descendants,
+                         [this](auto done) { observer_.look(Depth::evidence, std::move(done)); });
+}
+
+// Destroying a child passes on what is left in its pipes.
+void WorkerGroup::release_processes() {
+  for (auto& [launch, child] : processes_) {
+    const bool is_of_daemons = launch.kind == Launch::Kind::setup && context_.daemons.is_set_up();
+    if (child && is_of_daemons) context_.daemons.keep(std::move(child));
+    child.reset();
+  }
 }
 
 bool WorkerGroup::is_alone() const {

@@ -9,14 +9,17 @@
 #include "job/probe_poller.hpp"
 #include "job/records.hpp"
 #include "job/round_lifecycle.hpp"
+#include "job/setup_daemons.hpp"
 #include "job/standbys.hpp"
 #include "job/worker_observer.hpp"
 #include "mpi_host/mpi_world.hpp"
-#include "process/child.hpp"
+#include "process/tether.hpp"
+#include "stop/stuck_workers.hpp"
 
 namespace muster {
 
-/// One replica's processes for one round, and the servers that they talk to. RoundLifecycle decides what happens when.
+/// One replica's processes for one round, and the servers that they talk to. RoundLifecycle decides what starts
+/// when, and a Stopper ends them.
 class WorkerGroup final : RoundLifecycle::Effects {
  public:
   /// What the replica lends to each of its rounds.
@@ -25,7 +28,8 @@ class WorkerGroup final : RoundLifecycle::Effects {
     Supervisor& supervisor;
     const Log& log;
     const fs::path& scratch;
-    bool& is_set_up;  // The commands of --setup have succeeded here.
+    Tether& tether;
+    SetupDaemons& daemons;
     AllGather all_gather;
     /// Called when all workers have succeeded, and for each failure.
     std::function<void(const Outcome&, std::vector<Pace>)> result;
@@ -41,11 +45,14 @@ class WorkerGroup final : RoundLifecycle::Effects {
 
   WorkerGroup(Context context, std::shared_ptr<const Roster> roster, Task task);
 
-  /// Calls back when no process is left. The callback may destroy this.
-  void stop(const Outcome& cause, Callback stopped);
+  /// Calls back when no process is left, with Stopper::loss. The callback may destroy this. It may be called again, for
+  /// a reason that overrules the earlier one.
+  void stop(const StopOrder& order, std::function<void(std::optional<Outcome> loss)> stopped);
+  [[nodiscard]] bool is_stopping() const { return stopper_.has_value(); }
   /// Cuts the grace period short.
-  void kill() { lifecycle_.kill(); }
-  void forward(int signal) { lifecycle_.forward(signal); }
+  void kill();
+  /// Passes a signal that does not end the job on to the workers' programs.
+  void forward(int signal);
   /// Opens the workers' channel again if the scratch folder has been cleaned.
   void restore_channel();
   void answered(const message::AnswerLaunch& answer);
@@ -61,7 +68,7 @@ class WorkerGroup final : RoundLifecycle::Effects {
 
   struct Process {
     Launch launch;
-    std::optional<Child> child;
+    std::unique_ptr<Child> child;
   };
 
   std::optional<Outcome> host_mpi() override;
@@ -71,18 +78,9 @@ class WorkerGroup final : RoundLifecycle::Effects {
   void cancel_probe() override;
   Outcome explain_exit(ProcessId id, Exit exit) override;
   void report(const Outcome& outcome) override;
-  void close_channel() override { channel_.reset(); }
-  void signal(ProcessId id, int number) override;
-  bool is_alive(ProcessId id) override { return processes_.at(id).child->group_alive(); }
-  void signal_program(ProcessId id, int number, bool ends_job) override;
-  bool is_program_alive(ProcessId id) override { return processes_.at(id).child->program_alive(); }
-  void signal_spared(ProcessId id, int number) override { processes_.at(id).child->signal_spared(number); }
-  void cut_off(ProcessId id) override;
-  void drain() override;
 
   void run_setup();
   Spawned spawn_or_release(const Launch& launch, Command& command) const;
-  [[nodiscard]] std::set<pid_t> standby_sessions() const;
   void begin();
   void workers_started();
   void open_desk();
@@ -92,8 +90,9 @@ class WorkerGroup final : RoundLifecycle::Effects {
   Plan prepare();
   void exited(ProcessId id, Exit exit);
   void judge_exit(ProcessId id, Exit exit);
-  void warn_of_survivors() const;
-  void end_draining();
+  [[nodiscard]] std::vector<Stopper::Command> commands_to_stop() const;
+  void before_signals(const Descendants& descendants);
+  void release_processes();
   void workers_want_mpi();
   void mpi_became_ready();
   void answer_mpi_requests();
@@ -121,9 +120,9 @@ class WorkerGroup final : RoundLifecycle::Effects {
   Subscription probe_deadline_;
   std::optional<LauncherDesk> desk_;
   std::deque<Process> processes_;
-  bool is_saving_ = false;  // It is being stopped for a signal.
-  Callback stopped_;
-  Subscription stop_ticker_;
+  StopReason stop_reason_ = StopReason::finished;
+  std::optional<StuckWorkers> stuck_workers_;
+  std::optional<Stopper> stopper_;
 };
 
 }  // namespace muster

@@ -112,8 +112,8 @@ void WorkerObserver::look_before_launcher_acts() {
 bool WorkerObserver::poll_progress() {
   bool has_news = false;
   for (Observed& process : processes_) {
-    // Waiting for whoever reads our output, or for a filter of it, must not look like a hang.
-    const bool is_waiting = process.child.is_held_back() || process.child.filters().is_waiting();
+    // Waiting for whoever reads our output must not look like a hang.
+    const bool is_waiting = process.child.is_held_back();
     if (process.progress.poll(process.child.bytes_written()) || is_waiting) has_news = true;
   }
   return has_news;

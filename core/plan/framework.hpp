@@ -28,6 +28,8 @@ struct Framework {
   LauncherFinder find_launcher = nullptr;
   LauncherRecogniser recognise_launcher = nullptr;
   ProcessClassifier classify_process = nullptr;
+  /// The script, module or executable that a command runs, and then its arguments.
+  Strings (*find_program)(const Strings& command) = nullptr;
   /// How the threads are named that serve a world's rendezvous. Only the leader's node should have one.
   Strings rendezvous_threads;
 

@@ -8,14 +8,16 @@
 #include <utility>
 
 #include "base/format.hpp"
+#include "process/filters.hpp"
 
 namespace muster {
 namespace {
 
 constexpr Duration longest_start = 100ms;  // The loop waits for this.
-constexpr Duration filters_after_success = 30s;
 // The other ranks fail of a failure within moments, and the leader waits only two seconds for the cause of that.
 constexpr Duration filters_after_failure = 1s;
+constexpr Duration between_filter_looks = 5ms;
+constexpr Duration time_to_become_filter = 250ms;
 // What filters hold when their script ends is not kept waiting for a slow reader, since they are killed soon.
 constexpr std::uint64_t most_bytes_in_filters = std::uint64_t{4} << 20U;
 
@@ -33,8 +35,6 @@ Child::Child(Supervisor& supervisor, const Command& command, OutputStyle style, 
 
 Child::Child(Supervisor& supervisor, Spawned spawned, OutputStyle style, std::function<void(Exit)> exited)
     : supervisor_(supervisor), style_(std::move(style)), label_(style_.label()), pid_(spawned.pid) {
-  filters_.emplace(FilterWatch::Context{supervisor.loop(), pid_, [this] { return bytes_written_; },
-                                        [this] { return is_held_back(); }});
   const LineLabeller lines(label_, supervisor.on_terminal());
   pipes_.push_back({std::move(spawned.out), STDOUT_FILENO, lines, {}});
   pipes_.push_back({std::move(spawned.err), STDERR_FILENO, lines, {}});
@@ -71,20 +71,6 @@ void Child::signal_group(int signal) {
   if (!has_group && running_) ::kill(pid_, signal);  // It has not got as far as making one.
 }
 
-void Child::stop_group(int signal) {
-  if (!group_alive()) return;
-  std::set<pid_t> members;
-  for (const ProcessInfo& process : descendants_in_session(pid_)) {
-    if (::getpgid(process.pid) == pid_) members.insert(process.pid);
-  }
-  if (std::ranges::any_of(members, is_filter)) {
-    make_room_for_filters();
-    filters_->signal_filters_last(members, signal);
-  } else {
-    signal_group(signal);
-  }
-}
-
 void Child::make_room_for_filters() {
   unheld_until_ = bytes_written_ + most_bytes_in_filters;
   for (Pipe& pipe : pipes_) {
@@ -92,60 +78,28 @@ void Child::make_room_for_filters() {
   }
 }
 
-void Child::when_output_is_complete(Exit exit, const Callback& callback) {
+// A data loader's processes, or a server in the background, may hold the pipes open too, and are not waited for.
+bool Child::has_filter_at_work(Duration waited) const {
+  return std::ranges::any_of(supervisor_.descendants().of_session(pid_), [waited](const ProcessInfo& process) {
+    // A shell connects a filter's input only after it has forked it.
+    const bool may_become_filter = process.state == 'R' && waited < time_to_become_filter;
+    return may_become_filter || is_filter_at_work(process);
+  });
+}
+
+void Child::await_last_lines(const Callback& callback) {
   if (!group_alive()) {
     callback();
     return;
   }
   make_room_for_filters();
-  const bool has_succeeded = exit.status() == 0;
-  filters_->await(has_succeeded ? filters_after_success : filters_after_failure, has_succeeded, [this, callback] {
+  awaiting_filters_ = supervisor_.loop().every(between_filter_looks, [this, callback, start = Clock::now()] {
+    const auto waited = std::chrono::floor<Duration>(Clock::now() - start);
+    if (waited < filters_after_failure && has_filter_at_work(waited)) return;
+    awaiting_filters_.reset();
     for (Pipe& pipe : pipes_) drain(pipe);
     callback();
   });
-}
-
-void Child::signal_program(int signal, ProcessClassifier classify, bool ends_job) {
-  if (!group_alive()) return;
-  const SignalRoute route = route_signal(pid_, classify, signal, ends_job);
-  if (route.is_unwanted()) {
-    if (ends_job) {
-      stop_group(signal);
-    } else {
-      signal_group(signal);
-    }
-    return;
-  }
-  // The shells come first, or one might start its next command when the program ends.
-  for (const pid_t shell : route.shells) ::kill(shell, signal);
-  for (const pid_t program : route.programs) ::kill(program, signal);
-  if (ends_job) ending_ = route;
-}
-
-// Those that have ended are forgotten at once, before their numbers can be given to strangers.
-bool Child::program_alive() {
-  const auto has_ended = [](pid_t pid) {
-    const auto info = process_info(pid);
-    return !info || info->has_ended();
-  };
-  std::erase_if(ending_.programs, has_ended);
-  std::erase_if(ending_.spared, [](pid_t pid) { return ::kill(pid, 0) != 0; });
-  return !ending_.programs.empty();
-}
-
-// The tree is read afresh, since a wrapper may have started its next step by now.
-void Child::signal_spared(int signal) {
-  std::set<pid_t> rest(ending_.spared.begin(), ending_.spared.end());
-  if (group_alive()) {
-    for (const ProcessInfo& process : session_tree(pid_)) {
-      if (rest.contains(process.parent)) rest.insert(process.pid);
-    }
-  }
-  // Those have had it, and may be running their traps.
-  for (const pid_t shell : ending_.shells) rest.erase(shell);
-  make_room_for_filters();
-  filters_->signal_filters_last(rest, signal);
-  ending_ = {};
 }
 
 void Child::watch(Pipe& pipe) {
@@ -196,7 +150,7 @@ void Child::pass_on(const Pipe& pipe, std::string bytes) {
   if (watcher_) watcher_(bytes);
   if (!is_shown_) return;
   if (!style_.needs_lines()) {
-    supervisor_.output().write(pipe.destination, std::move(bytes));
+    supervisor_.output().write(pipe.destination, std::move(bytes), Author::child);
     return;
   }
   const bool may_have_json = style_.keeps_json && contains(bytes, "{");

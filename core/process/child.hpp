@@ -1,8 +1,6 @@
 #pragma once
 
-#include "process/filter_watch.hpp"
 #include "process/lines.hpp"
-#include "process/signal_route.hpp"
 #include "process/supervisor.hpp"
 
 namespace muster {
@@ -34,18 +32,12 @@ class Child {
   /// Whether it, or anything that it started in its process group, is still there.
   [[nodiscard]] bool group_alive();
   void signal_group(int signal);
-  /// Likewise, but the filters of its output get the signal last.
-  void stop_group(int signal);
-  /// Call it after its exit. It calls back when the filters of its output have finished, or have had their time.
-  void when_output_is_complete(Exit exit, const Callback& callback);
-  FilterWatch& filters() { return *filters_; }
 
-  /// Signals the program among its processes, or the whole group if none has a handler. See route_signal.
-  void signal_program(int signal, ProcessClassifier classify, bool ends_job);
-  /// Whether a program that was told of the job's end is still there. It may be outside the group.
-  [[nodiscard]] bool program_alive();
-  /// Signals the processes that were spared then.
-  void signal_spared(int signal);
+  /// Call it after a failure. It calls back when the filters of its output have passed the last lines on, or have had a
+  /// moment for that.
+  void await_last_lines(const Callback& callback);
+  /// Its filters are about to be ended, so what they hold must not wait for a slow reader.
+  void make_room_for_filters();
 
   /// Output that is not shown is still read, watched and kept for a report.
   void show_output(bool is_shown) { is_shown_ = is_shown; }
@@ -69,7 +61,7 @@ class Child {
     bool is_held_back = false;
   };
 
-  void make_room_for_filters();
+  [[nodiscard]] bool has_filter_at_work(Duration waited) const;
   void watch(Pipe& pipe);
   std::size_t read_some(Pipe& pipe);
   void drain(Pipe& pipe);
@@ -82,13 +74,12 @@ class Child {
   pid_t pid_ = 0;
   bool running_ = true;
   bool group_gone_ = false;  // Its number may have been given to a stranger since.
-  SignalRoute ending_;
   std::vector<Pipe> pipes_;
   OutputTail tail_;
   std::function<void(std::string_view)> watcher_;
   std::uint64_t bytes_written_ = 0;
   std::uint64_t unheld_until_ = 0;  // It is not held back until it has written that many.
-  std::optional<FilterWatch> filters_;
+  Subscription awaiting_filters_;
 };
 
 }  // namespace muster

@@ -1,10 +1,13 @@
 #include "process/filters.hpp"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "muster/text.hpp"
+
+#include "base/fd.hpp"
 
 namespace muster {
 namespace {
@@ -20,12 +23,6 @@ std::optional<std::uint64_t> input_pipe_of(pid_t pid) {
 
 }  // namespace
 
-std::vector<ProcessInfo> descendants_in_session(pid_t session) {
-  std::vector<ProcessInfo> members = process_tree(::getpid());
-  std::erase_if(members, [&](const ProcessInfo& process) { return process.session != session || process.has_ended(); });
-  return members;
-}
-
 bool is_filter(pid_t pid) {
   const std::optional<std::uint64_t> pipe = input_pipe_of(pid);
   return pipe && pipe != input_pipe_of(::getpid());
@@ -36,6 +33,14 @@ bool is_filter_at_work(const ProcessInfo& process) {
   if (!is_filter(process.pid)) return false;
   const std::string function = kernel_wait(process.pid);
   return !function.ends_with("pipe_read") && function != "pipe_wait";
+}
+
+bool has_unread_input(pid_t pid) {
+  if (!is_filter(pid)) return false;
+  const std::string input = cat("/proc/", pid, "/fd/0");
+  const Fd pipe(::open(input.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  int unread = 0;
+  return pipe && ::ioctl(pipe.get(), FIONREAD, &unread) == 0 && unread > 0;
 }
 
 }  // namespace muster

@@ -6,13 +6,13 @@
 
 namespace muster {
 
-/// The live processes below this one that are in the session. It must be a subreaper, so that orphans are among them.
-std::vector<ProcessInfo> descendants_in_session(pid_t session);
-
 /// Whether its input is a pipe, other than this process's own input.
 bool is_filter(pid_t pid);
 
 /// Whether it is a filter, and is not just waiting for more input.
 bool is_filter_at_work(const ProcessInfo& process);
+
+/// Whether it is a filter whose pipe holds bytes that it has not read.
+bool has_unread_input(pid_t pid);
 
 }  // namespace muster

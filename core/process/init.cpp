@@ -22,6 +22,7 @@ struct Noticeboard {
   // A thread that waits for a mount can keep a process that has exited from ever being reaped.
   std::atomic<int> exit_status = -1;
   std::atomic<int> unread_signal = 0;
+  pid_t init = 0;
 };
 
 Noticeboard& noticeboard() {
@@ -97,6 +98,8 @@ SupervisorsEnd forward_signals_until_end(pid_t supervisor) {
       if (exit) return {*exit, exit->signal == 0 ? "" : exit->text()};
     } else if (signal == SIGTSTP) {
       suspend_tree();
+    } else if (signal == init_died_signal) {
+      continue;
     } else if (signal > 0) {
       if (signal != SIGUSR1 && signal != SIGUSR2) noticeboard().unread_signal = signal;
       ::kill(supervisor, signal);
@@ -150,10 +153,13 @@ void block_supervised_signals() {
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
+bool has_init_died() { return ::getppid() != noticeboard().init; }
+
 int pending_stop_signal() {
+  if (has_init_died()) return SIGKILL;
   sigset_t pending;
   ::sigpending(&pending);
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGQUIT, init_died_signal}) {
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGQUIT}) {
     if (::sigismember(&pending, signal) == 1) return signal;
   }
   return 0;
@@ -171,7 +177,7 @@ int run_under_init(const std::function<int()>& supervise, const ReportLostSuperv
 
   noticeboard().exit_status = -1;
   acknowledge_signal();
-  const pid_t init = ::getpid();
+  noticeboard().init = ::getpid();
   const pid_t supervisor = ::fork();
   if (supervisor < 0) throw Error(exit_status::cannot_run, "cannot start the supervisor: " + errno_text());
   if (supervisor == 0) {
@@ -179,7 +185,7 @@ int run_under_init(const std::function<int()>& supervise, const ReportLostSuperv
     ::setsid();
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
     ::prctl(PR_SET_PDEATHSIG, init_died_signal);
-    if (::getppid() != init) ::_exit(exit_status::failure);  // The init died before that took effect.
+    if (has_init_died()) ::_exit(exit_status::failure);  // The init died before that took effect.
     exit_to_init(supervise());
   }
   const SupervisorsEnd end = forward_signals_until_end(supervisor);

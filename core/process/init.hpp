@@ -10,8 +10,10 @@ namespace muster {
 /// The signals that an init takes in, and that its supervisor reads through a Supervisor.
 sigset_t supervised_signals();
 
-/// What the supervisor gets when the init has been killed.
-constexpr int init_died_signal = SIGPWR;
+/// What the supervisor gets when the init has been killed. No other signal would wake it if it has been suspended.
+constexpr int init_died_signal = SIGCONT;
+/// For a supervisor. SIGCONT has other senders too.
+bool has_init_died();
 
 /// For a supervisor that cannot report its own end. `what` ends a sentence about it. The call is made in a process of
 /// its own, which has a few seconds.

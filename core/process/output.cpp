@@ -58,8 +58,10 @@ void Output::look_at(Destination& stream) {
   if (!is_finishing_) warn_early(stream);
   if (!stream.flushed) return;
 
-  if (stream.stall >= longest_stall_) {
-    stream.writer->drop_queue("its reader took nothing for " + duration_text(longest_stall_));
+  // A reader that has been given up on once is not waited for as long again.
+  const Duration patience = stream.has_summed_up ? longest_stall_in_a_hurry : longest_stall_;
+  if (stream.stall >= patience) {
+    stream.writer->drop_queue("its reader took nothing for " + duration_text(patience));
     end_flush(stream);
   } else if (deadline_ && Clock::now() >= *deadline_) {
     stream.writer->drop_queue("its reader was too slow for the grace period");
@@ -83,8 +85,17 @@ void Output::warn_early(Destination& stream) {
 void Output::flush(Destination& stream, Callback flushed) {
   stream.stall = 0s;
   stream.flushed = std::move(flushed);
+  end_flush_when_drained(stream);
+}
+
+// More may be queued between the writer's notice and its callback, and then there must be another notice.
+void Output::end_flush_when_drained(Destination& stream) {
   stream.writer->when_drained([&stream] {
-    if (stream.writer->pending() == 0) end_flush(stream);
+    if (stream.writer->pending() == 0) {
+      end_flush(stream);
+    } else {
+      end_flush_when_drained(stream);
+    }
   });
 }
 
@@ -102,25 +113,25 @@ void Output::finish(Callback last_words, Callback done) {
 }
 
 void Output::conclude(const Callback& last_words, const Callback& done) {
-  const std::uint64_t errors_lost = streams_.back().writer->loss().bytes;
-  bool is_loss_unwanted = false;
-  for (const Destination& stream : streams_) {
+  for (Destination& stream : streams_) {
     const StreamWriter::Loss loss = stream.writer->loss();
-    if (loss.bytes == 0) continue;
+    if (loss.bytes == 0 || std::exchange(stream.has_summed_up, true)) continue;
     const auto lines = static_cast<std::int64_t>(std::max<std::uint64_t>(loss.lines, 1));
     warn_(cat("up to ", count_of(lines, "line"), " of output (", loss.bytes, " bytes) did not reach ", stream.name,
               ": ", loss.reason));
-    // A reader such as `head` leaves because it has all that it wants.
-    is_loss_unwanted = is_loss_unwanted || !loss.has_reader_left;
   }
   last_words();
-  // These few lines get a moment even after the deadline. A reader that has been given up on gets no more than that.
+  // These few lines get a moment even after the deadline.
   if (deadline_) deadline_ = std::max(*deadline_, Clock::now() + longest_stall_in_a_hurry);
-  if (errors_lost > 0) longest_stall_ = longest_stall_in_a_hurry;
-  flush(streams_.back(), [this, errors_lost, is_loss_unwanted, done] {
-    has_untold_loss_ = is_loss_unwanted && streams_.back().writer->loss().bytes > errors_lost;
-    done();
-  });
+  flush(streams_.back(), done);
+}
+
+std::string Output::loss() const {
+  for (const Destination& stream : streams_) {
+    const StreamWriter::Loss loss = stream.writer->loss();
+    if (loss.has_childs_output && !loss.has_reader_left) return cat(stream.name, ": ", loss.reason);
+  }
+  return "";
 }
 
 // A reader that has taken nothing so far is not counted, since it may be one that waits for our exit first.

@@ -19,7 +19,7 @@ class Output {
   void on_trouble(Warn warn) { warn_ = std::move(warn); }
 
   /// Always accepts. Whoever has much to write waits while congested() holds.
-  void write(int fd, std::string bytes) { stream_of(fd).writer->write(fd, std::move(bytes)); }
+  void write(int fd, std::string bytes, Author author) { stream_of(fd).writer->write(fd, std::move(bytes), author); }
   [[nodiscard]] bool congested(int fd);
   /// Calls back on the loop when everything has been written.
   void when_drained(int fd, Callback callback) { stream_of(fd).writer->when_drained(std::move(callback)); }
@@ -32,8 +32,9 @@ class Output {
   void when_read(Callback callback);
   /// Makes finish() wait for `patience` from now at most, and hardly at all for a reader that has stalled.
   void hurry(Duration patience);
-  /// After finish(): whether something was lost, and stderr would not take the warning either.
-  [[nodiscard]] bool has_untold_loss() const { return has_untold_loss_; }
+  /// Why a child's output has been lost, such as "stdout: No space left on device", or "". A reader that has left is no
+  /// loss, since one such as `head` has all that it wants.
+  [[nodiscard]] std::string loss() const;
 
   /// Waits here, for when the loop no longer runs.
   void flush_now(Duration patience);
@@ -46,6 +47,7 @@ class Output {
     std::uint64_t written = 0;  // At the last look.
     Duration stall{};
     bool has_warned = false;
+    bool has_summed_up = false;
     Callback flushed;  // Set while it is being waited for.
   };
 
@@ -53,6 +55,7 @@ class Output {
   void look_at(Destination& stream);
   void warn_early(Destination& stream);
   static void flush(Destination& stream, Callback flushed);
+  static void end_flush_when_drained(Destination& stream);
   static void end_flush(Destination& stream);
   [[nodiscard]] std::uint64_t bytes_being_read() const;
   void conclude(const Callback& last_words, const Callback& done);
@@ -63,7 +66,6 @@ class Output {
   Duration longest_stall_ = 1min;
   std::optional<Clock::time_point> deadline_;
   bool is_finishing_ = false;
-  bool has_untold_loss_ = false;
   Subscription ticker_;
   Subscription pipe_watch_;
 };

@@ -26,32 +26,6 @@ bool is_own_namespace() {
   return fs::read_symlink("/proc/self", error) == cat(::getpid());
 }
 
-// The orphans of `session` count as roots too.
-std::vector<ProcessInfo> tree_below(pid_t root, pid_t session) {
-  std::map<pid_t, ProcessInfo> all;
-  for (const pid_t pid : all_pids()) {
-    if (const auto info = process_info(pid)) all.emplace(pid, *info);
-  }
-  std::vector<ProcessInfo> tree;
-  std::multimap<pid_t, ProcessInfo> by_parent;
-  for (const auto& [pid, info] : all) {
-    const auto parent = all.find(info.parent);
-    const bool is_orphan = info.session == session && (parent == all.end() || parent->second.session != session);
-    if (pid == root) {
-      tree.insert(tree.begin(), info);
-    } else if (is_orphan) {
-      tree.push_back(info);
-    } else {
-      by_parent.emplace(info.parent, info);
-    }
-  }
-  for (std::size_t at = 0; at < tree.size(); ++at) {
-    const auto [first, last] = by_parent.equal_range(tree[at].pid);
-    for (auto child = first; child != last; ++child) tree.push_back(child->second);
-  }
-  return tree;
-}
-
 // Those that have ended are reaped on the way.
 bool has_children() {
   pid_t reaped = 0;
@@ -86,10 +60,13 @@ std::vector<pid_t> all_pids() {
 std::optional<ProcessInfo> process_info(pid_t pid) {
   constexpr std::size_t state = 3;
   constexpr std::size_t parent = 4;
+  constexpr std::size_t group = 5;
   constexpr std::size_t session = 6;
   constexpr std::size_t flags = 9;
   constexpr std::size_t user_ticks = 14;
   constexpr std::size_t system_ticks = 15;
+  constexpr std::size_t threads = 20;
+  constexpr std::size_t ignored_signals = 33;
   constexpr std::size_t caught_signals = 34;
   constexpr std::size_t exit_code = 52;
   constexpr std::uint64_t forked_without_exec = 0x40;
@@ -106,11 +83,20 @@ std::optional<ProcessInfo> process_info(pid_t pid) {
                      .parent = static_cast<pid_t>(number(parent)),
                      .state = fields.front().front(),
                      .name = stat.substr(open + 1, close - open - 1),
+                     .group = static_cast<pid_t>(number(group)),
                      .session = static_cast<pid_t>(number(session)),
+                     .threads = static_cast<int>(number(threads)),
                      .is_fork = (static_cast<std::uint64_t>(number(flags)) & forked_without_exec) != 0,
                      .cpu_time = Duration(1s) * ticks / ::sysconf(_SC_CLK_TCK),
                      .caught_signals = static_cast<std::uint64_t>(number(caught_signals)),
+                     .ignored_signals = static_cast<std::uint64_t>(number(ignored_signals)),
                      .wait_status = fields.size() > exit_code - state ? static_cast<int>(number(exit_code)) : 0};
+}
+
+// gVisor leaves these fields at 0, and has no such line in the status file.
+bool shows_signal_handlers() {
+  static const bool shows = contains(read_file("/proc/self/status").value_or("SigCgt"), "SigCgt");
+  return shows;
 }
 
 Strings process_arguments(pid_t pid) { return read_zero_separated(pid, "cmdline"); }
@@ -143,7 +129,7 @@ Strings thread_names(pid_t pid) {
 // Reading every process on the machine is slow, so the kernel's lists of children are used if it was built with them.
 std::vector<ProcessInfo> process_tree(pid_t root, const std::set<pid_t>& leaves) {
   std::error_code absent;
-  if (!is_own_namespace() || !fs::exists("/proc/thread-self/children", absent)) return tree_below(root, -1);
+  if (!is_own_namespace() || !fs::exists("/proc/thread-self/children", absent)) return scan_process_tree(root);
   std::vector<ProcessInfo> tree;
   if (const auto info = process_info(root)) tree.push_back(*info);
   for (std::size_t at = 0; at < tree.size(); ++at) {
@@ -157,7 +143,24 @@ std::vector<ProcessInfo> process_tree(pid_t root, const std::set<pid_t>& leaves)
   return tree;
 }
 
-std::vector<ProcessInfo> session_tree(pid_t leader) { return tree_below(leader, leader); }
+std::vector<ProcessInfo> scan_process_tree(pid_t root) {
+  std::vector<ProcessInfo> tree;
+  std::multimap<pid_t, ProcessInfo> by_parent;
+  for (const pid_t pid : all_pids()) {
+    const std::optional<ProcessInfo> info = process_info(pid);
+    if (!info) continue;
+    if (pid == root) {
+      tree.push_back(*info);
+    } else {
+      by_parent.emplace(info->parent, *info);
+    }
+  }
+  for (std::size_t at = 0; at < tree.size(); ++at) {
+    const auto [first, last] = by_parent.equal_range(tree[at].pid);
+    for (auto child = first; child != last; ++child) tree.push_back(child->second);
+  }
+  return tree;
+}
 
 void signal_tree(pid_t root, int signal) {
   for (const ProcessInfo& process : process_tree(root)) {

@@ -15,13 +15,17 @@ struct ProcessInfo {
   pid_t parent = 0;
   char state = '?';
   std::string name;
+  pid_t group = 0;
   pid_t session = 0;
+  int threads = 1;
   bool is_fork = false;  // It still runs its parent's program.
   Duration cpu_time{};
   std::uint64_t caught_signals = 0;  // Signal 1 is the lowest bit.
+  std::uint64_t ignored_signals = 0;
   int wait_status = 0;               // Once it has ended.
 
   [[nodiscard]] bool catches(int signal) const { return ((caught_signals >> (signal - 1)) & 1U) != 0; }
+  [[nodiscard]] bool ignores(int signal) const { return ((ignored_signals >> (signal - 1)) & 1U) != 0; }
   [[nodiscard]] bool has_ended() const { return state == 'Z' || state == 'X'; }
   /// Such as "python (pid 41) is sleeping in futex_wait".
   [[nodiscard]] std::string text() const;
@@ -31,6 +35,9 @@ struct ProcessInfo {
 std::vector<pid_t> all_pids();
 
 std::optional<ProcessInfo> process_info(pid_t pid);
+/// Whether /proc tells which signals a process catches, and whether it is a fork. Under gVisor it tells neither.
+bool shows_signal_handlers();
+
 /// Each is what the process was started with, or empty if that cannot be read.
 Strings process_arguments(pid_t pid);
 Environment process_environment(pid_t pid);
@@ -42,8 +49,8 @@ std::string kernel_wait(pid_t pid);
 
 /// `root` and everything below it, parents first. What is below `leaves` may be left out.
 std::vector<ProcessInfo> process_tree(pid_t root, const std::set<pid_t>& leaves = {});
-/// That, for a process that leads a session, together with those in the session whose parents have ended.
-std::vector<ProcessInfo> session_tree(pid_t leader);
+/// Likewise, but it reads every process of the machine. That is slower, and misses none whose sibling ends meanwhile.
+std::vector<ProcessInfo> scan_process_tree(pid_t root);
 
 /// Signals `root` and everything below it, but never the caller.
 void signal_tree(pid_t root, int signal);

@@ -10,6 +10,9 @@
 //
 // An interpreter below a program is a program too if it has a handler, since its parent may be a mere wrapper. An
 // interpreter above one, and without a handler, counts as a shell unless it may be passing the program's output on.
+//
+// Under gVisor, /proc shows no handlers. A process that could be the program is then taken to have one. If it has none,
+// it dies of the signal, as it would have with its whole group.
 #include "process/signal_route.hpp"
 
 #include <unistd.h>
@@ -18,6 +21,7 @@
 #include <set>
 
 #include "base/files.hpp"
+#include "process/filters.hpp"
 #include "process/spawn.hpp"
 
 namespace muster {
@@ -26,8 +30,10 @@ namespace {
 // bash with a trap on EXIT catches every fatal signal, only to run that trap and die. Nobody traps SIGVTALRM by name,
 // so that gives it away, and the script's text then decides. bash keeps its script open as file 255.
 bool has_trap_for(const ProcessInfo& shell, int signal) {
-  if (!shell.catches(signal)) return false;
-  if (!shell.catches(SIGVTALRM)) return true;
+  if (shows_signal_handlers()) {
+    if (!shell.catches(signal)) return false;
+    if (!shell.catches(SIGVTALRM)) return true;
+  }
   std::string script = join(process_arguments(shell.pid), "\n");
   const fs::path file = cat("/proc/", shell.pid, "/fd/255");
   std::error_code absent;
@@ -47,53 +53,113 @@ bool has_own_pipes(pid_t pid) {
   });
 }
 
-bool is_program(const ProcessInfo& process, ProcessKind kind, int signal, bool is_below_program) {
-  if (!process.catches(signal)) return false;
-  if (!is_below_program)
-    return kind != ProcessKind::shell && kind != ProcessKind::wrapper && kind != ProcessKind::helper;
-  // A fork has inherited its handlers, and every Python has one for SIGINT.
-  const bool has_asked = kind == ProcessKind::interpreter || (kind == ProcessKind::offshoot && signal != SIGINT);
-  return has_asked && !process.is_fork;
-}
+class Router {
+ public:
+  Router(ProcessClassifier classify, int signal, bool ends_job)
+      : classify_(classify), signal_(signal), ends_job_(ends_job) {}
+
+  // Its parent must have been added before it.
+  void add(const ProcessInfo& process) {
+    Node& node = nodes_.emplace(process.pid, describe(process)).first->second;
+    const bool is_outer_shell = node.kind == ProcessKind::shell && !node.is_below_program;
+    if (is_program(process, node)) {
+      node.is_program = true;
+      route_.programs.push_back(process.pid);
+    } else if (is_outer_shell && ends_job_) {
+      route_.shells.push_back(process.pid);
+    } else if (is_outer_shell && takes_as_shell(process, node)) {
+      route_.programs.push_back(process.pid);
+    } else {
+      route_.spared.push_back(process.pid);
+    }
+  }
+
+  SignalRoute finish() {
+    if (ends_job_) {
+      for (const pid_t program : route_.programs) stop_scripts_above(program);
+    }
+    // A script would go on in the moment between the end of the shell that it waits for and its own signal.
+    std::ranges::sort(route_.shells, {}, [this](pid_t pid) { return nodes_.at(pid).depth; });
+    return std::move(route_);
+  }
+
+ private:
+  struct Node {
+    pid_t parent = 0;
+    Strings argv;
+    ProcessKind kind = ProcessKind::other;
+    int depth = 0;
+    bool is_fork = false;
+    bool is_below_program = false;
+    bool is_below_trap = false;
+    bool is_program = false;
+    bool has_trap = false;
+  };
+
+  [[nodiscard]] Node describe(const ProcessInfo& process) const {
+    Node node{.parent = process.parent, .argv = process_arguments(process.pid), .is_fork = process.is_fork};
+    node.kind = classify_(process.name, node.argv);
+    const auto found = nodes_.find(process.parent);
+    if (found == nodes_.end()) return node;
+    const Node& parent = found->second;
+    node.depth = parent.depth + 1;
+    node.is_below_program = parent.is_program || parent.is_below_program;
+    node.is_below_trap = parent.has_trap || parent.is_below_trap;
+    if (!shows_signal_handlers()) node.is_fork = node.argv == parent.argv;
+    // The handlers that were read are the shell's, even if the arguments are by now those of the command that it starts.
+    if (node.is_fork && parent.kind == ProcessKind::shell) node.kind = ProcessKind::shell;
+    return node;
+  }
+
+  [[nodiscard]] bool has_handler(const ProcessInfo& process, const Node& node) const {
+    if (shows_signal_handlers()) return process.catches(signal_);
+    // A signal that a shell traps is the shell's, and a guess must not kill its command with it.
+    if (node.is_below_trap || node.kind == ProcessKind::offshoot) return false;
+    return node.kind == ProcessKind::interpreter || !is_filter(process.pid);
+  }
+
+  [[nodiscard]] bool is_program(const ProcessInfo& process, const Node& node) const {
+    const ProcessKind kind = node.kind;
+    if (!has_handler(process, node)) return false;
+    if (!node.is_below_program)
+      return kind != ProcessKind::shell && kind != ProcessKind::wrapper && kind != ProcessKind::helper;
+    // A fork has inherited its handlers, and every Python has one for SIGINT.
+    const bool has_asked = kind == ProcessKind::interpreter || (kind == ProcessKind::offshoot && signal_ != SIGINT);
+    return has_asked && !node.is_fork;
+  }
+
+  // A shell forks before it starts a command. The fork has the shell's handlers for a moment, and dies of the signal
+  // once it has dropped them.
+  bool takes_as_shell(const ProcessInfo& process, Node& node) const {
+    if (node.is_fork && node.is_below_trap) return false;
+    node.has_trap = has_trap_for(process, signal_);
+    return node.has_trap;
+  }
+
+  void stop_scripts_above(pid_t program) {
+    for (auto above = nodes_.find(program); above != nodes_.end(); above = nodes_.find(above->second.parent)) {
+      const auto& [pid, node] = *above;
+      const bool is_script = node.kind == ProcessKind::interpreter && !node.is_below_program;
+      if (is_script && !has_own_pipes(pid) && std::erase(route_.spared, pid) > 0) route_.shells.push_back(pid);
+    }
+  }
+
+  ProcessClassifier classify_;
+  int signal_;
+  bool ends_job_;
+  std::map<pid_t, Node> nodes_;
+  SignalRoute route_;
+};
 
 }  // namespace
 
-SignalRoute route_signal(pid_t worker, ProcessClassifier classify, int signal, bool ends_job) {
-  SignalRoute route;
-  std::set<pid_t> programs_and_below;
-  std::map<pid_t, pid_t> parents;
-  std::set<pid_t> scripts;
-  std::map<pid_t, std::size_t> depths;
-  for (const ProcessInfo& process : session_tree(worker)) {
-    if (process.has_ended()) continue;
-    depths[process.pid] = depths[process.parent] + 1;
-    parents[process.pid] = process.parent;
-    const ProcessKind kind = classify(process.name, process_arguments(process.pid));
-    const bool is_below_program = programs_and_below.contains(process.parent);
-    const bool is_outer_shell = kind == ProcessKind::shell && !is_below_program;
-    if (is_below_program) programs_and_below.insert(process.pid);
-    if (is_program(process, kind, signal, is_below_program)) {
-      programs_and_below.insert(process.pid);
-      route.programs.push_back(process.pid);
-    } else if (is_outer_shell && ends_job) {
-      route.shells.push_back(process.pid);
-    } else if (is_outer_shell && has_trap_for(process, signal)) {
-      route.programs.push_back(process.pid);
-    } else {
-      route.spared.push_back(process.pid);
-      if (kind == ProcessKind::interpreter && !is_below_program && ends_job) scripts.insert(process.pid);
-    }
+SignalRoute route_signal(const std::vector<ProcessInfo>& processes, ProcessClassifier classify, int signal,
+                         bool ends_job) {
+  Router router(classify, signal, ends_job);
+  for (const ProcessInfo& process : processes) {
+    if (!process.has_ended()) router.add(process);
   }
-  for (const pid_t program : route.programs) {
-    for (pid_t above = program; parents.contains(above); above = parents.at(above)) {
-      if (scripts.erase(above) == 0 || has_own_pipes(above)) continue;
-      std::erase(route.spared, above);
-      route.shells.push_back(above);
-    }
-  }
-  // A script would go on in the moment between the end of the shell that it waits for and its own signal.
-  std::ranges::sort(route.shells, {}, [&](pid_t pid) { return depths.at(pid); });
-  return route;
+  return router.finish();
 }
 
 }  // namespace muster

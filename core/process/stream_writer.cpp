@@ -49,7 +49,7 @@ Written write_some(int fd, std::string_view bytes) {
 
 }  // namespace
 
-void StreamWriter::write(int fd, std::string bytes) {
+void StreamWriter::write(int fd, std::string bytes, Author author) {
   const std::size_t size = bytes.size();
   if (size == 0) return;
   {
@@ -60,7 +60,7 @@ void StreamWriter::write(int fd, std::string bytes) {
       thread.detach();
     }
     pending_ += size;
-    pieces_.push_back({fd, std::move(bytes), 0, size});
+    pieces_.push_back({fd, std::move(bytes), 0, size, author});
   }
   changed_.notify_all();
 }
@@ -82,7 +82,7 @@ void StreamWriter::write_until_closed() {
     if (done.error != 0) {
       used = piece.rest().size();
       loss_.has_reader_left = done.error == EPIPE;
-      lose(piece.rest(), loss_.has_reader_left ? "its reader has left" : errno_text(done.error));
+      lose(piece, loss_.has_reader_left ? "its reader has left" : errno_text(done.error));
     }
     piece.begin += used;
     pending_ -= used;
@@ -91,7 +91,9 @@ void StreamWriter::write_until_closed() {
   }
 }
 
-void StreamWriter::lose(std::string_view bytes, const std::string& reason) {
+void StreamWriter::lose(const Piece& piece, const std::string& reason) {
+  const std::string_view bytes = piece.rest();
+  if (piece.author == Author::child) loss_.has_childs_output = true;
   if (loss_.bytes == 0) loss_.reason = reason;
   loss_.bytes += bytes.size();
   loss_.lines += std::ranges::count(bytes, '\n');
@@ -123,7 +125,7 @@ void StreamWriter::interrupt() {
 void StreamWriter::drop_queue(const std::string& reason) {
   const std::scoped_lock lock(mutex_);
   if (pieces_.empty()) return;
-  for (const Piece& piece : pieces_) lose(piece.rest(), reason);
+  for (const Piece& piece : pieces_) lose(piece, reason);
   pieces_.erase(pieces_.begin() + 1, pieces_.end());
   Piece& begun = pieces_.front();
   pending_ = begun.rest().find('\n') + 1;

@@ -13,6 +13,8 @@
 
 namespace muster {
 
+enum class Author : std::uint8_t { muster, child };
+
 /// A queue of output for one file, pipe or terminal, and the thread that writes it. The thread shares the ownership,
 /// since it may be stuck in a write when the process has to exit.
 class StreamWriter : public std::enable_shared_from_this<StreamWriter> {
@@ -22,12 +24,13 @@ class StreamWriter : public std::enable_shared_from_this<StreamWriter> {
     std::uint64_t lines = 0;
     std::string reason;  // Of the first.
     bool has_reader_left = false;
+    bool has_childs_output = false;
   };
 
   explicit StreamWriter(EventLoop& loop) : loop_(&loop) {}
 
   /// `fd` is any descriptor of that file.
-  void write(int fd, std::string bytes);
+  void write(int fd, std::string bytes, Author author);
   /// Calls back on the loop when nothing is left to write.
   void when_drained(Callback callback);
   void wait_until_drained(Duration patience);
@@ -51,10 +54,11 @@ class StreamWriter : public std::enable_shared_from_this<StreamWriter> {
     std::string bytes;
     std::size_t begin;
     std::size_t end;
+    Author author;
   };
 
   void write_until_closed();
-  void lose(std::string_view bytes, const std::string& reason);
+  void lose(const Piece& piece, const std::string& reason);
   void notify_if_drained();
 
   mutable std::mutex mutex_;  // guards everything below

@@ -30,7 +30,21 @@ Supervisor::Supervisor(const Environment& env)
 
 void Supervisor::write_lines(int fd, std::string lines) {
   if (on_terminal_) lines = erase_bars_(lines);
-  output_.write(fd, std::move(lines));
+  output_.write(fd, std::move(lines), Author::child);
+}
+
+void Supervisor::write_message(std::string line) {
+  if (on_terminal_) line = erase_bars_(line);
+  output_.write(STDERR_FILENO, std::move(line), Author::muster);
+}
+
+const Descendants& Supervisor::descendants() {
+  constexpr Duration longest_use = 2ms;
+  if (!descendants_ || Clock::now() - glanced_ > longest_use) {
+    descendants_ = Descendants::glance();
+    glanced_ = Clock::now();
+  }
+  return *descendants_;
 }
 
 void Supervisor::read_signal() {
@@ -38,10 +52,10 @@ void Supervisor::read_signal() {
   if (::read(signals_.get(), &info, sizeof info) != sizeof info) return;
   const int signal = static_cast<int>(info.ssi_signo);
   acknowledge_signal();
-  if (signal == init_died_signal) throw Killed();
+  if (signal == init_died_signal && has_init_died()) throw Killed();
   if (signal == SIGCHLD) {
     reap();
-  } else if (signal != SIGTSTP && signal_handler_) {
+  } else if (signal != SIGTSTP && signal != SIGCONT && signal_handler_) {
     signal_handler_(signal);
   }
 }
@@ -63,7 +77,7 @@ int supervise(const Environment& env, const std::function<int(Supervisor&)>& wor
     } catch (const Killed&) {
       // By now our connections are closed. The other replicas must hear of the loss before its victims fail.
       kill_descendants();
-      supervisor->write_lines(STDERR_FILENO, "muster: this process was killed, so its workers have been killed too\n");
+      supervisor->write_message("muster: this process was killed, so its workers have been killed too\n");
       supervisor->output().flush_now(1s);
       return exit_status::after_signal(SIGKILL);
     }

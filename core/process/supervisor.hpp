@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "process/descendants.hpp"
 #include "process/init.hpp"
 #include "process/lines.hpp"
 #include "process/output.hpp"
@@ -21,9 +22,14 @@ class Supervisor {
 
   EventLoop& loop() { return loop_; }
   Output& output() { return output_; }
-  /// For whole lines and progress bars, which several writers may share a terminal with.
+  /// For a child's whole lines and progress bars, which several writers may share a terminal with.
   void write_lines(int fd, std::string lines);
+  /// For a line of Muster's own, which goes to stderr.
+  void write_message(std::string line);
   [[nodiscard]] bool on_terminal() const { return on_terminal_; }
+
+  /// As they were a moment ago, so that many callers share one reading. It is valid until the next call.
+  const Descendants& descendants();
 
   /// Receives SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1 and SIGUSR2.
   void on_signal(std::function<void(int)> handler) { signal_handler_ = std::move(handler); }
@@ -42,6 +48,8 @@ class Supervisor {
   Subscription signal_watch_;
   std::function<void(int)> signal_handler_;
   std::map<pid_t, std::function<void(Exit)>> exit_handlers_;
+  std::optional<Descendants> descendants_;
+  Clock::time_point glanced_;
 };
 
 /// Runs `work` in a supervisor under an init (see run_under_init), and returns its exit status.

@@ -18,7 +18,7 @@ Beacon::Beacon(EventLoop& loop, const std::string& own_host)
 
 int Beacon::port() const { return local_port(listener_); }
 
-DeathWatch::DeathWatch(EventLoop& loop, Endpoint beacon, const std::string& reason, Callback dead)
+DeathWatch::DeathWatch(EventLoop& loop, Endpoint beacon, const std::string& reason, std::function<void(Parting)> dead)
     : loop_(loop),
       beacon_(std::move(beacon)),
       was_closed_by_peer_(reason == Stream::closed_by_peer),
@@ -28,13 +28,15 @@ DeathWatch::DeathWatch(EventLoop& loop, Endpoint beacon, const std::string& reas
 
 void DeathWatch::probe() {
   pending_ = dial(loop_, beacon_, probe_timeout, [this](Fd socket, const std::string& obstacle) {
+    const bool is_refused = obstacle == errno_text(ECONNREFUSED);
     // A firewall may refuse too, so after a reset the replica first gets the time to dial again.
-    const bool is_refused = obstacle == errno_text(ECONNREFUSED) && Clock::now() - since_ > time_to_dial_again;
+    const bool stays_refused = is_refused && Clock::now() - since_ > time_to_dial_again;
     // A killed process closes its connections. If its container is removed, the address goes too, and nothing answers.
     const bool has_vanished = !socket && was_closed_by_peer_;
-    if (is_refused || has_vanished) {
-      const Callback dead = dead_;
-      dead();
+    if (stays_refused || has_vanished) {
+      // A firewall or a proxy can feign either sign, but hardly both.
+      const auto dead = dead_;
+      dead(is_refused && was_closed_by_peer_ ? Parting::certain : Parting::presumed);
       return;
     }
     pending_ = loop_.after(pause_, [this] { probe(); });

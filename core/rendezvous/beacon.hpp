@@ -6,6 +6,7 @@
 #include "base/fd.hpp"
 #include "io/event_loop.hpp"
 #include "muster/endpoint.hpp"
+#include "rendezvous/messages.hpp"
 
 namespace muster {
 
@@ -25,7 +26,7 @@ class Beacon {
 class DeathWatch {
  public:
   /// `reason` is why the connection's Stream closed. `dead` may destroy this.
-  DeathWatch(EventLoop& loop, Endpoint beacon, const std::string& reason, Callback dead);
+  DeathWatch(EventLoop& loop, Endpoint beacon, const std::string& reason, std::function<void(Parting)> dead);
   DeathWatch(const DeathWatch&) = delete;
   DeathWatch& operator=(const DeathWatch&) = delete;
   ~DeathWatch() = default;
@@ -36,7 +37,7 @@ class DeathWatch {
   EventLoop& loop_;
   Endpoint beacon_;
   bool was_closed_by_peer_;
-  Callback dead_;
+  std::function<void(Parting)> dead_;
   Clock::time_point since_ = Clock::now();
   Duration pause_ = 2ms;
   Subscription pending_;

@@ -43,10 +43,10 @@ void Coordinator::received(LinkId link, const Message& message) {
   if (!is_heartbeat(message)) advance();
 }
 
-void Coordinator::closed(LinkId link, const std::string& reason) {
+void Coordinator::closed(LinkId link, const std::string& reason, Parting parting) {
   if (phase_ == Phase::over) return;
   if (const Seat* seat = seating_.find(link)) {
-    lose(seat->replica(), reason);
+    lose(seat->replica(), reason, parting);
   } else {
     for (auto& [replica, held] : seating_.all()) {
       if (held.rival && held.rival->link == link) held.rival.reset();
@@ -67,11 +67,11 @@ void Coordinator::tick(Time now) {
 void Coordinator::check_gathering() {
   start_if_ready();
   if (phase_ != Phase::gathering) return;
-  if (now_ >= deadline_) {
+  if (now_ >= deadline_ && !is_settling()) {
     const char* verb = roster_ ? " did not come back" : " never joined";
     end(Outcome::of(Kind::missing, exit_status::unavailable,
                     cat(seating_.missing(), verb, " within ", duration_text(join_timeout_), " (--join-timeout)")));
-  } else if (now_ >= next_notice_) {
+  } else if (now_ >= next_notice_ && now_ < deadline_ && !seating_.all_idle()) {
     next_notice_ = now_ + notice_interval;
     const std::optional<Time> last_call = quorum_.end_of_last_call();
     const bool is_last_call = last_call && *last_call > now_ && *last_call < deadline_;
@@ -88,7 +88,7 @@ void Coordinator::check_phase() {
     // That replica may be dead, or have progress or a failure to tell of, so nothing is judged without it.
     watch_.last_progress = now_;
     deadline_ = std::max(deadline_, now_ + wait_for_backlog);
-  } else if (phase_ == Phase::running && verdict_ && now_ >= deadline_) {
+  } else if (phase_ == Phase::running && verdict_ && verdict_->failed() && now_ >= deadline_) {
     settle_verdict();
   } else if (phase_ == Phase::running && !verdict_) {
     check_silence();
@@ -101,10 +101,16 @@ void Coordinator::handle(Seat& seat, const Idle& idle) {
   const bool has_enough = std::ssize(idle.ports) == seating_.terms().ports_needed(seat.hello.offer);
   if (!has_enough || !std::ranges::all_of(idle.ports, is_port)) return;
   seat.hello.offer.ports = idle.ports;
-  if (phase_ == Phase::gathering || seat.is_waiting()) seating_.set_idle(seat, !seat.leaving);
-  if (phase_ == Phase::running && seat.is_waiting()) brief_reserves();
+  seat.has_workers = false;
   // One that nobody waits for, such as an evaluator, joins whichever round is running.
-  if (phase_ == Phase::running && !seating_.awaits(seat.replica())) send({seat.link}, Start{roster_});
+  const bool is_wanted = !seat.replica().is_trainer() && !seating_.awaits(seat.replica()) && !seat.is_winding_down;
+  if (phase_ == Phase::running && is_wanted && !seat.leaving) {
+    seat.has_workers = true;
+    send({seat.link}, Start{roster_});
+    return;
+  }
+  seating_.set_idle(seat, !seat.leaving);
+  if (phase_ == Phase::running && seat.is_waiting()) brief_reserves();
 }
 
 void Coordinator::handle(Seat& seat, const Result& result) {
@@ -116,7 +122,18 @@ void Coordinator::handle(Seat& seat, const Result& result) {
   } else if (seating_.awaits(seat.replica())) {
     if (!drop_if_unfit(seat, result.outcome)) weigh_failure(seat, result.outcome);
   } else {
-    broadcast(Notice{result.outcome.summary + "; the job goes on without it"});
+    warn(result.outcome.summary + "; the job goes on, and fails when the trainers have finished");
+    if (!evaluators_failure_) evaluators_failure_ = result;
+  }
+}
+
+// It is alive after all, as when the whole job was suspended, but its workers are not.
+void Coordinator::handle(Seat& seat, const Fenced& fenced) {
+  if (!in_round(fenced.round) || seat.is_waiting() || seat.finished) return;
+  if (seat.is_member() && !is_work_done()) {
+    end_attempt(fenced.cause);
+  } else {
+    send({seat.link}, Stop{fenced.cause});
   }
 }
 
@@ -165,13 +182,15 @@ void Coordinator::handle(Seat& seat, const Active& active) {
   if (phase_ == Phase::ending && !is_hurried_) deadline_ = std::max(deadline_, now_ + wait_for_flush);
 }
 
-void Coordinator::handle(Seat& seat, const Done& /*done*/) {
+void Coordinator::handle(Seat& seat, const Done& done) {
   if (phase_ < Phase::ending || seat.finished) return;
+  if (outcome_.failed() && !done.is_of_failure) return;  // It is about to hear of the loss, and to report again.
+  if (done.loss.failed() && !late_loss_) late_loss_ = done.loss;
   seat.finished = true;
   --unfinished_;
 }
 
-void Coordinator::handle(Seat& seat, const Ping& ping) { send({seat.link}, Pong{ping.token}); }
+void Coordinator::handle(Seat& seat, const Ping& ping) { send({seat.link}, Pong{ping.token, ping.sent}); }
 
 void Coordinator::handle(Seat& seat, const Pong& pong) {
   if (pong.token == roll_call_ && phase_ == Phase::running && verdict_) {
@@ -179,7 +198,7 @@ void Coordinator::handle(Seat& seat, const Pong& pong) {
     if (unanswered_ == 0) conclude(*verdict_);
   } else if (seat.rival && seat.rival->link == pong.token && !seat.leaving) {
     seat.rival.reset();
-    refuse(pong.token, cat("there already is a ", seat.name(), ", and it is alive"));
+    refuse(pong.token, Refusal::of_taken_seat(seat.replica()));
   }
 }
 
@@ -228,11 +247,10 @@ void Coordinator::settle_launchers() {
 // excuse a trainer, unless that one has only lost its peers after the work was done.
 void Coordinator::weigh_failure(const Seat& seat, const Outcome& outcome) {
   const bool is_trainer = seating_.terms().servers > 0 && seat.replica().is_trainer();
-  const bool is_work_done = verdict_ && !verdict_->failed();
   const bool has_lost_peers = outcome.error.loss == PeerLoss::peer || outcome.error.loss == PeerLoss::timeout;
-  if (is_trainer && !(is_work_done && has_lost_peers)) {
+  if (is_trainer && !(is_work_done() && has_lost_peers)) {
     watch_.has_trainer_failed = true;
-    if (is_work_done) verdict_.reset();
+    if (is_work_done()) verdict_.reset();
   }
   suspect(outcome);
 }
@@ -247,7 +265,7 @@ void Coordinator::weigh_failure(const Seat& seat, const Outcome& outcome) {
 // Say that rank 3 runs out of memory. Rank 0 reports a reset connection, and becomes the verdict. Rank 3's report
 // replaces it, every replica answers the roll call, and the round ends naming rank 3.
 void Coordinator::suspect(const Outcome& outcome) {
-  if (verdict_ && !verdict_->failed()) {
+  if (is_work_done()) {
     broadcast(Notice{outcome.summary + ", but the leader's work was done already"});
     conclude({});
     return;
@@ -285,7 +303,7 @@ void Coordinator::end(const Outcome& outcome) {
   record({.kind = JobEvent::Kind::end, .outcome = outcome});
   phase_ = Phase::ending;
   outcome_ = outcome;
-  is_hurried_ = outcome.kind == Kind::signal;
+  is_hurried_ = is_hurried_ || outcome.kind == Kind::signal;
   deadline_ = now_ + policy_.grace + wait_for_flush;
   unfinished_ = static_cast<int>(seating_.all().size());
   for (auto& [replica, seat] : seating_.all()) seat.finished = false;
@@ -314,6 +332,8 @@ void Coordinator::advance() {
       conclude(seat_in_round({Role::trainer, *deserter}).outcome(Kind::worker, exit_status::failure, what));
     }
   }
+  if (phase_ == Phase::running && is_work_done() && now_ >= deadline_) conclude({});
+  if (phase_ == Phase::ending && unfinished_ == 0 && late_loss_ && !outcome_.failed()) end(*late_loss_);
   if (phase_ == Phase::ending && (unfinished_ == 0 || now_ >= deadline_)) release();
   // The leader goes last, since on some platforms its exit ends the others.
   if (phase_ == Phase::releasing && (seating_.all().size() <= 1 || now_ >= deadline_)) {

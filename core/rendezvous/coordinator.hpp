@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/log.hpp"
+#include "rendezvous/admission.hpp"
 #include "rendezvous/gathers.hpp"
 #include "rendezvous/launch_matcher.hpp"
 #include "rendezvous/quorum.hpp"
@@ -28,6 +29,8 @@ class Coordinator {
     /// Whether its connection has broken, and its replica may yet dial again. Its messages are only delayed then.
     virtual bool is_broken(LinkId /*link*/) { return false; }
     virtual void record(const JobEvent& /*event*/) {}
+    /// How far real time is ahead of tick()'s, which leaves suspensions out.
+    virtual Duration time_left_out() { return 0s; }
     /// See Participant::Host.
     virtual std::optional<Outcome> own_suspension() { return std::nullopt; }
   };
@@ -35,7 +38,7 @@ class Coordinator {
   Coordinator(Links& links, const Terms& terms, const Policy& policy, const Log& log);
 
   void received(LinkId link, const Message& message);
-  void closed(LinkId link, const std::string& reason);
+  void closed(LinkId link, const std::string& reason, Parting parting);
   /// The transport can take no further connection.
   void cannot_admit(const std::string& reason);
   void tick(Time now);
@@ -77,9 +80,10 @@ class Coordinator {
   void challenge_holder(Seat& holder, LinkId link, const message::Hello& hello);
   void seat_replica(LinkId link, const message::Hello& hello);
   void learn_from(const message::Hello& hello);
-  void refuse(LinkId link, const std::string& reason);
+  void refuse(LinkId link, const Refusal& refusal);
   /// `instead` is the outcome to give if the loss is not that replica's own fault.
-  void lose(Replica replica, const std::string& reason, const std::optional<Outcome>& instead = std::nullopt);
+  void lose(Replica replica, const std::string& reason, Parting parting,
+            const std::optional<Outcome>& instead = std::nullopt);
   /// For one that has been lost, or is leaving.
   void do_without(const Seat& seat, const Outcome& cause);
   const Seat& seat_in_round(Replica member);
@@ -89,6 +93,9 @@ class Coordinator {
 
   // These are in coordinator_attempts.cpp.
   void start_if_ready();
+  /// Whether a worker of an earlier round may still be there, and so may still write.
+  [[nodiscard]] bool is_settling() const { return now_ < earliest_start_ || seating_.has_workers(); }
+  [[nodiscard]] bool awaits_evaluators();
   /// On those nodes, or else on all.
   void start(std::optional<NodeSet> nodes);
   Roster make_round(const std::optional<NodeSet>& nodes);
@@ -98,6 +105,9 @@ class Coordinator {
   void grow_if_due();
   void check_time_limit();
   void conclude(Outcome outcome);
+  /// Returns whether any of them is still at work.
+  bool wind_down_bystanders();
+  void end_last_stage();
   [[nodiscard]] bool may_restart(const Outcome& failure);
   [[nodiscard]] std::string rule_against_restart(const Outcome& failure) const;
   void restart(const Outcome& failure);
@@ -121,6 +131,7 @@ class Coordinator {
   void handle(Seat& seat, const message::AskStatus& ask);
   void handle(Seat& seat, const message::Unfit& unfit);
   void handle(Seat& seat, const message::Imports& imports);
+  void handle(Seat& seat, const message::Fenced& fenced);
   void handle(Seat& seat, const message::Done& done);
   void handle(Seat& seat, const message::Ping& ping);
   void handle(Seat& seat, const message::Pong& pong);
@@ -137,6 +148,8 @@ class Coordinator {
   void send(const std::vector<LinkId>& links, const Message& message);
   void broadcast(const Message& message);
   void warn(const std::string& text);
+  [[nodiscard]] Time uptime() const { return now_ + links_.time_left_out(); }
+  [[nodiscard]] bool is_work_done() const { return verdict_ && !verdict_->failed(); }
   [[nodiscard]] bool in_round(Round round) const { return phase_ == Phase::running && round == round_; }
 
   Links& links_;
@@ -158,9 +171,12 @@ class Coordinator {
   std::shared_ptr<const Roster> roster_;  // null until the first start
   int unfinished_ = 0;                    // the replicas that the round, or the job's end, still waits for
   std::optional<Outcome> verdict_;  // while running: how the round ends at deadline_, unless something better comes
+  std::optional<message::Result> evaluators_failure_;  // It is the job's, once the trainers have succeeded.
+  std::optional<Outcome> late_loss_;                   // It has shown only after the job's success.
   Outcome outcome_;                 // once ending
   bool is_hurried_ = false;         // A replica has been signalled, so the end waits for no slow reader.
   bool has_told_of_shortage_ = false;
+  int refusals_told_ = 0;
 
   std::uint64_t roll_call_ = std::uint64_t{1} << 63U;  // a ping's token, clear of the link ids that rivals use
   int unanswered_ = 0;                                 // of the roll call
@@ -169,7 +185,7 @@ class Coordinator {
   Time deadline_;          // of the phase
   Duration join_timeout_;  // the shortest of the replicas' own, for messages
   Time earliest_start_{};
-  std::optional<Time> end_of_time_;  // by --time-limit
+  std::optional<Time> end_of_time_;  // by --time-limit, in uptime
   Time next_notice_;
   Time next_ping_{};
 };

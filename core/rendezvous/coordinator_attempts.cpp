@@ -8,6 +8,9 @@
 namespace muster {
 namespace {
 
+// An evaluator starts with the others, and a short job should not be over before it has joined.
+constexpr Duration wait_for_evaluators = 2s;
+
 // Workers are stopped as at a preemption, so that they save.
 Outcome planned_stop(int status, std::string summary) {
   Outcome outcome = Outcome::of(Outcome::Kind::signal, status, std::move(summary));
@@ -18,15 +21,25 @@ Outcome planned_stop(int status, std::string summary) {
 }  // namespace
 
 void Coordinator::start_if_ready() {
-  if (now_ < earliest_start_) return;
+  std::optional<NodeSet> nodes;
   if (!policy_.is_elastic()) {
-    if (seating_.all_idle()) start(std::nullopt);
+    if (!seating_.all_idle()) return;
   } else if (continues_attempt()) {
-    if (seating_.are_members_idle()) start(nodes_);
-  } else if (const auto nodes =
-                 quorum_.choose(seating_, roster_ ? roster_->node_count() : 0, now_, now_ >= deadline_)) {
-    start(nodes);
+    if (!seating_.are_members_idle()) return;
+    nodes = nodes_;
+  } else {
+    nodes = quorum_.choose(seating_, roster_ ? roster_->node_count() : 0, now_, now_ >= deadline_);
+    if (!nodes) return;
   }
+  if (!is_settling() && !awaits_evaluators()) start(nodes);
+}
+
+bool Coordinator::awaits_evaluators() {
+  if (roster_ || now_ >= std::min(wait_for_evaluators, deadline_)) return false;
+  const auto is_idle_evaluator = [](const auto& entry) {
+    return entry.first.role == Role::evaluator && entry.second.idle;
+  };
+  return std::ranges::count_if(seating_.all(), is_idle_evaluator) < policy_.declared.evaluator;
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): it may be a copy of nodes_
@@ -65,6 +78,8 @@ void Coordinator::start(std::optional<NodeSet> nodes) {
   unfinished_ = static_cast<int>(roster_->trainers.size() + roster_->servers.size());
   watch_ = {.last_progress = now_};
   departed_.clear();
+  // The evaluator has another try at any stage that is run again.
+  if (evaluators_failure_ && evaluators_failure_->round.stage >= round_.stage) evaluators_failure_.reset();
   quorum_.reset();
   record({.kind = JobEvent::Kind::start});
   send(assign_duties(), message::Start{roster_});
@@ -85,6 +100,7 @@ std::vector<LinkId> Coordinator::assign_duties() {
   for (auto& [replica, seat] : seating_.all()) {
     seat.finished = false;
     seat.is_briefed = false;
+    seat.is_winding_down = false;
     const bool is_member = roster_->find(replica) != nullptr;
     if (roster_->opens_attempt) seat.is_newcomer = round_.attempt > 0 && !seat.is_member();
     if (is_member) {
@@ -94,6 +110,7 @@ std::vector<LinkId> Coordinator::assign_duties() {
     }
     if (seat.is_waiting()) continue;
     if (seat.idle) starters.push_back(seat.link);
+    seat.has_workers = seat.idle;
     seating_.set_idle(seat, false);
   }
   return starters;
@@ -166,14 +183,23 @@ void Coordinator::grow_if_due() {
 
 // A failure that is still being judged comes first, since it says more.
 void Coordinator::check_time_limit() {
-  if (phase_ >= Phase::ending || verdict_ || !end_of_time_ || now_ < *end_of_time_) return;
+  const bool is_judging_failure = verdict_ && verdict_->failed();
+  if (phase_ >= Phase::ending || is_judging_failure || !end_of_time_ || uptime() < *end_of_time_) return;
   end(planned_stop(exit_status::hung, time_limit_text(policy_)));
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): it may be a copy of the verdict, which this resets
 void Coordinator::conclude(Outcome outcome) {
-  const bool has_next_stage = round_.stage + 1 < seating_.terms().stages;
-  if (outcome.failed() ? !may_restart(outcome) : !has_next_stage) {
+  if (!outcome.failed() && wind_down_bystanders()) {
+    verdict_ = outcome;
+    deadline_ = now_;
+    return;
+  }
+  if (!outcome.failed() && round_.stage + 1 == seating_.terms().stages) {
+    end_last_stage();
+    return;
+  }
+  if (outcome.failed() && !may_restart(outcome)) {
     end(outcome);
     return;
   }
@@ -185,6 +211,26 @@ void Coordinator::conclude(Outcome outcome) {
   gather_again(outcome, {round_.attempt, round_.stage + 1});
   // Its loss has cost the stage nothing, but the next one needs it.
   if (!departed_.empty()) end_attempt(departed_.begin()->second.cause);
+}
+
+// An evaluator does not decide a stage, and under parameter servers nor do the other trainers. But they may be in the
+// middle of their work, and may yet fail. So they are left to finish while the rest of the job is still there.
+bool Coordinator::wind_down_bystanders() {
+  bool is_any_at_work = false;
+  for (auto& [replica, seat] : seating_.all()) {
+    const bool is_bystander = replica.role == Role::evaluator || (replica.is_trainer() && seating_.terms().servers > 0);
+    if (!is_bystander || !seat.has_workers || seat.finished || seat.leaving) continue;
+    if (!std::exchange(seat.is_winding_down, true)) send({seat.link}, message::Stop{});
+    is_any_at_work = true;
+  }
+  return is_any_at_work;
+}
+
+void Coordinator::end_last_stage() {
+  for (Replica evaluator{Role::evaluator, 0}; evaluator.index < policy_.declared.evaluator; ++evaluator.index) {
+    if (seating_.find(evaluator) == nullptr) warn(cat("the job ends without ", evaluator.name(), ", which is not there"));
+  }
+  end(evaluators_failure_ ? evaluators_failure_->outcome : Outcome{});
 }
 
 bool Coordinator::may_restart(const Outcome& failure) {
@@ -214,7 +260,7 @@ void Coordinator::restart(const Outcome& failure) {
   const Duration delay = policy_.recovery.restart_delay;
   if (delay == 0s) return;
   broadcast(message::Notice{cat("the next attempt starts in ", duration_text(delay), " (--restart-delay)")});
-  earliest_start_ = now_ + delay;
+  earliest_start_ = std::max(earliest_start_, now_ + delay);
   deadline_ += delay;
   next_notice_ += delay;
 }
@@ -276,7 +322,7 @@ void Coordinator::gather_again(const Outcome& cause, Round next) {
   quorum_.reset();
   ++roll_call_;  // Late answers to the last one no longer count.
   join_timeout_ = policy_.join_timeout;
-  // Only a signalled replica and its peers' workers may take the whole grace period to go.
+  // A replica that is leaving may take the whole grace period, and only then can the platform replace it.
   const Duration time_to_stop = cause.kind == Outcome::Kind::lost ? 0s : policy_.grace;
   deadline_ = now_ + join_timeout_ + time_to_stop;
   next_notice_ = now_ + first_notice;

@@ -5,22 +5,20 @@ namespace muster {
 namespace {
 
 constexpr Duration wait_for_holder = 5s;
+// A stranger must not be able to flood the log.
+constexpr int most_refusals_told = 20;
 
 }  // namespace
 
 void Coordinator::admit(LinkId link, const message::Hello& hello) {
-  if (const std::string reason = seating_.stranger(hello); !reason.empty()) {
-    refuse(link, reason);
-    return;
-  }
   const Replica replica = hello.offer.replica;
   Seat* holder = seating_.find(replica);
-  if (const std::string reason = seating_.disagreement(hello); !reason.empty()) {
-    refuse(link, reason);
+  if (const std::optional<Refusal> refusal = find_refusal(seating_.terms(), policy_, hello)) {
+    refuse(link, *refusal);
     // It was the one for that seat, so waiting for another is pointless.
-    const bool needed = holder == nullptr && seating_.awaits(replica);
-    if (needed && phase_ == Phase::gathering && !roster_)
-      end(Outcome::of(Outcome::Kind::setup, exit_status::bad_input, reason));
+    const bool was_needed = refusal->is_of_this_job && holder == nullptr && seating_.awaits(replica);
+    if (was_needed && phase_ == Phase::gathering && !roster_)
+      end(Outcome::of(Outcome::Kind::setup, exit_status::bad_input, refusal->for_leader));
     return;
   }
   if (holder != nullptr && holder->hello.incarnation != hello.incarnation) {
@@ -29,18 +27,20 @@ void Coordinator::admit(LinkId link, const message::Hello& hello) {
   }
   if (holder != nullptr) {
     // The holder itself is back on a new connection, so it is alive, and any rival has lost.
-    if (holder->rival) refuse(holder->rival->link, "there already is a " + holder->name());
+    if (holder->rival) refuse(holder->rival->link, Refusal::of_taken_seat(replica));
     holder->rival.reset();
-    lose(replica, "it connected anew");
+    // Its greeting tells whether it still has workers.
+    lose(replica, "it connected anew", Parting::certain);
   }
   seat_replica(link, hello);
 }
 
 // A second process claims a seat. Either the platform has replaced a replica whose death we have not noticed yet, or
 // two were started by mistake. A ping tells which: the newcomer gets the seat only if the holder does not answer.
+// A holder that is leaving keeps the seat until it has gone, since its workers may still be saving.
 void Coordinator::challenge_holder(Seat& holder, LinkId link, const message::Hello& hello) {
   if (holder.rival || holder.replica().is_leader()) {
-    refuse(link, "there already is a " + holder.name());
+    refuse(link, Refusal::of_taken_seat(holder.replica()));
     return;
   }
   log_.debug("leader: another process claims to be ", holder.name(), "; asking whether the first is alive");
@@ -50,7 +50,7 @@ void Coordinator::challenge_holder(Seat& holder, LinkId link, const message::Hel
 
 void Coordinator::seat_replica(LinkId link, const message::Hello& hello) {
   seating_.take(link, hello, now_);
-  send({link}, message::Welcome{});
+  send({link}, message::Welcome{.lease = policy_.can_replace(hello.offer.replica) ? policy_.peer_timeout : 0s});
   record({.kind = JobEvent::Kind::join, .replica = hello.offer.replica.name(), .host = hello.host});
   if (seating_.awaits(hello.offer.replica)) learn_from(hello);
   if (phase_ >= Phase::ending) {
@@ -64,8 +64,9 @@ void Coordinator::seat_replica(LinkId link, const message::Hello& hello) {
 void Coordinator::learn_from(const message::Hello& hello) {
   first_unused_attempt_ = std::max(first_unused_attempt_, hello.next_attempt);
   restarts_ = std::max(restarts_, hello.restarts);
-  if (end_of_time_) end_of_time_ = std::min(*end_of_time_, now_ + policy_.recovery.time_limit - hello.age);
+  if (end_of_time_) end_of_time_ = std::min(*end_of_time_, uptime() + policy_.recovery.time_limit - hello.age);
   if (phase_ != Phase::gathering) return;
+  if (!roster_) earliest_start_ = std::max(earliest_start_, now_ + hello.old_leaders_time);
   if (!roster_) round_ = std::max(round_, {hello.next_attempt, policy_.recovery.resumes_stage ? hello.stage : 0});
   // Giving up together with the first replica that would lets all of them report the same cause.
   if (!roster_ && hello.time_to_join < deadline_ - now_) {
@@ -74,14 +75,23 @@ void Coordinator::learn_from(const message::Hello& hello) {
   }
 }
 
-void Coordinator::refuse(LinkId link, const std::string& reason) {
-  send({link}, message::Refused{reason});
+void Coordinator::refuse(LinkId link, const Refusal& refusal) {
+  send({link}, message::Refused{refusal.for_replica});
   links_.close(link);
-  if (const Seat* own = seating_.find(Replica{})) send({own->link}, message::Notice{"refused a replica: " + reason});
+  const Seat* own = seating_.find(Replica{});
+  if (own == nullptr || refusals_told_ == most_refusals_told) return;
+  ++refusals_told_;
+  send({own->link}, message::Notice{.text = "refused a replica: " + refusal.for_leader, .is_warning = true});
 }
 
-void Coordinator::lose(Replica replica, const std::string& reason, const std::optional<Outcome>& instead) {
+void Coordinator::lose(Replica replica, const std::string& reason, Parting parting,
+                       const std::optional<Outcome>& instead) {
   const Seat seat = seating_.vacate(replica);
+  if (parting == Parting::presumed) {
+    send({seat.link}, message::Dropped{});
+    // If it is alive, it kills its workers when its lease runs out.
+    if (seat.has_workers) earliest_start_ = std::max(earliest_start_, seat.heard + policy_.peer_timeout + lease_margin);
+  }
   links_.close(seat.link);
   log_.debug("leader: ", seat.name(), " has gone: ", reason);
   Outcome lost = instead.value_or(seat.outcome(Outcome::Kind::lost, exit_status::unavailable, "was lost: " + reason));
@@ -100,8 +110,8 @@ void Coordinator::lose(Replica replica, const std::string& reason, const std::op
 
 void Coordinator::do_without(const Seat& seat, const Outcome& cause) {
   const bool is_running = phase_ == Phase::running;
-  const bool is_dispensable = seat.replica().is_trainer() && !seat.replica().is_leader();
-  if (is_running && seat.finished && is_dispensable) {
+  const bool has_finished = (seat.finished && seat.replica().is_trainer()) || (seat.is_member() && is_work_done());
+  if (is_running && has_finished && !seat.replica().is_leader()) {
     departed_[seat.replica()] = {seat, cause};
     warn(cat(cause.summary, "; ", notices::had_finished, ", so ", notices::goes_on_without, " it"));
   } else if (seat.is_member() && (is_running || continues_attempt())) {
@@ -122,17 +132,20 @@ void Coordinator::check_seats() {
   if (now_ >= next_ping_) {
     next_ping_ = now_ + policy_.heartbeat();
     broadcast(message::Ping{});
+    for (const auto& [replica, seat] : seating_.all()) {
+      if (seat.rival) send({seat.rival->link}, message::Ping{});
+    }
   }
   std::vector<std::pair<Replica, std::string>> silent;
   for (const auto& [replica, seat] : seating_.all()) {
-    if (seat.rival && now_ >= seat.rival->deadline) {
+    if (seat.rival && !seat.leaving && now_ >= seat.rival->deadline) {
       silent.emplace_back(replica, "it did not answer when another process took its place");
     } else if (now_ - seat.heard > policy_.peer_timeout && !replica.is_leader()) {
       silent.emplace_back(replica, cat("no heartbeat for ", duration_text(policy_.peer_timeout), " (--peer-timeout)"));
     }
   }
   const std::optional<Outcome> isolation = silent.empty() ? std::nullopt : own_isolation();
-  for (const auto& [replica, reason] : silent) lose(replica, reason, isolation);
+  for (const auto& [replica, reason] : silent) lose(replica, reason, Parting::presumed, isolation);
 }
 
 // Replicas on several other nodes do not all fall silent at once by chance.

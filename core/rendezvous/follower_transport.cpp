@@ -86,7 +86,7 @@ class FollowerTransport final : public Transport {
       heard_ = now_;
       std::visit([this](const auto& content) { this->handle(content); }, wire::decode<Packet>(*bytes));
     } catch (const Error& error) {
-      end_session(error.what());
+      end_session(error.what(), Parting::presumed);
     }
   }
 
@@ -105,24 +105,27 @@ class FollowerTransport final : public Transport {
   }
 
   void handle(const packet::Receipt& receipt) { session_->confirm(receipt.received); }
-  void handle(const packet::Goodbye& /*goodbye*/) { end_session(Stream::closed_by_peer); }
+  // In answer to a resumption, it means that the leader has given up on this replica meanwhile.
+  void handle(const packet::Goodbye& /*goodbye*/) {
+    end_session(Stream::closed_by_peer, session_->is_attached() ? Parting::certain : Parting::presumed);
+  }
   static void handle(const packet::Attach& /*attach*/) { throw input_error("its answer makes no sense"); }
 
   void broke(const std::string& reason) {
     if (leaders_beacon_.port == 0 || !is_numeric_address(leaders_beacon_.host)) {
-      end_session(reason);
+      end_session(reason, Parting::presumed);
       return;
     }
     log_.debug("the connection to the leader has broken (", reason, "); dialling again");
     session_->detach();
     stream_.reset();
-    death_watch_.emplace(loop_, leaders_beacon_, reason, [this, reason] { end_session(reason); });
+    death_watch_.emplace(loop_, leaders_beacon_, reason, [this, reason](Parting parting) { end_session(reason, parting); });
     dialler_.dial_soon();
   }
 
-  void end_session(const std::string& reason) {
+  void end_session(const std::string& reason, Parting parting) {
     leave();
-    act_outside_stream(loop_, [&] { participant_->disconnected(reason); });
+    act_outside_stream(loop_, [&] { participant_->disconnected(reason, parting); });
   }
 
   void leave() {

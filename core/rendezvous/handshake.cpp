@@ -9,7 +9,7 @@ namespace muster::handshake {
 namespace {
 
 constexpr std::string_view protocol_prefix = "muster/";
-constexpr std::string_view protocol = "muster/2";
+constexpr std::string_view protocol = "muster/3";
 
 const unsigned char* bytes_of(const std::string& text) { return reinterpret_cast<const unsigned char*>(text.data()); }
 

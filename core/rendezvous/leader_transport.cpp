@@ -95,6 +95,7 @@ class LeaderTransport final : public Transport, Coordinator::Links {
   }
 
   void record(const JobEvent& event) override { record_(event); }
+  Duration time_left_out() override { return participant_->uptime() - now_; }
   std::optional<Outcome> own_suspension() override { return participant_->own_suspension(); }
 
   void greet(Fd socket) {
@@ -127,19 +128,19 @@ class LeaderTransport final : public Transport, Coordinator::Links {
     Connection& connection = connections_.at(link);
     const bool has_beacon = is_numeric_address(connection.beacon.host) && connection.beacon.port > 0;
     if (!has_beacon) {
-      end_session(link, reason);
+      end_session(link, reason, Parting::presumed);
       return;
     }
     log_.debug("leader: the connection from ", connection.beacon.host, " has broken (", reason, ')');
     connection.session.detach();
     connection.stream.reset();
     connection.death_watch.emplace(loop_, connection.beacon, reason,
-                                   [this, link, reason] { end_session(link, reason); });
+                                   [this, link, reason](Parting parting) { end_session(link, reason, parting); });
   }
 
-  void end_session(LinkId link, const std::string& reason) {
+  void end_session(LinkId link, const std::string& reason, Parting parting) {
+    coordinator_.closed(link, reason, parting);
     close(link);
-    coordinator_.closed(link, reason);
   }
 
   // The less is known of the sender, the less it may make us hold.
@@ -159,7 +160,7 @@ class LeaderTransport final : public Transport, Coordinator::Links {
         judge_response(link, wire::decode<handshake::Response>(*bytes));
       }
     } catch (const Error& error) {
-      end_session(link, error.what());
+      end_session(link, error.what(), Parting::presumed);
     }
   }
 
@@ -187,7 +188,7 @@ class LeaderTransport final : public Transport, Coordinator::Links {
   }
 
   void handle(LinkId link, const packet::Receipt& receipt) { connections_.at(link).session.confirm(receipt.received); }
-  void handle(LinkId link, const packet::Goodbye& /*goodbye*/) { end_session(link, Stream::closed_by_peer); }
+  void handle(LinkId link, const packet::Goodbye& /*goodbye*/) { end_session(link, Stream::closed_by_peer, Parting::certain); }
   static void handle(LinkId /*link*/, const packet::Attached& /*attached*/) {
     throw input_error("its request makes no sense");
   }

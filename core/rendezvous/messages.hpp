@@ -11,6 +11,7 @@ namespace muster {
 struct Terms {
   std::string job_id;
   std::string trial;
+  std::string program;  // Such as "train.py", where neither an id nor a token tells this job from another.
   int trainers = 1;
   int servers = 0;  // the parameter servers to wait for
   int stages = 1;
@@ -22,8 +23,8 @@ struct Terms {
 
   bool operator==(const Terms&) const = default;
   static auto fields(auto& self) {
-    return std::tie(self.job_id, self.trial, self.trainers, self.servers, self.stages, self.has_setup, self.framework,
-                    self.framework_ports);
+    return std::tie(self.job_id, self.trial, self.program, self.trainers, self.servers, self.stages, self.has_setup,
+                    self.framework, self.framework_ports);
   }
 };
 
@@ -36,6 +37,15 @@ constexpr Duration time_to_look(Depth depth) { return depth == Depth::evidence ?
 
 /// A point on a clock that stands still while this process is suspended.
 using Time = Duration;
+
+/// How a session has ended, as one side sees it.
+enum class Parting : std::uint8_t {
+  certain,   // The other side has said goodbye, or its process has ended.
+  presumed,  // The other side may be alive, and only out of reach.
+};
+
+/// The time for a kill to take effect, and for the two sides' ticks to differ.
+constexpr Duration lease_margin = 1s;
 
 namespace message {
 
@@ -61,10 +71,14 @@ struct Hello {
   Duration time_to_join{};  // what is left of its --join-timeout
   Duration age{};           // of its process, for --time-limit
   std::vector<Software> software;
+  std::uint64_t arguments = 0;  // A hash of those of Terms::program.
+  bool has_workers = false;     // It is still stopping those of an earlier attempt.
+  Duration old_leaders_time{};  // For how long the workers of a leader that fell silent may still be saving.
 
   static auto fields(auto& self) {
     return std::tie(self.terms, self.offer, self.host, self.leader_address, self.incarnation, self.next_attempt,
-                    self.stage, self.restarts, self.replicas_on_node, self.time_to_join, self.age, self.software);
+                    self.stage, self.restarts, self.replicas_on_node, self.time_to_join, self.age, self.software,
+                    self.arguments, self.has_workers, self.old_leaders_time);
   }
 };
 
@@ -149,12 +163,31 @@ struct Unfit {
   static auto fields(auto& self) { return std::tie(self.outcome); }
 };
 
+/// Its lease has run out, so it has killed the workers of that round.
+struct Fenced {
+  Round round;
+  Outcome cause;
+  static auto fields(auto& self) { return std::tie(self.round, self.cause); }
+};
+
 /// It has stopped its workers and flushed its report.
-struct Done {};
+struct Done {
+  bool is_of_failure = false;  // That report was.
+  Outcome loss;                // Output or an upload that it has lost, or else a success.
+  static auto fields(auto& self) { return std::tie(self.is_of_failure, self.loss); }
+};
 
 // From the leader.
 
-struct Welcome {};
+/// If the job can go on without this replica, its workers may run only for `lease` after each heartbeat that the leader
+/// has answered. The leader waits as long after the last one that it has heard, so two attempts never overlap.
+struct Welcome {
+  Duration lease{};  // 0 if there is none.
+  static auto fields(auto& self) { return std::tie(self.lease); }
+};
+
+/// It has lost its seat.
+struct Dropped {};
 
 struct Refused {
   std::string reason;
@@ -218,7 +251,7 @@ struct Stop {
   static auto fields(auto& self) { return std::tie(self.cause); }
 };
 
-/// The job is over: stop the workers, report, then say Done.
+/// The job is over: stop the workers, report, then say Done. A success may be followed by one more, with a loss.
 struct End {
   Outcome outcome;
   static auto fields(auto& self) { return std::tie(self.outcome); }
@@ -232,12 +265,15 @@ struct Release {};
 /// With a token of 0 it is a heartbeat. The leader uses other tokens to learn that a replica is alive right now.
 struct Ping {
   std::uint64_t token = 0;
-  static auto fields(auto& self) { return std::tie(self.token); }
+  Duration sent{};  // The sender's uptime.
+  static auto fields(auto& self) { return std::tie(self.token, self.sent); }
 };
 
+/// It repeats the Ping.
 struct Pong {
   std::uint64_t token = 0;
-  static auto fields(auto& self) { return std::tie(self.token); }
+  Duration sent{};
+  static auto fields(auto& self) { return std::tie(self.token, self.sent); }
 };
 
 /// What each worker of the roster's last trainer has imported in that stage, for the reserves' standby interpreters.
@@ -249,7 +285,7 @@ struct Imports {
 };
 
 using Any = std::variant<Hello, Idle, Result, Leaving, Contribute, Active, Done, Welcome, Refused, Notice, Start,
-                         Gathered, Stop, End, Release, Ping, Pong, AskLaunch, JoinedWorld, AnswerLaunch, Survey,
+                         Gathered, Stop, End, Release, Ping, Pong, Fenced, Dropped, AskLaunch, JoinedWorld, AnswerLaunch, Survey,
                          Surveyed, AskStatus, AnswerStatus, Reserve, Unfit, Imports>;
 
 }  // namespace message

@@ -1,5 +1,8 @@
 #include "rendezvous/participant.hpp"
 
+#include <csignal>
+#include <utility>
+
 namespace muster {
 namespace {
 
@@ -37,45 +40,74 @@ void Participant::connected(const std::string& own_address, const std::string& l
   hello_.offer.address = own_address;
   hello_.leader_address = leader_address;
   hello_.time_to_join = pending_loss_ ? policy_.join_timeout : join_deadline_ - now_;
-  hello_.age = now_;
+  hello_.age = uptime();
+  hello_.has_workers = work_ != Work::none;
+  hello_.old_leaders_time = std::max(old_leaders_end_ - uptime(), 0ms);
   send(hello_);
 }
 
-void Participant::disconnected(const std::string& reason, bool may_be_cut_off) {
+void Participant::disconnected(const std::string& reason, Parting parting, bool may_be_cut_off) {
   const bool was_in_a_round = seated_ && round_;
   seated_ = false;
   connected_ = false;
   last_obstacle_ = reason;
   log_.debug("the connection to the leader has ended: ", reason);
+  const std::optional<Outcome> suspension = host_.own_suspension();
+  const Outcome lost = suspension.value_or(loss_of_leader(reason, may_be_cut_off));
+  const bool may_be_replaced = parting == Parting::presumed && lease_length_ > 0s;
+  if (!is_job_over_ && (may_be_replaced || suspension || is_lease_over())) fence(lost);
+  // If they are still there, the leader has gone, and no attempt can start before a new one has heard of them.
+  set_lease(std::nullopt);
   if (outcome_ || signal_) {
     give_up(outcome_ ? *outcome_ : *signal_);
     return;
   }
-  if (was_in_a_round) {
-    Outcome lost = about_leader(Kind::lost, cat(leader_name_, " was lost: ", reason));
-    if (may_be_cut_off) {
-      lost = Outcome::of(Kind::lost, exit_status::unavailable,
-                         cat(hello_.offer.replica.name(), " on ", hello_.host, " cannot reach ", leader_name_, ": ",
-                             reason, "; either this node is cut off, or that one is cut off or down"));
-    }
-    const std::optional<Outcome> suspension = host_.own_suspension();
-    lost = suspension.value_or(lost);
-    if (!policy_.replicas_return && !policy_.is_elastic()) {
-      give_up(lost);
-      return;
-    }
-    // Either the platform will start the leader again, or the job may have gone on without this replica.
-    Duration patience = policy_.join_timeout;
-    if (!policy_.replicas_return) {
-      pending_loss_ = lost;
-      patience = std::min(patience, peer_timeouts_to_redial * policy_.peer_timeout);
-      if (!may_be_cut_off) patience = suspension ? policy_.peer_timeout : time_to_redial;
-    }
-    join_deadline_ = now_ + patience;
-    next_notice_ = now_ + first_notice;
-    stop_work(lost);
+  if (was_in_a_round && policy_.replicas_return) {
+    // A leader that is only cut off loses the others at about this time, and then gives its workers the grace period.
+    if (parting == Parting::presumed) old_leaders_end_ = uptime() + policy_.heartbeat() + policy_.grace + lease_margin;
+    await_another_leader(lost, policy_.join_timeout);
+  } else if (was_in_a_round && policy_.is_elastic()) {
+    // The job may have gone on without this replica, and would then take it back.
+    pending_loss_ = lost;
+    Duration patience = suspension ? policy_.peer_timeout : time_to_redial;
+    if (may_be_cut_off) patience = std::min(policy_.join_timeout, peer_timeouts_to_redial * policy_.peer_timeout);
+    await_another_leader(lost, patience);
+  } else if (was_in_a_round) {
+    give_up(lost);
+    return;
   }
   link_.redial();
+}
+
+Outcome Participant::loss_of_leader(const std::string& reason, bool may_be_cut_off) const {
+  if (!may_be_cut_off) return about_leader(Kind::lost, cat(leader_name_, " was lost: ", reason));
+  return Outcome::of(Kind::lost, exit_status::unavailable,
+                     cat(hello_.offer.replica.name(), " on ", hello_.host, " cannot reach ", leader_name_, ": ", reason,
+                         "; either this node is cut off, or that one is cut off or down"));
+}
+
+void Participant::await_another_leader(const Outcome& lost, Duration patience) {
+  join_deadline_ = now_ + patience;
+  next_notice_ = now_ + first_notice;
+  stop_work(lost);
+}
+
+bool Participant::is_lease_over() {
+  return work_ != Work::none && lease_end_ && (uptime() >= *lease_end_ || host_.has_lease_expired());
+}
+
+// The host needs to know of it only while there are workers.
+void Participant::set_lease(std::optional<Time> end) {
+  lease_end_ = end;
+  host_.hold_lease(work_ == Work::none ? std::nullopt : end);
+}
+
+void Participant::fence(const Outcome& cause) {
+  if (work_ == Work::none || stop_reason_ == StopReason::stale) return;
+  stop_work({StopReason::stale, cause});
+  host_.notice(Log::Level::warning, cause.summary + "; the job may have gone on without this replica, so its workers "
+                                                    "are killed without being asked to save");
+  if (round_) tell(message::Fenced{*round_, cause});
 }
 
 void Participant::send(const Message& message) {
@@ -93,8 +125,13 @@ void Participant::received(const Message& message) {
 
 void Participant::tick(Time now) {
   now_ = now;
+  if (is_lease_over()) {
+    const std::string reason = cat("no answer for ", duration_text(lease_length_), " (--peer-timeout)");
+    fence(host_.own_suspension().value_or(loss_of_leader(reason, /*may_be_cut_off=*/true)));
+  }
+  check_time_limit();
   if (connected_ && !released_ && !is_leader() && now - heard_ > policy_.peer_timeout) {
-    disconnected(cat("no heartbeat for ", duration_text(policy_.peer_timeout), " (--peer-timeout)"),
+    disconnected(cat("no heartbeat for ", duration_text(policy_.peer_timeout), " (--peer-timeout)"), Parting::presumed,
                  link_.is_unacknowledged());
   }
   if (!seated_) {
@@ -107,19 +144,29 @@ void Participant::tick(Time now) {
     send(*active_);
     active_.reset();
   }
-  if (now >= next_ping_) {
-    next_ping_ = now + policy_.heartbeat();
-    send(message::Ping{});
-  }
+  if (now >= next_ping_) send_heartbeat();
+}
+
+void Participant::send_heartbeat() {
+  next_ping_ = now_ + policy_.heartbeat();
+  send(message::Ping{.sent = uptime()});
+}
+
+bool Participant::is_time_up() { return policy_.recovery.time_limit > 0s && uptime() >= policy_.recovery.time_limit; }
+
+// The leader sees to the limit, but not to what is still awaited once the job has succeeded.
+void Participant::check_time_limit() {
+  if (!is_job_over_ || !is_time_up()) return;
+  Outcome outcome = Outcome::of(Kind::signal, exit_status::hung, time_limit_text(policy_));
+  outcome.signal = SIGTERM;
+  stop_work(outcome);
 }
 
 void Participant::wait_for_leader() {
   if (outcome_) return;
-  const Duration time_limit = policy_.recovery.time_limit;
-  const bool is_time_up = time_limit > 0s && now_ >= time_limit;
-  if (pending_loss_ && (is_time_up || now_ >= join_deadline_)) {
+  if (pending_loss_ && (is_time_up() || now_ >= join_deadline_)) {
     give_up(*pending_loss_);
-  } else if (is_time_up) {
+  } else if (is_time_up()) {
     give_up(Outcome::of(Kind::signal, exit_status::hung,
                         cat(time_limit_text(policy_), ", while it waits for ", leader_name_)));
   } else if (now_ >= join_deadline_) {
@@ -142,7 +189,9 @@ void Participant::give_up(const Outcome& outcome) {
 }
 
 void Participant::result(const Outcome& outcome, std::vector<Pace> paces) {
-  if (!seated_ || !round_ || work_ != Work::running) return;
+  const bool is_left_to_finish = work_ == Work::stopping && stop_reason_ == StopReason::finished;
+  if (!seated_ || !round_ || (work_ != Work::running && !is_left_to_finish)) return;
+  if (is_lease_over()) return;  // That is what the workers have died of, and the next tick says so.
   if (active_) send(*active_);
   active_.reset();
   send(message::Result{*round_, outcome, std::move(paces)});
@@ -162,6 +211,7 @@ void Participant::signalled(const Outcome& outcome) {
   signal_ = outcome;
   if (outcome_) {
     tell(message::Leaving{outcome});
+    stop_work(outcome);
     return;
   }
   if (!seated_) {
@@ -173,7 +223,7 @@ void Participant::signalled(const Outcome& outcome) {
 }
 
 void Participant::set_up(const Outcome& outcome) {
-  if (work_ != Work::running) return;
+  if (work_ != Work::running || is_lease_over()) return;
   if (outcome.failed()) {
     tell(message::Unfit{outcome});
   } else {
@@ -184,19 +234,34 @@ void Participant::set_up(const Outcome& outcome) {
 
 void Participant::stopped() {
   work_ = Work::none;
+  set_lease(lease_end_);
   advance();
 }
 
-void Participant::reported() {
+void Participant::reported(const Outcome& loss) {
   report_ = Report::flushed;
-  if (seated_) send(message::Done{});
+  own_loss_ = loss;
+  if (seated_) send(message::Done{is_report_of_failure_, loss});
   advance();
 }
 
-void Participant::handle(const message::Welcome& /*welcome*/) {
+// The answer to this first heartbeat comes before any Start, so workers never run without a lease.
+void Participant::handle(const message::Welcome& welcome) {
   seated_ = true;
   owes_idle_ = true;
+  awaits_stop_ = false;
   pending_loss_.reset();
+  lease_length_ = welcome.lease;
+  send_heartbeat();
+}
+
+void Participant::handle(const message::Pong& pong) {
+  if (pong.token != 0 || lease_length_ == 0s || is_job_over_) return;
+  set_lease(pong.sent + lease_length_);
+}
+
+void Participant::handle(const message::Dropped& /*dropped*/) {
+  disconnected("it has given up on this replica", Parting::presumed);
 }
 
 void Participant::handle(const message::Refused& refused) {
@@ -209,7 +274,10 @@ void Participant::handle(const message::Notice& notice) {
 }
 
 void Participant::handle(const message::Start& start) {
-  if (take_up(*start.roster)) host_.start(start.roster);
+  if (!take_up(*start.roster)) return;
+  awaits_stop_ = true;
+  set_lease(lease_end_);
+  host_.start(start.roster);
 }
 
 void Participant::handle(const message::Reserve& reserve) {
@@ -225,6 +293,8 @@ bool Participant::take_up(const Roster& roster) {
   active_.reset();
   next_active_ = now_;
   work_ = Work::running;
+  stop_reason_ = StopReason::finished;
+  old_leaders_end_ = {};
   return true;
 }
 
@@ -237,7 +307,7 @@ void Participant::handle(const message::AnswerLaunch& answer) {
 }
 
 void Participant::handle(const message::Stop& stop) {
-  // One that has said Idle and was not started still holds its ports, but the leader has forgotten them.
+  if (!std::exchange(awaits_stop_, false) && work_ == Work::none) return;
   owes_idle_ = true;
   if (stop.cause.failed() && !signal_)
     host_.notice(Log::Level::info, stop.cause.summary + "; stopping this attempt to start another");
@@ -247,7 +317,12 @@ void Participant::handle(const message::Stop& stop) {
 void Participant::handle(const message::End& end) {
   // A replica that was signalled says so, even if the others went on to succeed.
   if (!outcome_) outcome_ = signal_ && !end.outcome.failed() ? *signal_ : end.outcome;
+  const bool was_over = std::exchange(is_job_over_, true);
+  if (end.outcome.failed()) turn_into_failure(end.outcome);
+  // Its own report was of a failure already.
+  if (was_over && report_ == Report::flushed && is_report_of_failure_) send(message::Done{true, own_loss_});
   stop_work(end.outcome);
+  set_lease(std::nullopt);
 }
 
 void Participant::handle(const message::Release& /*release*/) {
@@ -255,10 +330,24 @@ void Participant::handle(const message::Release& /*release*/) {
   released_ = outcome_.has_value();
 }
 
+// A replica that has only just been thawed may hear of anything before its next tick.
 void Participant::stop_work(const Outcome& cause) {
-  if (work_ != Work::running) return;
+  if (is_lease_over()) {
+    fence(host_.own_suspension().value_or(cause));
+  } else {
+    stop_work(StopOrder::because_of(cause));
+  }
+}
+
+void Participant::stop_work(const StopOrder& order) {
+  if (work_ == Work::none || (work_ == Work::stopping && !overrules(order.reason, stop_reason_))) return;
   work_ = Work::stopping;
-  host_.stop(cause);
+  stop_reason_ = order.reason;
+  host_.stop(order);
+}
+
+void Participant::turn_into_failure(const Outcome& loss) {
+  if (!outcome_->failed()) outcome_ = loss;
 }
 
 void Participant::advance() {
@@ -267,8 +356,14 @@ void Participant::advance() {
     if (!seated_ || signal_ || !owes_idle_) return;
     owes_idle_ = false;
     send(message::Idle{host_.reserve_ports(hello_.terms.ports_needed(hello_.offer))});
-  } else if (report_ == Report::none) {
+    return;
+  }
+  // The leader has not made its loss the job's, so it is its own.
+  if (report_ == Report::flushed && released_ && own_loss_.failed()) turn_into_failure(own_loss_);
+  const bool is_report_outdated = report_ == Report::flushed && outcome_->failed() && !is_report_of_failure_;
+  if (report_ == Report::none || is_report_outdated) {
     report_ = Report::flushing;
+    is_report_of_failure_ = outcome_->failed();
     host_.report(*outcome_);
   } else if (report_ == Report::flushed && released_) {
     report_ = Report::exited;

@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "rendezvous/messages.hpp"
+#include "topology/stop_reason.hpp"
 
 namespace muster {
 
@@ -35,9 +36,15 @@ class Participant {
     /// If this process has just been suspended for so long that the others must have given up on it: that, as the
     /// outcome to give in place of their loss.
     virtual std::optional<Outcome> own_suspension() { return std::nullopt; }
-    /// Stops the workers, then calls stopped().
-    virtual void stop(const Outcome& cause) = 0;
-    /// Reports the job's outcome and flushes, then calls reported().
+    /// The real time since this replica began. Unlike tick()'s, it takes suspensions in.
+    virtual Time uptime() = 0;
+    /// The workers must die at that uptime, even if this process is frozen then. Without one they may live on.
+    virtual void hold_lease(std::optional<Time> end) = 0;
+    /// Whether they have been killed for that. A renewal may have come a moment too late.
+    virtual bool has_lease_expired() = 0;
+    /// Stops the workers, then calls stopped(). It is called again if the reason is overruled meanwhile.
+    virtual void stop(const StopOrder& order) = 0;
+    /// Reports the job's outcome and flushes, then calls reported(). A loss after a success is reported too.
     virtual void report(const Outcome& outcome) = 0;
     virtual void exit(const Outcome& outcome) = 0;
     virtual void notice(Log::Level level, const std::string& text) = 0;
@@ -49,9 +56,10 @@ class Participant {
   // From the transport.
   void connected(const std::string& own_address, const std::string& leader_address);
   void unreachable(const std::string& reason) { last_obstacle_ = reason; }
-  void disconnected(const std::string& reason, bool may_be_cut_off = false);
+  void disconnected(const std::string& reason, Parting parting, bool may_be_cut_off = false);
   void received(const Message& message);
   void tick(Time now);
+  Time uptime() { return host_.uptime(); }
   std::optional<Outcome> own_suspension() { return host_.own_suspension(); }
   /// Ends this replica alone, for a reason that it cannot tell the others.
   void give_up(const Outcome& outcome);
@@ -65,7 +73,8 @@ class Participant {
   void signalled(const Outcome& outcome);
   void set_up(const Outcome& outcome);
   void stopped();
-  void reported();
+  /// `loss` is what this replica has lost, or else a success.
+  void reported(const Outcome& loss);
 
  private:
   enum class Work : std::uint8_t { none, running, stopping };
@@ -84,14 +93,26 @@ class Participant {
   void handle(const message::Stop& stop);
   void handle(const message::End& end);
   void handle(const message::Release& release);
-  void handle(const message::Ping& ping) { send(message::Pong{ping.token}); }
+  void handle(const message::Ping& ping) { send(message::Pong{ping.token, ping.sent}); }
+  void handle(const message::Pong& pong);
+  void handle(const message::Dropped& dropped);
   void handle(const auto& /*nothing_to_do*/) {}
 
   void send(const Message& message);
   /// Returns false if this replica is in no state to work.
   bool take_up(const Roster& roster);
   void wait_for_leader();
+  void check_time_limit();
+  [[nodiscard]] bool is_time_up();
+  void send_heartbeat();
+  [[nodiscard]] Outcome loss_of_leader(const std::string& reason, bool may_be_cut_off) const;
+  void await_another_leader(const Outcome& lost, Duration patience);
+  [[nodiscard]] bool is_lease_over();
+  void set_lease(std::optional<Time> end);
+  void fence(const Outcome& cause);
   void stop_work(const Outcome& cause);
+  void stop_work(const StopOrder& order);
+  void turn_into_failure(const Outcome& loss);
   void advance();
   [[nodiscard]] bool is_leader() const { return hello_.offer.replica.is_leader(); }
 
@@ -105,10 +126,18 @@ class Participant {
   bool connected_ = false;
   bool seated_ = false;                    // The leader has welcomed it.
   bool owes_idle_ = false;                 // It is to say Idle as soon as it has no workers.
+  bool awaits_stop_ = false;  // It has started a round, and the leader has not stopped that yet.
+  bool is_job_over_ = false;  // The leader has said so.
   bool released_ = false;                  // It may exit as soon as it has reported.
   std::optional<message::Active> active_;  // Not yet told.
   Work work_ = Work::none;
+  StopReason stop_reason_ = StopReason::finished;
   Report report_ = Report::none;
+  bool is_report_of_failure_ = false;
+  Outcome own_loss_;
+  Duration lease_length_{};  // 0 if it needs none.
+  std::optional<Time> lease_end_;
+  Time old_leaders_end_{};  // The uptime by which the workers of a leader that fell silent have gone.
   std::optional<Round> round_;
   std::optional<Outcome> signal_;
   std::optional<Outcome> pending_loss_;  // How the job ends here, unless the leader turns out to be there still.

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/time.hpp"
+#include "muster/topology.hpp"
 
 namespace muster {
 
@@ -31,12 +32,19 @@ struct Policy {
   bool leader_decides = false;  // a stage is over when the leader's workers are done
   int nodes = 1;                // the trainers', as the platform counts them
   Recovery recovery;
+  Counts declared;  // The replicas that the platform has told the leader of.
+  bool has_token = false;
 
   [[nodiscard]] Duration heartbeat() const { return std::min<Duration>(1s, peer_timeout / 5); }
   [[nodiscard]] int most_nodes() const { return nodes - recovery.spares; }
   [[nodiscard]] int least_nodes() const { return recovery.min_nodes > 0 ? recovery.min_nodes : most_nodes(); }
   /// Whether the job can do without some of its nodes.
   [[nodiscard]] bool is_elastic() const { return recovery.min_nodes + recovery.spares > 0 && least_nodes() < nodes; }
+  /// Whether another attempt could start while that replica is out of reach.
+  [[nodiscard]] bool can_replace(Replica replica) const {
+    if (replica.is_leader()) return replicas_return && declared != Counts{};
+    return replicas_return || is_elastic();
+  }
 };
 
 }  // namespace muster

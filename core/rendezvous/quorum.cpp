@@ -33,7 +33,7 @@ std::optional<NodeSet> Quorum::choose(const Seating& seating, int last_size, Tim
   call_began_ = call_began_.value_or(now);
   NodeSet chosen = best_of(std::move(ready), most_);
   if (is_out_of_time) return chosen;
-  // One that is on its way out may still be writing its part of a checkpoint.
+  // One that is still stopping its workers is about to be ready too.
   if (!seating.are_members_idle()) return std::nullopt;
 
   const bool is_first = last_size == 0;

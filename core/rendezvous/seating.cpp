@@ -3,30 +3,6 @@
 namespace muster {
 namespace {
 
-std::string job_name(const Terms& terms) {
-  return cat(terms.job_id.empty() ? "a job without an id" : "job " + excerpt(terms.job_id),
-             terms.trial.empty() ? "" : ", trial " + excerpt(terms.trial));
-}
-
-std::string shape(const Terms& terms) {
-  return cat(terms.trainers, " trainers, ", terms.servers, " parameter servers, ", terms.stages, " stages",
-             terms.has_setup ? " after --setup" : "", " and framework ", excerpt(terms.framework));
-}
-
-bool within(int value, int count) { return value >= 0 && value < count; }
-
-bool is_plausible(const message::Hello& hello) {
-  constexpr int far_too_many = 1 << 24;
-  const Offer& offer = hello.offer;
-  const int replicas = offer.replica.is_trainer() ? hello.terms.trainers : max_replicas;
-  const bool has_identity = offer.replica.role <= Role::evaluator && within(offer.replica.index, replicas);
-  const bool has_workers = offer.workers > 0 && offer.workers <= max_workers_per_replica;
-  const bool has_history = within(hello.next_attempt, far_too_many) && within(hello.restarts, far_too_many) &&
-                           within(hello.stage, hello.terms.stages) && hello.age >= 0s;
-  const bool has_procs = offer.procs > 0 && offer.procs <= max_replicas;
-  return has_identity && has_workers && has_procs && within(offer.gpus, max_workers_per_replica) && has_history;
-}
-
 // Every trainer is there, so a gap means that the replicas' environments contradict each other.
 void refuse_empty_nodes(const std::vector<Offer>& offers) {
   std::map<int, Replica> first_on_node;
@@ -56,23 +32,11 @@ Outcome Seat::outcome(Outcome::Kind kind, int status, const std::string& what) c
   return blamed;
 }
 
-std::string Seating::stranger(const message::Hello& hello) const {
-  if (hello.terms.job_id != terms_.job_id || hello.terms.trial != terms_.trial) {
-    return cat("it belongs to ", job_name(hello.terms), ", but the leader runs ", job_name(terms_));
-  }
-  return is_plausible(hello) ? "" : "its greeting makes no sense";
-}
-
-std::string Seating::disagreement(const message::Hello& hello) const {
-  if (hello.terms == terms_) return "";
-  return cat(hello.offer.replica.name(), " on ", hello.host, " expects ", shape(hello.terms), ", but the leader has ",
-             shape(terms_));
-}
-
 void Seating::take(LinkId link, message::Hello hello, Time now) {
   const Replica replica = hello.offer.replica;
   by_link_[link] = replica;
   seats_[replica] = Seat{.link = link, .hello = std::move(hello), .heard = now, .rival = {}};
+  seats_[replica].has_workers = seats_[replica].hello.has_workers;
 }
 
 Seat Seating::vacate(Replica replica) {
@@ -123,6 +87,10 @@ std::vector<WholeNode> Seating::whole_nodes() const {
 
 bool Seating::are_members_idle() const {
   return std::ranges::all_of(seats_, [](const auto& entry) { return !entry.second.is_member() || entry.second.idle; });
+}
+
+bool Seating::has_workers() const {
+  return std::ranges::any_of(seats_, [](const auto& entry) { return entry.second.has_workers; });
 }
 
 bool Seating::are_servers_seated() const {

@@ -27,7 +27,7 @@ struct WholeNode {
 
 /// The place of one replica at the leader, while a process holds it.
 struct Seat {
-  /// A second process that claims the seat. It gets it if the holder fails to answer a ping.
+  /// A second process that claims the seat. It gets it if the holder fails to answer a ping, or has left.
   struct Rival {
     LinkId link = 0;
     message::Hello hello;
@@ -41,6 +41,8 @@ struct Seat {
   bool is_briefed = false;   // As a reserve, of the running round.
   bool is_newcomer = false;  // It had no part in the attempt before this one.
   bool idle = false;
+  bool has_workers = false;      // From its start until it says that they have all gone.
+  bool is_winding_down = false;  // The stage has succeeded, and it has been told so before the others.
   bool leaving = false;
   bool finished = false;  // with this round, or once the job is ending, with the job
   std::optional<Rival> rival;
@@ -64,11 +66,6 @@ class Seating {
   [[nodiscard]] bool awaits(Replica replica) const {
     return replica.index < Counts{terms_.trainers, terms_.servers, 0}.of(replica.role);
   }
-  /// Why this is no replica of this job, or "".
-  [[nodiscard]] std::string stranger(const message::Hello& hello) const;
-  /// How this replica of the job contradicts the leader, or "".
-  [[nodiscard]] std::string disagreement(const message::Hello& hello) const;
-
   void take(LinkId link, message::Hello hello, Time now);
   Seat vacate(Replica replica);
   [[nodiscard]] Seat* find(Replica replica);
@@ -86,6 +83,7 @@ class Seating {
   /// In the order of their numbers.
   [[nodiscard]] std::vector<WholeNode> whole_nodes() const;
   [[nodiscard]] bool are_members_idle() const;
+  [[nodiscard]] bool has_workers() const;
   [[nodiscard]] bool are_servers_seated() const;
   [[nodiscard]] bool are_servers_idle() const;
 

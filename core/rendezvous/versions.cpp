@@ -1,5 +1,7 @@
 #include "rendezvous/versions.hpp"
 
+#include "rendezvous/handshake.hpp"
+
 namespace muster {
 
 VersionDifferences compare_versions(Seating& seating, const Roster& roster) {
@@ -19,6 +21,13 @@ VersionDifferences compare_versions(Seating& seating, const Roster& roster) {
       }
       break;
     }
+  }
+  for (const auto& [replica, seat] : seating.all()) {
+    if (!replica.is_trainer() || seat.hello.arguments == leader->hello.arguments) continue;
+    differences.warnings.push_back(cat(seat.name(), " runs ", seating.terms().program, " with other arguments than ",
+                                       leader->name(), "; if these are two jobs, give each a port or a ",
+                                       handshake::token_variable, " of its own"));
+    break;
   }
   return differences;
 }

@@ -33,7 +33,7 @@ struct Diagnosis {
 
 /// Why an attempt or a job ended. The leader picks one, and every replica reports that.
 struct Outcome {
-  enum class Kind : std::uint8_t { success, worker, signal, lost, missing, hang, setup };
+  enum class Kind : std::uint8_t { success, worker, signal, lost, missing, hang, setup, output };
 
   Kind kind = Kind::success;
   int status = 0;

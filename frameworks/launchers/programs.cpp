@@ -152,6 +152,27 @@ std::optional<Launcher> launcher_at(const Strings& command, std::size_t at) {
 
 std::optional<Launcher> recognise_launcher(const Strings& argv) { return launcher_at(argv, 0); }
 
+Strings find_program(const Strings& command) {
+  const std::size_t at = std::min(skip_wrappers(command), command.size() - 1);
+  const auto from = [&](std::size_t first) { return Strings(command.begin() + std::ptrdiff_t(first), command.end()); };
+  const bool is_launcher = launcher_at(command, at).has_value();
+  if (is_python(command[at]) && !is_launcher) {
+    const auto target = python_target(command, at);
+    Strings program = from(target ? target->arguments_at : at + 1);
+    program.insert(program.begin(), target ? target->name : "python");
+    return program;
+  }
+  if (!is_launcher && !is_shell(command[at])) return from(at);
+  // A launcher's flags, and the text of `sh -c`, are not read. The first script among their words is the program.
+  const Strings words = split(join(from(at + 1), " "), " \t\n;\"'");
+  const auto is_script = [](const std::string& word) { return word.ends_with(".py") || word.ends_with(".sh"); };
+  const auto script = std::ranges::find_if(words, is_script);
+  if (script != words.end()) return {script, words.end()};
+  if (is_launcher) return {command[at]};
+  const bool names_file = !words.empty() && !words.front().starts_with('-');
+  return from(names_file ? at + 1 : at);
+}
+
 ProcessKind classify_process(const std::string& name, const Strings& argv) {
   if (argv.empty()) return ProcessKind::other;
   // A data loader's process catches SIGTERM, but only in order to die quietly.
@@ -165,7 +186,10 @@ ProcessKind classify_process(const std::string& name, const Strings& argv) {
   // mpirun passes signals on by itself, also to ranks that are not below it.
   if (is_wrapper || (launcher && launcher->spans_nodes())) return ProcessKind::wrapper;
   if (!is_python(argv.front())) return ProcessKind::other;
-  const bool is_spawned = !target && contains(join(argv, " "), "from multiprocessing.");
+  const std::string code = target ? target->name : join(argv, " ");
+  // multiprocessing has one, and joblib has a copy of it.
+  if (contains(code, ".resource_tracker")) return ProcessKind::helper;
+  const bool is_spawned = contains(code, "from multiprocessing.") || contains(code, ".popen_loky_posix");
   return is_spawned ? ProcessKind::offshoot : ProcessKind::interpreter;
 }
 

@@ -26,6 +26,10 @@ std::optional<Launcher> launcher_at(const Strings& command, std::size_t at);
 /// The launcher that a process with these arguments is.
 std::optional<Launcher> recognise_launcher(const Strings& argv);
 
+/// The program behind a command's wrappers, launcher and interpreter, and then its arguments: `train.py --lr 1` in
+/// `env A=1 torchrun --nnodes 2 train.py --lr 1`. Python's inline code counts as an argument.
+Strings find_program(const Strings& command);
+
 ProcessKind classify_process(const std::string& name, const Strings& argv);
 
 }  // namespace muster::frameworks

@@ -12,6 +12,7 @@ namespace exit_status {
 constexpr int failure = 1;
 constexpr int usage = 2;
 constexpr int unavailable = 69;  // a replica is missing or lost
+constexpr int output_lost = 74;
 constexpr int bad_input = 78;    // the environment, a check or the data
 constexpr int hung = 124;
 constexpr int cannot_run = 126;
