@@ -142,7 +142,7 @@ Subcommand bench_command() {
           "Measure all-reduce latency and bus bandwidth over the job's ranks",
           "[options]",
           {"muster bench --procs-per-node 2"},
-          own + job_options() + platform_options(),
+          with_variables(own) + job_options() + platform_options(),
           run_bench};
 }
 

@@ -18,13 +18,12 @@ std::string overview(const std::vector<Subcommand>& commands) {
 
 std::string help(const Subcommand& command) {
   const bool reads_variables = std::ranges::any_of(command.options, &Option::from_environment);
-  return cat(
-      command.summary, ".\n\nUsage: muster ", command.name, ' ', command.usage, "\n\nOptions:\n",
-      describe_options(command.options),
-      reads_variables
-          ? "\nThe options of `muster run` also read variables: MUSTER_OPT_PLUGIN_DIR for --plugin-dir, and so on.\n"
-          : "",
-      "\nExamples:\n  ", join(command.examples, "\n  "), '\n');
+  return cat(command.summary, ".\n\nUsage: muster ", command.name, ' ', command.usage, "\n\nOptions:\n",
+             describe_options(command.options),
+             reads_variables ? "\nThe options of run, train and bench also read variables: MUSTER_OPT_PLUGIN_DIR for "
+                               "--plugin-dir, and so on.\n"
+                             : "",
+             "\nExamples:\n  ", join(command.examples, "\n  "), '\n');
 }
 
 }  // namespace muster::cli

@@ -37,6 +37,7 @@ Options job_options() {
       {"progress", "REGEX", "only matching lines, and metrics, count as progress; its first group is the step", true},
       {"grace", "TIME", "how long workers get after SIGTERM (default: nine tenths of the platform's)", true},
       {"log-dir", "DIR", "for the journal, event files and failure reports (default: the platform's log folder)", true},
+      {"checkpoint-dir", "DIR", "for checkpoints, as MUSTER_CHECKPOINT_DIR (default: the platform's folder)", true},
       {"show-ranks", "LIST", "whose output to show, such as 0,4-7 (default: all)", true},
       {"timestamps", "", "put the time before each line", true},
       {"rank-logs", "", "also write each rank's output to rank-N.log in the log folder", true},
@@ -62,6 +63,7 @@ JobOptions read_job_options(const Arguments& arguments) {
   options.has_timestamps = arguments.flag("timestamps");
   options.keeps_rank_logs = arguments.flag("rank-logs");
   options.log_dir = arguments.text("log-dir");
+  options.checkpoint_dir = arguments.text("checkpoint-dir");
   if (arguments.has("grace")) options.grace = arguments.duration("grace", {});
   return options;
 }

@@ -134,6 +134,11 @@ Options operator+(Options first, const Options& second) {
   return first;
 }
 
+Options with_variables(Options options) {
+  for (Option& option : options) option.from_environment = true;
+  return options;
+}
+
 std::string describe_options(const Options& options) {
   constexpr unsigned line_length = 110;
   po::options_description description(line_length);

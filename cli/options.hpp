@@ -20,6 +20,9 @@ using Options = std::vector<Option>;
 
 Options operator+(Options first, const Options& second);
 
+/// The same options, each of which also reads its variable.
+Options with_variables(Options options);
+
 /// The options as a table for the help.
 std::string describe_options(const Options& options);
 

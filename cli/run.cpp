@@ -24,7 +24,6 @@ JobOptions read_run_options(const Arguments& arguments) {
   if (options.stages.empty()) options.stages.emplace_back();
   options.setup = read_commands(arguments, "setup");
   options.setup_timeout = arguments.duration("setup-timeout", options.setup_timeout, 100ms);
-  options.checkpoint_dir = arguments.text("checkpoint-dir");
   if (arguments.has("per-node")) options.per_node = arguments.flag("per-node");
   options.runs_users_command = true;
   options.corrects_launchers = !arguments.flag("raw-args");
@@ -79,7 +78,6 @@ Subcommand run_command() {
       {"setup-timeout", "TIME", "how long a node's setup may take (default 1h)", true},
       {"per-node", "", "the command starts its own workers, so run one copy on each node; implied by a launcher", true},
       {"no-python-hook", "", "leave PYTHONPATH alone; a hidden launcher is then refused, and not corrected", true},
-      {"checkpoint-dir", "DIR", "for MUSTER_CHECKPOINT_DIR (default: the platform's checkpoint folder)", true},
       {"standby", "", "keep the next attempt's Python interpreters waiting, with their imports done", true},
       {"standby-import", "NAME", "a further package that is harmless to import ahead of time; repeatable", true},
       {"resume-stage", "", "a new attempt begins at the stage that was interrupted", true},

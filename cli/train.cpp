@@ -151,15 +151,14 @@ Subcommand train_command() {
        .choices = precision_names()},
       {"output", "DIR", "for the model and metrics (default: the platform's model folder, else outputs)"},
       {"job-dir", "DIR", "AI Platform's name for --output"},
-      {"checkpoint-dir", "DIR", "default: the platform's checkpoint folder, else checkpoints in --output"},
-      {"checkpoint-every", "TIME", "default 1m; it also saves on SIGTERM"},
+      {"checkpoint-every", "TIME", "default 1m, and on SIGTERM; to --checkpoint-dir, else checkpoints in --output"},
   };
   return {"train",
           "Train a network on all the job's nodes",
           "--data PATH [options]",
           {"muster train --data sales.csv --label churned --drop id --model tabular --output out",
            "muster train --data /usr/share/datasets/fashion-mnist --hidden 512,256 --epochs 3 --output out"},
-          own + reading_options() + job_options() + platform_options(),
+          with_variables(own + reading_options()) + job_options() + platform_options(),
           run_train,
           {},
           check_train_options};

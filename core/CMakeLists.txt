@@ -6,7 +6,8 @@ set_target_properties(muster_headers PROPERTIES EXPORT_NAME headers)
 
 muster_add_component(base
   SOURCES background_task.cpp environment.cpp files.cpp format.cpp library.cpp line_pattern.cpp log.cpp
-          option_values.cpp parse_json.cpp rank_list.cpp scratch_folder.cpp secret_forms.cpp secrets.cpp words.cpp
+          option_values.cpp parse_json.cpp rank_list.cpp scratch_folder.cpp secret_forms.cpp secret_pieces.cpp
+          secrets.cpp words.cpp
   LINKS Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(muster_base PRIVATE BOOST_DLL_USE_STD_FS FMT_HEADER_ONLY)  # No shared Boost or libfmt.
 
@@ -61,15 +62,17 @@ muster_add_component(stop SOURCES stop_sequence.cpp stopper.cpp stuck_workers.cp
 muster_add_component(plan SOURCES plan.cpp USES topology diagnose watch)
 
 muster_add_component(report
-  SOURCES failure_report.cpp file_appender.cpp http.cpp hypertune_sink.cpp journal.cpp metrics.cpp metrics_files.cpp
-          metrics_relay.cpp mlflow_names.cpp mlflow_sink.cpp sink_feeder.cpp tensorboard_sink.cpp
+  SOURCES failure_report.cpp file_appender.cpp folder_claim.cpp http.cpp hypertune_sink.cpp job_identity.cpp journal.cpp
+          log_folder.cpp metrics.cpp metrics_files.cpp metrics_forwarder.cpp metrics_merger.cpp metrics_relay.cpp
+          mlflow_names.cpp mlflow_sink.cpp service_logs.cpp sink_feeder.cpp tensorboard_sink.cpp
   USES blame io
-  LINKS Boost::headers)
+  LINKS Boost::headers ${SODIUM_LIBRARY})
 
-muster_add_component(page SOURCES charts.cpp job_history.cpp job_page.cpp USES report)
+muster_add_component(page SOURCES charts.cpp job_history.cpp job_page.cpp journal_index.cpp USES report)
 
 muster_add_component(job
   SOURCES channel_server.cpp dry_run.cpp ending.cpp failure_attribution.cpp job.cpp launcher_desk.cpp launcher_watch.cpp
+          metrics_route.cpp
           preparation.cpp probe_poller.cpp progress.cpp records.cpp recovery_checks.cpp round_lifecycle.cpp setup.cpp
           setup_daemons.cpp standby_process.cpp standbys.cpp status_client.cpp status_server.cpp
           worker_group.cpp worker_observer.cpp world_census.cpp

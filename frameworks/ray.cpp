@@ -3,6 +3,7 @@
 // The daemons run in the foreground and end with the round. `ray stop` is never used, since it ends every Ray process
 // on the machine, other jobs' included.
 #include "base/library.hpp"
+#include "base/secret_forms.hpp"
 #include "frameworks/driver.hpp"
 #include "frameworks/variables.hpp"
 
@@ -64,8 +65,10 @@ Plan ray_plan(const PlanInput& input) {
 
   const Endpoint head = input.endpoint(input.roster.leader(), head_port);
   driver.env["RAY_ADDRESS"] = head.text();
-  // Ray 2.61 and later refuse to start without a token that all nodes share.
-  if (!driver.env.contains("RAY_AUTH_TOKEN_PATH")) driver.env.try_emplace("RAY_AUTH_TOKEN", cat(input.roster.secret));
+  // Whoever reaches Ray's ports can run code, and before 2.61 Ray ignores its token unless the mode asks for it.
+  driver.env.try_emplace("RAY_AUTH_MODE", "token");
+  if (!driver.env.contains("RAY_AUTH_TOKEN_PATH"))
+    driver.env.try_emplace("RAY_AUTH_TOKEN", cat(own_secret_prefix, input.roster.secret));
   driver.env.try_emplace("RAY_TMPDIR", input.scratch);
   Plan plan{.launches = {ray_node(driver, input, head)}};
   if (!input.topology.replica.is_leader()) return plan;
@@ -93,6 +96,7 @@ Framework ray_framework() {
       .worker_per_gpu = false,
       .has_driver = true,
       .longest_socket = std::string_view("session_2026-12-31_23-59-59_999999_4194304/sockets/plasma_store.1").size(),
+      .service_logs = "session_[0-9]*/logs",
       .checks = {check_ray}};
 }
 

@@ -18,6 +18,7 @@ muster_add_unit_tests(unit_tests
   unit/core/blame_test.cpp unit/core/errors_test.cpp
   unit/core/formats_test.cpp unit/core/launch_matcher_test.cpp unit/core/process_test.cpp unit/core/protocol_test.cpp
   unit/core/recovery_test.cpp unit/core/round_lifecycle_test.cpp unit/core/session_test.cpp unit/core/simulation.cpp
+  unit/core/admission_test.cpp unit/core/records_test.cpp unit/core/stop_test.cpp
   unit/frameworks/launchers_test.cpp unit/frameworks/plans_test.cpp
   unit/plugins/plugins_test.cpp ../plugins/slurm/node_lists.cpp
   unit/rehearsal/job_files_test.cpp

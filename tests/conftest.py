@@ -1,6 +1,5 @@
-import contextlib
+import collections
 import functools
-import os
 import shutil
 import signal
 import tempfile
@@ -19,6 +18,15 @@ def pytest_runtest_makereport():
     return report
 
 
+def pytest_terminal_summary(terminalreporter):
+    """Adds up the counts that tests have recorded as their "tally"."""
+    total = collections.Counter()
+    for report in terminalreporter.getreports("passed"):
+        total.update(dict(report.user_properties).get("tally", {}))
+    for name, count in sorted(total.items()):
+        terminalreporter.write_line(f"{name}: {count}")
+
+
 @pytest.fixture(autouse=True)
 def _own_folder_and_processes(tmp_path, monkeypatch):
     harness.transcripts.clear()
@@ -26,9 +34,7 @@ def _own_folder_and_processes(tmp_path, monkeypatch):
     with tempfile.TemporaryDirectory(prefix="test-", dir="/tmp") as scratch:
         monkeypatch.setenv("TMPDIR", scratch)
         yield
-        for pid in harness.live_processes():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+        harness.signal_all(harness.live_processes(), signal.SIGKILL)
         while harness.started:
             popen = harness.started.pop()
             popen.stdin.close()

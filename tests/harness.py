@@ -178,6 +178,12 @@ def family(pid):
     return pids
 
 
+def signal_all(pids, number):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
 class Process:
     """A running command, with stdout and stderr merged."""
 
@@ -224,23 +230,29 @@ class Process:
         self.popen.send_signal(number)
 
     def freeze(self):
-        for pid in family(self.pid):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGSTOP)
+        """Returns the processes that it has stopped."""
+        pids = family(self.pid)
+        signal_all(pids, signal.SIGSTOP)
+        return pids
 
     def report(self):
         return self.output[self.output.rindex("muster: error: ") :]
 
 
 class Cluster:
-    """Replicas started one by one: by --nodes, or with `vertex` in that platform's environment."""
+    """Replicas started one by one: by --nodes, or with `vertex` in that platform's environment.
 
-    def __init__(self, nodes, *words, vertex=False, env=None):
+    They meet on loopback, unless each is given one of network.py's `hosts`.
+    """
+
+    def __init__(self, nodes, *words, vertex=False, env=None, hosts=None):
+        self.hosts = hosts
         self.nodes, self.words, self.vertex, self.env = nodes, words, vertex, env or {}
         self.port = free_port()
 
     def start(self, index, env=None, **options):
-        leader = f"127.0.0.1:{self.port}"
+        leader = f"{self.hosts[0].address if self.hosts else '127.0.0.1'}:{self.port}"
+        enter = self.hosts[index].enter if self.hosts else []
         if self.vertex:
             pools = {"workerpool0": [leader], "workerpool1": ["127.0.0.1:1"] * (self.nodes - 1)}
             task = {"type": f"workerpool{min(index, 1)}", "index": max(index - 1, 0)}
@@ -251,7 +263,7 @@ class Cluster:
                 "MUSTER_OPT_NODE_RANK": str(index),
                 "MUSTER_OPT_LEADER": leader,
             }
-        return Process([MUSTER, *self.words], {**place, **self.env, **(env or {})}, **options)
+        return Process([*enter, MUSTER, *self.words], {**place, **self.env, **(env or {})}, **options)
 
     def start_all(self):
         return [self.start(index) for index in range(self.nodes)]

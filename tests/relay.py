@@ -1,6 +1,5 @@
 """A TCP relay on loopback, to stand between a replica and its leader."""
 
-import collections
 import contextlib
 import socket
 import struct
@@ -16,7 +15,6 @@ class Relay:
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self._sockets = []
         self._mute = set()
-        self._carried = collections.Counter()  # Bytes, by the socket that they came from.
         self._is_open = True
         self._turned_away = 0
         self._changed = threading.Condition()
@@ -39,12 +37,6 @@ class Relay:
             self._mute.update(self._sockets)
             while self._sockets:
                 self._end(self._sockets.pop(), how)
-
-    def wait_for_traffic(self, size):
-        """Waits until the newest connection has carried `size` more bytes in each direction."""
-        with self._changed:
-            goals = {end: self._carried[end] + size for end in self._sockets[-2:]}
-            assert self._changed.wait_for(lambda: all(self._carried[end] >= goals[end] for end in goals), DEADLINE)
 
     @contextlib.contextmanager
     def outage(self):
@@ -89,8 +81,6 @@ class Relay:
                 with self._changed:
                     if source not in self._mute:
                         sink.sendall(data)
-                        self._carried[source] += len(data)
-                        self._changed.notify_all()
         with self._changed, contextlib.suppress(OSError):
             if source not in self._mute:
                 sink.shutdown(socket.SHUT_WR)

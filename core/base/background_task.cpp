@@ -26,4 +26,11 @@ std::optional<Strings> BackgroundTask::result(Duration patience) const {
   return result_.get();
 }
 
+BackgroundTask start_in_background(std::function<void()> work) {
+  return BackgroundTask([work = std::move(work)] {
+    work();
+    return Strings{};
+  });
+}
+
 }  // namespace muster

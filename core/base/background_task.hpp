@@ -21,4 +21,7 @@ class BackgroundTask {
   std::shared_future<Strings> result_;
 };
 
+/// For work whose only problem is what it throws.
+BackgroundTask start_in_background(std::function<void()> work);
+
 }  // namespace muster

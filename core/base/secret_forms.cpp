@@ -111,6 +111,13 @@ void find_in_members(std::string_view text, Parts& secrets) {
   }
 }
 
+void find_own_secrets(std::string_view text, Parts& secrets) {
+  for (std::size_t at = text.find(own_secret_prefix); at != nowhere; at = text.find(own_secret_prefix, at + 1)) {
+    const std::size_t end = text.find_first_not_of(digits, at + own_secret_prefix.size());
+    secrets.push_back(text.substr(at, end - at));
+  }
+}
+
 Parts without_empty(Parts parts) {
   std::erase_if(parts, [](std::string_view part) { return part.empty(); });
   return parts;
@@ -144,6 +151,7 @@ Parts find_secrets_in_text(std::string_view text) {
   find_in_settings(text, secrets);
   find_in_options(text, secrets);
   find_in_members(text, secrets);
+  find_own_secrets(text, secrets);
   return without_empty(secrets);
 }
 

@@ -5,6 +5,9 @@
 
 namespace muster {
 
+/// A password that Muster makes up begins with this and goes on with digits, so that it is masked wherever it turns up.
+constexpr std::string_view own_secret_prefix = "muster-secret-";
+
 /// Whether the name of a variable, option or parameter says that it holds a secret: HF_TOKEN and --api-key do, while
 /// MAX_TOKENS and --sort-key do not.
 bool names_a_secret(std::string_view name);

@@ -15,6 +15,8 @@ namespace {
 // A shorter one is masked only where it stands as a word, or it would be blanked out of unrelated text.
 constexpr std::size_t shortest_anywhere = 6;
 constexpr std::size_t shortest_beginning = 3;
+// So much of a secret's beginning is masked whatever follows it.
+constexpr std::size_t long_beginning = 64;
 
 // USE_AUTH_TOKEN=1 holds no secret, and masking it would hide rank 1.
 bool is_switch(std::string_view value) {
@@ -88,6 +90,15 @@ std::set<std::string> spellings_of(const std::string& secret) {
           replace_all_copy(in_repr, "'", R"(\')")};
 }
 
+// How much of `text` is left where a printer has cut it, within its first `length` bytes: before "...", "…", or the
+// quote in rich's 'abc'+20. The secret may itself go on with a dot there.
+std::size_t length_before_cut(std::string_view text, std::size_t length) {
+  for (const std::string_view mark : {"…", "'+", "\"+"}) {
+    if (text.substr(length).starts_with(mark)) return length;
+  }
+  return text.substr(0, length + 3).rfind("...");
+}
+
 // `parts` are views into `text`, and may overlap.
 std::string masked(std::string_view text, const std::vector<std::string_view>& parts) {
   if (parts.empty()) return std::string(text);
@@ -137,22 +148,32 @@ void Redactor::learn_from_word(std::string_view word) {
 
 void Redactor::learn(std::string_view secret) {
   if (is_switch(secret)) return;
-  spellings_.merge(spellings_of(std::string(secret)));
+  learn_spellings(std::string(secret));
   for (const std::string& line : split(secret, "\r\n")) {
-    if (!is_switch(line)) spellings_.merge(spellings_of(line));
+    if (!is_switch(line)) learn_spellings(line);
+  }
+}
+
+void Redactor::learn_spellings(const std::string& secret) {
+  for (const std::string& spelling : spellings_of(secret)) {
+    if (spellings_.insert(spelling).second) pieces_.learn(spelling);
   }
 }
 
 std::vector<std::string_view> Redactor::find_known(std::string_view text) const {
-  std::vector<std::string_view> found;
+  std::vector<std::string_view> found = pieces_.find(text);
   for (const std::string& secret : spellings_) {
     const std::string_view beginning = std::string_view(secret).substr(0, shortest_beginning);
     if (beginning.size() < shortest_beginning) continue;
     for (auto at = text.find(beginning); at != std::string::npos; at = text.find(beginning, at + 1)) {
       const std::string_view rest = text.substr(at);
       std::size_t length = std::ranges::mismatch(rest, secret).in1 - rest.begin();
-      // The secret may itself go on with a dot where it was cut.
-      if (length < secret.size()) length = rest.substr(0, length + 3).rfind("...");
+      if (length > long_beginning) {
+        found.push_back(rest.substr(0, length));
+        at += length - long_beginning;  // A secret that repeats itself would otherwise take quadratic time.
+        continue;
+      }
+      if (length < secret.size()) length = length_before_cut(rest, length);
       if (length == std::string::npos || length < shortest_beginning) continue;
       if (length >= shortest_anywhere || is_word(text, at, at + length)) found.push_back(rest.substr(0, length));
     }

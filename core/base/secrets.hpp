@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/environment.hpp"
+#include "base/secret_pieces.hpp"
 
 namespace muster {
 
@@ -10,7 +11,7 @@ namespace muster {
 /// and whatever else has a secret's form, in text that Muster is about to write.
 ///
 /// Text is best masked before it is quoted or cut. A plugin or a worker cannot do that, so a value is also recognised
-/// as a URL, a shell, JSON, Python or excerpt() has quoted it, line by line, and where it is cut short before "...".
+/// as a URL, a shell, JSON, Python or excerpt() has quoted it, and where a printer has wrapped or cut it.
 class Redactor {
  public:
   /// A job's `parameters` may hold secrets too.
@@ -28,10 +29,12 @@ class Redactor {
 
  private:
   void learn(std::string_view secret);
+  void learn_spellings(const std::string& secret);
   void learn_from_word(std::string_view word);
   [[nodiscard]] std::vector<std::string_view> find_known(std::string_view text) const;
 
   std::set<std::string> spellings_;
+  SecretPieces pieces_;
 };
 
 }  // namespace muster

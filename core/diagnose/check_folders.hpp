@@ -18,4 +18,8 @@ struct FolderCheck {
 
 std::vector<FolderCheck> start_folder_checks(const Topology& topology);
 
+/// Of the folders that may be URIs which are not mounted, only the log folder is sure to be written by Muster itself.
+/// The user's program may well have a client for the others.
+std::optional<Finding> check_log_uri(const Topology& topology);
+
 }  // namespace muster

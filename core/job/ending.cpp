@@ -25,7 +25,11 @@ void Ending::report() {
 
 void report_without_loop(const Outcome& outcome, const Topology& topology, const Log& log) {
   const auto deadline = Clock::now() + 2s;
-  for (const FileTask& work : store_outcome(outcome, topology, log.redact())) {
+  ReportPlaces places{.failure_file = topology.habits.failure_file};
+  const std::string& folder = topology.dirs.logs;
+  if (!folder.empty() && !contains(folder, "://"))
+    places.folder = std::make_shared<LogFolder>(folder, topology, "", log.redact());
+  for (const FileTask& work : store_outcome(outcome, places, log.redact())) {
     const auto patience = std::chrono::ceil<Duration>(deadline - Clock::now());
     for (const std::string& problem : work.task.result(patience).value_or(Strings{work.if_late})) log.warn(problem);
   }

@@ -84,7 +84,8 @@ class Job final : Participant::Host {
       if (finding.level != Finding::Level::fatal) log_.warn(cat(finding.problem, "; ", finding.cure));
     }
     if (!scratch_->warning().empty()) log_.warn(scratch_->warning());
-    records_.emplace(setup_, loop(), log_, scratch_->path());
+    records_.emplace(setup_, loop(), log_, scratch_->path(),
+                     [this](const Message& message) { return participant_->tell(message); });
     if (setup_.options.keeps_standbys && topology.replica.is_trainer())
       standbys_.emplace(Standbys::Context{setup_, supervisor_, log_, scratch_->path(), leader_teller()});
     const std::string& token = value_of(setup_.env, handshake::token_variable);
@@ -203,6 +204,7 @@ class Job final : Participant::Host {
     }
     if (signal == SIGINT && !interrupted_) interrupted_ = now_;
     supervisor_.output().hurry(setup_.time_after_signal());
+    records_->hurry();
     Outcome outcome = about_replica(setup_, Outcome::Kind::signal, exit_status::after_signal(signal),
                                     "received " + signal_name(signal));
     outcome.signal = signal;
@@ -220,9 +222,10 @@ class Job final : Participant::Host {
     if (setup_.topology.replica.is_leader()) announce(*roster);
     ports_ = {};  // The workers are about to listen on them.
     is_reserve_ = false;
-    const auto result = [this](const Outcome& outcome, std::vector<Pace> paces) {
-      participant_->result(outcome, std::move(paces));
+    const auto result = [this](const Outcome& outcome, const std::vector<Pace>& paces) {
+      records_->before_result(outcome, [this, outcome, paces] { participant_->result(outcome, paces); });
     };
+    records_->begin_round(*roster);
     start_group(std::move(roster), WorkerGroup::Task::run_stage, result);
   }
 
@@ -244,10 +247,10 @@ class Job final : Participant::Host {
     };
     restore_scratch();
     round_ = roster->round;
-    workers_.emplace(
-        WorkerGroup::Context{setup_, supervisor_, log_, scratch_->path(), tether_, daemons_, all_gather, std::move(result),
-                             leader_teller(), records_->appender(), standbys_ ? &*standbys_ : nullptr},
-        std::move(roster), task);
+    workers_.emplace(WorkerGroup::Context{setup_, supervisor_, log_, scratch_->path(), tether_, daemons_, all_gather,
+                                          std::move(result), leader_teller(), records_->appender(),
+                                          standbys_ ? &*standbys_ : nullptr},
+                     std::move(roster), task);
   }
 
   std::function<void(const Message&)> leader_teller() {
@@ -257,6 +260,10 @@ class Job final : Participant::Host {
   void learn(const message::Imports& imports) override {
     if (standbys_) standbys_->learn(imports);
   }
+
+  void received(const message::MetricBatch& batch) override { records_->metrics().received(batch); }
+
+  void received(const message::MetricReceipt& receipt) override { records_->metrics().received(receipt); }
 
   void announce(const Roster& roster) const {
     const auto stages = std::ssize(setup_.options.stages);
@@ -304,15 +311,16 @@ class Job final : Participant::Host {
   }
 
   void stop(const StopOrder& order) override {
+    if (!workers_) return;  // They have ended, and only their last metrics are still on the way.
     setup_result_.reset();
     if (const std::string warning = workers_->warning(); !warning.empty()) closing_warning_ = warning;
     // Workers that are signalled may still need an all-gather in order to save.
     if (order.reason != StopReason::signal) gathers_.clear();
-    workers_->stop(order, [this](std::optional<Outcome> loss) {
+    workers_->stop(order, [this, cause = order.cause](std::optional<Outcome> loss) {
       if (loss && !loss_) loss_ = about_replica(setup_, loss->kind, loss->status, loss->summary);
       gathers_.clear();
       workers_.reset();
-      participant_->stopped();
+      records_->end_round(cause, [this] { participant_->stopped(); });
     });
   }
 

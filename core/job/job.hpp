@@ -25,7 +25,7 @@ struct JobOptions {
   Recovery recovery;
   bool keeps_standbys = false;
   Strings standby_imports;  // packages that a standby interpreter may import besides the well-known ones
-  int stop_signal = 0;  // else the one that came
+  int stop_signal = 0;      // else the one that came
   Duration join_timeout = Policy{}.join_timeout;
   Duration peer_timeout = Policy{}.peer_timeout;
   Duration hang_timeout{};
@@ -53,7 +53,7 @@ struct JobSetup {
   [[nodiscard]] PlanInput plan_input(const Roster& roster, const fs::path& scratch) const;
   /// Empty if the job has none, or only a URI that is not mounted.
   [[nodiscard]] fs::path log_folder() const;
-  /// Where TensorBoard's event files go. Empty if that is a URI that is not mounted.
+  /// Where TensorBoard's event files go. It may be a URI that is not mounted.
   [[nodiscard]] fs::path events_folder() const;
 
   Topology topology;

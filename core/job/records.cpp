@@ -3,86 +3,200 @@
 #include <utility>
 
 #include "diagnose/check_folders.hpp"
+#include "report/service_logs.hpp"
 
 namespace muster {
 namespace {
 
-constexpr Duration wait_for_metrics = 8s;
 constexpr Duration wait_for_appends = 1500ms;
+constexpr Duration time_to_copy_logs = 1min;
 
 }  // namespace
 
-Records::Records(const JobSetup& setup, EventLoop& loop, const Log& log, const fs::path& scratch)
-    : setup_(setup), loop_(loop), log_(log) {
+Records::Records(const JobSetup& setup, EventLoop& loop, const Log& log, const fs::path& scratch,
+                 MetricsRoute::TellLeader tell_leader)
+    : setup_(setup),
+      loop_(loop),
+      log_(log),
+      scratch_(scratch),
+      metrics_(setup, loop, log, scratch, std::move(tell_leader)) {
   check_folders();
-  const Topology& topology = setup.topology;
+  if (!setup.log_folder().empty()) open_log_folder();
+}
+
+void Records::open_log_folder() {
+  const Topology& topology = setup_.topology;
   const bool is_leader = topology.replica.is_leader();
-  const fs::path folder = setup.log_folder();
-  if (!folder.empty() && (is_leader || setup.options.keeps_rank_logs)) log_files_.emplace(loop, log);
+  // The leader's incarnation will be the secret of its rosters, from which the others learn the run.
+  std::string run;
+  if (is_leader) run = run_id(setup_.hello.incarnation);
+  folder_ = std::make_shared<LogFolder>(setup_.log_folder(), topology, run, log_.redact());
+  start_in_background([folder = folder_] { folder->take_stock(); });
+  if (!is_leader && !setup_.options.keeps_rank_logs) return;
+
+  log_files_.emplace(loop_, log_, [folder = folder_](const fs::path& file) { return folder->file_to_append_to(file); });
+  claim_renewal_ = loop_.every(FolderClaim::between_renewals,
+                               [this] { start_in_background([folder = folder_] { folder->renew_claim(); }); });
   if (!is_leader) return;
-  metrics_.emplace(loop, log, scratch / first_metrics_file, topology, setup.env, setup.events_folder());
-  if (!log_files_) return;
-  journal_.emplace(folder, log_files_->appender(), log.redact(), topology);
-  metrics_->add_sink(journal_file, journal_->metric_sink());
+  journal_.emplace(folder_->path(), log_files_->appender(), log_.redact(), topology.platform, folder_->identity());
+  metrics_.add_sink(journal_file, journal_->metric_sink());
 }
 
 // The job does not wait for this, since a folder that cannot be written to is only warned of.
 void Records::check_folders() {
-  for (const FolderCheck& check : start_folder_checks(setup_.topology)) {
-    await(check.task, [check](const std::optional<Strings>& result) {
-      const std::optional<Finding> finding = check.finding(result);
-      return finding ? Strings{cat(finding->problem, "; ", finding->cure)} : Strings{};
-    });
+  Topology topology = setup_.topology;
+  // The built-in trainer does not use the model folder then, and itself refuses an output that it cannot write.
+  if (!setup_.options.results_dir.empty()) topology.dirs.model.clear();
+  const auto warn = [this](const std::optional<Finding>& finding) {
+    if (finding) log_.warn(cat(finding->problem, "; ", finding->cure));
+  };
+  if (topology.replica.is_leader()) warn(check_log_uri(topology));
+  for (const FolderCheck& check : start_folder_checks(topology)) {
+    const auto conclude = [check, warn](const std::optional<Strings>& result) { warn(check.finding(result)); };
+    await(check.task, conclude, time_for_a_folder);
   }
 }
 
-void Records::record(const JobEvent& event) const {
-  if (journal_) journal_->record(event);
+void Records::record(const JobEvent& event) {
+  // Every replica goes when the job has ended, which is no news.
+  const bool is_departure = end_ && event.kind == JobEvent::Kind::loss;
+  if (journal_ && !is_departure) journal_->record(event);
+  if (event.kind == JobEvent::Kind::join && event.replica != Replica{}.name()) present_.insert(event.replica);
+  if (event.kind == JobEvent::Kind::loss) {
+    present_.erase(event.replica);
+    metrics_.give_up_on(event.replica);
+  }
+  // Only now are the others sure to finish. A leader that leaves a job which goes on has nobody to wait for.
+  if (event.kind == JobEvent::Kind::end) {
+    end_ = event;
+    for (const std::string& replica : present_) metrics_.await(replica);
+  }
 }
 
 FileAppender::Append Records::appender() const { return log_files_ ? log_files_->appender() : nullptr; }
 
-void Records::look_at_metrics_file() {
-  if (metrics_) metrics_->look_at_file();
+void Records::begin_round(const Roster& roster) {
+  round_ = roster.round;
+  if (folder_) folder_->begin_round(roster);
+  metrics_.begin_round(roster);
 }
 
-void Records::await(const BackgroundTask& task, Warnings warnings) {
-  tasks_.push_back({task, std::move(warnings), Clock::now() + time_for_a_folder});
+// A failure cannot wait, since the leader blames by what it hears first. The rest follows when the workers have
+// stopped.
+void Records::before_result(const Outcome& result, Callback done) {
+  if (result.failed()) {
+    metrics_.send_now();
+    done();
+  } else {
+    metrics_.send_all(std::move(done));
+  }
+}
+
+void Records::end_round(const Outcome& cause, Callback done) {
+  keep_service_logs(cause);
+  metrics_.send_all(std::move(done));
+}
+
+// They first go to a local folder, so that they survive even if the log folder never takes them.
+void Records::keep_service_logs(const Outcome& cause) {
+  const Framework& framework = setup_.options.framework;
+  if (framework.service_logs.empty()) return;
+  const Replica replica = setup_.topology.replica;
+  const std::string name =
+      cat(framework.name, "-logs-", role_name(replica.role), '-', replica.index, "-attempt-", round_.attempt);
+  const std::string subject = cat("the ", framework.name, " logs of attempt ", round_.attempt, " on ", replica.name());
+  for (const fs::path& logs : folders_like(scratch_, framework.service_logs)) {
+    if (!cause.failed()) logs_of_successes_.insert(logs);
+    if (logs_of_successes_.contains(logs)) continue;
+    try {
+      const fs::path kept = move_out_of_scratch(logs, scratch_, "muster-" + name);
+      if (folder_) {
+        copy_to_log_folder(kept, name, subject);
+      } else {
+        log_.warn(
+            cat(subject, " are in ", kept.native(), " on ", setup_.hello.host, "; --log-dir keeps them elsewhere"));
+      }
+    } catch (const Error& error) {
+      log_.warn(cat(subject, " are lost: ", error.what()));
+    }
+  }
+}
+
+void Records::copy_to_log_folder(const fs::path& logs, const std::string& name, const std::string& subject) {
+  const fs::path target = folder_->path() / cat(name, '.', folder_->identity().run);
+  const auto conclude = [this, logs, target, subject](const std::optional<Strings>& problems) {
+    if (problems && problems->empty()) {
+      log_.info(cat(subject, " are in ", target.native()));
+      return;
+    }
+    const std::string reason = problems.value_or(Strings{"the log folder is too slow"}).front();
+    log_.warn(cat(subject, " are in ", logs.native(), " on ", setup_.hello.host, ": ", reason));
+  };
+  await(start_in_background([logs, target] { move_to_mount(logs, target); }), conclude, time_to_copy_logs);
+}
+
+void Records::hurry() {
+  metrics_.hurry();
+  const auto deadline = Clock::now() + time_for_a_folder;
+  for (Awaited& awaited : tasks_) awaited.deadline = std::min(awaited.deadline, deadline);
+}
+
+void Records::await(const BackgroundTask& task, Conclude conclude, Duration patience) {
+  tasks_.push_back({task, std::move(conclude), Clock::now() + patience});
   poll_ = loop_.every(2ms, [this] { collect_tasks(); });
 }
 
 void Records::collect_tasks() {
-  std::erase_if(tasks_, [this](const Awaited& awaited) {
+  std::erase_if(tasks_, [](const Awaited& awaited) {
     const std::optional<Strings> problems = awaited.task.result();
     if (!problems && Clock::now() < awaited.deadline) return false;
-    for (const std::string& warning : awaited.warnings(problems)) log_.warn(warning);
+    awaited.conclude(problems);
     return true;
   });
   if (!tasks_.empty()) return;
   poll_.reset();
-  if (const Callback collected = std::exchange(collected_, nullptr)) collected();
+  if (is_flushing_) return;
+  if (const Callback finished = std::exchange(finished_, nullptr)) finished();
 }
 
 // The journal has the metrics too, so it is finished after them.
 void Records::finish(const Outcome& outcome, Callback done) {
-  for (const FileTask& work : store_outcome(outcome, setup_.topology, log_.redact()))
-    await(work.task, [work](const std::optional<Strings>& result) { return result.value_or(Strings{work.if_late}); });
-  const auto finish_tasks = [this, done = std::move(done)] {
-    collected_ = done;
-    collect_tasks();
-  };
-  const auto finish_appends = [this, finish_tasks] {
-    if (log_files_) {
-      log_files_->finish(wait_for_appends, finish_tasks);
-    } else {
-      finish_tasks();
-    }
-  };
-  if (metrics_) {
-    metrics_->finish(wait_for_metrics, finish_appends);
-  } else {
-    finish_appends();
+  finished_ = std::move(done);
+  if (outcome.kind == Outcome::Kind::signal) hurry();
+  store(outcome);
+  if (is_flushing_) return;
+  is_flushing_ = true;
+  metrics_.finish([this] { finish_appends(); });
+}
+
+void Records::store(const Outcome& outcome) {
+  // The leader has lost something after it had ended the job with a success.
+  if (end_ && !end_->outcome.failed() && outcome.failed()) {
+    end_->outcome = outcome;
+    if (journal_) journal_->record(*end_);
   }
+  stores_ = store_outcome(outcome, {setup_.topology.habits.failure_file, folder_, present_}, log_.redact(), stores_);
+  for (const FileTask& work : stores_) {
+    const auto conclude = [this, work](const std::optional<Strings>& result) {
+      for (const std::string& problem : result.value_or(Strings{work.if_late})) log_.warn(problem);
+    };
+    await(work.task, conclude, time_for_a_folder);
+  }
+}
+
+void Records::finish_appends() {
+  if (!log_files_) {
+    is_flushing_ = false;
+    collect_tasks();
+    return;
+  }
+  log_files_->finish(wait_for_appends, [this] {
+    is_flushing_ = false;
+    claim_renewal_.reset();
+    // A claim that stays behind expires, so nothing needs to be said of it.
+    const auto ignore = [](const std::optional<Strings>& /*result*/) {};
+    await(start_in_background([folder = folder_] { folder->withdraw_claim(); }), ignore, wait_for_appends);
+  });
 }
 
 }  // namespace muster

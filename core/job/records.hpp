@@ -2,57 +2,78 @@
 
 #include <list>
 
-#include "job/job.hpp"
+#include "job/metrics_route.hpp"
 #include "report/failure_report.hpp"
 #include "report/journal.hpp"
-#include "report/metrics_relay.hpp"
 
 namespace muster {
-
-/// In the scratch folder. On the leader, this is the file whose metrics are passed on.
-constexpr const char* first_metrics_file = "metrics.jsonl";
 
 /// All that a replica stores or sends outside itself: the journal, the ranks' logs, metrics and the failure report.
 /// Folders and servers may stall, so other threads do the work, and what they cannot do in time is warned of.
 class Records {
  public:
-  Records(const JobSetup& setup, EventLoop& loop, const Log& log, const fs::path& scratch);
+  Records(const JobSetup& setup, EventLoop& loop, const Log& log, const fs::path& scratch,
+          MetricsRoute::TellLeader tell_leader);
   Records(const Records&) = delete;
   Records& operator=(const Records&) = delete;
   ~Records() = default;
 
-  void record(const JobEvent& event) const;
+  void record(const JobEvent& event);
   /// Null unless there is a log folder that this replica appends to.
   [[nodiscard]] FileAppender::Append appender() const;
   /// Call it before workers start, and when the scratch folder may have been made again.
-  void look_at_metrics_file();
+  void look_at_metrics_file() { metrics_.look_at_file(); }
+  MetricsRoute& metrics() { return metrics_; }
 
-  /// Stores the outcome too.
+  /// Call it before the round's workers start.
+  void begin_round(const Roster& roster);
+  /// Calls back, often at once, when the leader may be told of the workers' result.
+  void before_result(const Outcome& result, Callback done);
+  /// Call it when the round's workers have stopped. It calls back, often at once, when the next round may begin.
+  void end_round(const Outcome& cause, Callback done);
+  /// This replica has been signalled, so finish() has to keep within the grace period.
+  void hurry();
+
+  /// Stores the outcome too. A second call replaces the first one's outcome, and its callback.
   void finish(const Outcome& outcome, Callback done);
 
  private:
-  /// What to warn of, given the result of a task, or nothing if that has not come in time.
-  using Warnings = std::function<Strings(const std::optional<Strings>&)>;
+  /// Is given the result of a task, or nothing if that has not come in time.
+  using Conclude = std::function<void(const std::optional<Strings>&)>;
 
   struct Awaited {
     BackgroundTask task;
-    Warnings warnings;
+    Conclude conclude;
     Clock::time_point deadline;
   };
 
+  void open_log_folder();
   void check_folders();
-  void await(const BackgroundTask& task, Warnings warnings);
+  void keep_service_logs(const Outcome& cause);
+  void copy_to_log_folder(const fs::path& logs, const std::string& name, const std::string& subject);
+  void store(const Outcome& outcome);
+  void finish_appends();
+  void await(const BackgroundTask& task, Conclude conclude, Duration patience);
   void collect_tasks();
 
   const JobSetup& setup_;
   EventLoop& loop_;
   const Log& log_;
+  fs::path scratch_;
+  std::shared_ptr<LogFolder> folder_;  // Null if there is none on this machine.
   std::optional<FileAppender> log_files_;
-  std::optional<Journal> journal_;       // on the leader
-  std::optional<MetricsRelay> metrics_;  // on the leader
+  std::optional<Journal> journal_;  // on the leader
+  MetricsRoute metrics_;
+  Round round_;
+  std::set<fs::path> logs_of_successes_;
+  std::set<std::string> present_;  // On the leader: the other replicas that have joined, and are not lost.
+  std::optional<JobEvent> end_;    // On the leader.
+  std::vector<FileTask> stores_;
   std::list<Awaited> tasks_;
-  Callback collected_;
+  bool is_flushing_ = false;  // The metrics or the appends.
+  Callback finished_;
   Subscription poll_;
+  Subscription claim_renewal_;
 };
 
 }  // namespace muster

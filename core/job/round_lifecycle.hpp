@@ -38,7 +38,6 @@ class RoundLifecycle {
     /// The failure of a worker that did not exit with 0, or of a service that exited at all.
     virtual Outcome explain_exit(ProcessId process, Exit exit) = 0;
     virtual void report(const Outcome& outcome) = 0;
-
   };
 
   RoundLifecycle(Effects& effects, const Log& log) : effects_(effects), log_(log) {}

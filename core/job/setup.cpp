@@ -174,8 +174,7 @@ fs::path JobSetup::log_folder() const { return contains(topology.dirs.logs, "://
 
 fs::path JobSetup::events_folder() const {
   const std::string& results = options.results_dir.empty() ? topology.dirs.model : options.results_dir;
-  const fs::path folder = topology.dirs.logs.empty() ? fs::path(results) / "logs" : fs::path(topology.dirs.logs);
-  return contains(folder.native(), "://") ? "" : folder;
+  return topology.dirs.logs.empty() ? fs::path(results) / "logs" : fs::path(topology.dirs.logs);
 }
 
 PlanInput JobSetup::plan_input(const Roster& roster, const fs::path& scratch) const {

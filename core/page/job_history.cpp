@@ -1,13 +1,14 @@
 #include "page/job_history.hpp"
 
-#include <fstream>
+#include <ranges>
 
 #include "base/format.hpp"
-#include "base/parse_json.hpp"
-#include "report/journal.hpp"
+#include "page/journal_index.hpp"
 
 namespace muster {
 namespace {
+
+constexpr const char* success_note = "the job succeeds";
 
 double number_in(const Json& value) { return parse_number(value.text()).value_or(0); }
 
@@ -20,13 +21,9 @@ class HistoryReader {
     history_.began = number_in(job["time"]);
   }
 
-  // A leader that the platform has started again begins with a line like the first.
-  [[nodiscard]] bool goes_on_with(const Json& job) const {
-    return !history_.has_ended && !history_.job_id.empty() && job["job_id"].text() == history_.job_id;
-  }
-
   void read(const Json& line) {
     const std::string& event = line["event"].text();
+    // A leader that the platform has started again begins with a line like the first.
     if (event == "job") lose_leader();
     // A clock may be set back, and metrics are written late.
     now_ = std::max(now_, number_in(line["time"]) - history_.began);
@@ -113,9 +110,11 @@ class HistoryReader {
       replica(name).own_spans.push_back({Activity::waiting, since, now_});
     if (places_.contains(failure["replica"].text())) replica(failure["replica"].text()).failures.push_back(now_);
     if (is_end) {
+      // A leader that loses something after the job's success ends it a second time.
+      std::erase_if(history_.happenings, [](const Happening& one) { return one.text == success_note; });
       history_.has_ended = true;
       history_.failure = failure;
-      note(failure.is_null() ? "the job succeeds" : "the job ends: " + failure["summary"].text());
+      note(failure.is_null() ? success_note : "the job ends: " + failure["summary"].text());
     } else if (!failure.is_null()) {
       history_.earlier_failures.push_back(failure);
       note("the attempt ends: " + failure["summary"].text());
@@ -131,40 +130,50 @@ class HistoryReader {
   Activity activity_ = Activity::waiting;
 };
 
+// The last few, since a folder may have served thousands.
+std::string list_of(const std::vector<IndexedJob>& jobs) {
+  constexpr std::size_t most_listed = 20;
+  Strings titles;
+  for (const IndexedJob& job : jobs | std::views::reverse | std::views::take(most_listed))
+    titles.push_back(job.title());
+  return join(titles, ", ");
+}
+
+// Takes it out of `jobs`.
+IndexedJob take_chosen(std::vector<IndexedJob>& jobs, const std::string& choice) {
+  for (auto job = jobs.end(); job != jobs.begin();) {
+    --job;
+    if (!choice.empty() && !job->is_called(choice)) continue;
+    IndexedJob chosen = std::move(*job);
+    jobs.erase(job);
+    return chosen;
+  }
+  throw input_error("--job is ", excerpt(choice), ", but the log folder has only ", list_of(jobs));
+}
+
 }  // namespace
 
-JobHistory read_job_history(const fs::path& journal) {
-  std::error_code absent;
-  std::ifstream file;
-  if (fs::is_regular_file(journal, absent)) file.open(journal, std::ios::binary);
-  if (!file.is_open())
-    throw input_error("cannot read ", journal.native(), "; a job writes it if it has a log folder, as with --log-dir");
+JobHistory read_job_history(const std::vector<fs::path>& journals, const std::string& choice) {
+  std::vector<IndexedJob> others = index_jobs(journals);
+  const IndexedJob job = take_chosen(others, choice);
   std::optional<HistoryReader> reader;
-  int earlier_jobs = 0;
   int damaged_lines = 0;
-  for (std::string text; std::getline(file, text);) {
-    if (trim(text).empty()) continue;
-    // A leader that was killed in the middle of a line leaves its successor's first line at the end of that.
-    const std::size_t start = std::min(text.rfind(R"({"event":"job")"), text.size());
-    const Json line = parse_json_or_null(start < text.size() ? text.substr(start) : text);
-    const bool is_job = line["event"].text() == "job";
-    if (is_job && number_in(line["schema"]) != journal_schema)
-      throw input_error(journal.native(), " has schema ", excerpt(line["schema"].text()), ", and this release reads ",
-                        journal_schema);
-    if (is_job && !(reader && reader->goes_on_with(line))) {
-      if (reader) ++earlier_jobs;
-      reader.emplace(line);
-    } else if (reader && line.has("event")) {
-      reader->read(line);
-    } else {
-      ++damaged_lines;
-    }
+  for (const IndexedRun& run : job.runs) {
+    damaged_lines = read_run(run, [&](const Json& line) {
+      if (reader) {
+        reader->read(line);
+      } else {
+        reader.emplace(line);
+      }
+    });
   }
-  if (!reader) throw input_error(journal.native(), " is no journal of Muster's: no line has the event `job`");
+  if (!reader) throw input_error(job.runs.front().journal.native(), " has changed while it was read");
   JobHistory history = reader->finish();
-  if (earlier_jobs > 0)
-    history.remarks.push_back(
-        cat("the journal also has ", count_of(earlier_jobs, "earlier job"), ", and only the last is shown"));
+  if (!others.empty()) {
+    const char* noun = choice.empty() ? "earlier job" : "other job";
+    history.remarks.push_back(cat("this is ", job.title(), "; the log folder also has ",
+                                  count_of(std::ssize(others), noun), ", which --job chooses: ", list_of(others)));
+  }
   if (damaged_lines > 0)
     history.remarks.push_back(
         cat("left out ", count_of(damaged_lines, "line"), " of the journal that could not be read"));

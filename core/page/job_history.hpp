@@ -58,7 +58,8 @@ struct JobHistory {
   Strings remarks;  // On what the journal has that this leaves out.
 };
 
-/// Of the last job in the file. Throws an input error if it has none, or is of a later release's format.
-JobHistory read_job_history(const fs::path& journal);
+/// Of the job that has the run or the id `choice`, or with "" of the one that began last. Throws an input error if the
+/// journals have no such job, or are of a later release's format.
+JobHistory read_job_history(const std::vector<fs::path>& journals, const std::string& choice);
 
 }  // namespace muster

@@ -42,6 +42,9 @@ struct Framework {
   /// The longest name that it gives a Unix socket, counted from the scratch folder.
   std::size_t longest_socket = 0;
 
+  /// Where its services write logs that a failure should leave behind: a shell pattern, below the scratch folder.
+  std::string service_logs;
+
   /// What its errors mean.
   ErrorSigns errors;
   /// The workers that a launcher's closing summary lists, the one that it blames first.

@@ -22,7 +22,7 @@ struct ProcessInfo {
   Duration cpu_time{};
   std::uint64_t caught_signals = 0;  // Signal 1 is the lowest bit.
   std::uint64_t ignored_signals = 0;
-  int wait_status = 0;               // Once it has ended.
+  int wait_status = 0;  // Once it has ended.
 
   [[nodiscard]] bool catches(int signal) const { return ((caught_signals >> (signal - 1)) & 1U) != 0; }
   [[nodiscard]] bool ignores(int signal) const { return ((ignored_signals >> (signal - 1)) & 1U) != 0; }

@@ -106,7 +106,8 @@ class Router {
     node.is_below_program = parent.is_program || parent.is_below_program;
     node.is_below_trap = parent.has_trap || parent.is_below_trap;
     if (!shows_signal_handlers()) node.is_fork = node.argv == parent.argv;
-    // The handlers that were read are the shell's, even if the arguments are by now those of the command that it starts.
+    // The handlers that were read are the shell's, even if the arguments are by now those of the command that it
+    // starts.
     if (node.is_fork && parent.kind == ProcessKind::shell) node.kind = ProcessKind::shell;
     return node;
   }

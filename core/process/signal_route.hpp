@@ -25,7 +25,8 @@ struct SignalRoute {
   [[nodiscard]] bool is_unwanted() const { return programs.empty(); }
 };
 
-/// `processes` are one worker's, parents first. With `ends_job`, shells are stopped from going on to their next command.
+/// `processes` are one worker's, parents first. With `ends_job`, shells are stopped from going on to their next
+/// command.
 SignalRoute route_signal(const std::vector<ProcessInfo>& processes, ProcessClassifier classify, int signal,
                          bool ends_job);
 

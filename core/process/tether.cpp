@@ -78,7 +78,8 @@ void Tether::look() {
     return is_gone;
   });
   const Duration pause = std::chrono::ceil<Duration>(pause_per_look * (own_cpu_time() - start));
-  next_look_ = supervisor_.loop().after(std::clamp(pause, between_tether_looks, longest_tether_pause), [this] { look(); });
+  next_look_ =
+      supervisor_.loop().after(std::clamp(pause, between_tether_looks, longest_tether_pause), [this] { look(); });
 }
 
 }  // namespace muster

@@ -7,7 +7,8 @@
 namespace muster {
 
 /// One end of a pipe, on which the kernel sends SIGKILL to a process group when the other end is closed. That needs no
-/// code of ours to run, so it also works when this process has been killed or frozen. Nothing may be written to the pipe.
+/// code of ours to run, so it also works when this process has been killed or frozen. Nothing may be written to the
+/// pipe.
 class Tripwire {
  public:
   Tripwire(Fd end, pid_t group);

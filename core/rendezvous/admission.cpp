@@ -41,10 +41,11 @@ bool is_plausible(const message::Hello& hello) {
 // Every stranger is told the same, and only what it has said itself.
 Refusal of_stranger(const message::Hello& hello, const std::string& reason) {
   const std::string claim = cat(hello.offer.replica.name(), " of ", job_name(hello.terms));
-  return {.for_replica = cat("it has no seat for ", claim, ", with ", count_of(hello.terms.trainers, "trainer"),
-                             ". Its own log says why. Another job may be using its port; if not, give all replicas one ",
-                             handshake::token_variable),
-          .for_leader = cat(claim, ", on ", excerpt(hello.host), ": ", reason)};
+  return {
+      .for_replica = cat("it has no seat for ", claim, ", with ", count_of(hello.terms.trainers, "trainer"),
+                         ". Its own log says why. Another job may be using its port; if not, give all replicas one ",
+                         handshake::token_variable),
+      .for_leader = cat(claim, ", on ", excerpt(hello.host), ": ", reason)};
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
 // Who may take a seat at the leader.
 //
-// With MUSTER_TOKEN, whoever has come this far has proved to be of this job. Without it, a replica shows that by knowing
-// the job: its id, or where the platform gives none its program, and its size. Anybody else is a stranger, who learns
-// nothing from being refused and cannot end the job.
+// With MUSTER_TOKEN, whoever has come this far has proved to be of this job. Without it, a replica shows that by
+// knowing the job: its id, or where the platform gives none its program, and its size. Anybody else is a stranger, who
+// learns nothing from being refused and cannot end the job.
 #pragma once
 
 #include "rendezvous/messages.hpp"

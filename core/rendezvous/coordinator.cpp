@@ -43,6 +43,10 @@ void Coordinator::received(LinkId link, const Message& message) {
   if (!is_heartbeat(message)) advance();
 }
 
+void Coordinator::heard_from(LinkId link) {
+  if (Seat* seat = seating_.find(link)) seat->heard = now_;
+}
+
 void Coordinator::closed(LinkId link, const std::string& reason, Parting parting) {
   if (phase_ == Phase::over) return;
   if (const Seat* seat = seating_.find(link)) {
@@ -200,6 +204,16 @@ void Coordinator::handle(Seat& seat, const Pong& pong) {
     seat.rival.reset();
     refuse(pong.token, Refusal::of_taken_seat(seat.replica()));
   }
+}
+
+void Coordinator::handle(Seat& seat, const MetricBatch& batch) {
+  const Seat* own = seating_.find(Replica{});
+  if (own != nullptr && batch.sender == seat.replica()) send({own->link}, batch);
+}
+
+void Coordinator::handle(Seat& seat, const MetricReceipt& receipt) {
+  const Seat* sender = seating_.find(receipt.sender);
+  if (sender != nullptr && seat.replica().is_leader()) send({sender->link}, receipt);
 }
 
 void Coordinator::finish(Seat& seat) {

@@ -38,6 +38,8 @@ class Coordinator {
   Coordinator(Links& links, const Terms& terms, const Policy& policy, const Log& log);
 
   void received(LinkId link, const Message& message);
+  /// A connection that has been made again is a sign of life, as a message is.
+  void heard_from(LinkId link);
   void closed(LinkId link, const std::string& reason, Parting parting);
   /// The transport can take no further connection.
   void cannot_admit(const std::string& reason);
@@ -135,6 +137,8 @@ class Coordinator {
   void handle(Seat& seat, const message::Done& done);
   void handle(Seat& seat, const message::Ping& ping);
   void handle(Seat& seat, const message::Pong& pong);
+  void handle(Seat& seat, const message::MetricBatch& batch);
+  void handle(Seat& seat, const message::MetricReceipt& receipt);
   void handle(Seat& /*seat*/, const auto& /*not_for_the_leader*/) {}
 
   void finish(Seat& seat);
@@ -173,8 +177,8 @@ class Coordinator {
   std::optional<Outcome> verdict_;  // while running: how the round ends at deadline_, unless something better comes
   std::optional<message::Result> evaluators_failure_;  // It is the job's, once the trainers have succeeded.
   std::optional<Outcome> late_loss_;                   // It has shown only after the job's success.
-  Outcome outcome_;                 // once ending
-  bool is_hurried_ = false;         // A replica has been signalled, so the end waits for no slow reader.
+  Outcome outcome_;                                    // once ending
+  bool is_hurried_ = false;  // A replica has been signalled, so the end waits for no slow reader.
   bool has_told_of_shortage_ = false;
   int refusals_told_ = 0;
 

@@ -228,7 +228,8 @@ bool Coordinator::wind_down_bystanders() {
 
 void Coordinator::end_last_stage() {
   for (Replica evaluator{Role::evaluator, 0}; evaluator.index < policy_.declared.evaluator; ++evaluator.index) {
-    if (seating_.find(evaluator) == nullptr) warn(cat("the job ends without ", evaluator.name(), ", which is not there"));
+    if (seating_.find(evaluator) == nullptr)
+      warn(cat("the job ends without ", evaluator.name(), ", which is not there"));
   }
   end(evaluators_failure_ ? evaluators_failure_->outcome : Outcome{});
 }

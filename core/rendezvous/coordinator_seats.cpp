@@ -96,8 +96,7 @@ void Coordinator::lose(Replica replica, const std::string& reason, Parting parti
   log_.debug("leader: ", seat.name(), " has gone: ", reason);
   Outcome lost = instead.value_or(seat.outcome(Outcome::Kind::lost, exit_status::unavailable, "was lost: " + reason));
   lost = links_.own_suspension().value_or(lost);
-  if (phase_ < Phase::ending)
-    record({.kind = JobEvent::Kind::loss, .replica = replica.name(), .host = seat.hello.host, .text = lost.summary});
+  record({.kind = JobEvent::Kind::loss, .replica = replica.name(), .host = seat.hello.host, .text = lost.summary});
   if (phase_ >= Phase::ending) {
     if (!seat.finished) --unfinished_;
   } else if (!seating_.awaits(replica) || !roster_) {

@@ -101,6 +101,7 @@ class FollowerTransport final : public Transport {
     death_watch_.reset();
     if (session_->is_attached()) return;
     attach(attached.received);
+    participant_->heard_from_leader();
     log_.info("the connection to the leader broke, and has been made again");
   }
 
@@ -119,7 +120,8 @@ class FollowerTransport final : public Transport {
     log_.debug("the connection to the leader has broken (", reason, "); dialling again");
     session_->detach();
     stream_.reset();
-    death_watch_.emplace(loop_, leaders_beacon_, reason, [this, reason](Parting parting) { end_session(reason, parting); });
+    death_watch_.emplace(loop_, leaders_beacon_, reason,
+                         [this, reason](Parting parting) { end_session(reason, parting); });
     dialler_.dial_soon();
   }
 

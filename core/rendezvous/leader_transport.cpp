@@ -188,7 +188,9 @@ class LeaderTransport final : public Transport, Coordinator::Links {
   }
 
   void handle(LinkId link, const packet::Receipt& receipt) { connections_.at(link).session.confirm(receipt.received); }
-  void handle(LinkId link, const packet::Goodbye& /*goodbye*/) { end_session(link, Stream::closed_by_peer, Parting::certain); }
+  void handle(LinkId link, const packet::Goodbye& /*goodbye*/) {
+    end_session(link, Stream::closed_by_peer, Parting::certain);
+  }
   static void handle(LinkId /*link*/, const packet::Attached& /*attached*/) {
     throw input_error("its request makes no sense");
   }
@@ -202,6 +204,7 @@ class LeaderTransport final : public Transport, Coordinator::Links {
     connection.session.confirm(request.received);
     log_.debug("leader: ", connection.beacon.host, " has connected again");
     connection.death_watch.reset();
+    coordinator_.heard_from(link);
     read_from(connections_.at(newcomer).stream->release(), link);
     close(newcomer);
     attach(connection, request.received);

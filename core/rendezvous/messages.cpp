@@ -57,6 +57,10 @@ struct Describer {
   std::string operator()(const message::Release& /*release*/) const { return "Release"; }
   std::string operator()(const message::Ping& /*ping*/) const { return "Ping"; }
   std::string operator()(const message::Pong& /*pong*/) const { return "Pong"; }
+  std::string operator()(const message::MetricBatch& batch) const {
+    return cat("MetricBatch(", batch.values.size(), ')');
+  }
+  std::string operator()(const message::MetricReceipt& /*receipt*/) const { return "MetricReceipt"; }
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "base/wire.hpp"
 #include "rendezvous/policy.hpp"
+#include "topology/metric_messages.hpp"
 #include "topology/snapshot.hpp"
 
 namespace muster {
@@ -284,9 +285,10 @@ struct Imports {
   static auto fields(auto& self) { return std::tie(self.stage, self.records); }
 };
 
-using Any = std::variant<Hello, Idle, Result, Leaving, Contribute, Active, Done, Welcome, Refused, Notice, Start,
-                         Gathered, Stop, End, Release, Ping, Pong, Fenced, Dropped, AskLaunch, JoinedWorld, AnswerLaunch, Survey,
-                         Surveyed, AskStatus, AnswerStatus, Reserve, Unfit, Imports>;
+using Any =
+    std::variant<Hello, Idle, Result, Leaving, Contribute, Active, Done, Welcome, Refused, Notice, Start, Gathered,
+                 Stop, End, Release, Ping, Pong, Fenced, Dropped, AskLaunch, JoinedWorld, AnswerLaunch, Survey,
+                 Surveyed, AskStatus, AnswerStatus, Reserve, Unfit, Imports, MetricBatch, MetricReceipt>;
 
 }  // namespace message
 

@@ -105,8 +105,9 @@ void Participant::set_lease(std::optional<Time> end) {
 void Participant::fence(const Outcome& cause) {
   if (work_ == Work::none || stop_reason_ == StopReason::stale) return;
   stop_work({StopReason::stale, cause});
-  host_.notice(Log::Level::warning, cause.summary + "; the job may have gone on without this replica, so its workers "
-                                                    "are killed without being asked to save");
+  host_.notice(Log::Level::warning, cause.summary +
+                                        "; the job may have gone on without this replica, so its workers "
+                                        "are killed without being asked to save");
   if (round_) tell(message::Fenced{*round_, cause});
 }
 

@@ -28,6 +28,8 @@ class Participant {
     /// Runs only the commands of --setup, then calls set_up().
     virtual void set_up_as_reserve(std::shared_ptr<const Roster> roster) = 0;
     virtual void learn(const message::Imports& /*imports*/) {}
+    virtual void received(const message::MetricBatch& /*batch*/) {}
+    virtual void received(const message::MetricReceipt& /*receipt*/) {}
     virtual void gathered(const std::string& key, const Strings& parts) = 0;
     virtual void answered(const message::AnswerLaunch& answer) = 0;
     /// Looks at the workers, then tells the leader Surveyed.
@@ -58,6 +60,8 @@ class Participant {
   void unreachable(const std::string& reason) { last_obstacle_ = reason; }
   void disconnected(const std::string& reason, Parting parting, bool may_be_cut_off = false);
   void received(const Message& message);
+  /// A connection that has been made again is a sign of life, as a message is.
+  void heard_from_leader() { heard_ = now_; }
   void tick(Time now);
   Time uptime() { return host_.uptime(); }
   std::optional<Outcome> own_suspension() { return host_.own_suspension(); }
@@ -96,6 +100,8 @@ class Participant {
   void handle(const message::Ping& ping) { send(message::Pong{ping.token, ping.sent}); }
   void handle(const message::Pong& pong);
   void handle(const message::Dropped& dropped);
+  void handle(const message::MetricBatch& batch) { host_.received(batch); }
+  void handle(const message::MetricReceipt& receipt) { host_.received(receipt); }
   void handle(const auto& /*nothing_to_do*/) {}
 
   void send(const Message& message);
@@ -126,8 +132,8 @@ class Participant {
   bool connected_ = false;
   bool seated_ = false;                    // The leader has welcomed it.
   bool owes_idle_ = false;                 // It is to say Idle as soon as it has no workers.
-  bool awaits_stop_ = false;  // It has started a round, and the leader has not stopped that yet.
-  bool is_job_over_ = false;  // The leader has said so.
+  bool awaits_stop_ = false;               // It has started a round, and the leader has not stopped that yet.
+  bool is_job_over_ = false;               // The leader has said so.
   bool released_ = false;                  // It may exit as soon as it has reported.
   std::optional<message::Active> active_;  // Not yet told.
   Work work_ = Work::none;

@@ -22,7 +22,7 @@ Json number_or_null(int value, int lowest) {
 }
 
 const char* kind_name(Outcome::Kind kind) {
-  constexpr std::array names = {"success", "worker", "signal", "lost", "missing", "hang", "setup"};
+  constexpr std::array names = {"success", "worker", "signal", "lost", "missing", "hang", "setup", "output"};
   // The outcome may have come over the network, so its kind is not trusted to be in range.
   const std::size_t index = std::min(static_cast<std::size_t>(kind), names.size() - 1);
   return names.at(index);
@@ -99,24 +99,6 @@ void store_in_failure_file(const std::string& file, const Outcome& outcome, cons
   }
 }
 
-// Each replica writes a file of its own, because on a mounted bucket two writers of one file both lose. The folder may
-// be shared or not, and a replica that has left a report may not have come back, so the leader removes them all.
-void store_in_log_folder(const fs::path& folder, Replica replica, const Outcome& outcome, const Redactor& redact) {
-  const std::string name = cat("muster-failure-", role_name(replica.role), '-', replica.index, ".json");
-  if (outcome.failed()) {
-    make_folder(folder);
-    write_file(folder / name, failure_json(outcome, redact).dump(2) + '\n');
-    return;
-  }
-  std::vector<fs::path> reports = {folder / name};
-  if (replica.is_leader()) reports = entries_like(folder, "muster-failure-*-*.json");
-  for (const fs::path& report : reports) {
-    std::error_code error;
-    fs::remove(report, error);
-    if (error && fs::exists(report, error)) throw failure("cannot remove ", report.native(), ", which is out of date");
-  }
-}
-
 }  // namespace
 
 // The stacks were redacted by the replicas that read them.
@@ -150,24 +132,31 @@ std::string failure_text(const Outcome& outcome) {
   return cat(headline_of(outcome), introduction, lines, cause_of(outcome));
 }
 
-std::vector<FileTask> store_outcome(const Outcome& outcome, const Topology& topology, const Redactor& redact) {
+std::vector<FileTask> store_outcome(const Outcome& outcome, const ReportPlaces& places, const Redactor& redact,
+                                    const std::vector<FileTask>& earlier) {
   std::vector<FileTask> tasks;
-  const auto start = [&](const std::string& place, const std::function<void()>& store) {
-    const BackgroundTask task([store] {
-      store();
-      return Strings{};
+  const auto start = [&](const std::string& place, const std::function<Strings()>& store) {
+    std::optional<BackgroundTask> before;
+    if (tasks.size() < earlier.size()) before = earlier[tasks.size()].task;
+    const BackgroundTask task([store, before, place] {
+      if (before && !before->result(1min)) return Strings{place + " does not answer"};
+      return store();
     });
     const char* result =
         outcome.failed() ? "the failure report is not there" : "an earlier failure's report may remain";
     tasks.push_back({task, cat(place, " does not answer, so ", result)});
   };
-  const std::string& file = topology.habits.failure_file;
-  if (!file.empty()) start(file, [file, outcome, redact] { store_in_failure_file(file, outcome, redact); });
-  const std::string& folder = topology.dirs.logs;
-  if (folder.empty() || contains(folder, "://")) return tasks;
-  start(folder, [folder, replica = topology.replica, outcome, redact] {
-    store_in_log_folder(folder, replica, outcome, redact);
-  });
+  if (!places.failure_file.empty()) {
+    start(places.failure_file, [file = places.failure_file, outcome, redact] {
+      store_in_failure_file(file, outcome, redact);
+      return Strings{};
+    });
+  }
+  if (places.folder) {
+    Json report;
+    if (outcome.failed()) report = failure_json(outcome, redact);
+    start(places.folder->path(), [places, report] { return places.folder->store_report(report, places.present); });
+  }
   return tasks;
 }
 

@@ -45,20 +45,29 @@ struct FileAppender::Shared {
     }
   }
 
-  static std::string try_appending(const fs::path& file, const std::string& bytes) {
+  std::string try_appending(const fs::path& file, const std::string& bytes) {
     try {
       make_folder(file.parent_path());
-      append_to_file(file, bytes);
+      const fs::path own = locate(file);
+      if (own != file) tell_of_other_name(own);
+      append_to_file(own, bytes);
       return "";
     } catch (const Error& error) {
       return cat(file.filename().native(), " is incomplete: ", error.what());
     }
   }
 
+  void tell_of_other_name(const fs::path& own) {
+    const std::scoped_lock lock(mutex);
+    if (std::exchange(has_told_of_names, true)) return;
+    notes.push_back(cat("another job is using the log folder, so this one's files have names such as ", own.native()));
+  }
+
   void warn(const fs::path& file, const std::string& text) {
     if (warned_of.insert(file).second) warnings.push_back(text);
   }
 
+  Locate locate;
   std::mutex mutex;  // guards everything below
   std::condition_variable changed;
   std::map<fs::path, std::string> pending;
@@ -67,13 +76,16 @@ struct FileAppender::Shared {
   bool is_closed = false;
   std::set<fs::path> warned_of;
   Strings warnings;
+  bool has_told_of_names = false;
+  Strings notes;
 };
 
-FileAppender::FileAppender(EventLoop& loop, const Log& log)
+FileAppender::FileAppender(EventLoop& loop, const Log& log, Locate locate)
     : loop_(loop),
       log_(log),
       shared_(std::make_shared<Shared>()),
-      poll_(loop.every(1s, [this] { report_warnings(); })) {
+      poll_(loop.every(1s, [this] { report_messages(); })) {
+  shared_->locate = std::move(locate);
   std::thread([shared = shared_] { shared->write_until_closed(); }).detach();
 }
 
@@ -87,8 +99,9 @@ FileAppender::Append FileAppender::appender() const {
   return [shared = shared_](const fs::path& file, std::string_view bytes) { shared->append(file, bytes); };
 }
 
-void FileAppender::report_warnings() {
+void FileAppender::report_messages() {
   const std::scoped_lock lock(shared_->mutex);
+  for (const std::string& text : std::exchange(shared_->notes, {})) log_.info(text);
   for (const std::string& text : std::exchange(shared_->warnings, {})) log_.warn(text);
 }
 
@@ -101,7 +114,7 @@ void FileAppender::finish(Duration patience, Callback done) {
     lock.unlock();
     if (backlog > 0 && Clock::now() < deadline) return;
     poll_.reset();
-    report_warnings();
+    report_messages();
     if (backlog > 0)
       log_.warn(
           cat("the last ", backlog, " bytes for the log folder could not be written within ", duration_text(patience)));

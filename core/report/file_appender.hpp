@@ -11,8 +11,10 @@ namespace muster {
 class FileAppender {
  public:
   using Append = std::function<void(const fs::path& file, std::string_view bytes)>;
+  /// Gives the file that is written in place of the one asked for. It is called on the thread, and may block or throw.
+  using Locate = std::function<fs::path(const fs::path& file)>;
 
-  FileAppender(EventLoop& loop, const Log& log);
+  FileAppender(EventLoop& loop, const Log& log, Locate locate);
   FileAppender(const FileAppender&) = delete;
   FileAppender& operator=(const FileAppender&) = delete;
   ~FileAppender();
@@ -24,7 +26,7 @@ class FileAppender {
 
  private:
   struct Shared;
-  void report_warnings();
+  void report_messages();
 
   EventLoop& loop_;
   const Log& log_;

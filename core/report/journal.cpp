@@ -34,12 +34,12 @@ class Journal::Sink final : public MetricSink {
   Journal journal_;
 };
 
-Journal::Journal(const fs::path& folder, FileAppender::Append append, Redactor redact, const Topology& topology)
-    : file_(folder / journal_file), append_(std::move(append)), redact_(std::move(redact)) {
-  write(
-      "job",
-      Json::object({{"schema", journal_schema}, {"platform", topology.platform}, {"job_id", redact_(topology.job_id)}}),
-      unix_time());
+Journal::Journal(const fs::path& folder, FileAppender::Append append, Redactor redact, const std::string& platform,
+                 const JobIdentity& identity)
+    : file_(folder / journal_file), append_(std::move(append)), redact_(std::move(redact)), run_(identity.run) {
+  Json details = Json::object({{"schema", journal_schema}, {"platform", platform}});
+  identity.add_to(details);
+  write("job", details, unix_time());
 }
 
 void Journal::record(const JobEvent& event) const {
@@ -61,6 +61,7 @@ std::unique_ptr<MetricSink> Journal::metric_sink() const { return std::make_uniq
 void Journal::write(const char* event, const Json& details, double time) const {
   Json line = Json::object({{"event", event}, {"time", std::round(time * 1000) / 1000}});
   for (const Json& detail : details.items()) line.push(detail, detail.key());
+  line.set("run", run_);
   append_(file_, line.dump() + '\n');
 }
 

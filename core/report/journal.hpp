@@ -1,19 +1,23 @@
 #pragma once
 
 #include "report/file_appender.hpp"
+#include "report/job_identity.hpp"
 #include "report/metrics.hpp"
 #include "topology/job_event.hpp"
 
 namespace muster {
 
 constexpr const char* journal_file = "muster-job.jsonl";
+/// A job that shares its log folder has its run in the name.
+constexpr const char* any_journal_file = "muster-job*.jsonl";
 constexpr int journal_schema = 1;
 
 /// The leader's record of the job, from which `muster report` works. docs/watching.md has its format.
 class Journal {
  public:
   /// Begins with a line that describes the job.
-  Journal(const fs::path& folder, FileAppender::Append append, Redactor redact, const Topology& topology);
+  Journal(const fs::path& folder, FileAppender::Append append, Redactor redact, const std::string& platform,
+          const JobIdentity& identity);
 
   void record(const JobEvent& event) const;
   [[nodiscard]] std::unique_ptr<MetricSink> metric_sink() const;
@@ -25,6 +29,7 @@ class Journal {
   fs::path file_;
   FileAppender::Append append_;
   Redactor redact_;
+  std::string run_;
 };
 
 }  // namespace muster

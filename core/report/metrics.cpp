@@ -49,6 +49,15 @@ std::uint64_t shape_of(std::string_view line) {
   return hash;
 }
 
+// Such as {"muster_rank": 3, "loss": 0.2}. It may follow the half line of a worker that died.
+int rank_of_line(std::string_view line) {
+  constexpr std::string_view mark = R"({"muster_rank": )";
+  const std::size_t at = line.find(mark);
+  int rank = 0;
+  if (at != std::string_view::npos) std::from_chars(line.data() + at + mark.size(), line.data() + line.size(), rank);
+  return std::max(rank, 0);
+}
+
 std::string read_at(int file, std::int64_t offset, std::size_t most) {
   std::string bytes(most, '\0');
   const ssize_t count = ::pread(file, bytes.data(), most, offset);
@@ -58,18 +67,19 @@ std::string read_at(int file, std::int64_t offset, std::size_t most) {
 
 }  // namespace
 
-std::optional<Metrics> MetricsReader::next(Mode mode, bool to_the_end) {
+std::optional<Metrics> MetricsReader::next(Mode mode, bool to_the_end, std::int64_t limit) {
   const int most_reads = mode == Mode::skim ? 512 : 16;
   std::optional<Metrics> metrics;
   for (int reads = 0; reads < most_reads; ++reads) {
-    const std::string bytes = next_lines(to_the_end);
+    const std::string bytes = next_lines(to_the_end, limit);
     if (bytes.empty()) break;
     if (!metrics) metrics.emplace();
     if (!bytes.ends_with('\n')) {
-      read_unfinished(bytes, lines_, *metrics);
+      if (rank_of_line(bytes) == 0) read_unfinished(bytes, lines_, *metrics);
       continue;
     }
-    const Lines lines = lines_of(bytes);
+    Lines lines = lines_of(bytes);
+    std::erase_if(lines, [](std::string_view line) { return rank_of_line(line) != 0; });
     if (mode == Mode::skim && unread_bytes() > never_skimmed) {
       skim(lines, *metrics);
       continue;
@@ -81,29 +91,60 @@ std::optional<Metrics> MetricsReader::next(Mode mode, bool to_the_end) {
   return metrics;
 }
 
-std::int64_t MetricsReader::unread_bytes() const {
-  std::int64_t bytes = files_.total_size();
-  for (const Position& position : positions_) bytes -= position.offset;
+bool MetricsReader::offer_next(const Take& take, bool to_the_end) {
+  constexpr std::size_t most_shapes = 4096;
+  const std::string bytes = next_lines(to_the_end, INT64_MAX);
+  if (unwanted_shapes_.size() > most_shapes) forget_unwanted();
+  for (const std::string_view line : lines_of(bytes)) {
+    const int rank = rank_of_line(line);
+    const std::uint64_t shape = (shape_of(line) * 1'000'003) + rank;
+    std::int64_t& number = lines_by_rank_[rank];
+    if (unwanted_shapes_.contains(shape)) {
+      ++number;
+      continue;
+    }
+    Metrics metrics;
+    if (!bytes.ends_with('\n')) {
+      read_unfinished(line, number, metrics);
+    } else if (!read_line(line, number, metrics)) {
+      continue;
+    }
+    ++number;
+    bool is_wanted = false;
+    for (const Metric& metric : metrics) {
+      if (take(rank, metric)) is_wanted = true;
+    }
+    if (!is_wanted && !metrics.empty()) unwanted_shapes_.insert(shape);
+  }
+  return !bytes.empty();
+}
+
+std::int64_t MetricsReader::bytes_read() const {
+  std::int64_t bytes = 0;
+  for (const Position& position : positions_) bytes += position.offset;
   return bytes;
 }
 
-std::string MetricsReader::next_lines(bool to_the_end) {
+std::int64_t MetricsReader::unread_bytes() const { return files_.total_size() - bytes_read(); }
+
+std::string MetricsReader::next_lines(bool to_the_end, std::int64_t limit) {
+  const std::size_t most = std::clamp<std::int64_t>(limit - bytes_read(), 0, longest_line);
   const std::vector<int> files = files_.descriptors();
   positions_.resize(files.size());
   for (std::size_t at = 0; at < files.size(); ++at) {
-    std::string bytes = read_from(files[at], positions_[at], to_the_end);
+    std::string bytes = read_from(files[at], positions_[at], to_the_end, most);
     if (!bytes.empty()) return bytes;
   }
   return "";
 }
 
-std::string MetricsReader::read_from(int file, Position& position, bool to_the_end) {
+std::string MetricsReader::read_from(int file, Position& position, bool to_the_end, std::size_t most) {
   constexpr std::size_t bytes_compared = 4096;
   if (read_at(file, position.offset - std::ssize(position.before), position.before.size()) != position.before) {
     warn_("MUSTER_METRICS was overwritten, so some metrics may be missed; open it for appending");
     position = {};
   }
-  std::string bytes = read_at(file, position.offset, longest_line);
+  std::string bytes = read_at(file, position.offset, most);
 
   // The worker may be in the middle of a line, so the bytes after the last line break are left for the next call. A
   // line that fills the whole buffer is too long ever to be read, and is taken up to where an object may begin.
@@ -173,7 +214,7 @@ bool MetricsReader::read_object(std::string_view text, std::int64_t number, Metr
   const std::int64_t step = std::llround(std::clamp(written_step, -largest_step, largest_step));
   const double time = std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
   for (const Json& item : entry.items()) {
-    if (item.key() == "step" || item.is_null()) continue;
+    if (item.key() == "step" || item.key() == "muster_rank" || item.is_null()) continue;
     const auto value = number_of(item);
     if (value) {
       metrics.push_back({item.key(), *value, step, time});

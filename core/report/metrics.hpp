@@ -2,8 +2,10 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
+#include <unordered_set>
 
 #include "base/time.hpp"
 #include "muster/error.hpp"
@@ -22,6 +24,9 @@ using Metrics = std::vector<Metric>;
 using Warn = std::function<void(const std::string&)>;
 
 /// Reads growing files of lines such as {"step": 3, "loss": 0.2}.
+///
+/// The ranks that a launcher starts share one file, so all but rank 0 begin their lines with {"muster_rank": N. A
+/// reader is used either through next(), which leaves those lines out, or through offer_next().
 class MetricsReader {
  public:
   enum class Mode : std::uint8_t {
@@ -31,8 +36,17 @@ class MetricsReader {
 
   MetricsReader(const MetricsFiles& files, Warn warn) : files_(files), warn_(std::move(warn)) {}
 
-  /// The metrics of the next lines, if there are any yet. With `to_the_end`, the last line needs no line break.
-  std::optional<Metrics> next(Mode mode, bool to_the_end);
+  /// Is given a line's rank and one of its metrics, and says whether it wants that.
+  using Take = std::function<bool(int rank, const Metric& metric)>;
+
+  /// The metrics of the next lines, if there are any yet. With `to_the_end`, the last line needs no line break. It
+  /// reads only the first `limit` bytes of all the files.
+  std::optional<Metrics> next(Mode mode, bool to_the_end, std::int64_t limit = INT64_MAX);
+  /// Offers the metrics of the next 64 KiB at most, and returns false if there are no lines yet. Once nothing of a line
+  /// was wanted, lines that differ from it only in their numbers are skipped, until forget_unwanted().
+  bool offer_next(const Take& take, bool to_the_end);
+  void forget_unwanted() { unwanted_shapes_.clear(); }
+
   [[nodiscard]] std::int64_t unread_bytes() const;
   [[nodiscard]] bool has_skipped() const { return has_skipped_; }
 
@@ -44,8 +58,9 @@ class MetricsReader {
     std::string before;  // The bytes that end there.
   };
 
-  std::string next_lines(bool to_the_end);
-  std::string read_from(int file, Position& position, bool to_the_end);
+  [[nodiscard]] std::int64_t bytes_read() const;
+  std::string next_lines(bool to_the_end, std::int64_t limit);
+  std::string read_from(int file, Position& position, bool to_the_end, std::size_t most);
   void skim(const Lines& lines, Metrics& metrics);
   bool read_line(std::string_view line, std::int64_t number, Metrics& metrics) const;
   void read_unfinished(std::string_view line, std::int64_t number, Metrics& metrics) const;
@@ -56,6 +71,8 @@ class MetricsReader {
   std::vector<Position> positions_;  // One for each file.
   std::int64_t lines_ = 0;
   bool has_skipped_ = false;
+  std::map<int, std::int64_t> lines_by_rank_;
+  std::unordered_set<std::uint64_t> unwanted_shapes_;
 };
 
 /// A sink's server may well take the same metrics later.

@@ -33,7 +33,7 @@ class StopSequence {
   struct Remains {
     /// The first kind of leftover that there is, if any.
     std::optional<LeftoverKind> kind;
-    bool has_newcomers = false;          // One was started after the signal, and so is likely part of a save.
+    bool has_newcomers = false;         // One was started after the signal, and so is likely part of a save.
     bool has_finished_workers = false;  // One may be the work of a worker that had succeeded before the stop.
   };
 

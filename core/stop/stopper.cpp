@@ -170,7 +170,8 @@ Activity Stopper::activity() {
 void Stopper::tell_of_wait() {
   const std::vector<ProcessInfo> processes = leftovers_at_work();
   if (processes.empty()) return;
-  const std::string who = has_finishing_worker() ? "the workers to finish" : cat("what ", context_.parents, " left running");
+  const std::string who =
+      has_finishing_worker() ? "the workers to finish" : cat("what ", context_.parents, " left running");
   context_.log.info(cat("waiting for ", who, ": ", names_of(processes)));
 }
 
@@ -216,7 +217,8 @@ void Stopper::cut_off() {
     return is_named;
   });
   if (rest.empty()) return;
-  context_.log.warn(cat("killing what ", context_.parents, " left running, which has not ended", limit, ": ", names_of(rest)));
+  context_.log.warn(
+      cat("killing what ", context_.parents, " left running, which has not ended", limit, ": ", names_of(rest)));
   note_lost_input(rest);
 }
 
@@ -235,7 +237,8 @@ void Stopper::await_deaths() {
   if (has_survivors && Clock::now() - began_ < time_to_die) return;
   if (has_survivors) {
     for (const ProcessInfo& process : Descendants::glance().outside(spared)) {
-      if (!process.has_ended()) context_.log.warn(cat("a process cannot be killed, and is left behind: ", process.text()));
+      if (!process.has_ended())
+        context_.log.warn(cat("a process cannot be killed, and is left behind: ", process.text()));
     }
   }
   timer_.reset();

@@ -18,8 +18,8 @@ bool primary_host_contains(const Json& config, std::string_view part) {
   });
 }
 
-// The third pool may be Google's Reduction Server, which runs neither the job's image nor Muster. TF_CONFIG and
-// WORLD_SIZE are thought to leave it out.
+// The third pool may be Google's Reduction Server, which runs neither the job's image nor Muster. TF_CONFIG is
+// documented to list parameter servers, and TensorFlow by itself would use none that it leaves out.
 bool has_reduction_servers(const kit::Host& host, const Json& config, const Counts& counts) {
   if (counts.ps == 0 || !uses_pools(config) || config["task"]["type"].text() == pool_names.ps) return false;
   const Json job = job_description(host);
@@ -28,8 +28,7 @@ bool has_reduction_servers(const kit::Host& host, const Json& config, const Coun
     if (pools.size() > 2 && contains(pools[2].dump(), "reductionserver")) return true;
   }
   const Json tf_cluster = parse_or_null(host, host.env("TF_CONFIG"))["cluster"];
-  if (!tf_cluster.items().empty()) return !tf_cluster.has("ps") && !tf_cluster.has(pool_names.ps);
-  return parse_integer(host.env("WORLD_SIZE")) == counts.trainer;
+  return !tf_cluster.items().empty() && !tf_cluster.has("ps") && !tf_cluster.has(pool_names.ps);
 }
 
 }  // namespace

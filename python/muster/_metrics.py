@@ -16,10 +16,10 @@ def own_rank() -> int:
     return int(os.environ.get("RANK") or os.environ.get("OMPI_COMM_WORLD_RANK") or 0)
 
 
-def would_pose_as_first_rank() -> bool:
-    """The ranks that a launcher or the program itself starts all inherit one file, and the leader's is reported."""
-    has_leaders_file = os.environ.get("MUSTER_NODE_RANK") == "0" and os.environ.get("MUSTER_RANK", "0") == "0"
-    return has_leaders_file and own_rank() != 0
+def rank_mark() -> dict[str, float]:
+    """The ranks that a launcher or the program itself starts all inherit one file, so their lines say whose they are."""
+    rank = own_rank()
+    return {} if str(rank) == os.environ.get("MUSTER_RANK", "0") else {"muster_rank": rank}
 
 
 def warn(text: str) -> None:
@@ -30,13 +30,14 @@ def warn(text: str) -> None:
 def log_metrics(step: SupportsInt | None = None, **metrics: SupportsFloat | None) -> None:
     """Reports numbers, such as `loss=0.2`, to the platform. Outside Muster it does nothing.
 
-    A value may be a tensor of one element. Every rank may call this, and the first rank's values are reported.
+    A value may be a tensor of one element. Every rank may call this, and each name is taken from the
+    lowest rank that reports it.
     """
     if isinstance(step, Mapping):
         raise TypeError("log_metrics takes its metrics by name; write log_metrics(**metrics)")
     record: dict[str, float] = {} if step is None else {"step": int(step)}
     path = os.environ.get("MUSTER_METRICS")
-    if not path or would_pose_as_first_rank():
+    if not path:
         return
     for name, value in metrics.items():
         try:
@@ -47,6 +48,6 @@ def log_metrics(step: SupportsInt | None = None, **metrics: SupportsFloat | None
     try:
         # One unbuffered write, so that the lines of several threads or processes do not mix.
         with open(path, "ab", buffering=0) as file:
-            file.write(json.dumps(record).encode() + b"\n")
+            file.write(json.dumps({**rank_mark(), **record}).encode() + b"\n")
     except OSError as error:
         warn(f"metrics are being lost: {error}")

@@ -80,12 +80,25 @@ def test_horovod_on_azures_mpi(program):
     assert_result(done, world_size=4, local_size=2)
 
 
-def test_ray_on_hosts_of_their_own_ends_with_the_drivers_status_and_leaves_nothing():
+def test_ray_on_hosts_of_their_own_ends_with_the_drivers_status_and_leaves_only_its_logs():
     driver = "import ray; ray.init(); print('nodes', len({n['NodeManagerAddress'] for n in ray.nodes()})); exit(5)"
     before = set(Path("/tmp").glob("ray*"))
-    done = job("vertex --isolate", "ray", python("ray"), "-c", driver)
+    done = job("vertex --isolate", "ray", "--log-dir", Path("logs").resolve(), python("ray"), "-c", driver)
+    assert len(list(Path("logs").glob("ray-logs-trainer-?-attempt-0.*/raylet.out"))) == 2
     assert (done.returncode, "nodes 2" in done.stdout) == (5, True), done.stderr
     assert (live_processes(), os.listdir(os.environ["TMPDIR"]), set(Path("/tmp").glob("ray*"))) == ([], [], before)
+
+
+def test_ray_refuses_a_client_without_its_token():
+    client = "import os, ray._raylet as r; r.GcsClient(address=os.environ['RAY_ADDRESS']).get_all_node_info(timeout=20)"
+    driver = f"""import os, subprocess, sys
+for token in (os.environ["RAY_AUTH_TOKEN"], "wrong"):
+    env = {{**os.environ, "RAY_AUTH_TOKEN": token, "RAY_gcs_server_request_timeout_seconds": "5"}}
+    print("admitted", subprocess.run([sys.executable, "-c", {client!r}], env=env).returncode == 0)"""
+    assert re.findall(r"admitted (\w+)", succeeded(job("local", "ray", python("ray"), "-c", driver))) == [
+        "True",
+        "False",
+    ]
 
 
 def test_tensorflow_on_azures_own_distribution_has_no_chief():

@@ -31,9 +31,6 @@ def test_the_replica_joins_again_and_its_workers_never_notice(start, how, peer_t
     for count in (1, 2):
         relay.cut(how)
         replicas[1].wait_for("has been made again", count)
-        if how == "silent":
-            # Joining again is no heartbeat, so unless one gets through, two silences add up to the peer timeout.
-            relay.wait_for_traffic(size=32)
     Path("go").touch()
     assert statuses(replicas) == [0, 0]
     assert [replica.output.count("up ") for replica in replicas] == [1, 1]

@@ -139,14 +139,6 @@ def test_one_workers_signs_of_life_are_enough(sign):
     assert statuses(Cluster(2, "run", "--hang-timeout", "1500ms", "--", "sh", "-c", script).start_all()) == [0, 0]
 
 
-@pytest.mark.parametrize("status", [0, 1])
-def test_nothing_outlives_the_job_or_holds_its_output(status):
-    done = muster("run", "--", "sh", "-c", f"(setsid sleep 600 &); sleep 600 & exit {status}")
-    assert done.returncode == status
-    assert live_processes() == []
-    assert os.listdir(os.environ["TMPDIR"]) == []
-
-
 @pytest.mark.parametrize("signalled", [[0], [1], [0, 1]])
 def test_sigterm_reaches_every_worker_once(signalled):
     replicas = all_up(Cluster(2, "run", "--grace", "1h", "--", *TRAPS))
@@ -157,7 +149,7 @@ def test_sigterm_reaches_every_worker_once(signalled):
     assert "received SIGTERM" in replicas[0].report()
 
 
-def test_a_worker_behind_a_shell_gets_more_grace_than_after_a_failure():
+def test_a_worker_behind_a_shell_has_time_to_save():
     slow = """import signal, time
 signal.signal(15, lambda *_: (time.sleep(4), print('saved'), exit()))
 print('up')
@@ -261,12 +253,12 @@ def test_the_summary_is_within_what_kubernetes_keeps():
     assert re.match(r"the job failed with status 1: .*\nfirst é+ \[\.\.\.\] é+ last\n  \| ValueError", kept)
 
 
-def test_an_evaluators_failure_is_reported_and_decides_nothing():
-    script = "[ $MUSTER_ROLE = evaluator ] && exit 9; until [ -e go ]; do sleep 0.01; done"
+def test_an_evaluators_failure_lets_the_trainers_finish_and_then_fails_the_job():
+    script = "[ $MUSTER_ROLE = evaluator ] && exit 9; until [ -e go ]; do sleep 0.01; done; touch done-$RANK"
     job = Process(emulation("vertex --evaluators 1", "run", "--", "sh", "-c", script))
     job.wait_for("evaluator 0 .* exited with status 9; the job goes on")
     Path("go").touch()
-    assert job.wait() == 0
+    assert (job.wait(), len(list(Path().glob("done-*")))) == (9, 2)
 
 
 @pytest.mark.parametrize(

@@ -15,18 +15,29 @@ def lines_told_lost(stderr):
 
 
 def test_a_full_disk_is_told_with_the_number_of_lines():
-    script = 'mkdir disk; mount -t tmpfs -o size=64k none disk; "$0" run seq 100000 > disk/out; wc -l < disk/out'
+    script = 'mkdir disk; mount -t tmpfs -o size=64k none disk; "$0" run seq 100000 > disk/out || echo $? > status'
+    script += "; wc -l < disk/out"
     done = run(["unshare", "-rm", "sh", "-ec", script, MUSTER])
     assert int(succeeded(done)) + lines_told_lost(done.stderr) == 100_000
     assert "No space left on device" in done.stderr
+    assert Path("status").read_text() == "74\n"
+
+
+def test_a_job_runs_on_after_one_replica_has_lost_output_and_then_fails_everywhere():
+    cluster = Cluster(2, "run", "--", "sh", "-c", "seq 1000; sleep 0.3; touch done-$RANK")
+    leader = cluster.start(0)
+    place = ["--nodes", "2", "--node-rank", "1", "--leader", f"127.0.0.1:{cluster.port}"]
+    follower = run(["sh", "-c", 'exec "$@" > /dev/full', "sh", MUSTER, "run", *place, *cluster.words[1:]])
+    assert (leader.wait(), follower.returncode, len(list(Path().glob("done-*")))) == (74, 74, 2)
+    assert re.search("trainer 1 .* has lost output", leader.report())
 
 
 def test_a_limit_on_file_size_is_told_at_every_log_level():
     done = run(["sh", "-c", 'ulimit -f 1; "$0" run --log-level error seq 10000 > out', MUSTER])
-    assert (done.returncode, "did not reach stdout: File too large" in done.stderr) == (0, True)
+    assert (done.returncode, "did not reach stdout: File too large" in done.stderr) == (74, True)
 
 
-@pytest.mark.parametrize(("ending", "status"), [("> /dev/full 2>&1", 1), ("2>&1 | head -1", 0)])
+@pytest.mark.parametrize(("ending", "status"), [("> /dev/full 2>&1", 74), ("2>&1 | head -1", 0)])
 def test_a_loss_that_cannot_be_told_is_a_failure_unless_the_reader_has_left(ending, status):
     assert run(["bash", "-o", "pipefail", "-c", f'"$0" run seq 100000 {ending}', MUSTER]).returncode == status
 
@@ -68,8 +79,9 @@ def test_a_scripts_own_filter_passes_on_the_last_lines():
 
 
 def test_a_filter_that_does_nothing_is_no_hang_and_is_named_when_it_is_ended():
-    done = muster("run", "--hang-timeout", "2s", "bash", "-c", "exec > >(exec sleep 600); echo lost")
-    assert (done.returncode, "output of rank 0 may be missing, since its 'sleep'" in done.stderr) == (0, True)
+    done = muster("run", "--hang-timeout", "2s", "--grace", "3s", "bash", "-c", "exec > >(exec sleep 600); echo lost")
+    assert done.returncode == 74
+    assert re.search("has lost output, since .*sleep.* was ended before it had read its pipe", done.stderr)
 
 
 def test_a_trap_keeps_its_filter_until_it_has_saved():

@@ -3,6 +3,7 @@
 import json
 import posixpath
 import re
+import signal
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -225,10 +226,27 @@ def test_a_value_that_mlflow_refuses_takes_no_other_along_and_none_arrives_twice
     assert sorted((row["key"], row["value"]) for row in rows_of(workspace)) == expected
 
 
-@pytest.mark.skipif("-fsanitize" in build_flags(), reason="parsing the backlog takes the sanitizers too long")
-def test_a_slow_mlflow_gets_each_latest_value_and_the_loss_is_told(workspace):
+def test_a_backlog_is_awaited_for_as_long_as_mlflow_takes_it(workspace):
     workspace.awake.set()
-    lines = [*({"step": step, "loss": step} for step in range(50_000)), {"objective": 0.5}]
-    done = muster(*reporting(lines), env=azure(workspace.server_port))
-    assert [(row["key"], row["value"]) for row in workspace.batches[-1]] == [("loss", 49_999), ("objective", 0.5)]
-    assert "some metrics did not reach MLflow in time" in done.stderr
+    steps = 20_000  # With a pause after every third batch, they take longer than a sink may stall.
+    done = muster(*reporting([{"loss": step} for step in range(steps)]), env=azure(workspace.server_port))
+    assert [row["value"] for row in rows_of(workspace)] == list(range(steps))
+    assert ("waiting for MLflow" in done.stderr, "did not reach" in done.stderr) == (True, False)
+
+
+@pytest.mark.skipif("-fsanitize" in build_flags(), reason="parsing the backlog takes the sanitizers too long")
+def test_after_a_signal_a_slow_mlflow_gets_each_latest_value_and_the_loss_is_told(workspace):
+    workspace.awake.set()
+    lines = [*({"step": step, "loss": step} for step in range(200_000)), {"objective": 0.5}]
+    job = Process([MUSTER, *reporting(lines, "--grace", "3s")], azure(workspace.server_port))
+    job.wait_for("waiting for MLflow").signal(signal.SIGTERM)
+    job.wait()
+    assert [(row["key"], row["value"]) for row in workspace.batches[-1]] == [("loss", 199_999), ("objective", 0.5)]
+    assert "some metrics did not reach MLflow in time" in job.output
+
+
+def test_mlflow_gets_what_only_another_rank_writes(workspace):
+    workspace.awake.set()
+    script = """[ $RANK = 0 ] || echo "{\\"loss\\": $RANK}" >> $MUSTER_METRICS"""
+    succeeded(muster("run", "--procs-per-node", 3, "--", "sh", "-c", script, env=azure(workspace.server_port)))
+    assert [(row["key"], row["value"]) for row in rows_of(workspace)] == [("loss", 1)]

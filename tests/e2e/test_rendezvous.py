@@ -54,6 +54,51 @@ def test_an_intruder_is_refused_and_the_job_goes_on(env, words):
     assert replicas[1].output.count("up") == 1
 
 
+def test_without_a_token_a_refusal_tells_a_stranger_nothing_of_the_job():
+    cluster = Cluster(2, "run", "--", *UNTIL_GO, vertex=True, env={"CLOUD_ML_JOB_ID": "8814402"})
+    leader = cluster.start(0)
+    stranger = cluster.start(1, {"CLOUD_ML_JOB_ID": "1"})
+    assert (stranger.wait(), "8814402" in stranger.output) == (78, False)
+    Path("go").touch()
+    assert statuses([leader, cluster.start(1)]) == [0, 0]
+    assert "refused a replica" in leader.output
+
+
+def test_a_stranger_gets_no_seat_that_the_platform_has_not_declared():
+    cluster = Cluster(2, "run", "--", *UNTIL_GO, vertex=True, env={"CLOUD_ML_JOB_ID": "8814402"})
+    replicas = [replica.wait_for("up") for replica in cluster.start_all()]
+    pools = {
+        "workerpool0": [f"127.0.0.1:{cluster.port}"],
+        "workerpool1": ["127.0.0.1:1"],
+        "workerpool3": ["127.0.0.1:2"],
+    }
+    spec = json.dumps({"cluster": pools, "task": {"type": "workerpool3", "index": 0}})
+    stranger = cluster.start(1, {"CLUSTER_SPEC": spec})
+    assert (stranger.wait(), "has no seat for evaluator 0" in stranger.output) == (78, True)
+    Path("go").touch()
+    assert statuses(replicas) == [0, 0]
+
+
+def test_a_stranger_of_another_size_cannot_end_a_job_that_is_gathering():
+    cluster = Cluster(2, "run", "--", "true")
+    leader = cluster.start(0)
+    assert cluster.start(1, {"MUSTER_OPT_NODES": "3"}).wait() == 78
+    assert statuses([leader, cluster.start(1)]) == [0, 0]
+
+
+@pytest.mark.parametrize(("token", "status"), [({}, 78), ({"MUSTER_TOKEN": "open sesame"}, 0)])
+def test_without_an_id_another_program_gets_in_only_with_the_token(token, status):
+    for name in ("a.sh", "b.sh"):
+        Path(name).touch()
+    ours, theirs = (Cluster(2, "run", "sh", name, env=token) for name in ("a.sh", "b.sh"))
+    theirs.port = ours.port
+    leader = ours.start(0)
+    assert theirs.start(1).wait() == status
+    if status != 0:
+        assert ours.start(1).wait() == 0
+    assert leader.wait() == 0
+
+
 def test_replicas_that_contradict_each_other_end_at_once():
     cluster = Cluster(2, "run", "--", *IDLE)
     replicas = [cluster.start(0), cluster.start(1, {"MUSTER_OPT_FRAMEWORK": "jax"})]

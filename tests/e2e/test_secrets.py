@@ -62,6 +62,19 @@ def test_a_planted_secret_is_nowhere(place):
             assert not re.search("|".join(pieces), text), f"{secret!r} is in:\n{text}"
 
 
+@pytest.mark.parametrize(
+    "printer", ["fold -w 38", "fold -w 9 | sed 's/.*/│ & │/'", "fold -w 30 | sed 's/^/09:30:00 INFO /'", "cut -c -40"]
+)
+def test_a_secret_that_a_printer_has_wrapped_or_cut_is_nowhere(printer):
+    secret = "hf_QxZvKwQyZuKtQsZrKpQoZnKmQlZk9876"
+    script = f'echo "Error: bad token $HF_TOKEN" | {printer}; exit 3'
+    done = muster("run", "--log-dir", "logs", "--", "sh", "-c", script, env={"HF_TOKEN": secret})
+    succeeded(muster("report", "logs"))
+    assert (done.returncode, "Qx" in done.stdout, "Error: ba" in done.stderr) == (3, True, True)
+    for text in [done.stderr, *(file.read_text() for file in Path("logs").iterdir())]:
+        assert not re.search("[QZK][k-z]", text), text
+
+
 def test_what_only_looks_like_a_secret_stays():
     words = ["--max-tokens", "512", "--sort-key", "length", "--pad-token", "<pad>", "--use-auth-token", "--fast"]
     words += ["abfss://container@account.invalid/x", "git+https://git.invalid/a/b@main", "http://h.invalid:80/a@b"]

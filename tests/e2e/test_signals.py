@@ -86,7 +86,7 @@ def test_a_spawned_worker_with_a_handler_saves_though_its_parent_has_one_too():
 
 @pytest.mark.parametrize("other_trap", ["", "trap true EXIT"])
 def test_a_shells_own_trap_gets_the_signal_and_its_child_does_not(other_trap):
-    # The child says when it is ready, since until its exec it is a copy of the shell, handlers and all.
-    child = "sh -c 'echo ready; exec sleep 600' &"
-    command = script(f"{other_trap}\ntrap 'kill -0 $! && echo requeue; exit 0' USR1\n{child}\nwait")
+    command = script(
+        f"{other_trap}\ntrap 'kill -0 $! && echo requeue; kill $!; exit 0' USR1\nsleep 600 &\necho ready\nwait"
+    )
     assert signalled(command, signal.SIGUSR1) == (0, "ready\nrequeue\n")

@@ -17,7 +17,7 @@ void fuzz(std::string_view bytes) {
   static const Log log(Redactor({}), Log::Format::text, Log::Level::debug, [](const std::string& /*line*/) {});
   NoLinks links;
   Coordinator coordinator(links, {.trainers = trainers, .stages = 2},
-                          {.max_restarts = 1, .replicas_return = bytes.size() % 2 == 0}, log);
+                          {.max_restarts = 1, .replicas_return = bytes.size() % 2 == 0, .declared = {trainers}}, log);
   // A fuzzer would rarely find a valid greeting, so the job starts out running.
   for (int index = 0; index < trainers; ++index) {
     const Offer offer{.replica = {Role::trainer, index}, .node = index};
@@ -35,7 +35,7 @@ void fuzz(std::string_view bytes) {
       if (control % 2U == 0) message = wire::Reader(content).next<Message>();
       if (control % 2U == 1) handshake::version_mismatch(content);
     } catch (const Error&) {
-      coordinator.closed(link, "garbage");
+      coordinator.closed(link, "garbage", Parting::presumed);
     }
     if (message) coordinator.received(link, *message);
     now += 1s * (control / 16U);

@@ -1,4 +1,4 @@
-"""Jobs of real replicas, each with faults drawn at random. MUSTER_SOAK_SEED=N repeats one of them."""
+"""Jobs of real replicas, each with faults drawn at random."""
 
 import collections
 import contextlib
@@ -12,6 +12,8 @@ import threading
 import time
 from pathlib import Path
 
+import network
+import pytest
 from harness import DEADLINE, MUSTER, environment, family, free_port, live_processes, wait_until
 from relay import Relay
 
@@ -108,6 +110,7 @@ def run_job(seed, tally):
         (chance.choice(AT_THE_START + HARMLESS + HARMFUL), chance.randrange(nodes)) for _ in range(chance.randint(1, 4))
     ]
     words = ["--nodes", nodes, "--peer-timeout", "3s", "--log-dir", "logs", "--max-restarts", chance.randint(0, 1)]
+    words += ["--log-level", chance.choice(["info", "debug"])]
     Path("logs").mkdir()
     Path("faults").write_text(f"seed {seed}: {nodes} nodes, {faults}")
     with contextlib.ExitStack() as stack:
@@ -130,22 +133,18 @@ def run_job(seed, tally):
     statuses = {replica.popen.returncode for replica in replicas if not replica.is_harmed}
     assert len(statuses) <= 1, f"the replicas disagree: {statuses}"
     if not any(fault in HARMFUL for fault, _ in faults):
-        assert statuses == {0}
+        assert statuses == {74 if any(fault == "full disk" for fault, _ in faults) else 0}
     tally[f"status {statuses.pop() if statuses else 'of no survivor'}"] += 1
     tally["lines reported lost"] += sum(replica.check_output() for replica in replicas)
 
 
-def test_jobs_with_random_faults(tmp_path, monkeypatch):
-    seeds = [int(os.environ["MUSTER_SOAK_SEED"])] if "MUSTER_SOAK_SEED" in os.environ else range(JOBS)
+@pytest.mark.parametrize("seed", range(JOBS))
+def test_jobs_with_random_faults(seed, record_property):
     tally = collections.Counter()
-    for seed in seeds:
-        folder = tmp_path / str(seed)
-        folder.mkdir()
-        monkeypatch.chdir(folder)
-        try:
+    try:
+        with network.loopback_only():
             run_job(seed, tally)
-        except BaseException:
-            for file in [Path("faults"), *sorted(Path().glob("stderr-*"))]:
-                print(f"--- {file}\n{file.read_text()}")
-            raise
-    print(f"\n{len(seeds)} jobs: {dict(sorted(tally.items()))}")
+    finally:
+        for file in [Path("faults"), *sorted(Path().glob("stderr-*"))]:
+            print(f"--- {file}\n{file.read_text()}")
+    record_property("tally", dict(tally))

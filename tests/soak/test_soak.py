@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gpu_check import sample
 from gpu_check.weights import largest_difference
-from harness import MUSTER, Cluster, Process, family, muster, statuses, succeeded
+from harness import IDLE, MUSTER, Cluster, Process, family, muster, statuses, succeeded
 
 # Of ten. A node that came as the job ended would wait for it in vain.
 LAST_EPOCH_TO_DISTURB = 6
@@ -91,3 +91,21 @@ def test_256_replicas_gather():
     replicas = cluster.start_all()
     replicas[0].wait_for("starting 256 workers on 256 nodes")
     assert statuses(replicas) == [0] * 256
+
+
+def cpu_time_to_stop(workers):
+    job = Process([MUSTER, "run", "--procs-per-node", workers, *IDLE]).wait_for("up", workers)
+    schedstat = Path(f"/proc/{family(job.pid)[1]}/schedstat")
+    first = last = int(schedstat.read_text().split()[0])
+    job.signal(signal.SIGTERM)
+    with contextlib.suppress(OSError):
+        while job.popen.poll() is None:
+            last = int(schedstat.read_text().split()[0])
+    assert job.wait() == 143
+    return (last - first) / 1e9
+
+
+def test_the_cost_of_a_stop_is_linear_in_the_workers():
+    few, many = cpu_time_to_stop(40), cpu_time_to_stop(320)
+    print(f"\nthe supervisor's CPU time for a stop: {few:.3f} s with 40 workers, {many:.3f} s with 320")
+    assert many < 24 * few  # The square would make it 64.

@@ -1,5 +1,6 @@
 #include "cli/options.hpp"
 
+#include "cli/commands.hpp"
 #include "generators.hpp"
 #include "support.hpp"
 
@@ -24,6 +25,13 @@ TEST(Options, AreReadAsPlatformsSpellThem) {
   EXPECT_FALSE(arguments.has("label"));
   EXPECT_EQ(arguments.duration("grace", {}), 90s);
   EXPECT_EQ(arguments.rest(), Strings{"--grace"});
+}
+
+TEST(Options, OfTheCommandsThatRunAJobAllReadVariables) {
+  for (const Subcommand& command : {run_command(), train_command(), bench_command()}) {
+    for (const Option& option : command.options)
+      EXPECT_TRUE(option.from_environment) << command.name << " --" << option.name;
+  }
 }
 
 TEST(Options, AValueMayLookLikeAnything) {

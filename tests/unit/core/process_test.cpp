@@ -1,8 +1,16 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/fd.hpp"
 #include "diagnose/worker_failure.hpp"
 #include "generators.hpp"
 #include "process/gpus.hpp"
 #include "process/lines.hpp"
+#include "process/output.hpp"
 #include "process/resources.hpp"
+#include "process/signal_route.hpp"
 #include "support.hpp"
 
 namespace muster {
@@ -22,6 +30,49 @@ RC_GTEST_PROP(Lines, AreWholeHoweverTheyArrive, ()) {
   std::string want;
   for (const char letter : text) want += cat(want.empty() || want.back() == '\n' ? "> " : "", letter);
   RC_ASSERT(got == (want.empty() || want.back() == '\n' ? want : want + '\n'));
+}
+
+// The notice that stdout is drained is on its way when more is written, which a full pipe keeps pending.
+TEST(Output, FinishesThoughMoreIsWrittenJustAsItHasDrained) {
+  const Fd own_stdout(::dup(STDOUT_FILENO));
+  const Pipe pipe = make_pipe();
+  ::dup2(pipe.write.get(), STDOUT_FILENO);
+  bool has_finished = false;
+  {
+    EventLoop loop;
+    Output output(loop);
+    output.finish([] {},
+                  [&] {
+                    has_finished = true;
+                    loop.stop();
+                  });
+    output.write(STDOUT_FILENO, std::string(1 << 20, '.'), Author::child);
+    Subscription reader;
+    loop.post([&] {
+      reader = loop.on_readable(pipe.read.get(), [&] {
+        std::array<char, 65536> buffer{};
+        std::ignore = ::read(pipe.read.get(), buffer.data(), buffer.size());
+      });
+    });
+    const Subscription deadline = loop.after(30s, [&] { loop.stop(); });
+    loop.run();
+  }
+  ::dup2(own_stdout.get(), STDOUT_FILENO);
+  EXPECT_TRUE(has_finished);
+}
+
+TEST(SignalRoute, SparesTheForkOfATrappingShellThatHasNotStartedItsCommandYet) {
+  // No such processes exist, so nothing more can be read about them.
+  constexpr pid_t shell = 1 << 23;
+  constexpr pid_t copy = shell + 1;
+  constexpr std::uint64_t handlers = std::uint64_t{1} << (SIGUSR1 - 1);
+  const std::vector<ProcessInfo> processes = {
+      {.pid = shell, .caught_signals = handlers},
+      {.pid = copy, .parent = shell, .is_fork = true, .caught_signals = handlers}};
+  const auto classify = [](const std::string& /*name*/, const Strings& /*argv*/) { return ProcessKind::shell; };
+  const SignalRoute route = route_signal(processes, classify, SIGUSR1, /*ends_job=*/false);
+  EXPECT_THAT(route.programs, testing::ElementsAre(shell));
+  EXPECT_THAT(route.spared, testing::ElementsAre(copy));
 }
 
 TEST(Lines, ProgressBarsRedrawOnlyOnATerminal) {

@@ -46,8 +46,9 @@ std::optional<int> survivors_status(const Scenario& scenario) {
         << life.replica.name() << " repeats a round";
     if (life.harmed || !life.outcome || life.rounds.empty()) continue;
     statuses.insert(life.outcome->status);
-    EXPECT_TRUE(life.outcome->failed() || life.rounds.back().stage == scenario.stages - 1)
-        << "success before the last stage";
+    const bool claims_all_stages = !life.outcome->failed() || life.outcome->status == simulation::evaluators_status;
+    EXPECT_TRUE(!claims_all_stages || life.rounds.back().stage == scenario.stages - 1)
+        << "the trainers have not had their last stage";
   }
   EXPECT_LE(statuses.size(), 1U);
   return statuses.empty() ? std::nullopt : std::optional(*statuses.begin());
@@ -61,10 +62,10 @@ TEST(Protocol, AlwaysEndsAndSurvivorsAgree) {
     const auto status = survivors_status(scenario);
     EXPECT_TRUE(status == 0 || scenario.faults > 0 || scenario.failure_percent > 0 || scenario.hang_percent > 0);
     EXPECT_TRUE(status != exit_status::hung || scenario.hang_percent > 0) << "a healthy job was taken for hung";
-    EXPECT_NE(status, simulation::evaluators_status) << "an evaluator decided the job";
     ++seen[status.value_or(-1)];
   }
-  for (const int status : {0, 2, simulation::servers_status, exit_status::unavailable, exit_status::hung, 143})
+  for (const int status : {0, 2, simulation::servers_status, simulation::evaluators_status, exit_status::unavailable,
+                           exit_status::hung, 143})
     EXPECT_GT(seen[status], 25) << "too few end with " << status;
 }
 
@@ -127,6 +128,7 @@ class Leader : public testing::Test, public Coordinator::Links {
     tell(link, message::Idle{{1024}});
   }
   void tell(LinkId link, const Message& message) { coordinator_.received(link, message); }
+  void hang_up(LinkId link) { coordinator_.closed(link, "closed", Parting::certain); }
   void wait(Duration time) { coordinator_.tick(time); }
   /// Both replicas stay alive until then, and answer each survey. Returns the warnings that the leader has given.
   Strings run_until(Duration time) {
@@ -148,8 +150,10 @@ class Leader : public testing::Test, public Coordinator::Links {
   }
 
  private:
-  Coordinator coordinator_{
-      *this, {.job_id = "job", .trainers = 2}, {.max_restarts = 1, .replicas_return = true}, silent_log()};
+  Coordinator coordinator_{*this,
+                           {.job_id = "job", .trainers = 2},
+                           {.max_restarts = 1, .replicas_return = true, .declared = {2}},
+                           silent_log()};
   std::map<LinkId, Message> last_;
   LinkId broken_ = 0;
   Time now_{};
@@ -170,11 +174,28 @@ TEST(NewLeader, CountsTheTimeLimitFromTheOldestReplicasStart) {
     Message last;
   } links;
   const Terms terms{.trainers = 2};
-  Coordinator leader(links, terms, {.recovery = {.time_limit = 10s}}, silent_log());
+  Coordinator leader(links, terms, {.recovery = {.time_limit = 10s}, .declared = {2}}, silent_log());
   const Offer offer{.replica = {Role::trainer, 1}, .node = 1};
   leader.received(1, message::Hello{.terms = terms, .offer = offer, .time_to_join = 1h, .age = 9s});
   leader.tick(900ms);
   EXPECT_FALSE(std::holds_alternative<message::End>(links.last));
+  leader.tick(1s);
+  EXPECT_EQ(std::get<message::End>(links.last).outcome.status, exit_status::hung);
+}
+
+TEST(SuspendedLeader, CountsThePauseTowardsTheTimeLimit) {
+  struct Links : Coordinator::Links {
+    void send(const std::vector<LinkId>& /*links*/, const Message& message) override { last = message; }
+    void close(LinkId /*link*/) override {}
+    Duration time_left_out() override { return pause; }
+    Message last;
+    Duration pause{};
+  } links;
+  Coordinator leader(links, {}, {.recovery = {.time_limit = 10s}}, silent_log());
+  leader.received(1, message::Hello{.time_to_join = 1h});
+  leader.tick(1s);
+  EXPECT_FALSE(std::holds_alternative<message::End>(links.last));
+  links.pause = 9s;
   leader.tick(1s);
   EXPECT_EQ(std::get<message::End>(links.last).outcome.status, exit_status::hung);
 }
@@ -250,6 +271,17 @@ TEST_F(Leader, ReplacesAReplicaOnlyIfItFailsAPing) {
   wait(6s);
   EXPECT_TRUE(got<message::Welcome>(4));
   EXPECT_TRUE(got<message::Stop>(1));
+}
+
+TEST_F(Leader, KeepsTheSeatOfAReplicaThatIsStillSaving) {
+  join(1, 0);
+  join(2, 1);
+  tell(2, message::Leaving{Outcome::of(Outcome::Kind::signal, 143, "")});
+  join(3, 1);
+  run_until(20s);
+  EXPECT_FALSE(got<message::Welcome>(3));
+  hang_up(2);
+  EXPECT_TRUE(got<message::Welcome>(3));
 }
 
 }  // namespace

@@ -137,5 +137,38 @@ TEST(Protocol, ShrinksGrowsAndTakesSparesWithinItsBoundsAndAlwaysEnds) {
   }
 }
 
+std::vector<simulation::Shift> shifts_of(const std::vector<simulation::Life>& lives) {
+  std::vector<simulation::Shift> shifts;
+  for (const simulation::Life& life : lives) shifts.insert(shifts.end(), life.shifts.begin(), life.shifts.end());
+  return shifts;
+}
+
+void expect_no_overlap(const std::vector<simulation::Shift>& shifts) {
+  for (const simulation::Shift& one : shifts) {
+    for (const simulation::Shift& other : shifts) {
+      if (one.leader == other.leader && one.round.attempt == other.round.attempt) continue;
+      EXPECT_TRUE(one.end <= other.start || other.end <= one.start)
+          << one.round.text() << " has workers from " << one.start.count() << " to " << one.end.count() << " ms, and "
+          << other.round.text() << " from " << other.start.count() << " to " << other.end.count() << " ms";
+    }
+  }
+}
+
+TEST(Protocol, TwoAttemptsNeverHaveWorkersAtOnceUnderSuspensionsAndPartitions) {
+  std::ptrdiff_t fenced = 0;
+  for (std::uint64_t seed = 0; seed < 10000 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(cat("seed ", seed));
+    simulation::Scenario scenario = elastic_scenario(seed);
+    scenario.outages = 1 + static_cast<int>(seed % 3);
+    scenario.policy.grace = seed % 2 == 0 ? 1s : 8s;
+    const std::vector<simulation::Life> lives = simulation::run(scenario);
+    for (const simulation::Life& life : lives) EXPECT_TRUE(life.harmed || life.outcome) << endings_of(lives);
+    const std::vector<simulation::Shift> shifts = shifts_of(lives);
+    expect_no_overlap(shifts);
+    fenced += std::ranges::count(shifts, StopReason::stale, &simulation::Shift::reason);
+  }
+  EXPECT_GT(fenced, 1000);
+}
+
 }  // namespace
 }  // namespace muster

@@ -30,13 +30,14 @@ struct World {
   Duration up_to(Duration longest) { return Duration(between(0, static_cast<int>(longest.count()))); }
   void at(Time time, std::function<void()> event) { events.emplace(time, std::move(event)); }
   // Mostly quick, sometimes slow.
-  Time arrival(Time& last) {
-    last = std::max(last, now + up_to(happens(5) ? 400ms : 5ms));
+  Time arrival(Time& last, Time not_before) {
+    last = std::max(last, std::max(now, not_before) + up_to(happens(5) ? 400ms : 5ms));
     return last;
   }
   void start(Replica replica, Duration delay);
 
   const Scenario& scenario;
+  Policy policy;
   std::mt19937_64 random{scenario.seed};
   Time now{};
   std::multimap<Time, std::function<void()>> events;
@@ -51,9 +52,9 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
       : world_(world),
         born_(world.now),
         life_{.replica = replica, .incarnation = world.random()},
-        participant_(*this, *this, hello(), world.scenario.policy, "the leader", silent_log()) {
+        participant_(*this, *this, hello(), world.policy, "the leader", silent_log()) {
     if (replica.is_leader())
-      coordinator_.emplace(static_cast<Coordinator::Links&>(*this), hello().terms, world.scenario.policy, silent_log());
+      coordinator_.emplace(static_cast<Coordinator::Links&>(*this), hello().terms, world.policy, silent_log());
     redial();
     tick();
   }
@@ -68,6 +69,19 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
     if (harm == Harm::freeze) alive_ = false;  // Its connections stay open.
   }
 
+  // Its workers run on meanwhile, which is the worst case.
+  void suspend(Duration length) {
+    if (std::exchange(is_suspended_, true)) return;
+    world_.at(world_.now + length, [this] {
+      is_suspended_ = false;
+      for (const auto& event : std::exchange(postponed_, {})) {
+        if (alive_) event();
+      }
+    });
+  }
+
+  void cut_off(Duration length) { reachable_from_ = std::max(reachable_from_, world_.now + length); }
+
  private:
   static constexpr LinkId no_link = -1;
 
@@ -81,41 +95,79 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
 
   void at(Time time, std::function<void()> event) {
     world_.at(time, [this, event = std::move(event)] {
-      if (alive_) event();
+      if (is_suspended_) {
+        postponed_.push_back(event);
+      } else if (alive_) {
+        event();
+      }
     });
   }
   void soon(Duration longest, std::function<void()> event) { at(world_.now + world_.up_to(longest), std::move(event)); }
 
   void tick() {
     at(world_.now + 100ms, [this] {
-      if (coordinator_) coordinator_->tick(world_.now - born_);
-      if (shows_progress_) participant_.active();
-      participant_.tick(world_.now - born_);
+      clock_ += 100ms;
+      if (coordinator_) coordinator_->tick(clock_);
+      if (shows_progress_ || is_stopping_) participant_.active();
+      participant_.tick(clock_);
       tick();
     });
   }
 
+  Time uptime() override { return world_.now - born_; }
+  Duration time_left_out() override { return uptime() - clock_; }
+
+  // The kernel keeps the lease, so it ends on time whatever has become of this process.
+  void hold_lease(std::optional<Time> end) override {
+    const int lease = ++leases_;
+    if (!end) return;
+    world_.at(std::max(world_.now, born_ + *end), [this, lease] {
+      if (lease != leases_) return;
+      has_lease_expired_ = true;
+      end_shift();
+    });
+  }
+  bool has_lease_expired() override { return has_lease_expired_; }
+
+  void end_shift() {
+    if (!life_.shifts.empty()) life_.shifts.back().end = std::min(life_.shifts.back().end, world_.now);
+  }
+
+  // TCP sends again until a partition has healed.
+  static Time open_from(const Connection& connection) {
+    if (connection.replica == connection.leader) return {};
+    return std::max(connection.replica->reachable_from_, connection.leader->reachable_from_);
+  }
+  Time arrival_at_leader(Connection& connection) {
+    return world_.arrival(connection.last_to_leader, open_from(connection));
+  }
+  Time arrival_at_replica(Connection& connection) {
+    return world_.arrival(connection.last_to_replica, open_from(connection));
+  }
+
   void die() {
-    hang_up();
+    end_shift();
+    hang_up(Parting::certain);
     for (const LinkId link : accepted_) close(link);
     alive_ = false;
     if (life_.harmed && world_.scenario.policy.replicas_return) world_.start(life_.replica, world_.up_to(12s));
   }
 
-  void hang_up() {
+  void hang_up(Parting parting) {
     if (link_ == no_link) return;
     Connection& connection = world_.connections[link_];
-    connection.leader->at(world_.arrival(connection.last_to_leader), [&connection, link = link_] {
-      if (std::exchange(connection.open_at_leader, false)) connection.leader->coordinator_->closed(link, "closed");
+    connection.leader->at(arrival_at_leader(connection), [&connection, link = link_, parting] {
+      if (std::exchange(connection.open_at_leader, false))
+        connection.leader->coordinator_->closed(link, "closed", parting);
     });
     link_ = no_link;
   }
 
   void redial() override {
-    hang_up();
+    hang_up(Parting::presumed);
     at(world_.now + (coordinator_ ? 0ms : 1ms + world_.up_to(300ms)), [this] {
       Process* leader = coordinator_ ? this : world_.current[Replica{}];
-      if (leader == nullptr || !leader->alive_) {
+      if (leader == nullptr || !leader->alive_ || open_from({this, leader}) > world_.now) {
         redial();
         return;
       }
@@ -130,7 +182,7 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
     if (link_ == no_link) return;
     Connection& connection = world_.connections[link_];
     life_.bytes += wire::frame(message).size();
-    connection.leader->at(world_.arrival(connection.last_to_leader), [&connection, link = link_, message] {
+    connection.leader->at(arrival_at_leader(connection), [&connection, link = link_, message] {
       if (connection.open_at_leader) connection.leader->coordinator_->received(link, message);
     });
   }
@@ -142,7 +194,7 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
       Connection& connection = world_.connections[link];
       if (!connection.open_at_leader) continue;
       connection.replica->life_.bytes += bytes;
-      connection.replica->at(world_.arrival(connection.last_to_replica), [&connection, link, message] {
+      connection.replica->at(arrival_at_replica(connection), [&connection, link, message] {
         if (connection.replica->link_ == link) connection.replica->participant_.received(message);
       });
     }
@@ -151,10 +203,10 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
   void close(LinkId link) override {
     Connection& connection = world_.connections[link];
     if (!std::exchange(connection.open_at_leader, false)) return;
-    connection.replica->at(world_.arrival(connection.last_to_replica), [&connection, link] {
+    connection.replica->at(arrival_at_replica(connection), [&connection, link] {
       if (connection.replica->link_ != link) return;
       connection.replica->link_ = no_link;
-      connection.replica->participant_.disconnected("closed");
+      connection.replica->participant_.disconnected("closed", Parting::certain);
     });
   }
 
@@ -166,6 +218,7 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
   void start(std::shared_ptr<const Roster> roster) override {
     life_.rounds.push_back(roster->round);
     life_.rosters.push_back(roster);
+    life_.shifts.push_back({.leader = roster->secret, .round = roster->round, .start = world_.now});
     life_.last_leader = roster->secret;
     shows_progress_ = false;
     const bool fails = world_.happens(world_.scenario.failure_percent);
@@ -216,13 +269,21 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
     });
   }
 
-  void stop(const Outcome& /*cause*/) override {
-    ++stops_;
+  void stop(const StopOrder& order) override {
     shows_progress_ = false;
-    soon(world_.scenario.policy.grace, [this] { participant_.stopped(); });
+    is_stopping_ = true;
+    if (!life_.shifts.empty() && !life_.shifts.back().reason) life_.shifts.back().reason = order.reason;
+    const Duration time_to_save = order.reason == StopReason::stale ? 0s : world_.policy.grace;
+    soon(time_to_save, [this, stops = ++stops_] {
+      if (stops != stops_) return;
+      is_stopping_ = false;
+      has_lease_expired_ = false;
+      end_shift();
+      participant_.stopped();
+    });
   }
   void report(const Outcome& /*outcome*/) override {
-    soon(20ms, [this] { participant_.reported(); });
+    soon(20ms, [this] { participant_.reported({}); });
   }
   void notice(Log::Level /*level*/, const std::string& /*text*/) override {}
   void exit(const Outcome& outcome) override {
@@ -233,7 +294,14 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
   World& world_;
   Time born_;
   Life life_;
+  Time clock_{};  // It leaves suspensions out.
+  Time reachable_from_{};
+  std::vector<std::function<void()>> postponed_;
   bool alive_ = true;
+  bool is_suspended_ = false;
+  bool is_stopping_ = false;
+  bool has_lease_expired_ = false;
+  int leases_ = 0;
   bool shows_progress_ = false;
   bool is_set_up_ = false;
   int stops_ = 0;
@@ -262,7 +330,8 @@ std::vector<Replica> replicas_of(const Scenario& scenario) {
 }  // namespace
 
 std::vector<Life> run(const Scenario& scenario) {
-  World world{scenario};
+  World world{scenario, scenario.policy};
+  world.policy.declared = {scenario.trainers, scenario.servers, scenario.evaluators};
   const std::vector<Replica> replicas = replicas_of(scenario);
   for (const Replica replica : replicas) {
     const bool is_late = replica.is_trainer() && replica.index >= std::max(1, scenario.trainers - scenario.late);
@@ -274,6 +343,19 @@ std::vector<Life> run(const Scenario& scenario) {
     const Harm harm = harms.at(world.random() % harms.size());
     world.at(world.up_to(8s), [&world, victim, harm] {
       if (Process* process = world.current[victim]) process->suffer(harm);
+    });
+  }
+  for (int outage = 0; outage < scenario.outages; ++outage) {
+    const Replica victim = replicas.at(world.random() % replicas.size());
+    world.at(world.up_to(12s), [&world, victim] {
+      Process* process = world.current[victim];
+      if (process == nullptr) return;
+      const Duration length = world.up_to(3 * world.policy.peer_timeout);
+      if (world.happens(50)) {
+        process->suspend(length);
+      } else {
+        process->cut_off(length);
+      }
     });
   }
   while (!world.events.empty() && world.now < 1h) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rendezvous/messages.hpp"
+#include "topology/stop_reason.hpp"
 
 namespace muster::simulation {
 
@@ -21,7 +22,17 @@ struct Scenario {
   int hang_percent = 0;     // of each trainer's workers, in each round
   Policy policy;
   int replicas_per_node = 1;
-  int late = 0;  // trainers, other than the leader, that start at a random time in the first 20 s
+  int late = 0;     // trainers, other than the leader, that start at a random time in the first 20 s
+  int outages = 0;  // each suspends a random replica or cuts it off, for up to three peer timeouts
+};
+
+/// The time for which one replica's workers of one round were alive.
+struct Shift {
+  std::uint64_t leader = 0;  // its incarnation
+  Round round;
+  Time start{};
+  Time end = Time::max();
+  std::optional<StopReason> reason;  // for which they were first stopped
 };
 
 /// One process. A replica that comes back has another.
@@ -30,6 +41,7 @@ struct Life {
   bool harmed = false;  // killed, frozen or signalled
   std::vector<Round> rounds;
   std::vector<std::shared_ptr<const Roster>> rosters;  // of those rounds
+  std::vector<Shift> shifts;
   std::uint64_t last_leader = 0;  // The incarnation that last gave it a round, if only as a reserve.
   std::uint64_t incarnation = 0;
   std::optional<Outcome> outcome;

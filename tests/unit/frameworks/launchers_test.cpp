@@ -1,6 +1,7 @@
 #include "base/words.hpp"
 #include "frameworks/launchers/find.hpp"
 #include "frameworks/launchers/per_node.hpp"
+#include "frameworks/launchers/programs.hpp"
 #include "frameworks/launchers/shell_syntax.hpp"
 #include "generators.hpp"
 #include "support.hpp"
@@ -192,6 +193,15 @@ TEST(DeepSpeed, GetsAHostFileAndKeepsItsDevices) {
             cat("deepspeed --include node-0:0,1@node-1:2,3 ", cluster, " t.py"));
   EXPECT_THAT(corrected("deepspeed t.py", second_of_two, {{"CUDA_VISIBLE_DEVICES", "4,5,6,7"}}).arguments,
               testing::Contains("node-0:0,1,2,3@node-1:4,5,6,7"));
+}
+
+TEST(Program, IsFoundBehindWrappersInterpretersAndLaunchers) {
+  const auto program_of = [](const std::string& line) { return join(find_program(split(line, " ")), " "); };
+  EXPECT_EQ(program_of("timeout 1h python3 -u train.py --lr 1"), "train.py --lr 1");
+  EXPECT_EQ(program_of("python -m project.train --lr 1"), "project.train --lr 1");
+  EXPECT_EQ(program_of("torchrun --node-rank 1 train.py --lr 1"), "train.py --lr 1");
+  EXPECT_EQ(program_of("bash run.sh fast"), "run.sh fast");
+  EXPECT_EQ(program_of("./trainer fast"), "./trainer fast");
 }
 
 }  // namespace
