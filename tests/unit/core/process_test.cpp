@@ -11,6 +11,7 @@
 #include "process/output.hpp"
 #include "process/resources.hpp"
 #include "process/signal_route.hpp"
+#include "process/spawn.hpp"
 #include "support.hpp"
 
 namespace muster {
@@ -35,7 +36,7 @@ RC_GTEST_PROP(Lines, AreWholeHoweverTheyArrive, ()) {
 // The notice that stdout is drained is on its way when more is written, which a full pipe keeps pending.
 TEST(Output, FinishesThoughMoreIsWrittenJustAsItHasDrained) {
   const Fd own_stdout(::dup(STDOUT_FILENO));
-  const Pipe pipe = make_pipe();
+  const Pipe pipe;
   ::dup2(pipe.write.get(), STDOUT_FILENO);
   bool has_finished = false;
   {
