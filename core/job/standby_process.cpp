@@ -2,7 +2,6 @@
 
 #include <sys/socket.h>
 
-#include <array>
 #include <csignal>
 
 #include "process/child.hpp"
@@ -37,14 +36,10 @@ Strings changes_between(const Environment& before, const Environment& after) {
 StandbyProcess::StandbyProcess(Supervisor& supervisor, Command command, const fs::path& record, const Strings& withheld,
                                std::function<void(const std::string&)> unfit)
     : supervisor_(supervisor), command_(std::move(command)), unfit_(std::move(unfit)) {
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data()) != 0)
-    throw failure("cannot create a socket: ", errno_text());
-  Fd ours(ends[0]);
-  const Fd theirs(ends[1]);
+  SocketPair sockets(SOCK_NONBLOCK);
   Command held = command_;
-  held.inherited_fd = theirs.get();
-  held.env["MUSTER_STANDBY"] = cat(theirs.get());
+  held.inherited_fd = sockets.theirs.get();
+  held.env["MUSTER_STANDBY"] = cat(sockets.theirs.get());
   spawned_ = Child::spawn_below(supervisor, held);
   supervisor.on_exit_of(pid(), [this](Exit exit) {
     ending_ = "it " + exit.text();
@@ -57,7 +52,7 @@ StandbyProcess::StandbyProcess(Supervisor& supervisor, Command command, const fs
     hear(received.substr(0, end));
     received.remove_prefix(end + 1);
   };
-  control_.emplace(supervisor.loop(), std::move(ours), consume, [](const std::string& /*reason*/) {});
+  control_.emplace(supervisor.loop(), std::move(sockets.ours), consume, [](const std::string& /*reason*/) {});
   Strings briefing = withheld;
   briefing.insert(briefing.begin(), record);
   control_->send(as_list(briefing));

@@ -1,10 +1,7 @@
 #include "mpi_host/pmi1_server.hpp"
 
-#include <sys/socket.h>
-
-#include <array>
-
 #include "base/environment.hpp"
+#include "process/spawn.hpp"
 #include "topology/channel.hpp"
 
 namespace muster {
@@ -42,14 +39,12 @@ std::string Pmi1Server::process_mapping(const std::vector<int>& node_sizes) {
 }
 
 Fd Pmi1Server::connect(int rank) {
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    throw failure("cannot create a socket: ", errno_text());
+  SocketPair sockets;
   const auto consume = [this, rank](std::string_view& received) { serve_request(rank, received); };
   // The supervisor notices a worker's end by its exit, so the closing of its socket needs no handling.
   const auto ignore_closing = [](const std::string& /*reason*/) {};
-  workers_[rank] = std::make_unique<Stream>(context_.loop, Fd(ends[0]), consume, ignore_closing);
-  return Fd(ends[1]);
+  workers_[rank] = std::make_unique<Stream>(context_.loop, std::move(sockets.ours), consume, ignore_closing);
+  return std::move(sockets.theirs);
 }
 
 void Pmi1Server::serve_request(int rank, std::string_view& received) {

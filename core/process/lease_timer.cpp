@@ -61,7 +61,7 @@ LeaseTimer::LeaseTimer(BootClock::time_point deadline) {
 }
 
 LeaseTimer::~LeaseTimer() {
-  tripwires_.clear();
+  for (const auto& [group, tripwire] : armed_) tripwire.disarm();
   // Once it has expired, its number may be another process's.
   if (!has_expired()) ::kill(pid_, SIGKILL);
 }
@@ -70,11 +70,23 @@ void LeaseTimer::renew(BootClock::time_point deadline) const {
   std::ignore = ::write(renewals_.get(), &deadline, sizeof deadline);
 }
 
-// Each group needs the pipe opened anew, since a copy of the descriptor would share its target.
 void LeaseTimer::cover(pid_t group) {
-  if (tripwires_.contains(group)) return;
-  const std::string path = cat("/proc/self/fd/", lifeline_.get());
-  tripwires_.try_emplace(group, Fd(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)), group);
+  if (armed_.contains(group)) return;
+  if (unused_.empty()) {
+    // Each group needs the pipe opened anew, since a copy of the descriptor would share its target.
+    const std::string path = cat("/proc/self/fd/", lifeline_.get());
+    unused_.emplace_back(Fd(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)));
+  }
+  unused_.back().arm(group);
+  armed_.emplace(group, std::move(unused_.back()));
+  unused_.pop_back();
+}
+
+void LeaseTimer::uncover(pid_t group) {
+  auto entry = armed_.extract(group);
+  if (entry.empty()) return;
+  entry.mapped().disarm();
+  unused_.push_back(std::move(entry.mapped()));
 }
 
 bool LeaseTimer::has_expired() const {

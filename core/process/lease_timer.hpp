@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <vector>
 
 #include "base/time.hpp"
 #include "process/tripwire.hpp"
@@ -23,7 +24,7 @@ class LeaseTimer {
 
   void renew(BootClock::time_point deadline) const;
   void cover(pid_t group);
-  void uncover(pid_t group) { tripwires_.erase(group); }
+  void uncover(pid_t group);
 
   /// It is true before any of the groups dies.
   [[nodiscard]] bool has_expired() const;
@@ -34,7 +35,9 @@ class LeaseTimer {
   pid_t pid_ = 0;
   Fd renewals_;
   Fd lifeline_;  // The other end is open for as long as the timer's process lives.
-  std::map<pid_t, Tripwire> tripwires_;
+  std::map<pid_t, Tripwire> armed_;
+  // These stay open, since closing one would set off the armed ones under gVisor and before Linux 5.6.
+  std::vector<Tripwire> unused_;
 };
 
 }  // namespace muster

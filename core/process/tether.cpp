@@ -24,6 +24,11 @@ bool is_group_gone(pid_t group) {
 
 }  // namespace
 
+Tether::Tie::Tie(SocketPair sockets, pid_t group) : one(std::move(sockets.ours)), other(std::move(sockets.theirs)) {
+  one.arm(group);
+  other.arm(group);
+}
+
 Tether::Tether(Supervisor& supervisor, std::function<std::set<pid_t>()> lasting_sessions)
     : supervisor_(supervisor),
       lasting_sessions_(std::move(lasting_sessions)),
@@ -37,7 +42,7 @@ void Tether::tie(pid_t group) {
 void Tether::tie_to_life(pid_t group) {
   if (ties_.contains(group)) return;
   try {
-    ties_.try_emplace(group, Pipe(), group);
+    ties_.try_emplace(group, SocketPair(), group);
   } catch (const Error&) {
     return;  // Descriptors are short. The init still ends the group, unless it is killed too.
   }

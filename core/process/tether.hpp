@@ -24,11 +24,12 @@ class Tether {
   [[nodiscard]] std::set<pid_t> spared_sessions() const;
 
  private:
-  // Both ends of one pipe. Whichever is closed first sets off the other.
+  // Both ends of one connection. Whichever is closed first sets off the other. A pipe would not do: gVisor sets off its
+  // writing end at once.
   struct Tie {
-    Tie(Pipe pipe, pid_t group) : read(std::move(pipe.read), group), write(std::move(pipe.write), group) {}
-    Tripwire read;
-    Tripwire write;
+    Tie(SocketPair sockets, pid_t group);
+    Tripwire one;
+    Tripwire other;
   };
 
   void tie_to_life(pid_t group);

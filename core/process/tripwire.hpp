@@ -6,15 +6,15 @@
 
 namespace muster {
 
-/// One end of a pipe, on which the kernel sends SIGKILL to a process group when the other end is closed. That needs no
-/// code of ours to run, so it also works when this process has been killed or frozen. Nothing may be written to the
-/// pipe.
+/// One end of a pipe or a connection, on which the kernel sends SIGKILL to a process group when the other end is
+/// closed. That needs no code of ours to run, so it also works when this process has been killed or frozen. Nothing may
+/// be written to the other end.
 class Tripwire {
  public:
-  Tripwire(Fd end, pid_t group);
-  Tripwire(const Tripwire&) = delete;
-  Tripwire& operator=(const Tripwire&) = delete;
-  ~Tripwire() = default;
+  explicit Tripwire(Fd end) : end_(std::move(end)) {}
+
+  void arm(pid_t group) const;
+  void disarm() const;
 
  private:
   Fd end_;

@@ -86,6 +86,11 @@ Outcome Participant::loss_of_leader(const std::string& reason, bool may_be_cut_o
                          "; either this node is cut off, or that one is cut off or down"));
 }
 
+Outcome Participant::loss_of_lease() {
+  const std::string reason = cat("no answer for ", duration_text(lease_length_), " (--peer-timeout)");
+  return host_.own_suspension().value_or(loss_of_leader(reason, /*may_be_cut_off=*/true));
+}
+
 void Participant::await_another_leader(const Outcome& lost, Duration patience) {
   join_deadline_ = now_ + patience;
   next_notice_ = now_ + first_notice;
@@ -126,10 +131,7 @@ void Participant::received(const Message& message) {
 
 void Participant::tick(Time now) {
   now_ = now;
-  if (is_lease_over()) {
-    const std::string reason = cat("no answer for ", duration_text(lease_length_), " (--peer-timeout)");
-    fence(host_.own_suspension().value_or(loss_of_leader(reason, /*may_be_cut_off=*/true)));
-  }
+  if (is_lease_over()) fence(loss_of_lease());
   check_time_limit();
   if (connected_ && !released_ && !is_leader() && now - heard_ > policy_.peer_timeout) {
     disconnected(cat("no heartbeat for ", duration_text(policy_.peer_timeout), " (--peer-timeout)"), Parting::presumed,
@@ -277,6 +279,12 @@ void Participant::handle(const message::Notice& notice) {
 void Participant::handle(const message::Start& start) {
   if (!take_up(*start.roster)) return;
   awaits_stop_ = true;
+  // The message has waited through a suspension or a partition, so the job may be in a later attempt by now.
+  if (is_lease_over()) {
+    work_ = Work::none;
+    send(message::Fenced{start.roster->round, loss_of_lease()});
+    return;
+  }
   set_lease(lease_end_);
   host_.start(start.roster);
 }

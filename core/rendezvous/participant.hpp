@@ -112,6 +112,7 @@ class Participant {
   [[nodiscard]] bool is_time_up();
   void send_heartbeat();
   [[nodiscard]] Outcome loss_of_leader(const std::string& reason, bool may_be_cut_off) const;
+  [[nodiscard]] Outcome loss_of_lease();
   void await_another_leader(const Outcome& lost, Duration patience);
   [[nodiscard]] bool is_lease_over();
   void set_lease(std::optional<Time> end);
