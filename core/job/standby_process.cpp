@@ -1,9 +1,8 @@
 #include "job/standby_process.hpp"
 
-#include <sys/socket.h>
-
 #include <csignal>
 
+#include "base/socket_pair.hpp"
 #include "process/child.hpp"
 #include "process/process_tree.hpp"
 

@@ -1,7 +1,7 @@
 #include "mpi_host/pmi1_server.hpp"
 
 #include "base/environment.hpp"
-#include "process/spawn.hpp"
+#include "base/socket_pair.hpp"
 #include "topology/channel.hpp"
 
 namespace muster {

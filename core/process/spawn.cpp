@@ -5,7 +5,6 @@
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -113,14 +112,6 @@ Pipe::Pipe() {
     throw Error(exit_status::cannot_run, "cannot create a pipe: " + errno_text());
   read = Fd(ends[0]);
   write = Fd(ends[1]);
-}
-
-SocketPair::SocketPair(int flags) {
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0, ends.data()) != 0)
-    throw failure("cannot create a socket: ", errno_text());
-  ours = Fd(ends[0]);
-  theirs = Fd(ends[1]);
 }
 
 Spawned spawn(const Command& command) {

@@ -28,13 +28,6 @@ struct Pipe {
   Fd write;
 };
 
-/// Two local stream sockets that are connected to each other.
-struct SocketPair {
-  explicit SocketPair(int flags = 0);
-  Fd ours;
-  Fd theirs;
-};
-
 struct Spawned {
   pid_t pid = 0;  // also its session and process group
   Fd out;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/socket_pair.hpp"
 #include "process/lease_timer.hpp"
 #include "process/supervisor.hpp"
 
