@@ -355,7 +355,8 @@ class Job final : Participant::Host {
 
   // What this replica has lost, or else a success.
   [[nodiscard]] Outcome loss() const {
-    const std::string output = supervisor_.output().loss();
+    std::string output = supervisor_.output().loss();
+    if (output.empty()) output = records_->incomplete_rank_log();
     if (loss_ || output.empty()) return loss_.value_or(Outcome{});
     return about_replica(setup_, Outcome::Kind::output, exit_status::output_lost,
                          "has lost output that it could not write to " + output);

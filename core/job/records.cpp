@@ -35,6 +35,8 @@ void Records::open_log_folder() {
   if (!is_leader && !setup_.options.keeps_rank_logs) return;
 
   log_files_.emplace(loop_, log_, [folder = folder_](const fs::path& file) { return folder->file_to_append_to(file); });
+  // A rank's log may be the only place that has its output.
+  log_files_->set_patience(setup_.options.keeps_rank_logs ? time_to_copy_logs : wait_for_appends);
   claim_renewal_ = loop_.every(FolderClaim::between_renewals,
                                [this] { start_in_background([folder = folder_] { folder->renew_claim(); }); });
   if (!is_leader) return;
@@ -74,6 +76,14 @@ void Records::record(const JobEvent& event) {
 }
 
 FileAppender::Append Records::appender() const { return log_files_ ? log_files_->appender() : nullptr; }
+
+std::string Records::incomplete_rank_log() const {
+  if (!log_files_) return "";
+  for (const fs::path& file : log_files_->incomplete_files()) {
+    if (file.extension() == ".log") return file.native();
+  }
+  return "";
+}
 
 void Records::begin_round(const Roster& roster) {
   round_ = roster.round;
@@ -137,6 +147,7 @@ void Records::copy_to_log_folder(const fs::path& logs, const std::string& name, 
 
 void Records::hurry() {
   metrics_.hurry();
+  if (log_files_) log_files_->set_patience(wait_for_appends);
   const auto deadline = Clock::now() + time_for_a_folder;
   for (Awaited& awaited : tasks_) awaited.deadline = std::min(awaited.deadline, deadline);
 }
@@ -190,7 +201,7 @@ void Records::finish_appends() {
     collect_tasks();
     return;
   }
-  log_files_->finish(wait_for_appends, [this] {
+  log_files_->finish([this] {
     is_flushing_ = false;
     claim_renewal_.reset();
     // A claim that stays behind expires, so nothing needs to be said of it.

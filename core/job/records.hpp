@@ -21,6 +21,8 @@ class Records {
   void record(const JobEvent& event);
   /// Null unless there is a log folder that this replica appends to.
   [[nodiscard]] FileAppender::Append appender() const;
+  /// The path of one that lacks some of its rank's output, or "". Ask after finish().
+  [[nodiscard]] std::string incomplete_rank_log() const;
   /// Call it before workers start, and when the scratch folder may have been made again.
   void look_at_metrics_file() { metrics_.look_at_file(); }
   MetricsRoute& metrics() { return metrics_; }

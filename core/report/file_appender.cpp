@@ -2,7 +2,6 @@
 
 #include <condition_variable>
 #include <mutex>
-#include <set>
 #include <thread>
 #include <utility>
 
@@ -26,6 +25,7 @@ struct FileAppender::Shared {
     }
     pending[file] += bytes;
     backlog += bytes.size();
+    unwritten[file] += bytes.size();
     changed.notify_one();
   }
 
@@ -40,6 +40,7 @@ struct FileAppender::Shared {
         const std::string problem = try_appending(file, bytes);
         lock.lock();
         backlog -= bytes.size();
+        unwritten[file] -= bytes.size();
         if (!problem.empty()) warn(file, problem);
       }
     }
@@ -72,6 +73,7 @@ struct FileAppender::Shared {
   std::condition_variable changed;
   std::map<fs::path, std::string> pending;
   std::size_t backlog = 0;  // What is being written counts too.
+  std::map<fs::path, std::size_t> unwritten;  // Each file's part of the backlog.
   bool is_ending = false;
   bool is_closed = false;
   std::set<fs::path> warned_of;
@@ -99,25 +101,34 @@ FileAppender::Append FileAppender::appender() const {
   return [shared = shared_](const fs::path& file, std::string_view bytes) { shared->append(file, bytes); };
 }
 
+std::set<fs::path> FileAppender::incomplete_files() const {
+  const std::scoped_lock lock(shared_->mutex);
+  std::set<fs::path> files = shared_->warned_of;
+  for (const auto& [file, bytes] : shared_->unwritten) {
+    if (bytes > 0) files.insert(file);
+  }
+  return files;
+}
+
 void FileAppender::report_messages() {
   const std::scoped_lock lock(shared_->mutex);
   for (const std::string& text : std::exchange(shared_->notes, {})) log_.info(text);
   for (const std::string& text : std::exchange(shared_->warnings, {})) log_.warn(text);
 }
 
-void FileAppender::finish(Duration patience, Callback done) {
-  poll_ = loop_.every(1ms, [this, done = std::move(done), patience, deadline = Clock::now() + patience] {
+void FileAppender::finish(Callback done) {
+  poll_ = loop_.every(1ms, [this, done = std::move(done), began = Clock::now()] {
     std::unique_lock lock(shared_->mutex);
     shared_->is_ending = true;
     shared_->changed.notify_one();
     const std::size_t backlog = shared_->backlog;
     lock.unlock();
-    if (backlog > 0 && Clock::now() < deadline) return;
+    if (backlog > 0 && Clock::now() < began + patience_) return;
     poll_.reset();
     report_messages();
     if (backlog > 0)
       log_.warn(
-          cat("the last ", backlog, " bytes for the log folder could not be written within ", duration_text(patience)));
+          cat("the last ", backlog, " bytes for the log folder could not be written within ", duration_text(patience_)));
     done();
   });
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "base/files.hpp"
 #include "base/log.hpp"
 #include "io/event_loop.hpp"
@@ -21,8 +23,11 @@ class FileAppender {
 
   /// Any thread may call the result, also after this is destroyed. It never waits.
   [[nodiscard]] Append appender() const;
-  /// Calls back when all has been written, or after `patience` with a warning.
-  void finish(Duration patience, Callback done);
+  /// Calls back when all has been written, or with a warning when the patience has run out.
+  void finish(Callback done);
+  void set_patience(Duration patience) { patience_ = patience; }
+  /// Those that lack some of their bytes. Ask after finish().
+  [[nodiscard]] std::set<fs::path> incomplete_files() const;
 
  private:
   struct Shared;
@@ -31,6 +36,7 @@ class FileAppender {
   EventLoop& loop_;
   const Log& log_;
   std::shared_ptr<Shared> shared_;
+  Duration patience_{};
   Subscription poll_;
 };
 

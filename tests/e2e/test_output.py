@@ -83,10 +83,10 @@ def test_rank_logs_hold_all_of_each_ranks_output_shown_or_not():
         assert Path(f"logs/rank-{rank}.log").read_text().splitlines() == [*map(str, range(1, 100001)), f"end of {rank}"]
 
 
-def test_a_rank_log_that_cannot_be_written_is_told():
+def test_a_rank_log_that_cannot_be_written_is_lost_output():
     Path("logs/rank-0.log").mkdir(parents=True)
     done = muster("run", "--rank-logs", "--log-dir", "logs", "echo", "hello")
-    assert (done.returncode, "rank-0.log is incomplete" in done.stderr) == (0, True)
+    assert (done.returncode, "rank-0.log is incomplete" in done.stderr) == (74, True)
 
 
 @pytest.mark.parametrize("options", [[], ["--timestamps"]])
