@@ -82,6 +82,10 @@ void Coordinator::check_gathering() {
     const auto left = std::chrono::floor<std::chrono::seconds>((is_last_call ? *last_call : deadline_) - now_);
     broadcast(Notice{cat("waiting for ", seating_.missing(), "; ", duration_text(left), " left",
                          is_last_call ? " (--last-call)" : "")});
+  } else if (now_ >= next_notice_ && now_ < end_of_stale_workers()) {
+    next_notice_ = now_ + notice_interval;
+    const auto left = std::chrono::ceil<std::chrono::seconds>(end_of_stale_workers() - now_);
+    broadcast(Notice{cat("waiting ", duration_text(left), ", since an earlier attempt's workers may still be saving")});
   }
 }
 

@@ -65,11 +65,12 @@ void Coordinator::learn_from(const message::Hello& hello) {
   first_unused_attempt_ = std::max(first_unused_attempt_, hello.next_attempt);
   restarts_ = std::max(restarts_, hello.restarts);
   if (end_of_time_) end_of_time_ = std::min(*end_of_time_, uptime() + policy_.recovery.time_limit - hello.age);
-  if (phase_ != Phase::gathering) return;
-  if (!roster_) earliest_start_ = std::max(earliest_start_, now_ + hello.old_leaders_time);
-  if (!roster_) round_ = std::max(round_, {hello.next_attempt, policy_.recovery.resumes_stage ? hello.stage : 0});
+  if (phase_ != Phase::gathering || roster_) return;
+  earliest_start_ = std::max(earliest_start_, now_ + hello.old_leaders_time);
+  old_workers_end_ = std::max(old_workers_end_, now_ + hello.old_workers_time);
+  round_ = std::max(round_, {hello.next_attempt, policy_.recovery.resumes_stage ? hello.stage : 0});
   // Giving up together with the first replica that would lets all of them report the same cause.
-  if (!roster_ && hello.time_to_join < deadline_ - now_) {
+  if (hello.time_to_join < deadline_ - now_) {
     deadline_ = now_ + std::max(hello.time_to_join, 0ms);
     join_timeout_ = std::min<Duration>(join_timeout_, std::chrono::ceil<std::chrono::seconds>(deadline_));
   }

@@ -75,11 +75,12 @@ struct Hello {
   std::uint64_t arguments = 0;  // A hash of those of Terms::program.
   bool has_workers = false;     // It is still stopping those of an earlier attempt.
   Duration old_leaders_time{};  // For how long the workers of a leader that fell silent may still be saving.
+  Duration old_workers_time{};  // Likewise, those of the other replicas of a leader that has gone.
 
   static auto fields(auto& self) {
     return std::tie(self.terms, self.offer, self.host, self.leader_address, self.incarnation, self.next_attempt,
                     self.stage, self.restarts, self.replicas_on_node, self.time_to_join, self.age, self.software,
-                    self.arguments, self.has_workers, self.old_leaders_time);
+                    self.arguments, self.has_workers, self.old_leaders_time, self.old_workers_time);
   }
 };
 

@@ -43,12 +43,13 @@ void Participant::connected(const std::string& own_address, const std::string& l
   hello_.age = uptime();
   hello_.has_workers = work_ != Work::none;
   hello_.old_leaders_time = std::max(old_leaders_end_ - uptime(), 0ms);
+  hello_.old_workers_time = std::max(old_workers_end_ - uptime(), 0ms);
   send(hello_);
 }
 
 void Participant::disconnected(const std::string& reason, Parting parting, bool may_be_cut_off) {
-  const bool was_in_a_round = seated_ && round_;
-  seated_ = false;
+  const bool was_seated = std::exchange(seated_, false);
+  const bool was_in_a_round = was_seated && round_;
   connected_ = false;
   last_obstacle_ = reason;
   log_.debug("the connection to the leader has ended: ", reason);
@@ -56,8 +57,8 @@ void Participant::disconnected(const std::string& reason, Parting parting, bool 
   const Outcome lost = suspension.value_or(loss_of_leader(reason, may_be_cut_off));
   const bool may_be_replaced = parting == Parting::presumed && lease_length_ > 0s;
   if (!is_job_over_ && (may_be_replaced || suspension || is_lease_over())) fence(lost);
-  // If they are still there, the leader has gone, and no attempt can start before a new one has heard of them.
-  set_lease(std::nullopt);
+  // If they are still there, the leader has gone. They get time to save, and a new leader waits that long for them.
+  if (was_seated && lease_end_) set_lease(*lease_end_ + policy_.grace);
   if (outcome_ || signal_) {
     give_up(outcome_ ? *outcome_ : *signal_);
     return;
@@ -65,6 +66,7 @@ void Participant::disconnected(const std::string& reason, Parting parting, bool 
   if (was_in_a_round && policy_.replicas_return) {
     // A leader that is only cut off loses the others at about this time, and then gives its workers the grace period.
     if (parting == Parting::presumed) old_leaders_end_ = uptime() + policy_.heartbeat() + policy_.grace + lease_margin;
+    old_workers_end_ = uptime() + policy_.peer_timeout + policy_.grace + lease_margin;
     await_another_leader(lost, policy_.join_timeout);
   } else if (was_in_a_round && policy_.is_elastic()) {
     // The job may have gone on without this replica, and would then take it back.
@@ -304,6 +306,7 @@ bool Participant::take_up(const Roster& roster) {
   work_ = Work::running;
   stop_reason_ = StopReason::finished;
   old_leaders_end_ = {};
+  old_workers_end_ = {};
   return true;
 }
 

@@ -145,6 +145,7 @@ class Participant {
   Duration lease_length_{};  // 0 if it needs none.
   std::optional<Time> lease_end_;
   Time old_leaders_end_{};  // The uptime by which the workers of a leader that fell silent have gone.
+  Time old_workers_end_{};  // Likewise, those of its other replicas.
   std::optional<Round> round_;
   std::optional<Outcome> signal_;
   std::optional<Outcome> pending_loss_;  // How the job ends here, unless the leader turns out to be there still.
