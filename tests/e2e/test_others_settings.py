@@ -127,9 +127,10 @@ def test_sallocs_shell_is_no_step_however_its_id_is_printed(step):
 
 @pytest.mark.parametrize(
     ("tf_cluster", "world_size", "servers"),
-    [({"chief": ["a:1"]}, "", 0), ({}, "1", 0), ({"chief": ["a:1"], "ps": ["b:1"]}, "2", 1), ({}, "", 1)],
+    [({"chief": ["a:1"]}, "", 0), ({}, "1", 1), ({"chief": ["a:1"], "ps": ["b:1"]}, "2", 1), ({}, "", 1)],
 )
 def test_reduction_servers_are_no_parameter_servers(tf_cluster, world_size, servers):
+    """WORLD_SIZE proves nothing, since it may count the trainers alone."""
     pools = {"workerpool0": ["a.invalid:2222"], "workerpool2": ["b.invalid:2222"]}
     env = {"CLUSTER_SPEC": json.dumps({"cluster": pools, "task": {"type": "workerpool0", "index": 0}})}
     env |= {"TF_CONFIG": json.dumps({"cluster": tf_cluster}), "WORLD_SIZE": world_size}

@@ -125,7 +125,7 @@ def test_metrics_that_the_trainer_cannot_write_are_told(small_data):
 def test_a_leader_without_descriptors_says_so():
     cluster = Cluster(30, "run", "--join-timeout", "1h", "--", *IDLE)
     place = ["--nodes", 30, "--node-rank", 0, "--leader", f"127.0.0.1:{cluster.port}"]
-    leader = Process(["prlimit", "--nofile=24:24", MUSTER, "run", *place, "--join-timeout", "1h", "true"])
+    leader = Process(["prlimit", "--nofile=24:24", MUSTER, "run", *place, "--join-timeout", "1h", "--", *IDLE])
     for index in range(1, 30):
         cluster.start(index)
     assert leader.wait() == 78
