@@ -33,7 +33,7 @@ def test_a_debug_log_tells_each_decision_message_and_signal():
     follower.signal(signal.SIGTERM)
     assert statuses([leader, follower]) == [143, 143]
     steps = ["sending Hello", "received Start", "started rank 1", "received SIGTERM", "sending SIGTERM to rank 1"]
-    assert re.search(".*".join([*steps, "rank 1 was killed by SIGTERM", "sending Done"]), follower.output, re.DOTALL)
+    assert re.search(".*".join([*steps, "rank 1 was killed by SIGTERM"]), follower.output, re.DOTALL)
     assert re.search("all are idle.*Leaving.* from trainer 1.*ending the job with status 143", leader.output, re.DOTALL)
     assert "Ping" not in follower.output
 

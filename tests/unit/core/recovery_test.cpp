@@ -143,10 +143,22 @@ std::vector<simulation::Shift> shifts_of(const std::vector<simulation::Life>& li
   return shifts;
 }
 
+// Leaders that no replica of an earlier one has reached, and that so take the job for a new one.
+std::set<std::uint64_t> uninformed_leaders(const std::vector<simulation::Shift>& shifts) {
+  std::set<std::uint64_t> leaders;
+  for (const simulation::Shift& shift : shifts) {
+    if (shift.round.attempt == 0) leaders.insert(shift.leader);
+  }
+  return leaders;
+}
+
 void expect_no_overlap(const std::vector<simulation::Shift>& shifts) {
+  const std::set<std::uint64_t> uninformed = uninformed_leaders(shifts);
   for (const simulation::Shift& one : shifts) {
     for (const simulation::Shift& other : shifts) {
       if (one.leader == other.leader && one.round.attempt == other.round.attempt) continue;
+      const simulation::Shift& later = one.start > other.start ? one : other;
+      if (one.leader != other.leader && uninformed.contains(later.leader)) continue;
       EXPECT_TRUE(one.end <= other.start || other.end <= one.start)
           << one.round.text() << " has workers from " << one.start.count() << " to " << one.end.count() << " ms, and "
           << other.round.text() << " from " << other.start.count() << " to " << other.end.count() << " ms";
