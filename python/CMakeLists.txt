@@ -9,7 +9,8 @@ endfunction()
 # The start-up hook has a folder to itself, since that folder goes on the workers' PYTHONPATH.
 muster_add_python_files(python hook/muster_counts.py hook/muster_courtesy.py hook/muster_guard.py
                         hook/muster_harmless.py hook/muster_hook.py hook/muster_imports.py hook/muster_preloader.py
-                        hook/muster_standby.py hook/muster_surroundings.py hook/sitecustomize.py)
+                        hook/muster_quick_exit.py hook/muster_standby.py hook/muster_surroundings.py
+                        hook/sitecustomize.py)
 muster_add_python_files(packages/muster muster/__init__.py muster/_arguments.py muster/_azure_sdk.py
                         muster/_google_sdk.py muster/_job_text.py muster/_jobs.py muster/_metrics.py
                         muster/_program.py muster/_topology.py muster/py.typed)

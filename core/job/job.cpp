@@ -313,6 +313,7 @@ class Job final : Participant::Host {
   void stop(const StopOrder& order) override {
     if (!workers_) return;  // They have ended, and only their last metrics are still on the way.
     setup_result_.reset();
+    if (standbys_ && order.reason != StopReason::finished) standbys_->tell_of_stop();
     if (const std::string warning = workers_->warning(); !warning.empty()) closing_warning_ = warning;
     // Workers that are signalled may still need an all-gather in order to save.
     if (order.reason != StopReason::signal) gathers_.clear();

@@ -14,6 +14,7 @@ constexpr std::int64_t megabyte = 1'000'000;
 constexpr std::int64_t usual_cost = 250 * megabyte;  // Of an interpreter with a training framework.
 constexpr std::int64_t parts_of_limit = 10;          // One of them is left for the workers to grow into.
 constexpr std::size_t largest_records = std::size_t{8} << 20U;
+constexpr const char* sign_of_stop = "stopping";
 
 // A worker's place changes between attempts. What Muster gives any process of the job does not.
 Environment lasting_part(const Environment& of_worker, const Environment& plain) {
@@ -41,8 +42,18 @@ bool Standbys::has_records() const {
 }
 
 void Standbys::ask_for_record(Command& command, int stage, int worker) const {
+  std::error_code ignored;
+  fs::remove(context_.scratch / sign_of_stop, ignored);
   if (context_.setup.stages.at(stage).standby_obstacle.empty())
     command.env["MUSTER_IMPORTS"] = cat(::getpid(), ':', record_of(stage, worker).native());
+}
+
+void Standbys::tell_of_stop() const {
+  try {
+    write_file(context_.scratch / sign_of_stop, "");
+  } catch (const Error& error) {
+    context_.log.debug("the workers exit the slow way: ", error.what());
+  }
 }
 
 void Standbys::learn(const message::Imports& imports) const {

@@ -27,6 +27,8 @@ class Standbys {
   void prepare_after(const Roster& roster, bool is_member);
   /// Each worker keeps a record of its own, since a script may treat its ranks differently.
   void ask_for_record(Command& command, int stage, int worker) const;
+  /// Lets the workers exit as muster_quick_exit.py describes, until others are started.
+  void tell_of_stop() const;
   /// Takes a member's records for its own, on a reserve.
   void learn(const message::Imports& imports) const;
 

@@ -148,10 +148,11 @@ class Recorder:
             append_to_record(self.path, "\n".join(new_lines) + "\n")
 
 
-def record() -> None:
-    """The processes that the program starts do not inherit the variable, and so record nothing."""
+def record() -> str | None:
+    """Returns the record's path. The processes that the program starts do not inherit it, and so record nothing."""
     replica, _, path = os.environ.pop("MUSTER_IMPORTS").partition(":")
     # A worker that has skipped the hook passes it on, though. A record would claim that the hook can hold that worker.
     if os.getppid() != int(replica):
-        return
+        return None
     sys.meta_path.insert(0, Recorder(path))
+    return path

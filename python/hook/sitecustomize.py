@@ -56,13 +56,17 @@ def program_name() -> str:
 # The processes that the program starts must not inherit this.
 standby_socket = os.environ.pop("MUSTER_STANDBY", None)
 finder = Finder()
+quick_exit = None
 try:
     if "MUSTER_CHANNEL" in os.environ and program_name() in LAUNCHERS.split():
         call("handle_launcher")
     elif "MUSTER_CHANNEL" in os.environ or standby_socket:
         sys.meta_path.insert(0, finder)  # type: ignore[arg-type]
-    if "MUSTER_IMPORTS" in os.environ:
-        import muster_imports  # noqa: F401
+    if "MUSTER_IMPORTS" in os.environ or standby_socket:
+        import muster_imports
+        import muster_quick_exit
+
+        quick_exit = muster_quick_exit.QuickExit()
     if standby_socket:
         import muster_standby
 
@@ -84,7 +88,9 @@ finally:
     if standby_socket:
         standby.wait_for_release()
         finder.read_variables()
-    if "muster_imports" in sys.modules and "MUSTER_IMPORTS" in os.environ:
-        sys.modules["muster_imports"].record()
+    if quick_exit and "MUSTER_IMPORTS" in os.environ:
+        record = muster_imports.record()
+        if record:
+            quick_exit.allow(record)
     if standby_socket:
         standby.guard.watch_program()
