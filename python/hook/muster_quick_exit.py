@@ -8,7 +8,9 @@ process that has neither.
 from __future__ import annotations
 
 import atexit
+import gc
 import os
+import stat
 import sys
 
 from muster_imports import is_standard
@@ -26,33 +28,27 @@ def has_children() -> bool:
 
 
 def is_file_for_writing(descriptor: int) -> bool:
-    """Sockets and unnamed pipes have no path, and a GPU is a device."""
-    import fcntl
-    import stat
-
-    try:
-        has_path = os.readlink(f"/proc/self/fd/{descriptor}").startswith("/")
-    except FileNotFoundError:
+    """Sockets and unnamed pipes have no path, and a GPU is a device. The link's own mode is how the file was opened."""
+    link = f"/proc/self/fd/{descriptor}"
+    if not os.path.lexists(link):
         return False  # It was that of the listing.
-    is_writable = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY
-    return has_path and is_writable and not stat.S_ISCHR(os.fstat(descriptor).st_mode)
+    is_writable = bool(os.lstat(link).st_mode & stat.S_IWUSR)
+    return is_writable and os.readlink(link).startswith("/") and not stat.S_ISCHR(os.fstat(descriptor).st_mode)
 
 
-def all_classes() -> list[type]:
-    found = {id(object): object}
-    waiting = [object]
-    while waiting:
-        subclasses = [one for one in type.__subclasses__(waiting.pop()) if id(one) not in found]
-        found.update((id(one), one) for one in subclasses)
-        waiting += subclasses
-    return list(found.values())
+def classes_with_finalizers() -> list[type]:
+    classes = [object]
+    for kind in classes:
+        # A class with several bases is taken from only one of them.
+        classes += [one for one in type.__subclasses__(kind) if one.__base__ is kind]
+    return [kind for kind in classes if "__del__" in kind.__dict__]
 
 
-def has_unknown_finalizer(kind: type) -> bool:
-    code = getattr(vars(kind).get("__del__"), "__code__", None)
+def is_finalizer_plain(kind: type) -> bool:
+    code = getattr(kind.__dict__["__del__"], "__code__", None)
     if code is None or is_standard(code.co_filename):
-        return False
-    return kind.__module__.partition(".")[0] not in PACKAGES_WITH_PLAIN_FINALIZERS
+        return True
+    return kind.__module__.partition(".")[0] in PACKAGES_WITH_PLAIN_FINALIZERS
 
 
 def may_have_something_to_save() -> bool:
@@ -60,18 +56,7 @@ def may_have_something_to_save() -> bool:
     descriptors = {int(name) for name in os.listdir("/proc/self/fd")} - {0, 1, 2}
     if has_children() or any(map(is_file_for_writing, descriptors)):
         return True
-    return any(map(has_unknown_finalizer, all_classes()))
-
-
-def skip_clean_up() -> None:
-    """Python still flushes stdout and stderr, and exits with the status that it would have."""
-    import ctypes
-    import gc
-
-    gc.freeze()
-    # The C library runs the newest of its exit handlers first, and gives it the status.
-    libc = ctypes.CDLL(None)
-    libc.on_exit(libc._exit, None)
+    return not all(map(is_finalizer_plain, classes_with_finalizers()))
 
 
 class QuickExit:
@@ -80,6 +65,7 @@ class QuickExit:
     def __init__(self) -> None:
         self.worker = 0
         self.sign_of_stop = ""
+        self.modules: dict[str, object] = {}
         atexit.register(self.consider)
 
     def allow(self, record: str) -> None:
@@ -93,6 +79,18 @@ class QuickExit:
             return
         try:
             if not may_have_something_to_save():
-                skip_clean_up()
+                self.skip_clean_up()
         except Exception:
             return  # The exit is an ordinary one then.
+
+    def skip_clean_up(self) -> None:
+        """Unlike os._exit, this leaves it to Python to flush stdout and stderr, and to choose the exit status."""
+        import ctypes
+
+        # The C library runs the newest of its exit handlers first, and gives it the status.
+        libc = ctypes.CDLL(None)
+        libc.on_exit(libc._exit, None)
+        # Python empties the modules that it finds, and then collects garbage. It is left with neither.
+        self.modules.update(sys.modules)
+        sys.modules.clear()
+        gc.freeze()
