@@ -14,6 +14,7 @@
 namespace muster {
 namespace {
 
+constexpr Duration look_at_setup = 100ms;
 constexpr Duration tick_interval = 50ms;
 constexpr Duration longest_tick = 500ms;  // A longer gap was a suspension, and must not count as the peers' silence.
 constexpr Duration double_press = 300ms;  // A launcher above us may pass one Ctrl-C on twice.
@@ -158,7 +159,8 @@ class Job final : Participant::Host {
         tether_.end_lease();
       }
     } catch (const Error& error) {
-      log_.debug("the lease is left to this process alone: ", error.what());
+      if (!std::exchange(has_told_of_lease_, true))
+        log_.warn(cat("the workers would outlive their lease if this node froze: ", error.what()));
     }
   }
 
@@ -222,6 +224,8 @@ class Job final : Participant::Host {
     if (setup_.topology.replica.is_leader()) announce(*roster);
     ports_ = {};  // The workers are about to listen on them.
     is_reserve_ = false;
+    // The work that a signal has cut short is done again.
+    if (roster->opens_attempt && loss_ && loss_->kind == Outcome::Kind::signal) loss_.reset();
     const auto result = [this](const Outcome& outcome, const std::vector<Pace>& paces) {
       records_->before_result(outcome, [this, outcome, paces] { participant_->result(outcome, paces); });
     };
@@ -312,18 +316,27 @@ class Job final : Participant::Host {
 
   void stop(const StopOrder& order) override {
     if (!workers_) return;  // They have ended, and only their last metrics are still on the way.
+    deferred_stop_.reset();
+    // An evaluator that is still setting up has all of its work ahead of it.
+    const bool is_evaluator = setup_.topology.replica.role == Role::evaluator;
+    if (is_evaluator && order.reason == StopReason::finished && workers_->has_yet_to_begin()) {
+      deferred_stop_ = loop().after(look_at_setup, [this, order] { stop(StopOrder(order)); });
+      return;
+    }
     setup_result_.reset();
     if (standbys_ && order.reason != StopReason::finished) standbys_->tell_of_stop();
     if (const std::string warning = workers_->warning(); !warning.empty()) closing_warning_ = warning;
     // Workers that are signalled may still need an all-gather in order to save.
     if (order.reason != StopReason::signal) gathers_.clear();
     workers_->stop(order, [this, cause = order.cause](std::optional<Outcome> loss) {
-      if (loss && !loss_) loss_ = about_replica(setup_, loss->kind, loss->status, loss->summary);
+      if (!loss_) loss_ = std::move(loss);
       gathers_.clear();
       workers_.reset();
       records_->end_round(cause, [this] { participant_->stopped(); });
     });
   }
+
+  void run_out_of_time(const Outcome& cause) override { daemons_.hurry(cause); }
 
   void report(const Outcome& outcome) override {
     standbys_.reset();
@@ -356,9 +369,11 @@ class Job final : Participant::Host {
 
   // What this replica has lost, or else a success.
   [[nodiscard]] Outcome loss() const {
+    if (const std::optional<Outcome> work = loss_ ? loss_ : daemons_.loss())
+      return about_replica(setup_, work->kind, work->status, work->summary);
     std::string output = supervisor_.output().loss();
     if (output.empty()) output = records_->incomplete_rank_log();
-    if (loss_ || output.empty()) return loss_.value_or(Outcome{});
+    if (output.empty()) return {};
     return about_replica(setup_, Outcome::Kind::output, exit_status::output_lost,
                          "has lost output that it could not write to " + output);
   }
@@ -389,6 +404,7 @@ class Job final : Participant::Host {
   std::optional<Standbys> standbys_;
   std::optional<WorkerGroup> workers_;
   Subscription setup_result_;
+  Subscription deferred_stop_;
   Subscription ticker_;
   Subscription scratch_check_;
   BootClock::time_point began_ = BootClock::now();
@@ -398,6 +414,7 @@ class Job final : Participant::Host {
   std::optional<Suspension> suspension_;
   std::optional<Clock::time_point> signalled_;
   bool is_reserve_ = false;
+  bool has_told_of_lease_ = false;
   std::string closing_warning_;
   std::optional<Outcome> loss_;
   std::list<Ending> endings_;  // A loss that shows only after a success has been reported makes a second.

@@ -62,11 +62,21 @@ void SetupDaemons::stop(const Outcome& outcome, Duration grace, const Callback& 
                                           stopped();
                                         }},
                    std::vector<Stopper::Command>());
-  stopper_->stop({outcome.kind == Outcome::Kind::signal ? StopReason::signal : StopReason::finished, outcome});
+  if (outcome.kind == Outcome::Kind::signal) signal_ = outcome;
+  if (signal_) {
+    stopper_->stop({StopReason::signal, *signal_});
+  } else {
+    stopper_->stop({StopReason::finished, outcome});
+  }
 }
 
 void SetupDaemons::hurry(const Outcome& signal) {
-  if (stopper_) stopper_->stop({StopReason::signal, signal});
+  if (signal_) return;
+  signal_ = signal;
+  if (!stopper_) return;
+  const bool was_at_work = stopper_->was_active();
+  stopper_->stop({StopReason::signal, signal});
+  if (was_at_work) loss_ = stopper_->loss();
 }
 
 }  // namespace muster

@@ -24,8 +24,10 @@ class SetupDaemons {
 
   /// Lets them finish what they are doing, and ends them. No round may be running.
   void stop(const Outcome& outcome, Duration grace, const Callback& stopped);
-  /// For a signal that comes meanwhile.
+  /// For a signal or the time limit, whether it comes before that or meanwhile.
   void hurry(const Outcome& signal);
+  /// Set if that has cut their work short. Its summary ends a sentence about the replica.
+  [[nodiscard]] const std::optional<Outcome>& loss() const { return loss_; }
 
  private:
   const JobSetup& setup_;
@@ -35,6 +37,8 @@ class SetupDaemons {
   std::set<pid_t> sessions_;
   std::set<pid_t> others_;  // The supervisor's children that are known not to be the setup's.
   std::vector<std::unique_ptr<Child>> commands_;
+  std::optional<Outcome> signal_;
+  std::optional<Outcome> loss_;
   std::optional<Stopper> stopper_;
 };
 

@@ -285,7 +285,9 @@ void WorkerGroup::start_probe() {
 void WorkerGroup::exited(ProcessId id, Exit exit) {
   Process& process = processes_.at(id);
   context_.log.debug(process.launch.name, ' ', exit.text());
-  if (!lifecycle_.is_judging() && is_crash(exit) && stop_reason_ == StopReason::signal)
+  // After a failure, NCCL aborts the workers that have lost a peer, which is no news.
+  const bool is_expected = stop_reason_ == StopReason::failure && exit.signal == SIGABRT;
+  if (!lifecycle_.is_judging() && is_crash(exit) && stop_reason_ != StopReason::finished && !is_expected)
     context_.log.warn(cat(process.launch.name, ' ', exit.text(), " while it was stopping, and may not have saved"));
   if (exit.status() == 0 || stopper_) {
     judge_exit(id, exit);

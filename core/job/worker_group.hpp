@@ -61,6 +61,8 @@ class WorkerGroup final : RoundLifecycle::Effects {
   [[nodiscard]] std::string warning() const { return desk_ ? desk_->warning() : ""; }
   /// Whether the commands of --setup are running here.
   [[nodiscard]] bool is_setting_up() const { return setup_deadline_ != nullptr; }
+  /// Whether it is on its way to starting the workers.
+  [[nodiscard]] bool has_yet_to_begin() const { return !channel_ && !lifecycle_.is_decided(); }
   WorkerObserver& observer() { return observer_; }
 
  private:

@@ -75,9 +75,11 @@ void LeaseTimer::cover(pid_t group) {
   if (unused_.empty()) {
     // Each group needs the pipe opened anew, since a copy of the descriptor would share its target.
     const std::string path = cat("/proc/self/fd/", lifeline_.get());
-    unused_.emplace_back(Fd(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)));
+    Fd reader(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    if (!reader) return;
+    unused_.emplace_back(std::move(reader));
   }
-  unused_.back().arm(group);
+  if (!unused_.back().arm(group)) return;
   armed_.emplace(group, std::move(unused_.back()));
   unused_.pop_back();
 }

@@ -23,6 +23,7 @@ class LeaseTimer {
   ~LeaseTimer();
 
   void renew(BootClock::time_point deadline) const;
+  /// It does nothing while descriptors are short, so call it again and again.
   void cover(pid_t group);
   void uncover(pid_t group);
 

@@ -2,6 +2,8 @@
 
 #include <csignal>
 
+#include "base/socket_pair.hpp"
+
 namespace muster {
 namespace {
 
@@ -24,11 +26,6 @@ bool is_group_gone(pid_t group) {
 
 }  // namespace
 
-Tether::Tie::Tie(SocketPair sockets, pid_t group) : one(std::move(sockets.ours)), other(std::move(sockets.theirs)) {
-  one.arm(group);
-  other.arm(group);
-}
-
 Tether::Tether(Supervisor& supervisor, std::function<std::set<pid_t>()> lasting_sessions)
     : supervisor_(supervisor),
       lasting_sessions_(std::move(lasting_sessions)),
@@ -42,7 +39,9 @@ void Tether::tie(pid_t group) {
 void Tether::tie_to_life(pid_t group) {
   if (ties_.contains(group)) return;
   try {
-    ties_.try_emplace(group, SocketPair(), group);
+    SocketPair sockets;
+    Tie tie{Tripwire(std::move(sockets.ours)), Tripwire(std::move(sockets.theirs))};
+    if (tie.one.arm(group) && tie.other.arm(group)) ties_.emplace(group, std::move(tie));
   } catch (const Error&) {
     return;  // Descriptors are short. The init still ends the group, unless it is killed too.
   }

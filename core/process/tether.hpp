@@ -1,6 +1,5 @@
 #pragma once
 
-#include "base/socket_pair.hpp"
 #include "process/lease_timer.hpp"
 #include "process/supervisor.hpp"
 
@@ -28,7 +27,6 @@ class Tether {
   // Both ends of one connection. Whichever is closed first sets off the other. A pipe would not do: gVisor sets off its
   // writing end at once.
   struct Tie {
-    Tie(SocketPair sockets, pid_t group);
     Tripwire one;
     Tripwire other;
   };

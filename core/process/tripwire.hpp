@@ -13,7 +13,8 @@ class Tripwire {
  public:
   explicit Tripwire(Fd end) : end_(std::move(end)) {}
 
-  void arm(pid_t group) const;
+  /// Returns whether the kernel has taken the order.
+  [[nodiscard]] bool arm(pid_t group) const;
   void disarm() const;
 
  private:

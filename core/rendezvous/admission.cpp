@@ -12,7 +12,7 @@ std::string job_name(const Terms& terms) {
   std::string name = "job " + excerpt(terms.job_id);
   if (terms.job_id.empty()) name = "a job without an id";
   if (!terms.trial.empty()) name += ", trial " + excerpt(terms.trial);
-  if (!terms.program.empty()) name += " that runs " + terms.program.substr(0, longest_program);
+  if (!terms.program.empty()) name += " that runs " + printable(terms.program.substr(0, longest_program));
   return name;
 }
 
@@ -33,7 +33,7 @@ bool is_plausible(const message::Hello& hello) {
   const bool has_workers = offer.workers > 0 && offer.workers <= max_workers_per_replica;
   const bool has_history = within(hello.next_attempt, far_too_many) && within(hello.restarts, far_too_many) &&
                            within(hello.stage, hello.terms.stages) && is_time(hello.age) &&
-                           is_time(hello.old_leaders_time);
+                           is_time(hello.old_leaders_time) && is_time(hello.old_followers_time);
   const bool has_procs = offer.procs > 0 && offer.procs <= max_replicas;
   return has_identity && has_workers && has_procs && within(offer.gpus, max_workers_per_replica) && has_history;
 }

@@ -36,7 +36,7 @@ void DeathWatch::probe() {
     if (stays_refused || has_vanished) {
       // A firewall or a proxy can feign either sign, but hardly both.
       const auto dead = dead_;
-      dead(is_refused && was_closed_by_peer_ ? Parting::certain : Parting::presumed);
+      dead(is_refused && was_closed_by_peer_ ? Parting::certain : Parting::likely);
       return;
     }
     pending_ = loop_.after(pause_, [this] { probe(); });

@@ -71,7 +71,7 @@ void Coordinator::tick(Time now) {
 void Coordinator::check_gathering() {
   start_if_ready();
   if (phase_ != Phase::gathering) return;
-  if (now_ >= deadline_ && !is_settling()) {
+  if (now_ >= deadline_ && !may_have_earlier_workers()) {
     const char* verb = roster_ ? " did not come back" : " never joined";
     end(Outcome::of(Kind::missing, exit_status::unavailable,
                     cat(seating_.missing(), verb, " within ", duration_text(join_timeout_), " (--join-timeout)")));

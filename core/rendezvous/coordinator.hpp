@@ -96,7 +96,7 @@ class Coordinator {
   // These are in coordinator_attempts.cpp.
   void start_if_ready();
   /// Whether a worker of an earlier round may still be there, and so may still write.
-  [[nodiscard]] bool is_settling() { return now_ < end_of_stale_workers() || seating_.has_workers(); }
+  [[nodiscard]] bool may_have_earlier_workers() { return now_ < end_of_stale_workers() || seating_.has_workers(); }
   /// Of those whose replicas are out of reach.
   [[nodiscard]] Time end_of_stale_workers();
   [[nodiscard]] bool awaits_evaluators();
@@ -191,7 +191,7 @@ class Coordinator {
   Time deadline_;          // of the phase
   Duration join_timeout_;  // the shortest of the replicas' own, for messages
   Time earliest_start_{};
-  Time old_workers_end_{};  // of an earlier leader's round
+  Time old_followers_end_{};         // of an earlier leader's round
   std::optional<Time> end_of_time_;  // by --time-limit, in uptime
   Time next_notice_;
   Time next_ping_{};

@@ -31,16 +31,17 @@ void Coordinator::start_if_ready() {
     nodes = quorum_.choose(seating_, roster_ ? roster_->node_count() : 0, now_, now_ >= deadline_);
     if (!nodes) return;
   }
-  if (!is_settling() && !awaits_evaluators()) start(nodes);
+  if (!may_have_earlier_workers() && !awaits_evaluators()) start(nodes);
 }
 
-// A replica that has outlived an earlier leader says itself whether it has workers. Any other's may be frozen in a save.
+// A replica that has outlived an earlier leader says itself whether it has workers. Any other's may be frozen in a
+// save.
 Time Coordinator::end_of_stale_workers() {
-  if (roster_ || now_ >= old_workers_end_) return earliest_start_;
+  if (roster_ || now_ >= old_followers_end_) return earliest_start_;
   const auto is_survivor = [](const auto& entry) { return entry.second.hello.next_attempt > 0; };
   const int followers = seating_.terms().trainers + seating_.terms().servers + policy_.declared.evaluator - 1;
   if (std::ranges::count_if(seating_.all(), is_survivor) >= followers) return earliest_start_;
-  return std::max(earliest_start_, old_workers_end_);
+  return std::max(earliest_start_, old_followers_end_);
 }
 
 bool Coordinator::awaits_evaluators() {

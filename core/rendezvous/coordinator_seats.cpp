@@ -66,8 +66,9 @@ void Coordinator::learn_from(const message::Hello& hello) {
   restarts_ = std::max(restarts_, hello.restarts);
   if (end_of_time_) end_of_time_ = std::min(*end_of_time_, uptime() + policy_.recovery.time_limit - hello.age);
   if (phase_ != Phase::gathering || roster_) return;
-  earliest_start_ = std::max(earliest_start_, now_ + hello.old_leaders_time);
-  old_workers_end_ = std::max(old_workers_end_, now_ + hello.old_workers_time);
+  const Duration longest = policy_.longest_life_of_stale_workers();
+  earliest_start_ = std::max(earliest_start_, now_ + std::min(hello.old_leaders_time, longest));
+  old_followers_end_ = std::max(old_followers_end_, now_ + std::min(hello.old_followers_time, longest));
   round_ = std::max(round_, {hello.next_attempt, policy_.recovery.resumes_stage ? hello.stage : 0});
   // Giving up together with the first replica that would lets all of them report the same cause.
   if (hello.time_to_join < deadline_ - now_) {
@@ -88,7 +89,7 @@ void Coordinator::refuse(LinkId link, const Refusal& refusal) {
 void Coordinator::lose(Replica replica, const std::string& reason, Parting parting,
                        const std::optional<Outcome>& instead) {
   const Seat seat = seating_.vacate(replica);
-  if (parting == Parting::presumed) {
+  if (parting != Parting::certain) {
     send({seat.link}, message::Dropped{});
     // If it is alive, it kills its workers when its lease runs out.
     if (seat.has_workers) earliest_start_ = std::max(earliest_start_, seat.heard + policy_.peer_timeout + lease_margin);

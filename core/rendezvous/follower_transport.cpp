@@ -62,7 +62,9 @@ class FollowerTransport final : public Transport {
     }
     session_id_ = random_number();
     session_.emplace();
-    beacon_.emplace(loop_, connection.own_address);
+    // The beacon outlives a session, or the leader would take this replica for dead while its workers still save.
+    if (std::exchange(own_address_, connection.own_address) != connection.own_address)
+      beacon_.emplace(loop_, own_address_);
     leaders_beacon_ = {connection.leader_address, 0};
     stream_->send(frame_of(packet::Attach{.session = session_id_, .beacon_port = beacon_->port()}));
     attach(0);
@@ -134,7 +136,6 @@ class FollowerTransport final : public Transport {
     if (stream_) say_goodbye(*stream_);
     stream_.reset();
     session_.reset();
-    beacon_.reset();
     death_watch_.reset();
     dialler_.cancel();
   }
@@ -147,6 +148,7 @@ class FollowerTransport final : public Transport {
   std::optional<Session> session_;
   std::uint64_t session_id_ = 0;
   std::unique_ptr<Stream> stream_;  // There is none without a session.
+  std::string own_address_;
   std::optional<Beacon> beacon_;
   Endpoint leaders_beacon_;
   std::optional<DeathWatch> death_watch_;

@@ -42,11 +42,9 @@ using Time = Duration;
 /// How a session has ended, as one side sees it.
 enum class Parting : std::uint8_t {
   certain,   // The other side has said goodbye, or its process has ended.
+  likely,    // Its process seems to have ended, but a firewall could feign that.
   presumed,  // The other side may be alive, and only out of reach.
 };
-
-/// The time for a kill to take effect, and for the two sides' ticks to differ.
-constexpr Duration lease_margin = 1s;
 
 namespace message {
 
@@ -72,15 +70,15 @@ struct Hello {
   Duration time_to_join{};  // what is left of its --join-timeout
   Duration age{};           // of its process, for --time-limit
   std::vector<Software> software;
-  std::uint64_t arguments = 0;  // A hash of those of Terms::program.
-  bool has_workers = false;     // It is still stopping those of an earlier attempt.
-  Duration old_leaders_time{};  // For how long the workers of a leader that fell silent may still be saving.
-  Duration old_workers_time{};  // Likewise, those of the other replicas of a leader that has gone.
+  std::uint64_t arguments = 0;    // A hash of those of Terms::program.
+  bool has_workers = false;       // It is still stopping those of an earlier attempt.
+  Duration old_leaders_time{};    // For how long the workers of a leader that fell silent may still be saving.
+  Duration old_followers_time{};  // Likewise, those of the followers of a leader that has gone.
 
   static auto fields(auto& self) {
     return std::tie(self.terms, self.offer, self.host, self.leader_address, self.incarnation, self.next_attempt,
                     self.stage, self.restarts, self.replicas_on_node, self.time_to_join, self.age, self.software,
-                    self.arguments, self.has_workers, self.old_leaders_time, self.old_workers_time);
+                    self.arguments, self.has_workers, self.old_leaders_time, self.old_followers_time);
   }
 };
 

@@ -43,7 +43,7 @@ void Participant::connected(const std::string& own_address, const std::string& l
   hello_.age = uptime();
   hello_.has_workers = work_ != Work::none;
   hello_.old_leaders_time = std::max(old_leaders_end_ - uptime(), 0ms);
-  hello_.old_workers_time = std::max(old_workers_end_ - uptime(), 0ms);
+  hello_.old_followers_time = std::max(old_followers_end_ - uptime(), 0ms);
   send(hello_);
 }
 
@@ -57,16 +57,17 @@ void Participant::disconnected(const std::string& reason, Parting parting, bool 
   const Outcome lost = suspension.value_or(loss_of_leader(reason, may_be_cut_off));
   const bool may_be_replaced = parting == Parting::presumed && lease_length_ > 0s;
   if (!is_job_over_ && (may_be_replaced || suspension || is_lease_over())) fence(lost);
-  // If they are still there, the leader has gone. They get time to save, and a new leader waits that long for them.
-  if (was_seated && lease_end_) set_lease(*lease_end_ + policy_.grace);
+  // Any leader waits until the lease has run out, so they may save until then. A new one waits for the grace period
+  // too.
+  if (was_seated && lease_end_ && parting == Parting::certain) set_lease(*lease_end_ + policy_.grace);
   if (outcome_ || signal_) {
     give_up(outcome_ ? *outcome_ : *signal_);
     return;
   }
   if (was_in_a_round && policy_.replicas_return) {
     // A leader that is only cut off loses the others at about this time, and then gives its workers the grace period.
-    if (parting == Parting::presumed) old_leaders_end_ = uptime() + policy_.heartbeat() + policy_.grace + lease_margin;
-    old_workers_end_ = uptime() + policy_.peer_timeout + policy_.grace + lease_margin;
+    if (parting != Parting::certain) old_leaders_end_ = uptime() + policy_.heartbeat() + policy_.grace + lease_margin;
+    old_followers_end_ = uptime() + policy_.longest_life_of_stale_workers();
     await_another_leader(lost, policy_.join_timeout);
   } else if (was_in_a_round && policy_.is_elastic()) {
     // The job may have gone on without this replica, and would then take it back.
@@ -164,6 +165,7 @@ void Participant::check_time_limit() {
   if (!is_job_over_ || !is_time_up()) return;
   Outcome outcome = Outcome::of(Kind::signal, exit_status::hung, time_limit_text(policy_));
   outcome.signal = SIGTERM;
+  host_.run_out_of_time(outcome);
   stop_work(outcome);
 }
 
@@ -306,7 +308,7 @@ bool Participant::take_up(const Roster& roster) {
   work_ = Work::running;
   stop_reason_ = StopReason::finished;
   old_leaders_end_ = {};
-  old_workers_end_ = {};
+  old_followers_end_ = {};
   return true;
 }
 

@@ -46,6 +46,8 @@ class Participant {
     virtual bool has_lease_expired() = 0;
     /// Stops the workers, then calls stopped(). It is called again if the reason is overruled meanwhile.
     virtual void stop(const StopOrder& order) = 0;
+    /// The time limit has come after the job's end. It is called again and again.
+    virtual void run_out_of_time(const Outcome& /*cause*/) {}
     /// Reports the job's outcome and flushes, then calls reported(). A loss after a success is reported too.
     virtual void report(const Outcome& outcome) = 0;
     virtual void exit(const Outcome& outcome) = 0;
@@ -144,8 +146,8 @@ class Participant {
   Outcome own_loss_;
   Duration lease_length_{};  // 0 if it needs none.
   std::optional<Time> lease_end_;
-  Time old_leaders_end_{};  // The uptime by which the workers of a leader that fell silent have gone.
-  Time old_workers_end_{};  // Likewise, those of its other replicas.
+  Time old_leaders_end_{};    // The uptime by which the workers of a leader that fell silent have gone.
+  Time old_followers_end_{};  // Likewise, those of its other replicas.
   std::optional<Round> round_;
   std::optional<Outcome> signal_;
   std::optional<Outcome> pending_loss_;  // How the job ends here, unless the leader turns out to be there still.

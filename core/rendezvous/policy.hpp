@@ -9,6 +9,9 @@
 
 namespace muster {
 
+/// The time for a kill to take effect, and for the two sides' ticks to differ.
+constexpr Duration lease_margin = 1s;
+
 struct Recovery {
   int min_nodes = 0;  // 0: as many as train at most
   int spares = 0;
@@ -36,6 +39,8 @@ struct Policy {
   bool has_token = false;
 
   [[nodiscard]] Duration heartbeat() const { return std::min<Duration>(1s, peer_timeout / 5); }
+  /// From the loss of their leader.
+  [[nodiscard]] Duration longest_life_of_stale_workers() const { return peer_timeout + grace + lease_margin; }
   [[nodiscard]] int most_nodes() const { return nodes - recovery.spares; }
   [[nodiscard]] int least_nodes() const { return recovery.min_nodes > 0 ? recovery.min_nodes : most_nodes(); }
   /// Whether the job can do without some of its nodes.

@@ -72,7 +72,7 @@ struct FileAppender::Shared {
   std::mutex mutex;  // guards everything below
   std::condition_variable changed;
   std::map<fs::path, std::string> pending;
-  std::size_t backlog = 0;  // What is being written counts too.
+  std::size_t backlog = 0;                    // What is being written counts too.
   std::map<fs::path, std::size_t> unwritten;  // Each file's part of the backlog.
   bool is_ending = false;
   bool is_closed = false;
@@ -127,8 +127,8 @@ void FileAppender::finish(Callback done) {
     poll_.reset();
     report_messages();
     if (backlog > 0)
-      log_.warn(
-          cat("the last ", backlog, " bytes for the log folder could not be written within ", duration_text(patience_)));
+      log_.warn(cat("the last ", backlog, " bytes for the log folder could not be written within ",
+                    duration_text(patience_)));
     done();
   });
 }

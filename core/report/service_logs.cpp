@@ -31,6 +31,8 @@ fs::path move_out_of_scratch(const fs::path& logs, const fs::path& scratch, cons
 // It does without fs::copy, which sets permissions, and some bucket mounts refuse that.
 void move_to_mount(const fs::path& from, const fs::path& to) {
   make_folder(to);
+  std::error_code ignored;
+  fs::permissions(to, fs::perms::owner_all, ignored);  // They may show the job's variables.
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(from)) {
     const fs::path target = to / entry.path().lexically_relative(from);
     if (entry.is_directory()) make_folder(target);
@@ -41,7 +43,6 @@ void move_to_mount(const fs::path& from, const fs::path& to) {
     copy.close();
     if (!copy) throw failure("cannot write ", target.native(), ": ", errno_text());
   }
-  std::error_code ignored;
   fs::remove_all(from, ignored);
 }
 

@@ -114,6 +114,9 @@ void StopSequence::clear(Clock::time_point now) {
   if (remains.kind != LeftoverKind::program) signal_leftovers_once(LeftoverKind::helper);
   Clearance& clearance = clearance_of(*remains.kind);
   if (!clearance.wait) clearance.wait.emplace(patience_for(remains), now);
+  // After a success, a grace period runs only while its kind is the first that is left.
+  if (reason_ == StopReason::finished && !clearance.is_signalled) kill_at_.reset();
+  if (clearance.is_signalled && !kill_at_) start_own_grace(now);
   if (remains.kind == LeftoverKind::helper) {
     if (clearance.wait->is_over(now)) kill();
   } else if (!clearance.is_signalled && !keep_waiting(*clearance.wait, now)) {

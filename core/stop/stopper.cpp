@@ -40,11 +40,8 @@ Stopper::Stopper(Context context, std::vector<Command> commands)
 void Stopper::stop(const StopOrder& order) {
   if (is_killing_ || (order_ && !overrules(order.reason, order_->reason))) return;
   descendants_.reset();
-  const bool interrupts_work = order_ && order.reason == StopReason::signal && sequence_.step() == Step::finishing;
-  if (interrupts_work) {
-    loss_ = order.cause;
-    loss_->summary = cat("was stopped while it waited for ", names_of(leftovers_at_work()), ": ", order.cause.summary);
-  }
+  interrupts_success_ = order_ && order.reason == StopReason::signal;
+  if (interrupts_success_ && sequence_.step() == Step::finishing) note_interruption(order.cause, leftovers_at_work());
   order_ = order;
   int signal = order.reason == StopReason::signal ? order.cause.signal : SIGTERM;
   if (context_.stop_signal != 0) signal = context_.stop_signal;
@@ -186,7 +183,7 @@ void Stopper::signal_leftovers(LeftoverKind kind) {
     const std::string text = cat("ending what ", context_.parents, " left running: ", names_of(processes));
     const bool may_lose_work = was_active_ || order_->reason == StopReason::finished;
     context_.log.write(may_lose_work ? Log::Level::warning : Log::Level::info, text);
-    note_lost_input(processes);
+    note_loss(processes);
   }
   if (kind == LeftoverKind::program) {
     signal_all_but_filters(leftovers_at_work(), SIGTERM);
@@ -195,7 +192,15 @@ void Stopper::signal_leftovers(LeftoverKind kind) {
   for (const ProcessInfo& process : processes) ::kill(process.pid, SIGTERM);
 }
 
-void Stopper::note_lost_input(const std::vector<ProcessInfo>& processes) {
+void Stopper::note_interruption(const Outcome& cause, const std::vector<ProcessInfo>& awaited) {
+  if (loss_) return;
+  loss_ = cause;
+  loss_->summary = cat("was stopped while it waited for ", names_of(awaited), ": ", cause.summary);
+}
+
+// After a failure or a signal, the job's status says enough.
+void Stopper::note_loss(const std::vector<ProcessInfo>& processes) {
+  if (interrupts_success_) note_interruption(order_->cause, processes);
   const auto filter = std::ranges::find_if(processes, has_unread_input, &ProcessInfo::pid);
   if (filter == processes.end() || loss_ || order_->reason != StopReason::finished) return;
   loss_ = Outcome::of(Outcome::Kind::output, exit_status::output_lost,
@@ -219,7 +224,7 @@ void Stopper::cut_off() {
   if (rest.empty()) return;
   context_.log.warn(
       cat("killing what ", context_.parents, " left running, which has not ended", limit, ": ", names_of(rest)));
-  note_lost_input(rest);
+  note_loss(rest);
 }
 
 // The rest waits for a timer, since this may be running inside a callback of one of the children.

@@ -46,6 +46,8 @@ class Stopper final : StopSequence::Effects {
 
   /// Set if work that should have been awaited has been lost. Its summary ends a sentence about the replica.
   [[nodiscard]] const std::optional<Outcome>& loss() const { return loss_; }
+  /// Whether what is awaited moved any data when it was last measured.
+  [[nodiscard]] bool was_active() const { return was_active_; }
 
  private:
   using CommandId = StopSequence::CommandId;
@@ -69,7 +71,9 @@ class Stopper final : StopSequence::Effects {
   std::vector<ProcessInfo> leftovers_at_work();
   [[nodiscard]] bool is_of_finished_worker(const ProcessInfo& process) const;
   [[nodiscard]] bool has_finishing_worker() const;
-  void note_lost_input(const std::vector<ProcessInfo>& processes);
+  void note_interruption(const Outcome& cause, const std::vector<ProcessInfo>& awaited);
+  /// For leftovers that are about to be ended.
+  void note_loss(const std::vector<ProcessInfo>& processes);
   void await_deaths();
 
   Context context_;
@@ -82,6 +86,7 @@ class Stopper final : StopSequence::Effects {
   TrafficMeter meter_;
   std::optional<Clock::time_point> measured_;
   bool was_active_ = false;
+  bool interrupts_success_ = false;  // A signal has come while what the workers left was awaited.
   bool is_killing_ = false;
   std::optional<Outcome> loss_;
   Clock::time_point began_ = Clock::now();

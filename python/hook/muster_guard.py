@@ -15,10 +15,11 @@ from __future__ import annotations
 import builtins
 import os
 import sys
+import time
 
-from muster_imports import append_to_record
+from muster_imports import append_to_record, is_being_stopped
 from muster_preloader import Preloader, open_files, say
-from muster_surroundings import HANDLER_KEYS, Surroundings, explain, is_watched, names_of
+from muster_surroundings import HANDLER_KEYS, Surroundings, explain, has_children, is_watched, names_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 ARGUMENTS_OF_A_STATEMENT = 4  # After the name, `import` passes globals, locals, fromlist and level to __import__.
 UNFINISHED_MODULES = ("site", "sitecustomize")  # This hook runs in the middle of their import.
+SECONDS_OF_START_UP = 10  # A later import may come in the middle of the training.
 PathFinder = sys.modules["_frozen_importlib_external"].PathFinder
 
 
@@ -45,14 +47,6 @@ def connections() -> dict[str, str]:
     }
 
 
-def has_children() -> bool:
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return False
-    return True
-
-
 def module_names_in(folder: str) -> set[str]:
     try:
         return {name.partition(".")[0] for name in os.listdir(folder or ".")}
@@ -69,9 +63,9 @@ class Guard:
         self.folder = folder
         self.environment: dict[str, str] = {}
         self.surroundings = Surroundings()
-        self.awaited: set[str] = (
-            set()
-        )  # The packages that were imported for the program, and that it has yet to import.
+        # The packages that were imported for the program, and that it has yet to import.
+        self.awaited: set[str] = set()
+        self.released_at = 0.0
         self.checked_path: set[str] = set()
         self.first_connections: dict[str, str] = {}
         self.replaced: list[tuple[object, str, object, object]] = []  # A module, a name, the function and its wrapper.
@@ -90,6 +84,7 @@ class Guard:
             return
         self.wrap(builtins, "__import__")
         self.wrap(__import__("importlib"), "import_module")
+        self.released_at = time.monotonic()
         self.checked_path = set(sys.path)
         self.first_connections = connections()
         # The changes so far are the release's and this method's own.
@@ -151,10 +146,15 @@ class Guard:
                     return f"an installed package looks for {name}, which is your own module"
         return None
 
+    def can_start_again(self) -> bool:
+        has_work_to_lose = time.monotonic() - self.released_at > SECONDS_OF_START_UP or is_being_stopped(self.record)
+        # Peers would see a connection break, and a child would be started twice.
+        is_alone = not has_children() and connections() == self.first_connections
+        return is_alone and not has_work_to_lose
+
     def start_again(self, reason: str) -> None:
         append_to_record(self.record, f"unfit\t{reason}\n")
-        # Peers would see a connection break, and a child would be started twice.
-        if has_children() or connections() != self.first_connections:
+        if not self.can_start_again():
             say(f"warning: the standby interpreter has imported too early, and cannot start again: {reason}")
             return
         say(f"starting the program again, without a standby interpreter, since {reason}")

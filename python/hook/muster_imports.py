@@ -79,6 +79,11 @@ def latest_place(path: str) -> dict[str, str]:
     return {name: value for _, name, value in lines}
 
 
+def is_being_stopped(record: str) -> bool:
+    """The replica makes a file beside the records when it stops its workers before their work is done."""
+    return os.path.exists(os.path.join(os.path.dirname(record), "stopping"))
+
+
 def append_to_record(path: str, text: str) -> None:
     """It keeps no descriptor, which the program might close or pass on."""
     try:

@@ -13,18 +13,12 @@ import os
 import stat
 import sys
 
-from muster_imports import is_standard
+from muster_imports import is_being_stopped, is_standard
+from muster_surroundings import has_children
 
-# The finalizers of these and of the standard library only release things, or write to a file that is open.
+# Their finalizers only release things, or write to a file that is open. So do the standard library's, but for two.
 PACKAGES_WITH_PLAIN_FINALIZERS = ("filelock", "numpy", "scipy", "torch", "tqdm")
-
-
-def has_children() -> bool:
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return False
-    return True
+STANDARD_MODULES_THAT_SAVE = ("dbm", "shelve")
 
 
 def is_file_for_writing(descriptor: int) -> bool:
@@ -41,22 +35,35 @@ def classes_with_finalizers() -> list[type]:
     for kind in classes:
         # A class with several bases is taken from only one of them.
         classes += [one for one in type.__subclasses__(kind) if one.__base__ is kind]
-    return [kind for kind in classes if "__del__" in kind.__dict__]
+    finalized = [kind for kind in classes if "__del__" in kind.__dict__]
+    # A writer to a bucket, for one, only inherits the finalizer that closes it.
+    for kind in finalized:
+        finalized += type.__subclasses__(kind)
+    return finalized
 
 
 def is_finalizer_plain(kind: type) -> bool:
-    code = getattr(kind.__dict__["__del__"], "__code__", None)
-    if code is None or is_standard(code.co_filename):
+    package = kind.__module__.partition(".")[0]
+    is_cythons_generator = package.startswith("_cython_")
+    if package in PACKAGES_WITH_PLAIN_FINALIZERS or package in sys.builtin_module_names or is_cythons_generator:
         return True
-    return kind.__module__.partition(".")[0] in PACKAGES_WITH_PLAIN_FINALIZERS
+    origin = getattr(sys.modules.get(package), "__file__", None) or ""
+    return is_standard(origin) and package not in STANDARD_MODULES_THAT_SAVE
+
+
+def has_object_that_may_save() -> bool:
+    """Looking at all objects takes long, so the classes come first."""
+    suspects = {id(kind) for kind in classes_with_finalizers() if not is_finalizer_plain(kind)}
+    if not suspects:
+        return False
+    gc.unfreeze()  # The program may have hidden objects from the collector.
+    return not suspects.isdisjoint(map(id, map(type, gc.get_objects())))
 
 
 def may_have_something_to_save() -> bool:
     # Python flushes stdout and stderr in any case.
     descriptors = {int(name) for name in os.listdir("/proc/self/fd")} - {0, 1, 2}
-    if has_children() or any(map(is_file_for_writing, descriptors)):
-        return True
-    return not all(map(is_finalizer_plain, classes_with_finalizers()))
+    return has_children() or any(map(is_file_for_writing, descriptors)) or has_object_that_may_save()
 
 
 class QuickExit:
@@ -64,18 +71,17 @@ class QuickExit:
 
     def __init__(self) -> None:
         self.worker = 0
-        self.sign_of_stop = ""
+        self.record = ""
         self.modules: dict[str, object] = {}
         atexit.register(self.consider)
 
     def allow(self, record: str) -> None:
-        """The replica makes a file beside the record when it stops its workers before their work is done."""
         self.worker = os.getpid()
-        self.sign_of_stop = os.path.join(os.path.dirname(record), "stopping")
+        self.record = record
 
     def consider(self) -> None:
         has_raised = hasattr(sys, "last_value")
-        if os.getpid() != self.worker or not (has_raised or os.path.exists(self.sign_of_stop)):
+        if os.getpid() != self.worker or not (has_raised or is_being_stopped(self.record)):
             return
         try:
             if not may_have_something_to_save():

@@ -149,6 +149,14 @@ def is_patch(module: str, name: str, is_new: bool) -> bool:
     return not name.startswith("_") or type(value) is Function
 
 
+def has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
 class Surroundings:
     """Finds the keys that have changed since it was last asked."""
 

@@ -54,6 +54,32 @@ def test_a_signal_that_cuts_an_upload_short_shows_in_the_status():
     assert "was stopped while it waited for" in job.report()
 
 
+def test_so_does_one_that_cuts_a_filter_short():
+    job = Process([MUSTER, "run", "bash", "-c", "exec > >(cat > part; exec sleep 600); echo all"])
+    job.wait_for("waiting for what the workers left running").signal(signal.SIGTERM)
+    assert job.wait() == 143
+    assert "was stopped while it waited for" in job.report()
+
+
+BUSY_DAEMON = "(while :; do head -c 100000 /dev/zero > bucket; done) &"
+
+
+def test_the_time_limit_ends_a_busy_daemon_of_the_setup_and_shows_in_the_status():
+    done = muster("run", "--time-limit", "3s", "--grace", "1s", "--setup", BUSY_DAEMON, "true")
+    assert (done.returncode, live_processes()) == (124, [])
+
+
+def test_a_signal_while_the_workers_stop_hurries_the_setups_daemons_too():
+    script = """trap 'echo saving; until [ -e go ]; do sleep 0.01; done; exit' TERM; touch up-$RANK
+until [ $RANK = 1 -a -e up-0 ]; do sleep 0.01; done; exit 3"""
+    options = ["--procs-per-node", 2, "--grace", "5s", "--log-level", "debug", "--setup", BUSY_DAEMON]
+    job = Process([MUSTER, "run", *options, "sh", "-c", script]).wait_for("saving")
+    job.signal(signal.SIGTERM)
+    job.wait_for("received SIGTERM")
+    Path("go").touch()
+    assert job.wait() == 3
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_pythons_helpers_do_not_hold_the_job(method):
     script = f"""import multiprocessing, os
@@ -75,6 +101,14 @@ def test_an_evaluator_finishes_after_the_trainers_and_its_status_counts(status):
     job.wait_for("waiting for the workers to finish")
     Path("go").touch()
     assert (job.wait(), Path("evaluated").exists()) == (status, True)
+
+
+def test_an_evaluator_that_is_still_setting_up_evaluates():
+    setup = "[ $MUSTER_ROLE != evaluator ] || until [ -e go ]; do sleep 0.1; done"
+    command = ["run", "--log-level", "debug", "--setup", setup, "sh", "-c", EVALUATOR.format(0)]
+    job = Process(emulation("vertex --evaluators 1", *command)).wait_for("evaluator.*received Stop")
+    Path("go").touch()
+    assert (job.wait(), Path("evaluated").exists()) == (0, True)
 
 
 def test_an_evaluator_that_never_ends_is_named_when_it_is_stopped():

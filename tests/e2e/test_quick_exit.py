@@ -36,7 +36,9 @@ def test_only_a_failed_worker_under_standby_skips_the_clean_up(options, ending, 
 
 
 def test_a_stopped_worker_skips_it_and_keeps_its_status():
-    script = f"{WITNESS}\nsignal.signal(signal.SIGTERM, lambda *_: sys.exit(7)); print('up', flush=True); time.sleep(600)"
+    script = (
+        f"{WITNESS}\nsignal.signal(signal.SIGTERM, lambda *_: sys.exit(7)); print('up', flush=True); time.sleep(600)"
+    )
     job = Process([MUSTER, "run", "--max-restarts", 1, "--standby", "--log-level", "debug", "python3", "-c", script])
     job.wait_for("up\n").signal(signal.SIGTERM)
     assert job.wait() == 143
@@ -49,6 +51,7 @@ def test_a_stopped_worker_skips_it_and_keeps_its_status():
     [
         "file = open('saved', 'w'); file.write('all')",
         "class Trainer: __del__ = save\ncycle.append(Trainer())",
+        "import io\nclass Upload(io.RawIOBase): close = save\ncycle.append(Upload())",
         "import atexit; atexit.register(save)",
         "import threading; threading.Timer(0.2, save).start()",
         "import subprocess as s; up = s.Popen('cat > saved', shell=True, stdin=s.PIPE); up.stdin.write(b'all')",

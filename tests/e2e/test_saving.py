@@ -6,7 +6,7 @@ from pathlib import Path
 import ledger
 import network
 import pytest
-from harness import MUSTER, TORCH_PYTHON, Cluster, Process, family, signal_all, statuses, wait_until
+from harness import MUSTER, TORCH_PYTHON, Cluster, Process, family, run, signal_all, statuses, wait_until
 
 # At the signal it saves until the file `saved` is there.
 SLOW_SAVE = """trap 'echo saving; until [ -e saved ]; do sleep 0.01; done; echo whole; exit' {signal}
@@ -56,6 +56,14 @@ def test_a_save_that_outlasts_the_grace_after_a_failure_is_named():
     Path("crash-1").touch()
     assert job.wait() == 3
     assert "rank 0 has not ended within 200ms (--grace)" in job.output
+
+
+def test_a_survivor_that_crashes_in_its_save_is_named():
+    script = SLOW_SAVE.format(signal="TERM").replace("echo saving", "ulimit -c 0; kill -SEGV $$")
+    job = Process([MUSTER, "run", "--procs-per-node", 2, "sh", "-c", script]).wait_for("up 0", 2)
+    Path("crash-1").touch()
+    assert job.wait() == 3
+    assert "rank 0 was killed by SIGSEGV while it was stopping" in job.output
 
 
 STUCK = """
@@ -123,10 +131,20 @@ def test_where_no_other_attempt_can_start_a_node_that_is_cut_off_still_saves():
     assert {entry.rank for entry in ledger.entries() if entry.event == "saved"} == {0, 1}
 
 
-def test_the_workers_of_a_killed_leaders_followers_save_before_the_next_attempt():
-    cluster, (leader, follower) = saving_cluster(2, seconds_per_part=0.5, vertex=True)
+def has_unread_data(port):
+    connections = run(["ss", "--tcp", "--no-header", "state", "established", f"sport = :{port}"]).stdout
+    return any(line.split()[0] != "0" for line in connections.splitlines())
+
+
+@pytest.mark.parametrize("resets_connection", [False, True])
+def test_the_workers_of_a_killed_leaders_followers_save_before_the_next_attempt(resets_connection):
+    cluster, (leader, follower) = saving_cluster(2, "--grace", "5s", seconds_per_part=0.5, vertex=True)
     follower.wait_for("up 0")
-    leader.signal(signal.SIGKILL)
+    processes = family(leader.pid)
+    if resets_connection:
+        signal_all(processes, signal.SIGSTOP)
+        wait_until(lambda: has_unread_data(cluster.port), "a heartbeat")
+    signal_all(processes, signal.SIGKILL)
     leader.wait()
     returned = start(cluster, 0).wait_for("up 1")
     wait_until(lambda: len(ledger.attempts()) > 1, "the second attempt")

@@ -339,6 +339,16 @@ def test_a_program_that_has_connected_is_not_started_again():
     assert "imported too early, and cannot start again: the program sets MODE" in job.output
 
 
+def test_a_program_that_is_saving_is_not_started_again():
+    training = "os.environ['MODE'] = '1'; print('training', flush=True); signal.sigwait([signal.SIGTERM])"
+    blocked = "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])"
+    job = start(f"{blocked}\n{ON_RESTART}{training}\nimport heavy").wait_for(READY)
+    Path("crash").touch()
+    job.wait_for("training").signal(signal.SIGTERM)
+    assert job.wait() == 143
+    assert "imported too early, and cannot start again" in job.output
+
+
 SET_BY_LATER_RANKS = "import os\nif os.environ['RANK'] != '0': os.environ['MODE'] = 'quiet'\nimport heavy"
 
 

@@ -148,7 +148,7 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
   void die() {
     end_shift();
     hang_up(Parting::certain);
-    for (const LinkId link : accepted_) close(link);
+    for (const LinkId link : accepted_) close(link, world_.happens(50) ? Parting::certain : Parting::likely);
     alive_ = false;
     if (life_.harmed && world_.scenario.policy.replicas_return) world_.start(life_.replica, world_.up_to(12s));
   }
@@ -200,13 +200,15 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
     }
   }
 
-  void close(LinkId link) override {
+  void close(LinkId link) override { close(link, Parting::certain); }
+
+  void close(LinkId link, Parting parting) {
     Connection& connection = world_.connections[link];
     if (!std::exchange(connection.open_at_leader, false)) return;
-    connection.replica->at(arrival_at_replica(connection), [&connection, link] {
+    connection.replica->at(arrival_at_replica(connection), [&connection, link, parting] {
       if (connection.replica->link_ != link) return;
       connection.replica->link_ = no_link;
-      connection.replica->participant_.disconnected("closed", Parting::certain);
+      connection.replica->participant_.disconnected("closed", parting);
     });
   }
 

@@ -150,6 +150,22 @@ TEST(Stop, ASignalEndsTheWaitForAnUploadWithinTheGrace) {
   EXPECT_EQ(stop.take(), "tell of wait, signal leftovers, cut off, kill");
 }
 
+TEST(Stop, AFilterThatMovesDataOutlivesTheGraceOfAProgramThatHeldItsPipe) {
+  RecordedStop stop({Part::worker});
+  stop.end(0);
+  stop.left.kind = LeftoverKind::program;
+  stop.stop(StopReason::finished);
+  stop.wait(grace_of_stops + 1s);
+  EXPECT_EQ(stop.take(), "tell of wait, signal leftovers");
+  stop.left.kind = LeftoverKind::filter;
+  stop.doing = Activity::flow;
+  stop.wait(30min);
+  EXPECT_EQ(stop.take(), "");
+  stop.left.kind = LeftoverKind::program;
+  stop.wait(grace_of_stops + 1s);
+  EXPECT_EQ(stop.take(), "cut off, kill");
+}
+
 TEST(Stop, PythonsHelpersHoldNothingUp) {
   RecordedStop stop({Part::worker});
   stop.end(0);
