@@ -108,9 +108,9 @@ class FollowerTransport final : public Transport {
   }
 
   void handle(const packet::Receipt& receipt) { session_->confirm(receipt.received); }
-  // In answer to a resumption, it means that the leader has given up on this replica meanwhile.
+  // In answer to a resumption, it comes from a new leader, or from one that has given up on this replica meanwhile.
   void handle(const packet::Goodbye& /*goodbye*/) {
-    end_session(Stream::closed_by_peer, session_->is_attached() ? Parting::certain : Parting::presumed);
+    end_session(Stream::closed_by_peer, session_->is_attached() ? Parting::certain : Parting::likely);
   }
   static void handle(const packet::Attach& /*attach*/) { throw input_error("its answer makes no sense"); }
 

@@ -42,7 +42,7 @@ using Time = Duration;
 /// How a session has ended, as one side sees it.
 enum class Parting : std::uint8_t {
   certain,   // The other side has said goodbye, or its process has ended.
-  likely,    // Its process seems to have ended, but a firewall could feign that.
+  likely,    // Its process seems to have ended, but the signs of that can deceive.
   presumed,  // The other side may be alive, and only out of reach.
 };
 

@@ -61,7 +61,7 @@ def test_so_does_one_that_cuts_a_filter_short():
     assert "was stopped while it waited for" in job.report()
 
 
-BUSY_DAEMON = "(while :; do head -c 100000 /dev/zero > bucket; done) &"
+BUSY_DAEMON = "sh -c 'while :; do head -c 100000 /dev/zero > bucket; sleep 0.01; done &'"
 
 
 def test_the_time_limit_ends_a_busy_daemon_of_the_setup_and_shows_in_the_status():
@@ -104,9 +104,9 @@ def test_an_evaluator_finishes_after_the_trainers_and_its_status_counts(status):
 
 
 def test_an_evaluator_that_is_still_setting_up_evaluates():
-    setup = "[ $MUSTER_ROLE != evaluator ] || until [ -e go ]; do sleep 0.1; done"
+    setup = "sh -c '[ $MUSTER_ROLE != evaluator ] || until [ -e go ]; do sleep 0.1; done'"
     command = ["run", "--log-level", "debug", "--setup", setup, "sh", "-c", EVALUATOR.format(0)]
-    job = Process(emulation("vertex --evaluators 1", *command)).wait_for("evaluator.*received Stop")
+    job = Process(emulation("vertex --evaluators 1", *command)).wait_for("workerpool3-0.*received Stop")
     Path("go").touch()
     assert (job.wait(), Path("evaluated").exists()) == (0, True)
 
