@@ -17,7 +17,7 @@ def own_rank() -> int:
 
 
 def rank_mark() -> dict[str, float]:
-    """The ranks that a launcher or the program itself starts all inherit one file, so their lines say whose they are."""
+    """The ranks that a launcher or the program starts all inherit one file, so their lines say whose they are."""
     rank = own_rank()
     return {} if str(rank) == os.environ.get("MUSTER_RANK", "0") else {"muster_rank": rank}
 
