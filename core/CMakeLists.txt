@@ -24,7 +24,8 @@ muster_add_component(io
 
 muster_add_component(process
   SOURCES capture.cpp cgroup.cpp child.cpp descendants.cpp filters.cpp gpus.cpp init.cpp lease_timer.cpp leftovers.cpp
-          lines.cpp mpi_parameters.cpp nccl_conf.cpp output.cpp process_tree.cpp resources.cpp signal_route.cpp
+          lines.cpp mpi_parameters.cpp nccl_conf.cpp output.cpp process_tree.cpp resources.cpp shell_traps.cpp
+          signal_route.cpp
           spawn.cpp stop_signal.cpp stream_writer.cpp supervisor.cpp tether.cpp traffic.cpp tripwire.cpp
   USES io)
 

@@ -9,6 +9,9 @@ namespace muster {
 /// Whether its input is a pipe, other than this process's own input.
 bool is_filter(pid_t pid);
 
+/// Those of the `candidates` that the stdout or stderr of the `sources` passes through.
+std::set<pid_t> filters_behind(const std::vector<pid_t>& sources, const std::vector<pid_t>& candidates);
+
 /// Whether it is a filter, and is not just waiting for more input.
 bool is_filter_at_work(const ProcessInfo& process);
 

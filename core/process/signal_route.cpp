@@ -3,7 +3,8 @@
 // handler for it, other than a shell or a wrapper.
 //
 //   bash train.sh                 gets a signal that ends the job, so that it runs no further command
-//   |- tee log                    is spared, or the program's next print would fail
+//   |- gzip                       is spared in spite of its handler, or the program's next print would fail
+//   |- bash upload.sh             is spared, since it is not above the program
 //   `- torchrun train.py          is spared, since it would signal its workers' whole groups
 //      `- python train.py         has a handler, and is the program
 //         `- python train.py      is a data loader's process, and is spared
@@ -22,27 +23,10 @@
 
 #include "base/files.hpp"
 #include "process/filters.hpp"
-#include "process/spawn.hpp"
+#include "process/shell_traps.hpp"
 
 namespace muster {
 namespace {
-
-// bash with a trap on EXIT catches every fatal signal, only to run that trap and die. Nobody traps SIGVTALRM by name,
-// so that gives it away, and the script's text then decides. bash keeps its script open as file 255.
-bool has_trap_for(const ProcessInfo& shell, int signal) {
-  if (shows_signal_handlers()) {
-    if (!shell.catches(signal)) return false;
-    if (!shell.catches(SIGVTALRM)) return true;
-  }
-  std::string script = join(process_arguments(shell.pid), "\n");
-  const fs::path file = cat("/proc/", shell.pid, "/fd/255");
-  std::error_code absent;
-  if (fs::is_regular_file(file, absent)) script += cat('\n', read_file(file).value_or(""));
-  const std::string name = signal_name(signal).substr(std::size("SIG") - 1);
-  return std::ranges::any_of(split(script, "\n"), [&](const std::string& line) {
-    return contains(line, "trap ") && contains(line, name) && !trim(line).starts_with('#');
-  });
-}
 
 bool has_own_pipes(pid_t pid) {
   return std::ranges::any_of(entries_like(cat("/proc/", pid, "/fd"), "*"), [](const fs::path& link) {
@@ -75,7 +59,9 @@ class Router {
   }
 
   SignalRoute finish() {
-    if (ends_job_) {
+    if (route_.programs.size() > 1) spare_filters_of_programs();
+    if (ends_job_ && !route_.is_unwanted()) {
+      sort_shells_out();
       for (const pid_t program : route_.programs) stop_scripts_above(program);
     }
     // A script would go on in the moment between the end of the shell that it waits for and its own signal.
@@ -85,7 +71,7 @@ class Router {
 
  private:
   struct Node {
-    pid_t parent = 0;
+    ProcessInfo process;
     Strings argv;
     ProcessKind kind = ProcessKind::other;
     int depth = 0;
@@ -97,7 +83,7 @@ class Router {
   };
 
   [[nodiscard]] Node describe(const ProcessInfo& process) const {
-    Node node{.parent = process.parent, .argv = process_arguments(process.pid), .is_fork = process.is_fork};
+    Node node{.process = process, .argv = process_arguments(process.pid), .is_fork = process.is_fork};
     node.kind = classify_(process.name, node.argv);
     const auto found = nodes_.find(process.parent);
     if (found == nodes_.end()) return node;
@@ -137,8 +123,33 @@ class Router {
     return node.has_trap;
   }
 
+  void spare_filters_of_programs() {
+    std::vector<pid_t> pids;
+    for (const auto& [pid, node] : nodes_) pids.push_back(pid);
+    const std::set<pid_t> filters = filters_behind(route_.programs, pids);
+    const auto is_filter_of_program = [&](pid_t pid) { return filters.contains(pid); };
+    if (std::ranges::all_of(route_.programs, is_filter_of_program)) return;
+    std::ranges::copy_if(route_.programs, std::back_inserter(route_.spared), is_filter_of_program);
+    std::erase_if(route_.programs, is_filter_of_program);
+  }
+
+  void sort_shells_out() {
+    std::set<pid_t> above_programs;
+    for (const pid_t program : route_.programs) {
+      for (pid_t pid = program; nodes_.contains(pid); pid = nodes_.at(pid).process.parent) above_programs.insert(pid);
+    }
+    for (const pid_t shell : std::exchange(route_.shells, {})) {
+      const Node& node = nodes_.at(shell);
+      const bool is_above = above_programs.contains(shell);
+      if (is_above && would_disturb_save(node.process, signal_)) route_.held.insert(shell);
+      const bool has_asked = !node.is_fork && has_trap_for(node.process, signal_);
+      const bool is_due = is_above || has_asked || shell == node.process.session;
+      (is_due ? route_.shells : route_.spared).push_back(shell);
+    }
+  }
+
   void stop_scripts_above(pid_t program) {
-    for (auto above = nodes_.find(program); above != nodes_.end(); above = nodes_.find(above->second.parent)) {
+    for (auto above = nodes_.find(program); above != nodes_.end(); above = nodes_.find(above->second.process.parent)) {
       const auto& [pid, node] = *above;
       const bool is_script = node.kind == ProcessKind::interpreter && !node.is_below_program;
       if (is_script && !has_own_pipes(pid) && std::erase(route_.spared, pid) > 0) route_.shells.push_back(pid);

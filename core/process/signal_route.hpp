@@ -19,6 +19,7 @@ using ProcessClassifier = ProcessKind (*)(const std::string& name, const Strings
 struct SignalRoute {
   std::vector<pid_t> programs;  // They have asked for the signal.
   std::vector<pid_t> shells;    // They get it too, as do scripts that only wrap a program. The outermost is first.
+  std::set<pid_t> held;         // These shells are suspended, and get it only when the programs have ended.
   std::vector<pid_t> spared;
 
   /// Then nothing can be lost by sending it to all.

@@ -57,11 +57,23 @@ void StopSignal::send_to_program(const Descendants& descendants, ProcessClassifi
   }
   route_ = route;
   // The shells come first, or one might start its next command when the program ends.
-  for (const pid_t shell : route.shells) signal_and_wake(shell, signal_);
+  for (const pid_t shell : route.shells) {
+    if (route.held.contains(shell)) {
+      ::kill(shell, SIGSTOP);
+    } else {
+      signal_and_wake(shell, signal_);
+    }
+  }
   for (const pid_t program : route.programs) signal_and_wake(program, signal_);
   for (const pid_t helper : route.spared) ::kill(helper, SIGCONT);
   for (const ProcessInfo& process : processes) {
     if (std::ranges::count(route.shells, process.pid) > 0 && !process.ignores(signal_)) others_.push_back(process);
+  }
+}
+
+void StopSignal::send_to_held() {
+  for (const pid_t shell : route_.shells) {
+    if (route_.held.erase(shell) > 0) signal_and_wake(shell, signal_);
   }
 }
 

@@ -21,7 +21,9 @@ class StopSignal {
   /// Signals the program and the shells above it. If no process has a handler, that is the same as send_to_all.
   void send_to_program(const Descendants& descendants, ProcessClassifier classify);
   void send_to_all(const Descendants& descendants);
-  /// For when the program has ended: signals what was spared for its sake, unless that has lost its parent since.
+  /// For when the program has ended: signals the shells that would have disturbed its save.
+  void send_to_held();
+  /// For a little later: signals what was spared for its sake, unless that has lost its parent since.
   void send_to_spared(const Descendants& descendants);
 
   [[nodiscard]] bool is_program_alive();

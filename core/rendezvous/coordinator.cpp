@@ -11,6 +11,7 @@ using namespace message;
 constexpr Duration wait_for_culprit = 2s;  // A Python process can take this long to die after closing its sockets.
 constexpr Duration wait_for_servers = 1s;  // Those that end by themselves are not cut off in their last line.
 constexpr Duration wait_for_flush = 10s;
+constexpr Duration time_of_a_plain_end = 500ms;  // Of a replica that has nothing left to wait for.
 constexpr Duration wait_for_exits = 2s;
 constexpr Duration wait_for_backlog = 1s;  // For the messages of a replica that has connected again.
 
@@ -188,6 +189,7 @@ void Coordinator::handle(Seat& seat, const Active& active) {
     deadline_ = std::max(deadline_, now_ + policy_.join_timeout);
   // Its last output is still on its way to a slow reader, and the leader's exit might end its container.
   if (phase_ == Phase::ending && !is_hurried_) deadline_ = std::max(deadline_, now_ + wait_for_flush);
+  if (phase_ == Phase::ending && now_ - ended_at_ >= time_of_a_plain_end) seat.has_late_work = true;
 }
 
 void Coordinator::handle(Seat& seat, const Done& done) {
@@ -321,6 +323,7 @@ void Coordinator::end(const Outcome& outcome) {
   record({.kind = JobEvent::Kind::end, .outcome = outcome});
   phase_ = Phase::ending;
   outcome_ = outcome;
+  ended_at_ = now_;
   is_hurried_ = is_hurried_ || outcome.kind == Kind::signal;
   deadline_ = now_ + policy_.grace + wait_for_flush;
   unfinished_ = static_cast<int>(seating_.all().size());

@@ -191,6 +191,7 @@ class Coordinator {
   Time deadline_;          // of the phase
   Duration join_timeout_;  // the shortest of the replicas' own, for messages
   Time earliest_start_{};
+  Time ended_at_{};
   Time old_followers_end_{};         // of an earlier leader's round
   std::optional<Time> end_of_time_;  // by --time-limit, in uptime
   Time next_notice_;

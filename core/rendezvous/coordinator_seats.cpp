@@ -101,6 +101,10 @@ void Coordinator::lose(Replica replica, const std::string& reason, Parting parti
   record({.kind = JobEvent::Kind::loss, .replica = replica.name(), .host = seat.hello.host, .text = lost.summary});
   if (phase_ >= Phase::ending) {
     if (!seat.finished) --unfinished_;
+    if (!seat.finished && seat.has_late_work && !late_loss_) {
+      late_loss_ = lost;
+      late_loss_->summary += ", while it still had an upload or output to finish";
+    }
   } else if (!seating_.awaits(replica) || !roster_) {
     if (!seat.leaving) broadcast(message::Notice{lost.summary});
   } else if (!seat.leaving) {

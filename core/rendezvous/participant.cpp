@@ -145,12 +145,17 @@ void Participant::tick(Time now) {
     return;
   }
   if (active_ && now >= next_active_) {
-    const Duration interval = policy_.hang_timeout > 0s ? std::min<Duration>(1s, policy_.hang_timeout / 20) : 1s;
-    next_active_ = now + (active_->is_setting_up ? 0s : interval);
+    next_active_ = now + between_signs_of_activity();
     send(*active_);
     active_.reset();
   }
   if (now >= next_ping_) send_heartbeat();
+}
+
+Duration Participant::between_signs_of_activity() const {
+  if (active_ && active_->is_setting_up) return 0s;
+  if (is_job_over_) return 250ms;
+  return policy_.hang_timeout > 0s ? std::min<Duration>(1s, policy_.hang_timeout / 20) : 1s;
 }
 
 void Participant::send_heartbeat() {
@@ -332,6 +337,7 @@ void Participant::handle(const message::End& end) {
   // A replica that was signalled says so, even if the others went on to succeed.
   if (!outcome_) outcome_ = signal_ && !end.outcome.failed() ? *signal_ : end.outcome;
   const bool was_over = std::exchange(is_job_over_, true);
+  next_active_ = now_;
   if (end.outcome.failed()) turn_into_failure(end.outcome);
   // Its own report was of a failure already.
   if (was_over && report_ == Report::flushed && is_report_of_failure_) send(message::Done{true, own_loss_});

@@ -112,6 +112,7 @@ class Participant {
   void wait_for_leader();
   void check_time_limit();
   [[nodiscard]] bool is_time_up();
+  [[nodiscard]] Duration between_signs_of_activity() const;
   void send_heartbeat();
   [[nodiscard]] Outcome loss_of_leader(const std::string& reason, bool may_be_cut_off) const;
   [[nodiscard]] Outcome loss_of_lease();

@@ -43,6 +43,7 @@ struct Seat {
   bool idle = false;
   bool has_workers = false;      // From its start until it says that they have all gone.
   bool is_winding_down = false;  // The stage has succeeded, and it has been told so before the others.
+  bool has_late_work = false;    // It was still at work, as on an upload, well after the job's end.
   bool leaving = false;
   bool finished = false;  // with this round, or once the job is ending, with the job
   std::optional<Rival> rival;

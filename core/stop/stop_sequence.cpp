@@ -71,7 +71,7 @@ void StopSequence::signal_workers(Clock::time_point now) {
   for (CommandId id = 0; id < commands_.size(); ++id) {
     if (commands_[id].part == Part::service) continue;
     effects_.signal_program(id, signal_);
-    commands_[id].is_saving = effects_.is_program_alive(id);
+    commands_[id].is_saving = true;
   }
 }
 
@@ -96,6 +96,7 @@ void StopSequence::tend_worker(CommandId id, Clock::time_point now) {
   Command& command = commands_[id];
   if (command.is_saving && !effects_.is_program_alive(id)) {
     command.is_saving = false;
+    effects_.signal_held(id);
     command.signal_spared_at = now + time_for_spared;
   }
   if (command.signal_spared_at && now >= *command.signal_spared_at) {

@@ -46,6 +46,7 @@ class StopSequence {
     /// These two leave a command alone that has ended already.
     virtual void signal_program(CommandId command, int signal) = 0;
     virtual void signal_service(CommandId command) = 0;
+    virtual void signal_held(CommandId command) = 0;
     virtual void signal_spared(CommandId command) = 0;
     virtual bool is_program_alive(CommandId command) = 0;
     /// Whether the command itself is still there, or any of its processes that has had the signal.

@@ -96,6 +96,10 @@ void Stopper::signal_service(CommandId id) {
   signals_[id].emplace(command.child.pid(), SIGTERM).send_to_all(descendants());
 }
 
+void Stopper::signal_held(CommandId id) {
+  if (signals_.at(id)) signals_[id]->send_to_held();
+}
+
 void Stopper::signal_spared(CommandId id) {
   if (is_alive(id)) signals_.at(id)->send_to_spared(descendants());
 }

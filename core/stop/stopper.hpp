@@ -55,6 +55,7 @@ class Stopper final : StopSequence::Effects {
   void prepare_signals() override;
   void signal_program(CommandId id, int signal) override;
   void signal_service(CommandId id) override;
+  void signal_held(CommandId id) override;
   void signal_spared(CommandId id) override;
   bool is_program_alive(CommandId id) override { return signals_.at(id) && signals_[id]->is_program_alive(); }
   bool is_alive(CommandId id) override;

@@ -26,6 +26,8 @@ def is_file_for_writing(descriptor: int) -> bool:
     link = f"/proc/self/fd/{descriptor}"
     if not os.path.lexists(link):
         return False  # It was that of the listing.
+    if any(os.path.sameopenfile(descriptor, standard) for standard in (1, 2)):
+        return True
     is_writable = bool(os.lstat(link).st_mode & stat.S_IWUSR)
     return is_writable and os.readlink(link).startswith("/") and not stat.S_ISCHR(os.fstat(descriptor).st_mode)
 
@@ -35,7 +37,7 @@ def classes_with_finalizers() -> list[type]:
     for kind in classes:
         # A class with several bases is taken from only one of them.
         classes += [one for one in type.__subclasses__(kind) if one.__base__ is kind]
-    finalized = [kind for kind in classes if "__del__" in kind.__dict__]
+    finalized: list[type] = [kind for kind in classes if "__del__" in kind.__dict__]
     # A writer to a bucket, for one, only inherits the finalizer that closes it.
     for kind in finalized:
         finalized += type.__subclasses__(kind)

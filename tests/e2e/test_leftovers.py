@@ -9,6 +9,7 @@ import pytest
 from harness import (
     IDLE,
     MUSTER,
+    Cluster,
     Process,
     emulate,
     emulation,
@@ -54,7 +55,15 @@ def test_a_signal_that_cuts_an_upload_short_shows_in_the_status():
     assert "was stopped while it waited for" in job.report()
 
 
-def test_so_does_one_that_cuts_a_filter_short():
+def test_so_does_the_loss_of_a_node_whose_upload_is_awaited():
+    leader, follower = Cluster(2, "run", "sh", "-c", f"[ $RANK = 0 ] || ({UPLOAD}) &").start_all()
+    follower.wait_for("waiting for what the workers left running")
+    follower.signal(signal.SIGKILL)
+    assert leader.wait() == 69
+    assert "while it still had an upload or output to finish" in leader.output
+
+
+def test_so_does_a_signal_that_cuts_a_filter_short():
     job = Process([MUSTER, "run", "bash", "-c", "exec > >(cat > part; exec sleep 600); echo all"])
     job.wait_for("waiting for what the workers left running").signal(signal.SIGTERM)
     assert job.wait() == 143

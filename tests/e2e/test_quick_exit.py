@@ -35,6 +35,11 @@ def test_only_a_failed_worker_under_standby_skips_the_clean_up(options, ending, 
     assert "last words" in done.stdout
 
 
+def test_a_second_handle_on_stdout_is_flushed():
+    done = run_script("out = os.fdopen(os.dup(1), 'w'); print('result', file=out); 1 / 0", "--standby")
+    assert done.stdout.count("result") == 2
+
+
 def test_a_stopped_worker_skips_it_and_keeps_its_status():
     script = (
         f"{WITNESS}\nsignal.signal(signal.SIGTERM, lambda *_: sys.exit(7)); print('up', flush=True); time.sleep(600)"

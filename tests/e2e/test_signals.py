@@ -1,5 +1,6 @@
 """A signal reaches the program behind its wrappers, and leaves it the helpers that it needs in order to save."""
 
+import gzip
 import signal
 import sys
 from pathlib import Path
@@ -23,9 +24,12 @@ time.sleep(1.5)
 assert pool.apply(__import__("os").getpid) == pool_pid
 uploader.communicate(f"saved after {len(asked)} signal\\n".encode())
 """
+FORWARD_TERM = "trap 'sleep 0.2; kill -TERM $!; wait' TERM"
 MORE_WRAPPERS = {
     **WRAPPERS,
     "exit trap": lambda line: script(f"trap 'echo bye' EXIT\n{line}\ntrue"),
+    "forwarding trap": lambda line: script(f"{FORWARD_TERM}\ntrap '' USR1\n{line} &\nwait"),
+    "filter in a subshell": lambda line: script(f"{line} | while read -r text; do echo $text; done"),
     "timeout in a script": lambda line: script(f"timeout 10m {line}\ntrue"),
     "script behind timeout": lambda line: ["timeout", "10m", *script(f"{line}\ntrue")],
 }
@@ -64,6 +68,34 @@ def test_a_wrapper_that_passes_output_on_is_spared():
     Path("program.py").write_text(PROGRAM)
     relay = f"import os\nfor line in os.popen('{sys.executable} program.py SIGTERM'): print(line, end='')"
     assert signalled([sys.executable, "-c", relay], signal.SIGTERM)[1].startswith("ready\nsaved")
+
+
+@pytest.mark.parametrize(
+    "text", ["{} | gzip > log.gz", "exec > >(gzip > log.gz); {}", "{} | tee >(gzip > log.gz) > /dev/null"]
+)
+def test_a_filter_with_a_handler_of_its_own_is_spared(text):
+    Path("program.py").write_text(PROGRAM.replace('print("ready")', 'print("ready", file=sys.stderr)'))
+    signalled(script(text.format(f"{sys.executable} program.py SIGTERM")), signal.SIGTERM)
+    assert gzip.decompress(Path("log.gz").read_bytes()) == b"saved after 1 signal\n"
+
+
+def test_a_trap_on_exit_runs_when_the_program_has_saved():
+    Path("program.py").write_text(PROGRAM)
+    _, output = signalled(script(f"trap 'echo upload' EXIT\n{sys.executable} program.py SIGTERM\ntrue"), signal.SIGTERM)
+    assert output.startswith("ready\nsaved after 1 signal\nupload\n")
+
+
+def test_a_trap_that_stops_the_program_in_its_own_way_runs_at_once():
+    Path("program.py").write_text("import signal; signal.signal(signal.SIGTERM, lambda *_: None)" + PROGRAM)
+    command = script(f"trap 'kill -USR1 $!; wait' TERM\n{sys.executable} program.py SIGUSR1 &\nwait")
+    assert "saved after 1 signal" in signalled(command, signal.SIGTERM)[1]
+
+
+def test_an_upload_in_a_subshell_goes_on_while_the_program_saves():
+    Path("program.py").write_text(PROGRAM.replace("time.sleep(1.5)", "open('saving', 'w'); open('uploaded').read()"))
+    upload = "(until [ -e saving ]; do sleep 0.01; done; echo all > uploaded) &"
+    command = script(f"mkfifo uploaded\n{upload}\n{sys.executable} program.py SIGTERM\ntrue")
+    assert "saved after 1 signal" in signalled(command, signal.SIGTERM)[1]
 
 
 SPAWNS = """

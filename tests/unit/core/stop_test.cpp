@@ -28,6 +28,7 @@ struct RecordedStop final : StopSequence::Effects {
     if (alive.contains(id)) effects.push_back(cat(signal_name(signal), " to ", id));
   }
   void signal_service(CommandId id) override { signal_program(id, SIGTERM); }
+  void signal_held(CommandId /*id*/) override {}
   void signal_spared(CommandId id) override {
     if (alive.contains(id)) effects.push_back(cat("signal the rest of ", id));
   }
