@@ -60,6 +60,7 @@ class Router {
 
   SignalRoute finish() {
     if (route_.programs.size() > 1) spare_filters_of_programs();
+    if (route_.is_unwanted()) leave_it_to_traps();
     if (ends_job_ && !route_.is_unwanted()) {
       sort_shells_out();
       for (const pid_t program : route_.programs) stop_scripts_above(program);
@@ -131,6 +132,29 @@ class Router {
     if (std::ranges::all_of(route_.programs, is_filter_of_program)) return;
     std::ranges::copy_if(route_.programs, std::back_inserter(route_.spared), is_filter_of_program);
     std::erase_if(route_.programs, is_filter_of_program);
+  }
+
+  // A trap may have its own way to stop a program without a handler, as `trap 'kill -USR1 $!; wait' TERM` has.
+  void leave_it_to_traps() {
+    const auto stops_its_program = [this](pid_t pid) {
+      const ProcessInfo& shell = nodes_.at(pid).process;
+      return waits_for_script_in_background(pid) && has_trap_for(shell, signal_) && !would_disturb_save(shell, signal_);
+    };
+    const auto shell = std::ranges::find_if(route_.shells, stops_its_program);
+    if (shell == route_.shells.end()) return;
+    route_.programs.push_back(*shell);
+    route_.shells.erase(shell);
+  }
+
+  // A shell puts its trap off while a command runs in the foreground. It starts the others with SIGQUIT ignored.
+  [[nodiscard]] bool waits_for_script_in_background(pid_t shell) const {
+    bool has_script = false;
+    for (const auto& [pid, node] : nodes_) {
+      if (node.process.parent != shell) continue;
+      if (!node.process.ignores(SIGQUIT)) return false;
+      if (node.kind == ProcessKind::interpreter) has_script = true;
+    }
+    return has_script;
   }
 
   void sort_shells_out() {

@@ -33,11 +33,11 @@ def is_file_for_writing(descriptor: int) -> bool:
 
 
 def classes_with_finalizers() -> list[type]:
-    classes = [object]
+    classes: list[type] = [object]
     for kind in classes:
         # A class with several bases is taken from only one of them.
         classes += [one for one in type.__subclasses__(kind) if one.__base__ is kind]
-    finalized: list[type] = [kind for kind in classes if "__del__" in kind.__dict__]
+    finalized = [kind for kind in classes if "__del__" in kind.__dict__]
     # A writer to a bucket, for one, only inherits the finalizer that closes it.
     for kind in finalized:
         finalized += type.__subclasses__(kind)

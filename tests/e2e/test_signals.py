@@ -85,8 +85,9 @@ def test_a_trap_on_exit_runs_when_the_program_has_saved():
     assert output.startswith("ready\nsaved after 1 signal\nupload\n")
 
 
-def test_a_trap_that_stops_the_program_in_its_own_way_runs_at_once():
-    Path("program.py").write_text("import signal; signal.signal(signal.SIGTERM, lambda *_: None)" + PROGRAM)
+@pytest.mark.parametrize("handler", ["lambda *_: None", "signal.SIG_DFL"])
+def test_a_trap_that_stops_the_program_in_its_own_way_runs_at_once(handler):
+    Path("program.py").write_text(f"import signal; signal.signal(signal.SIGTERM, {handler})" + PROGRAM)
     command = script(f"trap 'kill -USR1 $!; wait' TERM\n{sys.executable} program.py SIGUSR1 &\nwait")
     assert "saved after 1 signal" in signalled(command, signal.SIGTERM)[1]
 
