@@ -16,9 +16,16 @@ import sys
 from muster_imports import is_being_stopped, is_standard
 from muster_surroundings import has_children
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 # Their finalizers only release things, or write to a file that is open. So do the standard library's, but for two.
 PACKAGES_WITH_PLAIN_FINALIZERS = ("filelock", "numpy", "scipy", "torch", "tqdm")
 STANDARD_MODULES_THAT_SAVE = ("dbm", "shelve")
+
+# A metaclass cannot be asked through its own attribute.
+subclasses_of: Callable[[type], list[type]] = type.__subclasses__
 
 
 def is_file_for_writing(descriptor: int) -> bool:
@@ -36,11 +43,11 @@ def classes_with_finalizers() -> list[type]:
     classes: list[type] = [object]
     for kind in classes:
         # A class with several bases is taken from only one of them.
-        classes += [one for one in type.__subclasses__(kind) if one.__base__ is kind]
+        classes += [one for one in subclasses_of(kind) if one.__base__ is kind]
     finalized = [kind for kind in classes if "__del__" in kind.__dict__]
     # A writer to a bucket, for one, only inherits the finalizer that closes it.
     for kind in finalized:
-        finalized += type.__subclasses__(kind)
+        finalized += subclasses_of(kind)
     return finalized
 
 
