@@ -6,7 +6,7 @@ namespace {
 constexpr Duration time_between_rounds = 10s;
 constexpr Duration time_at_the_end = 10min;
 // Workers may use up their grace period, and this is enough for each metric's latest value.
-constexpr Duration least_time = 1500ms;
+constexpr Duration least_time_to_send = 1500ms;
 constexpr Duration wait_for_next_batch = 5s;
 
 }  // namespace
@@ -79,7 +79,7 @@ void MetricsRoute::warn(const std::string& text) {
 Clock::time_point MetricsRoute::deadline_within(Duration patience) const {
   const auto now = Clock::now();
   if (!end_of_grace_) return now + patience;
-  return std::clamp(*end_of_grace_, now + least_time, now + patience);
+  return std::clamp(*end_of_grace_, now + least_time_to_send, now + patience);
 }
 
 void MetricsRoute::send_now() {

@@ -154,7 +154,9 @@ std::optional<Launcher> recognise_launcher(const Strings& argv) { return launche
 
 Strings find_program(const Strings& command) {
   const std::size_t at = std::min(skip_wrappers(command), command.size() - 1);
-  const auto from = [&](std::size_t first) { return Strings(command.begin() + std::ptrdiff_t(first), command.end()); };
+  const auto from = [&](std::size_t first) {
+    return Strings(command.begin() + static_cast<std::ptrdiff_t>(first), command.end());
+  };
   const bool is_launcher = launcher_at(command, at).has_value();
   if (is_python(command[at]) && !is_launcher) {
     const auto target = python_target(command, at);

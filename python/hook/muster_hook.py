@@ -9,6 +9,7 @@ import runpy
 import socket
 import struct
 import sys
+import time
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any, Callable
@@ -18,6 +19,8 @@ MUSTER = os.path.join(FOLDER, "../../../bin/muster")
 CLUSTER_VARIABLES = ("PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT", "PET_NPROC_PER_NODE")
 JOINING, JOINED = 4, 5  # Of channel::Request::Kind.
 ANSWER_SECONDS = 2
+SECONDS_FOR_STORE = 0.5
+SECONDS_BETWEEN_KNOCKS = 0.002
 
 # Gives the channel and the rank, which a standby interpreter learns only after its imports. The rank is None under a
 # launcher, whose worlds the replica knows already.
@@ -71,6 +74,16 @@ def tell_replica(place: Place, kind: int, text: str) -> None:
         replica.recv(1)
 
 
+def await_store() -> None:
+    """PyTorch sleeps for most of a second if rank 0 does not listen yet, and standby interpreters all come at once."""
+    store = (os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
+    deadline = time.monotonic() + SECONDS_FOR_STORE
+    while time.monotonic() < deadline:
+        with contextlib.suppress(ConnectionRefusedError), socket.create_connection(store, SECONDS_FOR_STORE):
+            return
+        time.sleep(SECONDS_BETWEEN_KNOCKS)
+
+
 def call_before(module: ModuleType, name: str, report: Callable[..., None]) -> None:
     original = getattr(module, name, None)
     if original is None:
@@ -96,11 +109,16 @@ def find_and_watch(name: str, place: Place) -> ModuleSpec | None:
         return spec
     execute = spec.loader.exec_module
 
-    def joining(_url: str, _rank: int = -1, size: int = -1) -> None:
+    def joining(url: str, rank: int = -1, size: int = -1) -> None:
         if size < 0:
             size = int(os.environ.get("WORLD_SIZE", "0"))
         tell_replica(place, JOINING, f"{os.getpid()} {size}")
+        if rank < 0:
+            rank = int(os.environ["RANK"])
+        if "muster_standby" in sys.modules and url == "env://" and rank > 0:
+            await_store()
 
+    serve_counts = runpy.run_path(os.path.join(FOLDER, "muster_counts.py"))["serve"]
     served_in: set[int] = set()
 
     def joined(module: ModuleType, group: Any) -> None:
@@ -109,7 +127,7 @@ def find_and_watch(name: str, place: Place) -> ModuleSpec | None:
         if os.getpid() not in served_in:
             served_in.add(os.getpid())
             path = f"{os.path.dirname(place()[0])}/counts-{os.getpid()}-{group.rank()}"
-            runpy.run_path(os.path.join(FOLDER, "muster_counts.py"))["serve"](path, module)
+            serve_counts(path, module)
         tell_replica(place, JOINED, f"{group.rank()} {group.size()}")
 
     def execute_and_watch(module: ModuleType) -> None:
