@@ -37,7 +37,7 @@ node=("$2" run --nodes 2 --min-nodes 1 --leader 127.0.0.1:29400 --peer-timeout 2
 until [ -e ready-0 ] && [ -e ready-1 ]; do sleep 0.1; done
 kill -STOP $follower $(pgrep --parent $follower)
 wait $leader; echo status $?
-rm written-1; sleep 1; ls written-*"""
+before=$(wc -l < written-1); sleep 1; echo lines since: $(($(wc -l < written-1) - before))"""
 
 
 def in_gvisor(script):
@@ -52,4 +52,4 @@ def test_the_program_saves_while_its_helpers_live_on():
 
 def test_the_kernel_kills_the_workers_of_a_frozen_node_and_no_others():
     Path("worker.sh").write_text(LEASED_WORKER)
-    assert in_gvisor(JOB_WITH_A_FROZEN_NODE) == "status 0\nwritten-0\n"
+    assert in_gvisor(JOB_WITH_A_FROZEN_NODE) == "status 0\nlines since: 0\n"
