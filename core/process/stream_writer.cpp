@@ -38,6 +38,8 @@ struct Written {
 };
 
 Written write_some(int fd, std::string_view bytes) {
+  // Others may write to the same file at an offset of their own, as after `>log 2>log`, or `>log 2>&1` under gVisor.
+  ::lseek(fd, 0, SEEK_END);
   const ssize_t count = ::write(fd, bytes.data(), next_write_size(bytes));
   if (count >= 0) return {.bytes = static_cast<std::size_t>(count)};
   if (errno == EINTR) return {};

@@ -68,6 +68,11 @@ def test_the_leader_stays_until_another_replicas_reader_has_everything():
         assert (follower.wait(DEADLINE), leader.wait()) == (0, 0)
 
 
+def test_what_others_have_written_to_the_same_file_is_not_overwritten():
+    run(["sh", "-c", f"(echo first; {MUSTER} run sh -c 'echo second >&2') >log 2>log"])
+    assert Path("log").read_text() == "first\nsecond\n"
+
+
 LAGGING_TEE = "exec > >(sleep 0.3; tee log) 2>&1"
 
 
