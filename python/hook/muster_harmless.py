@@ -22,7 +22,7 @@ FRAMEWORKS = """accelerate datasets flax jax keras lightning numpy optax pandas 
 # The frameworks and their requirements import these if they happen to be installed.
 OPTIONAL_IMPORTS = """backports-zstd bottleneck brotli brotlicffi cffi chardet click cloudpickle colorama cryptography
     defusedxml dill gmpy2 h2 importlib-metadata lz4 matplotlib numexpr nvidia-ml-py opt-einsum optree pillow protobuf
-    psutil pydantic pysocks pytz rich sentencepiece setuptools simplejson tabulate triton zstandard"""
+    psutil pydantic pysocks pytz rich sentencepiece setuptools simplejson tabulate tblib triton zstandard"""
 # These parts of the standard library print, open a browser or a window, or run tests when they are imported.
 STANDARD_PROGRAMS = ("__hello__", "__phello__", "antigravity", "idlelib", "test", "this", "turtledemo")
 # PyTorch writes this module from a template of its own, into a temporary folder.

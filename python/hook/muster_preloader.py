@@ -109,8 +109,14 @@ class Preloader:
             self.give_up(subject)
         elif kind == "change":
             self.workers_digests[subject] = details[0]
-        elif kind == "import" and self.is_same_module(subject, workers_origin=details[0]):
+        elif kind == "import" and self.matters(subject) and self.is_same_module(subject, workers_origin=details[0]):
             self.consider(subject)
+
+    def matters(self, name: str) -> bool:
+        """Once the imports have stopped, nothing is looked for without need. Looking for distutils imports it."""
+        if self.stopped_by is None or not self.packages:
+            return True
+        return name in self.origins or name in sys.modules or self.harmless.is_framework(name)
 
     def is_same_module(self, name: str, workers_origin: str) -> bool:
         """The worker has its script's folder on sys.path, and whatever the program has added."""

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import CACHE, MUSTER, OFFLINE, TORCH_PYTHON, Process, emulation, results
+from harness import CACHE, MUSTER, OFFLINE, TORCH_PYTHON, Process, emulation, muster, results
 
 PROGRAMS = Path(__file__).with_name("programs")
 ENV = {"NO_GCE_CHECK": "true", "HF_HUB_OFFLINE": "1"}
@@ -35,6 +35,14 @@ def test_every_python(minor):
     job = Process([MUSTER, "run", "--standby", "--max-restarts", 1, CACHE / f"python-3.{minor}/bin/python", "train.py"])
     crash(job.wait_for(READY))
     assert job.output.index("warm False") < job.output.index("warm True")
+
+
+@pytest.mark.parametrize("minor", range(8, 15))
+def test_every_python_exits_quickly_with_its_output_and_its_status(minor):
+    # Under -v, Python tells of each module that it cleans up.
+    python = [CACHE / f"python-3.{minor}/bin/python", "-v", "-c", "import json; print('last', end=''); 1 / 0"]
+    done = muster("run", "--standby", "--max-restarts", 1, "--", *python)
+    assert (done.returncode, done.stdout.count("last"), "removing json" in done.stderr) == (1, 2, False)
 
 
 @pytest.mark.parametrize("minor", range(8, 15))
