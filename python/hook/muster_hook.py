@@ -20,7 +20,7 @@ CLUSTER_VARIABLES = ("PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MAST
 JOINING, JOINED = 4, 5  # Of channel::Request::Kind.
 ANSWER_SECONDS = 2
 SECONDS_FOR_STORE = 0.5
-SECONDS_BETWEEN_KNOCKS = 0.002
+SECONDS_BETWEEN_KNOCKS = 0.001
 
 # Gives the channel and the rank, which a standby interpreter learns only after its imports. The rank is None under a
 # launcher, whose worlds the replica knows already.
@@ -76,7 +76,8 @@ def tell_replica(place: Place, kind: int, text: str) -> None:
 
 def await_store() -> None:
     """PyTorch sleeps for most of a second if rank 0 does not listen yet, and standby interpreters all come at once."""
-    store = (os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
+    # A name that is text would first import a codec.
+    store: Any = (os.environb[b"MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
     deadline = time.monotonic() + SECONDS_FOR_STORE
     while time.monotonic() < deadline:
         with contextlib.suppress(ConnectionRefusedError), socket.create_connection(store, SECONDS_FOR_STORE):
