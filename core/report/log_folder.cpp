@@ -133,6 +133,9 @@ void LogFolder::withdraw_claim() {
 }
 
 bool LogFolder::is_own_report(const fs::path& file) const {
+  // Opening a FIFO would wake its writer, which would then find that its reader has gone.
+  std::error_code absent;
+  if (!fs::is_regular_file(file, absent)) return false;
   const JobIdentity writer = JobIdentity::read(parse_json_or_null(read_file(file).value_or("")));
   const bool is_old = was_there_before(file);
   const std::scoped_lock lock(identity_mutex_);
