@@ -32,7 +32,8 @@ std::string short_name(int signal) { return signal_name(signal).substr(std::size
 
 // These all send SIGTERM: `kill $pid`, `kill -TERM $pid`, `kill -s SIGTERM $pid`, `kill -15 $pid` and `kill -- -$$`.
 bool mentions_kill(pid_t shell, int signal) {
-  const Strings words = split(join(script_lines(shell), " "), " \t;'\"");
+  Strings words = split(join(script_lines(shell), " "), " \t;'\"");
+  words.resize(words.size() + 2);  // The two words after a `kill` are read, and it may be the last.
   for (std::size_t at = 0; at + 2 < words.size(); ++at) {
     if (words[at] != "kill" && words[at] != "pkill") continue;
     const bool has_name = words[at + 1].starts_with('-') && words[at + 1] != "--";

@@ -92,6 +92,13 @@ def test_a_trap_that_stops_the_program_in_its_own_way_runs_at_once(handler):
     assert "saved after 1 signal" in signalled(command, signal.SIGTERM)[1]
 
 
+@pytest.mark.parametrize("kill", ["kill $!", "jobs -p | xargs kill"])
+def test_a_trap_whose_kill_is_the_last_of_its_script_sends_no_second_signal(kill):
+    Path("program.py").write_text(PROGRAM)
+    line = f"trap 'sleep 0.2; eval $0; wait' TERM; {sys.executable} program.py SIGTERM & wait"
+    assert "saved after 1 signal" in signalled(["bash", "-c", line, kill], signal.SIGTERM)[1]
+
+
 def test_an_upload_in_a_subshell_goes_on_while_the_program_saves():
     Path("program.py").write_text(PROGRAM.replace("time.sleep(1.5)", "open('saving', 'w'); open('uploaded').read()"))
     upload = "(until [ -e saving ]; do sleep 0.01; done; echo all > uploaded) &"
