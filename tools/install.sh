@@ -10,7 +10,7 @@ boost=
 if grep -qs bookworm /etc/os-release; then boost=1.81; fi
 library_packages=(
   "libboost$boost-dev" "libboost-program-options$boost-dev"
-  rapidjson-dev libspdlog-dev libsodium-dev zlib1g-dev libyaml-dev libcurl4-openssl-dev
+  rapidjson-dev libspdlog-dev libsodium-dev zlib1g-dev libyaml-dev libre2-dev libcurl4-openssl-dev
   libpmix-dev libopenmpi-dev libdnnl-dev
 )
 build_packages=(g++ cmake ninja-build pkg-config "${library_packages[@]}")
@@ -72,6 +72,14 @@ need_environment() {
     return 1
   fi
   cp "$list" "$folder/made-from.txt"
+}
+
+need_build_tools() {
+  need_packages "${build_packages[@]}"
+  if [[ -z ${DUCKDB_ROOT:-} ]] && command -v micromamba >/dev/null; then
+    need_environment duckdb-header
+    export DUCKDB_ROOT=$cache/duckdb-header
+  fi
 }
 
 need_python() {

@@ -6,8 +6,8 @@ stage_dependencies() {
   local system
   system=$(gcc -print-multiarch)
   mkdir -p "$1/include" "$1/lib"
-  ln -sft "$1/include" /usr/include/{boost,fmt,rapidjson,sodium,sodium.h,spdlog,yaml.h,zconf.h,zlib.h,"$system"/curl}
-  ln -sft "$1/lib" /usr/lib/"$system"/lib{boost_program_options,sodium,yaml,z}.a
+  ln -sft "$1/include" /usr/include/{boost,fmt,rapidjson,re2,sodium,sodium.h,spdlog,yaml.h,zconf.h,zlib.h,"$system"/curl}
+  ln -sft "$1/lib" /usr/lib/"$system"/lib{boost_program_options,re2,sodium,yaml,z}.a
 }
 
 with_portable_compiler() {
@@ -42,7 +42,7 @@ bundle_pmix() {
     bundle "$1" "$library"
   done
   search_in "\$ORIGIN/bundled" "$host"
-  for library in libboost-program-options1.81-dev libfmt-dev libsodium-dev libspdlog-dev libyaml-dev rapidjson-dev zlib1g-dev; do
+  for library in libboost-program-options1.81-dev libfmt-dev libre2-dev libsodium-dev libspdlog-dev libyaml-dev rapidjson-dev zlib1g-dev; do
     install -D --mode 644 "/usr/share/doc/$library/copyright" "$1/share/licences/${library%-dev}/copyright"
   done
 }

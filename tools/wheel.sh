@@ -47,12 +47,8 @@ nvidia_folders() {
 
 # Usage: add_cuda_backend TREE RELEASE FOLDER, where FOLDER is that of cuBLAS in NVIDIA's wheel.
 add_cuda_backend() {
-  local backend=$1/lib/muster/backends/cuda-$2.so toolkit=$cache/cuda-$2
-  with_portable_compiler cmake --preset release -B "$work/cuda-$2" "${settings[@]}" \
-    -DCUDAToolkit_NVCC_EXECUTABLE="$toolkit/bin/nvcc" -DCUDAToolkit_ROOT="$toolkit/targets/x86_64-linux" \
-    -DNCCL_INCLUDE_DIR="$toolkit/include" -DNCCL_LIBRARY="$toolkit/lib/libnccl.so" >/dev/null
-  cmake --build "$work/cuda-$2" --parallel "$(nproc)" --target muster_backend_cuda
-  cp "$work/cuda-$2/lib/muster/backends/cuda.so" "$backend"
+  local backend=$1/lib/muster/backends/cuda-$2.so
+  with_portable_compiler tools/cuda-backend.sh "$cache/cuda-$2" "$work/cuda-$2" "$backend" "${settings[@]}"
   search_in "$(nvidia_folders "$3")" "$backend"
 }
 

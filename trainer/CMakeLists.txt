@@ -1,8 +1,20 @@
+# DuckDB's library is loaded only when a Parquet file is met, so the build needs just its header.
+find_path(DUCKDB_INCLUDE_DIR duckdb.h HINTS ENV DUCKDB_ROOT PATH_SUFFIXES include NO_CMAKE_FIND_ROOT_PATH)
+if(DUCKDB_INCLUDE_DIR)
+  set(parquet_sources duckdb.cpp parquet_reader.cpp)
+else()
+  set(parquet_sources no_parquet.cpp)
+  message(NOTICE "This build reads no Parquet: that needs duckdb.h, in the folder that DUCKDB_ROOT names")
+endif()
+
 muster_add_component(trainer/tables
-  SOURCES array_reader.cpp byte_source.cpp cells.cpp csv_reader.cpp dates.cpp decoder.cpp dialect.cpp duckdb.cpp idx.cpp
-          npy.cpp parquet_reader.cpp partitions.cpp read_ahead.cpp reader.cpp records.cpp table_files.cpp text_source.cpp
+  SOURCES array_reader.cpp byte_source.cpp cells.cpp csv_reader.cpp dates.cpp decoder.cpp dialect.cpp idx.cpp npy.cpp
+          ${parquet_sources} partitions.cpp read_ahead.cpp reader.cpp records.cpp table_files.cpp text_source.cpp
   USES base
   LINKS Boost::headers Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+if(DUCKDB_INCLUDE_DIR)
+  target_include_directories(muster_trainer_tables SYSTEM PRIVATE ${DUCKDB_INCLUDE_DIR})
+endif()
 
 muster_add_component(trainer/features
   SOURCES column_fit.cpp column_survey.cpp dataset.cpp date_parts.cpp dictionary.cpp encoding.cpp idx_dataset.cpp

@@ -1,18 +1,12 @@
-// DuckDB keeps its C interface stable, so the few calls are declared here, and Muster builds without its header.
 #include "trainer/tables/duckdb.hpp"
 
 #include <dlfcn.h>
-
-#include <cstring>
 
 #include "base/library.hpp"
 #include "muster/error.hpp"
 
 namespace muster::tables {
 namespace {
-
-using Handle = void*;
-constexpr int duck_success = 0;
 
 void* load_duckdb() {
   constexpr const char* name = "libduckdb.so";
@@ -25,17 +19,23 @@ void* load_duckdb() {
                     library_folder().string(), " or on LD_LIBRARY_PATH");
 }
 
-/// The arguments' types make up the function's, so they must be exactly those of duckdb.h.
-template <class Return = void, class... Arguments>
-Return call_duckdb(const char* name, Arguments... arguments) {
+void* duckdb_function(const char* name) {
   static void* const library = load_duckdb();
   void* const function = ::dlsym(library, name);
   if (function == nullptr) throw input_error("libduckdb.so has no ", name, "; Parquet needs DuckDB 0.10 or later");
-  return reinterpret_cast<Return (*)(Arguments...)>(function)(arguments...);
+  return function;
 }
 
-std::shared_ptr<void> owned(Handle handle, const char* destroyer) {
-  return {handle, [destroyer](Handle doomed) { call_duckdb(destroyer, &doomed); }};
+// The function duckdb_NAME of the loaded library, with the type that the header gives it.
+#define MUSTER_DUCKDB(name) reinterpret_cast<decltype(&duckdb_##name)>(duckdb_function("duckdb_" #name))
+
+// An empty place for DuckDB to put something, which is destroyed with it.
+template <class Handle>
+std::shared_ptr<Handle> place_for(void (*destroy)(Handle*)) {
+  return {new Handle{}, [destroy](Handle* handle) {
+            destroy(handle);
+            delete handle;
+          }};
 }
 
 // The first line says what is wrong, and the others quote the statement.
@@ -46,64 +46,57 @@ void throw_if_given(const char* error) {
 }
 
 // It is in memory, starts no thread, writes no file, and never fetches an extension from the network.
-Handle open_database() {
-  Handle raw_config = nullptr;
-  call_duckdb<int>("duckdb_create_config", &raw_config);
-  const std::shared_ptr<void> config = owned(raw_config, "duckdb_destroy_config");
+duckdb_database open_database() {
+  const auto config = place_for(MUSTER_DUCKDB(destroy_config));
+  MUSTER_DUCKDB(create_config)(config.get());
   for (const auto& [name, value] : {std::pair{"threads", "1"},
                                     {"temp_directory", ""},
                                     {"autoinstall_known_extensions", "false"},
                                     {"autoload_known_extensions", "false"}}) {
-    if (call_duckdb<int>("duckdb_set_config", config.get(), name, value) != duck_success)
+    if (MUSTER_DUCKDB(set_config)(*config, name, value) != DuckDBSuccess)
       throw input_error("DuckDB refuses its setting ", name);
   }
-  Handle database = nullptr;
+  duckdb_database database = nullptr;
   char* error = nullptr;
-  call_duckdb<int>("duckdb_open_ext", ":memory:", &database, config.get(), &error);
+  MUSTER_DUCKDB(open_ext)(":memory:", &database, *config, &error);
   throw_if_given(error);
   return database;
 }
 
 }  // namespace
 
-DuckQuery::DuckQuery(const std::string& statement, const std::string& argument) {
-  static void* const database = open_database();
-  Handle handle = nullptr;
-  if (call_duckdb<int>("duckdb_connect", database, &handle) != duck_success) throw input_error("DuckDB cannot connect");
-  connection_ = owned(handle, "duckdb_disconnect");
+DuckQuery::DuckQuery(const std::string& statement, const std::string& argument)
+    : connection_(place_for(MUSTER_DUCKDB(disconnect))),
+      statement_(place_for(MUSTER_DUCKDB(destroy_prepare))),
+      result_(place_for(MUSTER_DUCKDB(destroy_result))) {
+  static auto* const database = open_database();
+  if (MUSTER_DUCKDB(connect)(database, connection_.get()) != DuckDBSuccess) throw input_error("DuckDB cannot connect");
+  MUSTER_DUCKDB(prepare)(*connection_, statement.c_str(), statement_.get());
+  throw_if_given(MUSTER_DUCKDB(prepare_error)(*statement_));
+  MUSTER_DUCKDB(bind_varchar)(*statement_, 1, argument.c_str());
 
-  call_duckdb<int>("duckdb_prepare", connection_.get(), statement.c_str(), &handle);
-  statement_ = owned(handle, "duckdb_destroy_prepare");
-  throw_if_given(call_duckdb<const char*>("duckdb_prepare_error", statement_.get()));
-  call_duckdb<int>("duckdb_bind_varchar", statement_.get(), std::uint64_t{1}, argument.c_str());
-
-  const int begun = call_duckdb<int>("duckdb_pending_prepared_streaming", statement_.get(), &handle);
-  const std::shared_ptr<void> pending = owned(handle, "duckdb_destroy_pending");
-  if (begun != duck_success) throw_if_given(call_duckdb<const char*>("duckdb_pending_error", pending.get()));
-  result_ = std::shared_ptr<Result>(new Result{}, [](Result* doomed) {
-    call_duckdb("duckdb_destroy_result", doomed);
-    delete doomed;
-  });
-  if (call_duckdb<int>("duckdb_execute_pending", pending.get(), result_.get()) == duck_success) return;
-  throw_if_given(call_duckdb<const char*>("duckdb_result_error", result_.get()));
+  const auto pending = place_for(MUSTER_DUCKDB(destroy_pending));
+  if (MUSTER_DUCKDB(pending_prepared_streaming)(*statement_, pending.get()) != DuckDBSuccess)
+    throw_if_given(MUSTER_DUCKDB(pending_error)(*pending));
+  if (MUSTER_DUCKDB(execute_pending)(*pending, result_.get()) == DuckDBSuccess) return;
+  throw_if_given(MUSTER_DUCKDB(result_error)(result_.get()));
   throw input_error("DuckDB failed, and gave no reason");
 }
 
 bool DuckQuery::fetch_chunk() {
   vectors_.clear();
   rows_ = 0;
-  auto* chunk = call_duckdb<Handle>("duckdb_stream_fetch_chunk", *result_);
-  if (chunk == nullptr) {
-    throw_if_given(call_duckdb<const char*>("duckdb_result_error", result_.get()));
+  chunk_ = place_for(MUSTER_DUCKDB(destroy_data_chunk));
+  *chunk_ = MUSTER_DUCKDB(stream_fetch_chunk)(*result_);
+  if (*chunk_ == nullptr) {
+    throw_if_given(MUSTER_DUCKDB(result_error)(result_.get()));
     return false;
   }
-  chunk_ = owned(chunk, "duckdb_destroy_data_chunk");
-  rows_ = call_duckdb<std::uint64_t>("duckdb_data_chunk_get_size", chunk);
-  const auto columns = call_duckdb<std::uint64_t>("duckdb_data_chunk_get_column_count", chunk);
-  for (std::uint64_t column = 0; column < columns; ++column) {
-    auto* vector = call_duckdb<Handle>("duckdb_data_chunk_get_vector", chunk, column);
-    vectors_.push_back({call_duckdb<void*>("duckdb_vector_get_data", vector),
-                        call_duckdb<std::uint64_t*>("duckdb_vector_get_validity", vector)});
+  rows_ = MUSTER_DUCKDB(data_chunk_get_size)(*chunk_);
+  const idx_t columns = MUSTER_DUCKDB(data_chunk_get_column_count)(*chunk_);
+  for (idx_t column = 0; column < columns; ++column) {
+    auto* const vector = MUSTER_DUCKDB(data_chunk_get_vector)(*chunk_, column);
+    vectors_.push_back({MUSTER_DUCKDB(vector_get_data)(vector), MUSTER_DUCKDB(vector_get_validity)(vector)});
   }
   return true;
 }
@@ -121,16 +114,10 @@ std::int64_t DuckQuery::as_bigint(std::size_t column, std::size_t row) const {
   return static_cast<const std::int64_t*>(vectors_[column].values)[row];
 }
 
-// A string is 16 bytes: its length in 4, and then up to 12 letters, or else the first 4 and a pointer to them all.
 std::string_view DuckQuery::as_varchar(std::size_t column, std::size_t row) const {
-  struct DuckString {
-    std::uint32_t length;
-    std::array<char, 12> letters;
-  };
-  const DuckString& text = static_cast<const DuckString*>(vectors_[column].values)[row];
-  const char* letters = text.letters.data();
-  if (text.length > text.letters.size()) std::memcpy(static_cast<void*>(&letters), &text.letters[4], sizeof letters);
-  return {letters, text.length};
+  const auto& text = static_cast<const duckdb_string_t*>(vectors_[column].values)[row].value;
+  const bool is_inlined = text.inlined.length <= sizeof text.inlined.inlined;
+  return {is_inlined ? text.inlined.inlined : text.pointer.ptr, text.inlined.length};
 }
 
 }  // namespace muster::tables

@@ -2,7 +2,8 @@
 // made.
 #pragma once
 
-#include <array>
+#include <duckdb.h>
+
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -26,11 +27,6 @@ class DuckQuery {
   [[nodiscard]] std::int64_t as_bigint(std::size_t column, std::size_t row) const;
   [[nodiscard]] std::string_view as_varchar(std::size_t column, std::size_t row) const;
 
-  /// DuckDB's duckdb_result, whose members are its own affair.
-  struct Result {
-    std::array<void*, 6> words;
-  };
-
  private:
   struct Vector {
     const void* values;
@@ -38,10 +34,10 @@ class DuckQuery {
   };
 
   // Each is destroyed before the one above it.
-  std::shared_ptr<void> connection_;
-  std::shared_ptr<void> statement_;
-  std::shared_ptr<Result> result_;
-  std::shared_ptr<void> chunk_;
+  std::shared_ptr<duckdb_connection> connection_;
+  std::shared_ptr<duckdb_prepared_statement> statement_;
+  std::shared_ptr<duckdb_result> result_;
+  std::shared_ptr<duckdb_data_chunk> chunk_;
   std::vector<Vector> vectors_;
   std::size_t rows_ = 0;
 };
