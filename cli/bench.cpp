@@ -48,10 +48,10 @@ class Repeater {
   static constexpr int group_size = 5;
 
   Repeater(Device& device, float* data, std::size_t count) : device_(device), data_(data), count_(count) {
-    device.backend().call(&backend::Table::begin_recording, &is_recorded_);
+    backend_of(device).call(&backend::Table::begin_recording, &is_recorded_);
     if (!is_recorded_) return;
     call_directly(group_size);
-    device.backend().call(&backend::Table::end_recording);
+    backend_of(device).call(&backend::Table::end_recording);
   }
 
   /// The seconds that each all-reduce of so many groups takes on this rank.
@@ -59,7 +59,7 @@ class Repeater {
     device_.barrier();
     const auto start = Clock::now();
     if (is_recorded_) {
-      device_.backend().call(&backend::Table::replay, groups);
+      backend_of(device_).call(&backend::Table::replay, groups);
     } else {
       call_directly(groups * group_size);
     }

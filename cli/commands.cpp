@@ -1,11 +1,17 @@
 #include "cli/commands.hpp"
 
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
 #include <cstdio>
 
 #include "base/fd.hpp"
 #include "base/log.hpp"
 #include "cli/help.hpp"
 #include "cli/launcher.hpp"
+#include "report/failure_report.hpp"
+#include "topology/event_file.hpp"
 
 namespace muster::cli {
 namespace {
@@ -59,8 +65,18 @@ int main(const Strings& words, const Environment& env) {
     redact.learn_arguments(words);
     Log(redact).error(error.what());
     const auto* known = dynamic_cast<const Error*>(&error);
-    return known == nullptr ? exit_status::failure : known->status();
+    const int status = known == nullptr ? exit_status::failure : known->status();
+    const Outcome outcome = Outcome::of(Outcome::Kind::cannot_start, status, error.what());
+    add_to_event_file(value_of(env, event_file_variable), outcome, redact);
+    return status;
   }
+}
+
+void end_with_caller(Environment& env) {
+  const auto caller = env.extract("MUSTER_CALLER");
+  if (caller.empty()) return;
+  ::prctl(PR_SET_PDEATHSIG, SIGTERM);
+  if (caller.mapped() != cat(::getppid())) throw failure("the program that started this one has ended");
 }
 
 void print(std::string_view text) {

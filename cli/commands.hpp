@@ -44,4 +44,7 @@ int main(const Strings& words, const Environment& env);
 /// Writes to stdout. Throws if that fails, so that a full disk does not look like success.
 void print(std::string_view text);
 
+/// Makes this process end with the Python program that has named itself in `env`, since nobody else would stop it.
+void end_with_caller(Environment& env);
+
 }  // namespace muster::cli

@@ -13,10 +13,8 @@ char read_mark(const Arguments& arguments, std::string_view option) {
   if (!arguments.has(option)) return 0;
   const std::string given = arguments.text(option);
   const std::string mark = names.contains(given) ? names.at(given) : given;
-  if (option == "decimal" && mark != "." && mark != ",")
-    throw usage_error("--decimal is ", excerpt(given), "; expected . or ,");
-  if (mark.size() != 1 || contains("\"\r\n", mark))
-    throw usage_error("--", option, " is ", excerpt(given), "; expected one character, or tab");
+  if (option == "decimal" && mark != "." && mark != ",") throw arguments.wrong_value(option, ". or ,");
+  if (mark.size() != 1 || contains("\"\r\n", mark)) throw arguments.wrong_value(option, "one character, or tab");
   return mark.front();
 }
 
@@ -48,7 +46,8 @@ tables::ReadOptions read_reading_options(const Arguments& arguments) {
   if (arguments.has("skip-rows")) options.skip_rows = arguments.integer("skip-rows", 0, 0, most_skipped);
   if (arguments.has("encoding")) {
     options.encoding = arguments.text("encoding");
-    const tables::Decoder trial(options.encoding);  // An unknown name is refused before anything starts.
+    // An unknown name is refused before anything starts.
+    arguments.parse("encoding", [](const std::string& name) { const tables::Decoder trial(name); });
   }
   if (arguments.has("date-order")) {
     const bool is_day_first = arguments.one_of("date-order", date_orders()) == "dmy";
@@ -62,7 +61,7 @@ Strings column_names(const Arguments& arguments, std::string_view option) {
   for (const std::string& given : arguments.all(option)) {
     // A platform may pass a list as JSON.
     if (given.starts_with("[\"") && given.ends_with("\"]")) {
-      const Json list = parse_json(given);
+      const Json list = arguments.parse(option, [&](const std::string& /*last*/) { return parse_json(given); });
       for (const Json& name : list.items()) names.push_back(name.text());
     } else {
       std::ranges::move(split(given, ","), std::back_inserter(names));

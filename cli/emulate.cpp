@@ -1,8 +1,3 @@
-#include <sys/prctl.h>
-#include <unistd.h>
-
-#include <csignal>
-
 #include "cli/commands.hpp"
 #include "cli/job_command.hpp"
 #include "cli/job_options.hpp"
@@ -60,14 +55,6 @@ int rehearse_file(const Arguments& arguments, const Platforms& platforms, const 
       rehearse(platforms, JobSource(platforms, arguments.text("job"), arguments.text("platform")), options, env);
   print(Redactor(env)(ranking));
   return status;
-}
-
-// The Python package names itself in this variable. If it is killed, nobody else would stop the rehearsal.
-void end_with_caller(Environment& env) {
-  const auto caller = env.extract("MUSTER_CALLER");
-  if (caller.empty()) return;
-  ::prctl(PR_SET_PDEATHSIG, SIGTERM);
-  if (caller.mapped() != cat(::getppid())) throw failure("the program that started this rehearsal has ended");
 }
 
 int emulate(const Invocation& invocation) {

@@ -4,6 +4,7 @@
 #include "cli/recovery_options.hpp"
 #include "frameworks/catalog.hpp"
 #include "process/init.hpp"
+#include "sinks/metric_sinks.hpp"
 
 namespace muster::cli {
 namespace {
@@ -49,7 +50,9 @@ Options job_options() {
 
 JobOptions read_job_options(const Arguments& arguments) {
   JobOptions options;
-  options.framework = frameworks::named(arguments.text("framework", frameworks::names().front()));
+  options.framework = frameworks::named(arguments.one_of("framework", frameworks::names()));
+  options.programs = frameworks::program_knowledge(options.framework);
+  options.make_sinks = make_metric_sinks;
   options.log_level = read_log_level(arguments);
   if (arguments.text("procs-per-node") != "auto")
     options.procs_per_node = arguments.integer("procs-per-node", 0, 1, max_workers_per_replica);
@@ -58,8 +61,10 @@ JobOptions read_job_options(const Arguments& arguments) {
   options.join_timeout = arguments.duration("join-timeout", options.join_timeout, 100ms);
   options.peer_timeout = arguments.duration("peer-timeout", options.peer_timeout, 250ms);
   options.hang_timeout = arguments.duration("hang-timeout", options.hang_timeout);
-  if (!arguments.text("progress").empty()) options.progress.emplace(arguments.text("progress"));
-  options.shown_ranks = RankList("--show-ranks", arguments.text("show-ranks", "all"));
+  if (!arguments.text("progress").empty())
+    options.progress = arguments.parse("progress", [](const std::string& text) { return LinePattern(text); });
+  options.shown_ranks =
+      arguments.parse("show-ranks", [](const std::string& text) { return RankList("--show-ranks", text); }, "all");
   options.has_timestamps = arguments.flag("timestamps");
   options.keeps_rank_logs = arguments.flag("rank-logs");
   options.log_dir = arguments.text("log-dir");

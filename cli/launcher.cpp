@@ -21,7 +21,7 @@ int copy_of(const Environment& env) {
 // The replica is told, since a script or a launcher may hide this process's status. `reason` ends a sentence.
 [[noreturn]] void refuse_job(const Environment& env, const std::string& reason) {
   const ChannelClient replica(env.at(channel::path_variable));
-  std::ignore = replica.ask({channel::Request::Kind::refusal, copy_of(env), reason}, beyond_join_timeout);
+  std::ignore = replica.ask({channel::refusal, copy_of(env), reason}, beyond_join_timeout);
   throw input_error("the job's command ", reason);
 }
 
@@ -37,7 +37,6 @@ LauncherAnswer await_answer(const ChannelClient& replica, const channel::Request
 }
 
 Correction settle(const Launcher& launcher, const Strings& command, const Environment& env) {
-  using Kind = channel::Request::Kind;
   using Order = LauncherAnswer::Order;
   Environment without_cluster = env;
   frameworks::unset_torchrun_cluster(without_cluster);
@@ -48,7 +47,7 @@ Correction settle(const Launcher& launcher, const Strings& command, const Enviro
   const StringMap job = channel::unflatten(replica.ask({}, beyond_join_timeout));
   const Duration timeout = Duration(parse_integer(value_of(job, "timeout_ms")).value_or(0)) + beyond_join_timeout;
   const int rank = copy_of(env);
-  const LauncherAnswer answer = await_answer(replica, {Kind::launcher, rank, wire::encode(request)}, timeout);
+  const LauncherAnswer answer = await_answer(replica, {channel::launcher, rank, wire::encode(request)}, timeout);
   if (answer.order == Order::run_as_it_is) return {.arguments = command, .env = env};
   if (answer.order == Order::run_alone) return {.arguments = command, .env = without_cluster};
 
@@ -56,7 +55,7 @@ Correction settle(const Launcher& launcher, const Strings& command, const Enviro
     Correction correction = frameworks::correct_launcher(launcher, command, env, answer.cluster);
     if (!correction.changes.empty())
       std::ignore =
-          replica.ask({Kind::note, rank, frameworks::describe_changes(launcher, correction.changes)}, timeout);
+          replica.ask({channel::note, rank, frameworks::describe_changes(launcher, correction.changes)}, timeout);
     return correction;
   } catch (const Error& error) {
     refuse_job(env, cat("cannot run ", launcher.name, ": ", error.what()));

@@ -35,21 +35,24 @@ std::string hint_for_launcher_flag(const Options& options, const std::string& na
   return "";
 }
 
-Error unknown_option(const Options& options, const std::string& word) {
+OptionMistake unknown_option(const Options& options, const std::string& word) {
   constexpr std::size_t stem = 3;
   const std::string spelling = word.substr(0, word.find('='));
   std::string name = spelling.substr(std::min(spelling.find_first_not_of('-'), spelling.size()));
   std::ranges::replace(name, '_', '-');
   if (const std::string hint = hint_for_launcher_flag(options, name); !hint.empty())
-    return usage_error(excerpt(spelling), " is a launcher's option; ", hint);
+    return {name, excerpt(spelling) + " is a launcher's option", hint};
   const auto similar = std::ranges::find_if(options, [&](const Option& option) {
     return name.size() > 1 && (contains(option.name, name) || option.name.starts_with(name.substr(0, stem)));
   });
-  if (similar == options.end()) return usage_error("unknown option ", excerpt(spelling));
-  return usage_error("unknown option ", excerpt(spelling), "; did you mean --", similar->name, '?');
+  OptionMistake mistake{name, "unknown option " + excerpt(spelling)};
+  if (similar != options.end()) mistake.cure = cat("did you mean --", similar->name, '?');
+  return mistake;
 }
 
-Error missing_value(const Option& option) { return usage_error("--", option.name, " needs a value: ", option.value); }
+OptionMistake missing_value(const Option& option) {
+  return {option.name, cat("--", option.name, " needs a value: ", option.value)};
+}
 
 std::string take_first(Strings& words) {
   std::string word = std::move(words.front());
@@ -74,9 +77,15 @@ class LenientSpellings {
     std::string name = word.starts_with("--") ? word.substr(2, name_end - 2) : "";
     std::ranges::replace(name, '_', '-');
     const Option* option = find_option(options_, name);
-    if (option == nullptr) return {po::option(take_first(words), {})};
-
     const bool has_equals = name_end < word.size();
+    if (option == nullptr) {
+      const po::option unknown(take_first(words), {});
+      // What seems to be its value must not be taken for the command, which would hide the options after it.
+      const bool may_have_value = !has_equals && !words.empty() && !words.front().starts_with("--");
+      if (may_have_value && others_ == Arguments::Words::checked) take_first(words);
+      return {unknown};
+    }
+
     if (option->is_flag() && !has_equals) return {take_flag(name, words)};
     if (name_end + 1 == word.size()) {
       take_first(words);
@@ -90,7 +99,7 @@ class LenientSpellings {
   // What follows the command's first word belongs to the command, even if it looks like an option of ours. A last word
   // is left to Boost, which also shows us single words to learn whether an option's value is missing.
   std::vector<po::option> take_command(Strings& words) const {
-    if (others_ != Arguments::Words::end_options || words.size() == 1) return {};
+    if (others_ > Arguments::Words::checked || words.size() == 1) return {};
     std::vector<po::option> positional;
     for (const std::string& word : words) positional.emplace_back("", Strings{word});
     words.clear();
@@ -123,7 +132,7 @@ std::vector<po::option> parse_words(const Options& options, const Strings& words
         .options;
   } catch (const po::invalid_command_line_syntax& error) {
     const Option* option = find_option(options, error.get_option_name().substr(2));
-    throw option == nullptr ? usage_error(error.what()) : missing_value(*option);
+    throw OptionError(option == nullptr ? OptionMistake{.message = error.what()} : missing_value(*option));
   }
 }
 
@@ -157,20 +166,20 @@ std::string describe_options(const Options& options) {
 
 Arguments::Arguments(const Options& options, const Strings& words, const Environment& env, Words others) {
   for (const po::option& parsed : parse_words(options, words, others)) {
+    // Boost would take the next option for the value that the user forgot.
+    const bool lacks_value =
+        parsed.original_tokens.size() > 1 && !parsed.value.empty() && parsed.value.front().starts_with("--");
     if (parsed.string_key.empty()) {
       rest_.push_back(parsed.value.front());
-      continue;
+    } else if (parsed.unregistered) {
+      if (others != Words::ignored) mistakes_.push_back(unknown_option(options, parsed.string_key));
+    } else if (lacks_value) {
+      mistakes_.push_back(missing_value(*find_option(options, parsed.string_key)));
+    } else {
+      add(parsed.string_key, parsed.value.front());
     }
-    if (parsed.unregistered) {
-      if (others == Words::ignored) continue;
-      throw unknown_option(options, parsed.string_key);
-    }
-    // Boost would take the next option for the value that the user forgot.
-    const bool took_next_word = parsed.original_tokens.size() > 1;
-    if (took_next_word && parsed.value.front().starts_with("--"))
-      throw missing_value(*find_option(options, parsed.string_key));
-    add(parsed.string_key, parsed.value.front());
   }
+  if (!mistakes_.empty() && others != Words::checked) throw OptionError(mistakes_.front());
   for (const Option& option : options) {
     if (option.from_environment) add_from_environment(option.name, env);
   }

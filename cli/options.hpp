@@ -32,17 +32,20 @@ class Arguments : public OptionValues {
   /// What becomes of words that are no options. Whatever follows `--` always goes to rest().
   enum class Words : std::uint8_t {
     end_options,    // the first one and all that follow it go to rest()
+    checked,        // likewise, and mistakes go to mistakes() instead of being thrown
     among_options,  // each goes to rest()
     ignored,        // likewise, and unknown options are dropped instead of refused
   };
 
-  /// Throws a usage error.
+  /// Throws an OptionError.
   Arguments(const Options& options, const Strings& words, const Environment& env, Words others = Words::end_options);
 
   [[nodiscard]] const Strings& rest() const { return rest_; }
+  [[nodiscard]] const std::vector<OptionMistake>& mistakes() const { return mistakes_; }
 
  private:
   Strings rest_;
+  std::vector<OptionMistake> mistakes_;
 };
 
 }  // namespace muster::cli

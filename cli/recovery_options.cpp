@@ -13,10 +13,9 @@ constexpr int most_attempts = 1'000'000;
 constexpr int highest_status = 255;
 
 // "1,137-143", and also as Python prints a list.
-std::set<int> read_statuses(const Arguments& arguments, const std::string& option) {
-  const std::string source = "a status in --" + option;
+std::set<int> statuses_in(const std::string& list, const std::string& source) {
   std::set<int> statuses;
-  for (const std::string& range : split(join(arguments.all(option), ","), ",;[]() ")) {
+  for (const std::string& range : split(list, ",;[]() ")) {
     const std::size_t dash = range.find('-', 1);
     const int first = read_integer(source, range.substr(0, dash), 1, highest_status);
     const int last =
@@ -24,6 +23,12 @@ std::set<int> read_statuses(const Arguments& arguments, const std::string& optio
     for (int status = first; status <= last; ++status) statuses.insert(status);
   }
   return statuses;
+}
+
+std::set<int> read_statuses(const Arguments& arguments, const std::string& option) {
+  const std::string list = join(arguments.all(option), ",");
+  return arguments.parse(option,
+                         [&](const std::string& /*last*/) { return statuses_in(list, "a status in --" + option); });
 }
 
 }  // namespace
@@ -54,7 +59,7 @@ Recovery read_recovery(const Arguments& arguments) {
   recovery.time_limit = arguments.duration("time-limit", recovery.time_limit);
   for (const int status : recovery.restart_on) {
     if (recovery.no_restart_on.contains(status))
-      throw usage_error("status ", status, " is in both --restart-on and --no-restart-on");
+      throw OptionError({"restart-on", cat("status ", status, " is in both --restart-on and --no-restart-on")});
   }
   return recovery;
 }
@@ -65,8 +70,7 @@ int read_stop_signal(const Arguments& arguments) {
   for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU}) {
     if (signal_name(signal) == word || signal_name(signal) == "SIG" + word || cat(signal) == word) return signal;
   }
-  throw usage_error("--stop-signal is ", excerpt(arguments.text("stop-signal")),
-                    "; expected TERM, INT, HUP, QUIT, USR1, USR2, ALRM or XCPU");
+  throw arguments.wrong_value("stop-signal", "TERM, INT, HUP, QUIT, USR1, USR2, ALRM or XCPU");
 }
 
 }  // namespace muster::cli

@@ -12,8 +12,8 @@ namespace {
 std::vector<Strings> read_commands(const Arguments& arguments, const std::string& option) {
   std::vector<Strings> commands;
   for (const std::string& line : arguments.all(option)) {
-    commands.push_back(split_words(line));
-    if (commands.back().empty()) throw usage_error("--", option, " is empty; expected a command");
+    commands.push_back(arguments.parse(option, [&](const std::string& /*last*/) { return split_words(line); }));
+    if (commands.back().empty()) throw OptionError({option, cat("--", option, " is empty"), "expected a command"});
   }
   return commands;
 }
@@ -30,10 +30,10 @@ JobOptions read_run_options(const Arguments& arguments) {
   options.uses_python_hook = !arguments.flag("no-python-hook");
   options.keeps_standbys = arguments.flag("standby");
   if (options.keeps_standbys && !options.uses_python_hook)
-    throw usage_error("--standby cannot go with --no-python-hook, since the hook holds the interpreters");
+    throw OptionError({"standby", "--standby cannot go with --no-python-hook, since the hook holds the interpreters"});
   options.standby_imports = split(join(arguments.all("standby-import"), ","), ", ");
   if (!options.standby_imports.empty() && !options.keeps_standbys)
-    throw usage_error("--standby-import needs --standby");
+    throw OptionError({"standby-import", "--standby-import needs --standby", "", {"standby"}});
   options.stop_signal = read_stop_signal(arguments);
   return options;
 }
@@ -60,11 +60,13 @@ int run_program(const Invocation& invocation) {
                       "ENTRYPOINT or in the job's command, not in both");
   }
   block_supervised_signals();
-  Topology topology = describe_replica(arguments, invocation.env, arguments.rest());
+  Environment env = invocation.env;
+  end_with_caller(env);
+  Topology topology = describe_replica(arguments, env, arguments.rest());
   for (Strings& stage : options.stages) stage.insert(stage.end(), topology.args.begin(), topology.args.end());
   if (options.stages.front().empty())
     throw usage_error("no command to run; expected `muster run [options] -- COMMAND [ARG...]`");
-  return launch(arguments, JobSetup(std::move(topology), std::move(options), invocation.env));
+  return launch(arguments, JobSetup(std::move(topology), std::move(options), std::move(env)));
 }
 
 }  // namespace

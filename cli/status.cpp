@@ -1,5 +1,5 @@
 #include "cli/commands.hpp"
-#include "job/status_client.hpp"
+#include "status/status_client.hpp"
 
 namespace muster::cli {
 namespace {

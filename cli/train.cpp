@@ -55,7 +55,7 @@ train::Schedule read_schedule(const Arguments& arguments, train::Schedule schedu
     read("momentum", sgd.momentum, 0, 0.9999);
     schedule.optimizer = sgd;
   } else if (arguments.has("momentum")) {
-    throw usage_error("--momentum needs --optimizer sgd");
+    throw OptionError({"momentum", "--momentum needs --optimizer sgd", "", {"optimizer"}});
   }
   std::visit(
       [&](auto& optimizer) {
@@ -76,7 +76,7 @@ train::Settings read_settings(const Arguments& arguments) {
   if (arguments.has("epochs")) settings.open.epochs = false;
   if (arguments.has("warmup-steps")) settings.open.warmup_steps = false;
   if (arguments.has("patience")) settings.open.patience = false;
-  if (arguments.has("hidden")) settings.hidden = read_widths(arguments.text("hidden"));
+  if (arguments.has("hidden")) settings.hidden = arguments.parse("hidden", read_widths);
   settings.epochs = arguments.integer("epochs", settings.epochs, 1, 1'000'000);
   settings.batch_size = arguments.integer("batch-size", settings.batch_size, 1, 1 << 24);
   settings.schedule = read_schedule(arguments, settings.schedule);

@@ -5,13 +5,15 @@ target_include_directories(muster_headers INTERFACE
 set_target_properties(muster_headers PROPERTIES EXPORT_NAME headers)
 
 muster_add_component(base
-  SOURCES background_task.cpp environment.cpp files.cpp format.cpp library.cpp line_pattern.cpp log.cpp
+  SOURCES background_task.cpp elf.cpp environment.cpp files.cpp format.cpp library.cpp log.cpp
           option_values.cpp parse_json.cpp rank_list.cpp scratch_folder.cpp secret_forms.cpp secret_pieces.cpp
           secrets.cpp words.cpp
   LINKS Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(muster_base PRIVATE BOOST_DLL_USE_STD_FS FMT_HEADER_ONLY)  # No shared Boost or libfmt.
 
-muster_add_component(yaml SOURCES scalars.cpp yaml.cpp USES base LINKS ${YAML_LIBRARY})
+# These two stay out of libmuster.so, since Debian's static RE2 cannot go into a shared library.
+muster_add_component(pattern SOURCES line_pattern.cpp LINKS ${RE2_LIBRARY} Threads::Threads)
+muster_add_component(yaml SOURCES scalars.cpp yaml.cpp USES base LINKS ${YAML_LIBRARY} ${RE2_LIBRARY})
 
 muster_add_component(topology SOURCES document.cpp roster.cpp stack.cpp USES base)
 
@@ -34,12 +36,19 @@ muster_add_component(platform
   USES topology process
   LINKS ${SODIUM_LIBRARY})
 
+muster_add_component(launch
+  SOURCES launch_matcher.cpp launcher_arbiter.cpp launcher_service.cpp launcher_watch.cpp world_census.cpp
+  USES topology process)
+
 muster_add_component(rendezvous
-  SOURCES admission.cpp beacon.cpp coordinator.cpp coordinator_attempts.cpp coordinator_seats.cpp coordinator_watch.cpp
-          follower_transport.cpp gathers.cpp handshake.cpp launch_matcher.cpp leader_dialler.cpp leader_transport.cpp
-          messages.cpp participant.cpp quorum.cpp seating.cpp session.cpp surveys.cpp versions.cpp
-  USES blame io
+  SOURCES admission.cpp beacon.cpp coordinator.cpp follower_transport.cpp gathering.cpp gathers.cpp handshake.cpp
+          leader_context.cpp leader_dialler.cpp leader_transport.cpp membership.cpp messages.cpp next_step.cpp
+          participant.cpp quorum.cpp reserves.cpp round_judge.cpp running_round.cpp seating.cpp session.cpp shutdown.cpp
+          silence_watch.cpp surveys.cpp versions.cpp
+  USES blame io launch
   LINKS ${SODIUM_LIBRARY})
+
+muster_add_component(status SOURCES status_client.cpp status_server.cpp USES rendezvous)
 
 muster_add_component(mpi_host SOURCES mpi_world.cpp pmi1_server.cpp pmix_server.cpp USES topology io)
 muster_add_module(muster_pmix_host pmix_host muster_pmix_v1 mpi_host/pmix_module.cpp)
@@ -53,43 +62,42 @@ muster_add_component(diagnose
   USES topology process)
 
 muster_add_component(watch
-  SOURCES collective_counts.cpp elf_symbols.cpp line_tables.cpp look.cpp python_process.cpp ranks.cpp sampler.cpp
+  SOURCES collective_counts.cpp line_tables.cpp look.cpp python_process.cpp ranks.cpp sampler.cpp
           waiting_calls.cpp
   USES topology process
   LINKS Boost::headers)
 
 muster_add_component(stop SOURCES stop_sequence.cpp stopper.cpp stuck_workers.cpp USES topology process)
 
-muster_add_component(plan SOURCES plan.cpp USES topology diagnose watch)
+muster_add_component(plan SOURCES plan.cpp USES launch diagnose watch)
+
+muster_add_component(standby SOURCES standby_process.cpp standbys.cpp USES plan rendezvous)
 
 muster_add_component(report
-  SOURCES failure_report.cpp file_appender.cpp folder_claim.cpp http.cpp hypertune_sink.cpp job_identity.cpp journal.cpp
-          log_folder.cpp metrics.cpp metrics_files.cpp metrics_forwarder.cpp metrics_merger.cpp metrics_relay.cpp
-          mlflow_names.cpp mlflow_sink.cpp service_logs.cpp sink_feeder.cpp tensorboard_sink.cpp
+  SOURCES failure_report.cpp file_appender.cpp folder_claim.cpp job_identity.cpp journal.cpp log_folder.cpp metrics.cpp
+          metrics_files.cpp metrics_forwarder.cpp metrics_merger.cpp metrics_relay.cpp service_logs.cpp sink_feeder.cpp
   USES blame io
   LINKS Boost::headers ${SODIUM_LIBRARY})
 
-muster_add_component(page SOURCES charts.cpp job_history.cpp job_page.cpp journal_index.cpp USES report)
-
 muster_add_component(job
-  SOURCES channel_server.cpp dry_run.cpp ending.cpp failure_attribution.cpp job.cpp launcher_desk.cpp launcher_watch.cpp
-          metrics_route.cpp
-          preparation.cpp probe_poller.cpp progress.cpp records.cpp recovery_checks.cpp round_lifecycle.cpp setup.cpp
-          setup_daemons.cpp standby_process.cpp standbys.cpp status_client.cpp status_server.cpp
-          worker_group.cpp worker_observer.cpp world_census.cpp
-  USES process stop rendezvous plan mpi_host diagnose report)
+  SOURCES channel_server.cpp dry_run.cpp ending.cpp failure_attribution.cpp job.cpp metrics_route.cpp preparation.cpp
+          probe_poller.cpp progress.cpp records.cpp recovery_checks.cpp round_context.cpp round_lifecycle.cpp
+          round_runner.cpp setup.cpp setup_daemons.cpp setup_runner.cpp worker_group.cpp worker_observer.cpp
+  USES pattern stop standby status mpi_host report)
 target_compile_definitions(muster_job PUBLIC MUSTER_VERSION="${PROJECT_VERSION}")
 
 muster_add_component(worker SOURCES backend_instance.cpp channel_client.cpp device.cpp worker.cpp
   USES topology process kernel_headers)
 
 # The embedding library. It is shared, so that its Boost and RapidJSON cannot clash with a program's own.
-add_library(muster_library SHARED embed/embed.cpp $<TARGET_OBJECTS:muster_worker>)
+muster_add_component(embed SOURCES embed.cpp job_handle.cpp job_records.cpp USES platform worker)
+add_library(muster_library SHARED $<TARGET_OBJECTS:muster_embed> $<TARGET_OBJECTS:muster_worker>)
 add_library(muster::muster ALIAS muster_library)
 target_link_libraries(muster_library PUBLIC muster_headers PRIVATE muster_platform muster_worker)
 target_compile_features(muster_library PUBLIC cxx_std_20)
 target_link_options(muster_library PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/embed/exports.map)
-set_target_properties(muster_library muster_worker PROPERTIES CXX_VISIBILITY_PRESET default)
+set_target_properties(muster_embed muster_worker PROPERTIES CXX_VISIBILITY_PRESET default)
 set_target_properties(muster_library PROPERTIES
-  OUTPUT_NAME muster EXPORT_NAME muster SOVERSION ${PROJECT_VERSION_MAJOR} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  OUTPUT_NAME muster EXPORT_NAME muster SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_dependencies(muster_library muster_runtime)

@@ -12,34 +12,18 @@ namespace {
 
 void append(auto& list, const auto& more) { list.insert(list.end(), more.begin(), more.end()); }
 
-// A program often uses more frameworks than the one that it was started for. So a job knows every framework's errors
-// and packages, and every worker gets the common variables, with their port.
-Framework with_common_parts(Framework framework) {
-  framework.ports.insert(framework.ports.begin(), store_port);
-  if (framework.plan_outside_roster == nullptr) framework.plan_outside_roster = common_plan;
-  framework.plan_per_node = per_node_plan;
-  framework.plain_environment = base_environment;
-  framework.find_launcher = find_launcher;
-  framework.recognise_launcher = recognise_launcher;
-  framework.classify_process = classify_process;
-  framework.find_program = find_program;
-  framework.read_launcher_summary = read_torchrun_summary;
-  framework.checks = package_checks();
-  for (const Framework& other : definitions()) {
-    if (other.name == framework.name) continue;
-    append(framework.errors.known, other.errors.known);
-    append(framework.errors.lost_peer, other.errors.lost_peer);
-    append(framework.errors.timeout, other.errors.timeout);
-    append(framework.errors.chatter, other.errors.chatter);
-    append(framework.errors.endings, other.errors.endings);
-    append(framework.errors.libraries, other.errors.libraries);
-    append(framework.errors.echoes, other.errors.echoes);
-    append(framework.errors.continued, other.errors.continued);
-    append(framework.waits.frames, other.waits.frames);
-    append(framework.waits.calls, other.waits.calls);
-    append(framework.waits.libraries, other.waits.libraries);
-  }
-  return framework;
+void add_signs(const Framework& framework, ProgramKnowledge& programs) {
+  append(programs.errors.known, framework.errors.known);
+  append(programs.errors.lost_peer, framework.errors.lost_peer);
+  append(programs.errors.timeout, framework.errors.timeout);
+  append(programs.errors.chatter, framework.errors.chatter);
+  append(programs.errors.endings, framework.errors.endings);
+  append(programs.errors.libraries, framework.errors.libraries);
+  append(programs.errors.echoes, framework.errors.echoes);
+  append(programs.errors.continued, framework.errors.continued);
+  append(programs.waits.frames, framework.waits.frames);
+  append(programs.waits.calls, framework.waits.calls);
+  append(programs.waits.libraries, framework.waits.libraries);
 }
 
 }  // namespace
@@ -51,10 +35,30 @@ Strings names() {
 }
 
 Framework named(std::string_view name) {
-  for (const Framework& framework : definitions()) {
-    if (framework.name == name) return with_common_parts(framework);
+  for (Framework framework : definitions()) {
+    if (framework.name != name) continue;
+    // Every worker gets the common variables, and so needs their port.
+    framework.ports.insert(framework.ports.begin(), store_port);
+    if (framework.plan_outside_roster == nullptr) framework.plan_outside_roster = common_plan;
+    return framework;
   }
   throw usage_error("--framework is ", excerpt(name), "; expected one of ", join(names(), ", "));
+}
+
+ProgramKnowledge program_knowledge(const Framework& chosen) {
+  ProgramKnowledge programs{.plan_per_node = per_node_plan,
+                            .plain_environment = base_environment,
+                            .find_launcher = find_launcher,
+                            .recognise_launcher = recognise_launcher,
+                            .classify_process = classify_process,
+                            .find_program = find_program,
+                            .read_launcher_summary = read_torchrun_summary,
+                            .checks = package_checks()};
+  add_signs(chosen, programs);
+  for (const Framework& other : definitions()) {
+    if (other.name != chosen.name) add_signs(other, programs);
+  }
+  return programs;
 }
 
 std::vector<PackageCheck> package_checks() {

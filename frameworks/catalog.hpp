@@ -11,6 +11,9 @@ Strings names();
 /// A framework, ready to be given to core. Throws a usage error that lists the names there are.
 Framework named(std::string_view name);
 
+/// Where several frameworks know an error, the `chosen` one's cause is given.
+ProgramKnowledge program_knowledge(const Framework& chosen);
+
 /// The checks of every framework's packages.
 std::vector<PackageCheck> package_checks();
 

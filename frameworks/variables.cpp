@@ -120,8 +120,7 @@ Launch with_rank(Launch launch, const PlanInput& input, int worker) {
   launch.name = cat("rank ", launch.rank);
   for (const auto& [name, value] : rank_variables(input, worker)) launch.env[name] = value;
   // Programs choose their GPU by it, and a platform that hides the other replicas' GPUs knows which is left.
-  const StringMap& from_platform = input.topology.variables;
-  if (from_platform.contains("LOCAL_RANK")) launch.env["LOCAL_RANK"] = from_platform.at("LOCAL_RANK");
+  if (input.topology.device) launch.env["LOCAL_RANK"] = cat(*input.topology.device);
   launch.env.try_emplace("TORCHELASTIC_ERROR_FILE", input.scratch / cat("error-", launch.rank, ".json"));
   if (input.inherited.contains("OMPI_COMM_WORLD_RANK")) set_open_mpi_ranks(launch);
   return launch;

@@ -144,6 +144,12 @@ struct MeetingId {
   char bytes[128];  // NOLINT(modernize-avoid-c-arrays)
 };
 
+/// For a program's own work on a GPU. Each is null where there is none.
+struct Handles {
+  void* stream;
+  void* communicator;
+};
+
 /// Null, or the reason for a failure, valid until the next call.
 using Failure = const char*;
 
@@ -200,6 +206,10 @@ struct Table {
   Failure (*all_reduce)(void* self, float* data, std::size_t count);
   Failure (*all_gather)(void* self, float* data, std::size_t shard);
   Failure (*broadcast)(void* self, float* data, std::size_t count);
+
+  Failure (*get_handles)(void* self, Handles* handles);
+  /// Waits until the program's own call on the communicator, which has returned `result`, is on the stream.
+  Failure (*complete_call)(void* self, int result);
 };
 
 __attribute__((visibility("default"))) const Table* muster_backend_v1();

@@ -72,6 +72,8 @@ constexpr Table make_table() {
       .all_reduce = call<B, &B::all_reduce>,
       .all_gather = call<B, &B::all_gather>,
       .broadcast = call<B, &B::broadcast>,
+      .get_handles = call<B, &B::get_handles>,
+      .complete_call = call<B, &B::complete_call>,
   };
 }
 

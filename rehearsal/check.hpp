@@ -1,7 +1,7 @@
 // Everything that is wrong with a job: what its plugin finds, and what holds on every platform.
 #pragma once
 
-#include "plan/launcher.hpp"
+#include "launch/launcher.hpp"
 #include "rehearsal/job_file.hpp"
 
 namespace muster {

@@ -4,8 +4,8 @@
 #include <memory>
 #include <optional>
 
-#include "base/line_pattern.hpp"
 #include "base/time.hpp"
+#include "pattern/line_pattern.hpp"
 
 namespace muster {
 

@@ -46,17 +46,17 @@ void use_writable_root(const fs::path& root) {
   // The new root lies below one of those entries, and must not be mounted into itself along with it.
   must(::mount(nullptr, root.c_str(), nullptr, MS_UNBINDABLE, nullptr), "mount a root folder");
   for (const auto& entry : fs::directory_iterator("/")) {
-    const fs::path twin = root / entry.path().filename();
+    const fs::path mirror = root / entry.path().filename();
     if (entry.is_symlink()) {
-      fs::copy_symlink(entry, twin);
+      fs::copy_symlink(entry, mirror);
       continue;
     }
     if (entry.is_directory()) {
-      fs::create_directory(twin);
+      fs::create_directory(mirror);
     } else {
-      write_file(twin, "");
+      write_file(mirror, "");
     }
-    bind_mount(entry, twin);
+    bind_mount(entry, mirror);
   }
   must(::chdir(root.c_str()), "enter the new root");
   must(::syscall(SYS_pivot_root, ".", "."), "change the root");

@@ -4,8 +4,8 @@
 
 #include <csignal>
 
+#include "base/elf.hpp"
 #include "base/format.hpp"
-#include "base/library.hpp"
 #include "muster/kit/emulation.hpp"
 #include "process/capture.hpp"
 #include "rehearsal/cluster.hpp"
@@ -53,7 +53,8 @@ Topology described(const Plugin& plugin, const Container& container) {
 }
 
 std::string check_exports(const Plugin& plugin, const Platforms& /*others*/) {
-  Strings names = exported_symbols(plugin.path());
+  Strings names;
+  for (const auto& [name, place] : exported_symbols(plugin.path())) names.push_back(name);
   std::erase_if(names, [](const std::string& name) {
     // The linker adds names such as _init to every library. Those that begin with _Z are the plugin's own C++ names.
     const bool from_linker = name.starts_with('_') && !name.starts_with("_Z");

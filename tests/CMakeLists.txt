@@ -18,10 +18,11 @@ muster_add_unit_tests(unit_tests
   unit/core/blame_test.cpp unit/core/errors_test.cpp
   unit/core/formats_test.cpp unit/core/launch_matcher_test.cpp unit/core/process_test.cpp unit/core/protocol_test.cpp
   unit/core/recovery_test.cpp unit/core/round_lifecycle_test.cpp unit/core/session_test.cpp unit/core/simulation.cpp
+  unit/core/launcher_arbiter_test.cpp unit/core/round_judge_test.cpp unit/core/transport_test.cpp
   unit/core/admission_test.cpp unit/core/records_test.cpp unit/core/stop_test.cpp
   unit/frameworks/launchers_test.cpp unit/frameworks/plans_test.cpp
   unit/plugins/plugins_test.cpp ../plugins/slurm/node_lists.cpp
-  unit/rehearsal/job_files_test.cpp
+  unit/rehearsal/job_files_test.cpp unit/rehearsal/platform_model_test.cpp
   unit/trainer/tables_test.cpp unit/trainer/training_test.cpp)
 target_include_directories(unit_tests PRIVATE ../plugins)
 # By themselves, since they also travel in the GPU bundle.
@@ -36,8 +37,8 @@ endforeach()
 if(MUSTER_HAS_CUDA)
   find_package(Boost REQUIRED COMPONENTS context)
   add_library(cuda_stand_in MODULE
-    stand_in/cublas_lt.cpp stand_in/device.cpp stand_in/grid.cpp stand_in/memory.cpp stand_in/nccl.cpp
-    stand_in/peers.cpp stand_in/scheduler.cpp stand_in/streams.cpp)
+    stand_in/cublas_lt.cpp stand_in/device.cpp stand_in/exports.cpp stand_in/grid.cpp stand_in/memory.cpp
+    stand_in/nccl.cpp stand_in/peers.cpp stand_in/scheduler.cpp stand_in/streams.cpp)
   target_link_libraries(cuda_stand_in PRIVATE muster_cuda_host muster_base Boost::context)
   set_source_files_properties(stand_in/cublas_lt.cpp PROPERTIES COMPILE_OPTIONS -O3)
   set_source_files_properties(stand_in/grid.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # It redefines CUDA's keywords.
@@ -49,9 +50,13 @@ endif()
 # These are built outside the tree. Here they are only compiled, so that they are linted.
 add_library(outside_programs OBJECT
   ../bench/mpi_allreduce.c ../bench/peak.c ../examples/embed/main.cpp ../examples/plugins/acme.cpp
-  ../examples/plugins/indexed_job.c)
+  ../examples/plugins/indexed_job.c ../examples/two_jobs/main.cpp)
 set_target_properties(outside_programs PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(outside_programs PRIVATE muster_headers PkgConfig::OPENMPI)
+if(MUSTER_HAS_CUDA)
+  target_sources(outside_programs PRIVATE ../examples/own_kernel/main.cpp)
+  target_include_directories(outside_programs SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+endif()
 
 # Programs and plugins for the tests in e2e/.
 add_executable(mpi_world programs/mpi_world.c)
@@ -60,17 +65,14 @@ target_link_libraries(mpi_world PRIVATE PkgConfig::OPENMPI)
 add_executable(training_probe programs/training_probe.cpp)
 target_link_libraries(training_probe PRIVATE muster_trainer_loop)
 
-add_executable(embedder programs/embedder.cpp)
-target_link_libraries(embedder PRIVATE muster::muster)
+foreach(program embedder job_handle own_gpu_calls)
+  add_executable(${program} programs/${program}.cpp)
+  target_link_libraries(${program} PRIVATE muster::muster ${CMAKE_DL_LIBS})
+endforeach()
 
 add_executable(host_program programs/host_program.cpp)
 target_link_libraries(host_program PRIVATE muster_worker PkgConfig::OPENMPI OpenMP::OpenMP_CXX)
 target_compile_definitions(host_program PRIVATE OMPI_SKIP_MPICXX)
-
-# Against the first release's header.
-add_library(first_abi_plugin MODULE programs/test_plugin.c)
-target_include_directories(first_abi_plugin SYSTEM PRIVATE data/released/dde538b/include)
-set_target_properties(first_abi_plugin PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY plugins/FIRST_ABI)
 
 add_library(bucket_mount MODULE programs/bucket_mount.c)
 add_library(slow_epochs MODULE programs/slow_epochs.c)

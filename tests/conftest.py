@@ -72,6 +72,8 @@ def on_stand_in(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stand-in")
     for part in ("bin", "lib/muster"):
         shutil.copytree(harness.BUILD / part, folder / part)
+    for library in harness.BUILD.glob("lib/libmuster.so*"):
+        shutil.copy(library, folder / "lib", follow_symlinks=False)
     shutil.copy(harness.STAND_IN, folder / "lib/muster/backends/cuda.so")
     return folder / "bin/muster"
 

@@ -1,6 +1,6 @@
 #include "base/background_task.hpp"
 
-#include <thread>
+#include "base/thread.hpp"
 
 namespace muster {
 
@@ -15,9 +15,9 @@ BackgroundTask::BackgroundTask(std::function<Strings()> work) {
     }
   };
   try {
-    std::thread(run).detach();
-  } catch (const std::system_error& error) {
-    promise->set_value({cat("cannot start a thread: ", error.what())});
+    start_thread(run);
+  } catch (const Error& error) {
+    promise->set_value({error.what()});
   }
 }
 

@@ -1,37 +1,23 @@
 #include "base/library.hpp"
 
 #include <dlfcn.h>
-#include <elf.h>
 #include <link.h>
 
 #include <array>
 #include <boost/dll/shared_library.hpp>
 #include <climits>
-#include <fstream>
 
+#include "base/elf.hpp"
 #include "muster/error.hpp"
 
 namespace muster {
 namespace {
 
-// Zeros if the file is too short.
-template <class T>
-T read_at(std::ifstream& file, std::uint64_t offset) {
-  T value{};
-  file.seekg(static_cast<std::streamoff>(offset));
-  file.read(reinterpret_cast<char*>(&value), sizeof value);
-  return file ? value : T{};
-}
-
 // The loader maps a truncated library without looking at its size, and then dies of SIGBUS.
 void refuse_if_truncated(const fs::path& library) {
-  std::ifstream file(library, std::ios::binary);
-  const auto header = read_at<Elf64_Ehdr>(file, 0);
-  if (!std::string_view(reinterpret_cast<const char*>(header.e_ident), EI_NIDENT).starts_with(ELFMAG "\2")) return;
-  const auto needed = header.e_shoff + std::uint64_t{header.e_shnum} * header.e_shentsize;
-  if (const auto size = fs::file_size(library); size < needed) {
-    throw input_error("the file is truncated: it has ", size, " of ", needed, " bytes");
-  }
+  const std::uint64_t needed = declared_size(library);
+  if (needed > 0 && fs::file_size(library) < needed)
+    throw input_error("the file is truncated: it has ", fs::file_size(library), " of ", needed, " bytes");
 }
 
 }  // namespace
@@ -57,27 +43,6 @@ std::vector<fs::path> backend_files(const std::string& kind) {
   std::vector<fs::path> files = entries_like(library_folder() / "backends", kind + "*.so");
   std::ranges::reverse(files);  // cuda.so sorts last, and the newest release before it.
   return files;
-}
-
-Strings exported_symbols(const fs::path& library) {
-  std::ifstream file(library, std::ios::binary);
-  const auto header = read_at<Elf64_Ehdr>(file, 0);
-  const auto section = [&](std::uint64_t index) {
-    return read_at<Elf64_Shdr>(file, header.e_shoff + index * header.e_shentsize);
-  };
-  Strings names;
-  for (std::uint64_t index = 0; index < header.e_shnum; ++index) {
-    const Elf64_Shdr symbols = section(index);
-    for (std::uint64_t at = 0; file && symbols.sh_type == SHT_DYNSYM && at < symbols.sh_size; at += sizeof(Elf64_Sym)) {
-      const auto symbol = read_at<Elf64_Sym>(file, symbols.sh_offset + at);
-      if (symbol.st_shndx == SHN_UNDEF || ELF64_ST_BIND(symbol.st_info) == STB_LOCAL) continue;
-      std::string name;
-      file.seekg(static_cast<std::streamoff>(section(symbols.sh_link).sh_offset + symbol.st_name));
-      std::getline(file, name, '\0');
-      names.push_back(std::move(name));
-    }
-  }
-  return names;
 }
 
 void* load_symbol(const fs::path& library, const std::string& symbol) {

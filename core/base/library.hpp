@@ -17,9 +17,6 @@ inline fs::path library_folder() { return install_prefix() / "lib" / "muster"; }
 /// for other CUDA releases, such as cuda-12.so.
 std::vector<fs::path> backend_files(const std::string& kind);
 
-/// The names that a library defines for others. It is read, not loaded.
-Strings exported_symbols(const fs::path& library);
-
 /// Loads a library eagerly, locally and for good, and returns the address of `symbol`, or null if it has none.
 /// Throws an input error with the loader's reason.
 void* load_symbol(const fs::path& library, const std::string& symbol);

@@ -2,17 +2,39 @@
 // false, and the last value wins.
 #pragma once
 
+#include <memory>
+
 #include "base/environment.hpp"
 #include "base/time.hpp"
+#include "muster/error.hpp"
 
 namespace muster {
 
-/// By names such as "join-timeout". Every reader throws a usage error that names the flag or variable at fault.
+struct OptionMistake {
+  std::string option;  // Its name, such as "join-timeout".
+  std::string message;
+  std::string cure;  // It may be "".
+  Strings related;   // The other options whose values make it a mistake.
+};
+
+class OptionError : public Error {
+ public:
+  explicit OptionError(OptionMistake mistake)
+      : Error(exit_status::usage, mistake.message + (mistake.cure.empty() ? "" : "; " + mistake.cure)),
+        mistake_(std::make_shared<const OptionMistake>(std::move(mistake))) {}
+  [[nodiscard]] const OptionMistake& mistake() const { return *mistake_; }
+
+ private:
+  std::shared_ptr<const OptionMistake> mistake_;  // An exception must be copied without throwing.
+};
+
+/// By names such as "join-timeout". Every reader throws an OptionError that names the flag or variable at fault.
 class OptionValues {
  public:
   void add(const std::string& name, std::string value);
   /// Takes the value of MUSTER_OPT_JOIN_TIMEOUT for "join-timeout", unless the option has one already.
   void add_from_environment(const std::string& name, const Environment& env);
+  void erase(const std::string& name) { values_.erase(name); }
 
   [[nodiscard]] bool has(std::string_view name) const { return values_.contains(name); }
   [[nodiscard]] Strings all(std::string_view name) const;
@@ -23,6 +45,16 @@ class OptionValues {
   [[nodiscard]] int integer(std::string_view name, int fallback, int low, int high) const;
   [[nodiscard]] double number(std::string_view name, double fallback, double low, double high) const;
   [[nodiscard]] Duration duration(std::string_view name, Duration fallback, Duration shortest = 0s) const;
+  /// For a reader of another kind, which is given the option's text. What it throws becomes that option's mistake.
+  auto parse(std::string_view name, const auto& read, std::string_view fallback = "") const {
+    try {
+      return read(text(name, fallback));
+    } catch (const Error& error) {
+      throw OptionError({.option = std::string(name), .message = error.what()});
+    }
+  }
+  /// Says that the option's value is not the `expected`.
+  [[nodiscard]] OptionError wrong_value(std::string_view name, const std::string& expected) const;
 
  private:
   [[nodiscard]] std::string source(std::string_view name) const;

@@ -10,6 +10,13 @@ using Duration = std::chrono::milliseconds;
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
+/// A point on the clock that the state machines are given, which stands still while this process is suspended.
+using Time = Duration;
+
+/// Whoever waits for another replica says so after the first, and then at the interval.
+constexpr Duration first_notice = 2s;
+constexpr Duration notice_interval = 30s;
+
 /// Unlike Clock, it goes on while the machine sleeps, as other machines' clocks do.
 struct BootClock {
   using time_point = std::chrono::time_point<BootClock, Duration>;

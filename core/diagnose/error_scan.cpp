@@ -185,7 +185,7 @@ class Scanner {
   }
 
   void take(Source& source, int rank, std::string_view line, std::string_view as_written) {
-    constexpr int most_stray_lines = 5;
+    constexpr int most_unrelated_lines = 5;
     if (contains(line, "Traceback (most recent call last)")) {
       source = {.part = Part::traceback,
                 .error = source.error,
@@ -193,7 +193,7 @@ class Scanner {
                 .is_aside = source.is_after_ignored,
                 .is_logged = source.is_after_logger,
                 .has_direct_cause = source.is_after_cause,
-                .room = most_stray_lines};
+                .room = most_unrelated_lines};
     } else if (line.starts_with("Fatal Python error: ")) {
       add_error(source, rank, Form::crash, line);
       source.part = Part::crash;

@@ -92,7 +92,9 @@ const KnownError* OutputReading::cause_of(const ScannedError& error) const {
   const KnownError* known = recognise_error(error.text, signs_);
   // So far up, it may as well be one that the program has printed itself and got past.
   if (error.form == Form::traceback && error.lines_after > lines_of_short_message) return nullptr;
-  if (known == nullptr && error.has_direct_cause && &error != scan_.errors.data()) return cause_of(*(&error - 1));
+  // Python prints the exception that has caused another just before it.
+  const auto position = static_cast<std::size_t>(&error - scan_.errors.data());
+  if (known == nullptr && error.has_direct_cause && position > 0) return cause_of(scan_.errors[position - 1]);
   if (known == nullptr) return nullptr;
   if (known->is_often_caught && error.lines_after > 0) return nullptr;
   if (!known->is_vague) return known;

@@ -1,4 +1,3 @@
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -6,9 +5,9 @@
 #include <csignal>
 
 #include "base/library.hpp"
+#include "embed/job_records.hpp"
 #include "muster/muster.hpp"
 #include "platform/describe_replica.hpp"
-#include "process/spawn.hpp"
 
 namespace muster {
 namespace {
@@ -60,13 +59,11 @@ Topology describe_replica(const Strings& args) {
 
 int launch(const LaunchOptions& options) {
   if (Worker::available()) throw usage_error("a worker cannot launch a job; check Worker::available() first");
-  Command command{.argv = {install_prefix() / "bin" / "muster", "run"},
-                  .env = current_environment(),
-                  .reads_stdin = true,
-                  .shares_output = true};
+  Command command = muster_command("run");
+  command.reads_stdin = true;
+  command.shares_output = true;
   for (const Strings& words : {options.run_options, Strings{"--", own_executable()}, options.args})
     command.argv.insert(command.argv.end(), words.begin(), words.end());
-  command.before_exec = [] { ::prctl(PR_SET_PDEATHSIG, SIGTERM); };  // Not SIGKILL: the workers may want to save.
 
   std::optional<SignalForwarding> forwarding;
   if (options.forward_signals) forwarding.emplace();

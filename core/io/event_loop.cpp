@@ -69,6 +69,11 @@ void EventLoop::run() {
 
 void EventLoop::stop() { context_->stop(); }
 
+void EventLoop::run_ready() {
+  context_->restart();
+  context_->poll();
+}
+
 void EventLoop::post(Callback callback) { asio::post(*context_, std::move(callback)); }
 
 Subscription EventLoop::after(Duration delay, Callback callback) {

@@ -40,29 +40,28 @@ void ChannelServer::accept(Fd socket) {
 }
 
 void ChannelServer::serve(int client, channel::Request request) {
-  using Kind = channel::Request::Kind;
-  if (request.kind == Kind::describe) {
+  if (request.kind == channel::describe) {
     reply(client, services_.description);
     return;
   }
-  if (request.kind == Kind::warning) {
+  if (request.kind == channel::warning) {
     services_.warn(request.bytes);
     reply(client, {});
     return;
   }
-  if (request.kind >= Kind::launcher && request.kind <= Kind::refusal) {
+  if (request.kind != channel::all_gather && request.kind != channel::host_mpi) {
     services_.launchers(request, [this, client](const Strings& answer) { reply(client, answer); });
     return;
   }
   const bool is_own_rank = member_ != nullptr && request.rank >= member_->first_rank &&
                            request.rank < member_->first_rank + member_->workers;
-  if (!is_own_rank || request.kind > Kind::host_mpi) throw input_error("a worker's request makes no sense");
+  if (!is_own_rank) throw input_error("a worker's request makes no sense");
 
   // Either request is passed on only once all of this replica's workers have made it.
-  ByRank& waiting = request.kind == Kind::all_gather ? gathering_ : wanting_mpi_;
+  ByRank& waiting = request.kind == channel::all_gather ? gathering_ : wanting_mpi_;
   waiting[request.rank] = {client, std::move(request.bytes)};
   if (std::ssize(waiting) < member_->workers) return;
-  if (request.kind == Kind::all_gather) {
+  if (request.kind == channel::all_gather) {
     gather(gathering_);
     gathering_.clear();
   } else {

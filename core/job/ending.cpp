@@ -23,7 +23,9 @@ void Ending::report() {
   messages_at_report_ = log.messages_written();
 }
 
-void report_without_loop(const Outcome& outcome, const Topology& topology, const Log& log) {
+void report_without_loop(const Outcome& outcome, const JobSetup& setup, const Log& log) {
+  add_to_event_file(setup.event_file, outcome, log.redact());
+  const Topology& topology = setup.topology;
   const auto deadline = Clock::now() + 2s;
   ReportPlaces places{.failure_file = topology.habits.failure_file};
   const std::string& folder = topology.dirs.logs;

@@ -34,6 +34,6 @@ class Ending {
 };
 
 /// For when there is no event loop. It logs the failure, and waits a moment for it to be stored.
-void report_without_loop(const Outcome& outcome, const Topology& topology, const Log& log);
+void report_without_loop(const Outcome& outcome, const JobSetup& setup, const Log& log);
 
 }  // namespace muster

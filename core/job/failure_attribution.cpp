@@ -3,13 +3,13 @@
 namespace muster {
 
 Outcome FailureAttribution::of_exit(const Launch& launch, const Child& child, Exit exit, bool has_peers) const {
-  const Framework& framework = setup_.options.framework;
+  const ProgramKnowledge& programs = setup_.options.programs;
   const Strings output = child.tail(log_.redact());
-  const OutputReading reading(output, framework.errors);
+  const OutputReading reading(output, programs.errors);
 
   // A launcher only passes on the failure of one of its workers, which is the one to name.
   std::vector<LaunchedFailure> listed;
-  if (reading.ends_with_launcher()) listed = framework.read_launcher_summary(output);
+  if (reading.ends_with_launcher()) listed = programs.read_launcher_summary(output);
   const bool is_trainers = launch.kind == Launch::Kind::worker && trainer_ != nullptr;
   const bool runs_launcher = is_trainers && exit.signal == 0 && (launch.rank < 0 || !listed.empty());
   const LaunchedFailure failure = runs_launcher ? reading.first_failure(listed, exit) : LaunchedFailure{-1, exit};
@@ -29,20 +29,20 @@ Outcome FailureAttribution::of_exit(const Launch& launch, const Child& child, Ex
   Outcome outcome = Outcome::of(Outcome::Kind::worker, status == 0 ? exit_status::failure : status, what);
   outcome.signal = failure.exit.signal;
   outcome.error = error;
-  outcome.is_of_setup = launch.kind == Launch::Kind::setup;
+  outcome.is_in_setup_command = launch.kind == Launch::Kind::setup;
   if (!has_peers && !runs_launcher) outcome.error.loss = PeerLoss::none;
   // A service that exits with 0 has most likely lost the one that it depends on.
   outcome.is_victim = exit.status() == 0 || outcome.error.loss != PeerLoss::none;
   if (failure.rank >= 0) return of_rank(failure.rank, outcome);
-  const bool is_per_node = is_trainers && launch.rank < 0 && !framework.has_driver;
+  const bool is_per_node = is_trainers && launch.rank < 0 && !setup_.options.framework.has_driver;
   return named(is_per_node ? "the command" : launch.name, rank, outcome);
 }
 
 Outcome FailureAttribution::of_process(const Launch& launch, const Child& child, Outcome outcome) const {
-  const OutputReading reading(child.tail(log_.redact()), setup_.options.framework.errors);
+  const OutputReading reading(child.tail(log_.redact()), setup_.options.programs.errors);
   outcome.error = reading.diagnose({.code = outcome.status});
   outcome.error.loss = PeerLoss::none;
-  outcome.is_of_setup = launch.kind == Launch::Kind::setup;
+  outcome.is_in_setup_command = launch.kind == Launch::Kind::setup;
   return named(launch.name, launch.rank, std::move(outcome));
 }
 
@@ -52,8 +52,8 @@ Outcome FailureAttribution::of_rank(int rank, Outcome outcome) const {
 
 // Whatever keeps this replica from starting is the whole job's failure, and no restart will mend it.
 Outcome FailureAttribution::of_start(const Error& error) const {
-  Outcome outcome = Outcome::of(Outcome::Kind::setup, error.status(), cat("could not start: ", error.what()));
-  if (const KnownError* known = recognise_error(error.what(), setup_.options.framework.errors)) {
+  Outcome outcome = Outcome::of(Outcome::Kind::cannot_start, error.status(), cat("could not start: ", error.what()));
+  if (const KnownError* known = recognise_error(error.what(), setup_.options.programs.errors)) {
     outcome.error.cause = known->cause;
     outcome.error.cure = known->cure;
   }

@@ -6,24 +6,21 @@
 #include "io/network.hpp"
 #include "job/ending.hpp"
 #include "job/preparation.hpp"
-#include "job/status_server.hpp"
-#include "job/worker_group.hpp"
+#include "job/round_runner.hpp"
 #include "rendezvous/handshake.hpp"
 #include "rendezvous/transport.hpp"
+#include "standby/standbys.hpp"
+#include "status/status_server.hpp"
 
 namespace muster {
 namespace {
 
-constexpr Duration look_at_setup = 100ms;
 constexpr Duration tick_interval = 50ms;
 constexpr Duration longest_tick = 500ms;  // A longer gap was a suspension, and must not count as the peers' silence.
 constexpr Duration double_press = 300ms;  // A launcher above us may pass one Ctrl-C on twice.
 constexpr Duration between_scratch_checks = 500ms;
 // After a suspension, the others' absence shows within this time.
 constexpr Duration aftermath = 5s;
-
-// A plugin names a second host there if the leader's may be wrong.
-constexpr const char* fallback_leader_variable = "MUSTER_FALLBACK_LEADER";
 
 struct Suspension {
   Duration length;
@@ -39,9 +36,10 @@ Outcome about_replica(const JobSetup& setup, Outcome::Kind kind, int status, con
   return outcome;
 }
 
-class Job final : Participant::Host {
+// The participant decides, and this carries its decisions out on the machine.
+class ReplicaHost final : Participant::Host {
  public:
-  Job(JobSetup& setup, Supervisor& supervisor)
+  ReplicaHost(JobSetup& setup, Supervisor& supervisor)
       : setup_(setup),
         supervisor_(supervisor),
         log_(setup.redactor(), Log::format_for(setup.topology.habits, supervisor.on_terminal()),
@@ -87,8 +85,8 @@ class Job final : Participant::Host {
     if (!scratch_->warning().empty()) log_.warn(scratch_->warning());
     records_.emplace(setup_, loop(), log_, scratch_->path(),
                      [this](const Message& message) { return participant_->tell(message); });
-    if (setup_.options.keeps_standbys && topology.replica.is_trainer())
-      standbys_.emplace(Standbys::Context{setup_, supervisor_, log_, scratch_->path(), leader_teller()});
+    round_context_.emplace(RoundContext{setup_, supervisor_, log_, scratch_->path(), tether_, records_->appender()});
+    if (setup_.options.keeps_standbys && topology.replica.is_trainer()) keep_standbys();
     const std::string& token = value_of(setup_.env, handshake::token_variable);
     const Endpoint leader = topology.leader.value_or(Endpoint{});
     if (topology.replica.is_leader()) {
@@ -97,8 +95,7 @@ class Job final : Participant::Host {
       transport_ = make_leader_transport(loop(), alone ? std::nullopt : topology.leader, token, setup_.hello.terms,
                                          setup_.policy, log_, record);
     } else {
-      transport_ = make_follower_transport(loop(), leader, value_of(topology.variables, fallback_leader_variable),
-                                           token, setup_.policy, log_);
+      transport_ = make_follower_transport(loop(), leader, topology.fallback_leader_host, token, setup_.policy, log_);
     }
     participant_ =
         std::make_unique<Participant>(*transport_, static_cast<Participant::Host&>(*this), setup_.hello, setup_.policy,
@@ -113,6 +110,16 @@ class Job final : Participant::Host {
     transport_->serve(*participant_);
   }
 
+  void keep_standbys() {
+    const auto plan_input = [this](const Roster& roster) { return setup_.plan_input(roster, scratch_->path()); };
+    standbys_.emplace(supervisor_, Standbys::Context{log_, scratch_->path(), setup_.policy, setup_.stages,
+                                                     setup_.topology.replica, setup_.hello.offer.workers,
+                                                     setup_.options.standby_imports, plan_input, leader_teller()});
+  }
+
+  Spawner& spawner() { return standbys_ ? *standbys_ : plain_spawner_; }
+  WorkerGroup* workers() { return runner_ ? runner_->workers() : nullptr; }
+
   void log_setup() const {
     const Topology& topology = setup_.topology;
     log_.debug("the ", topology.platform, " plugin says that this is ", topology.replica.name(), " of ",
@@ -126,10 +133,10 @@ class Job final : Participant::Host {
   void break_down(int status, const std::string& reason) {
     supervisor_.on_signal(nullptr);
     ticker_.reset();
-    workers_.reset();
+    runner_.reset();
     standbys_.reset();
     status_ = status;
-    report_without_loop(Outcome::of(Outcome::Kind::setup, status, reason), setup_.topology, log_);
+    report_without_loop(Outcome::of(Outcome::Kind::cannot_start, status, reason), setup_, log_);
     supervisor_.output().flush_now(30s);
   }
 
@@ -138,7 +145,7 @@ class Job final : Participant::Host {
     scratch_->restore();
     status_server_->restore();
     records_->look_at_metrics_file();
-    if (workers_) workers_->restore_channel();
+    if (workers() != nullptr) workers()->restore_channel();
   }
 
   void advance_clock() {
@@ -168,7 +175,7 @@ class Job final : Participant::Host {
 
   std::set<pid_t> lasting_sessions() {
     std::set<pid_t> sessions = daemons_.sessions();
-    if (standbys_) sessions.merge(standbys_->sessions());
+    sessions.merge(spawner().sessions());
     return sessions;
   }
 
@@ -183,12 +190,10 @@ class Job final : Participant::Host {
 
   void tick() {
     advance_clock();
-    if (workers_) {
-      const bool has_progress = workers_->observer().poll_progress();
-      if (has_progress || workers_->is_setting_up()) participant_->active(workers_->is_setting_up());
-    }
+    if (workers() != nullptr && workers()->observer().poll_progress()) participant_->active();
     // Each of these has a deadline of its own.
-    if (is_reporting_ || (workers_ && workers_->is_stopping())) participant_->active();
+    if (runner_ && runner_->is_setting_up()) participant_->active(/*is_setting_up=*/true);
+    if (is_reporting_ || (runner_ && runner_->is_stopping())) participant_->active();
     transport_->tick(now_);
     participant_->tick(now_);
   }
@@ -196,12 +201,12 @@ class Job final : Participant::Host {
   void signalled(int signal) {
     log_.debug("received ", signal_name(signal));
     if (signal == SIGUSR1 || signal == SIGUSR2) {
-      if (workers_) workers_->forward(signal);
+      if (workers() != nullptr) workers()->forward(signal);
       return;
     }
     const bool is_second_ctrl_c = signal == SIGINT && interrupted_ && now_ - *interrupted_ > double_press;
-    if (is_second_ctrl_c && workers_) {
-      workers_->kill();
+    if (is_second_ctrl_c && runner_) {
+      runner_->kill();
       return;
     }
     if (signal == SIGINT && !interrupted_) interrupted_ = now_;
@@ -224,37 +229,32 @@ class Job final : Participant::Host {
     if (setup_.topology.replica.is_leader()) announce(*roster);
     ports_ = {};  // The workers are about to listen on them.
     is_reserve_ = false;
-    // The work that a signal has cut short is done again.
-    if (roster->opens_attempt && loss_ && loss_->kind == Outcome::Kind::signal) loss_.reset();
+    // The work that a planned stop has cut short is done again.
+    if (roster->opens_attempt && loss_ && StopOrder::because_of(*loss_).reason == StopReason::planned) loss_.reset();
     const auto result = [this](const Outcome& outcome, const std::vector<Pace>& paces) {
       records_->before_result(outcome, [this, outcome, paces] { participant_->result(outcome, paces); });
     };
     records_->begin_round(*roster);
-    start_group(std::move(roster), WorkerGroup::Task::run_stage, result);
+    start_runner(std::move(roster), RoundRunner::Task::run_stage, result);
   }
 
   void set_up_as_reserve(std::shared_ptr<const Roster> roster) override {
     if (!std::exchange(is_reserve_, true))
       log_.info(setup_.topology.replica.name() + " is in reserve, and waits until it is needed");
-    // The participant stops the group, which may not be whole yet.
-    const auto result = [this](const Outcome& outcome, const std::vector<Pace>& /*paces*/) {
-      setup_result_ = loop().after(0s, [this, outcome] { participant_->set_up(outcome); });
-    };
-    start_group(std::move(roster), WorkerGroup::Task::only_set_up, result);
+    const auto result = [this](const Outcome& outcome, const auto& /*paces*/) { participant_->set_up(outcome); };
+    start_runner(std::move(roster), RoundRunner::Task::only_set_up, result);
   }
 
-  void start_group(std::shared_ptr<const Roster> roster, WorkerGroup::Task task,
-                   std::function<void(const Outcome&, std::vector<Pace>)> result) {
+  void start_runner(std::shared_ptr<const Roster> roster, RoundRunner::Task task,
+                    std::function<void(const Outcome&, std::vector<Pace>)> result) {
     const auto all_gather = [this](const std::string& key, std::vector<int> parties, std::string bytes, auto done) {
       gathers_[key] = std::move(done);
       participant_->contribute(key, std::move(parties), std::move(bytes));
     };
     restore_scratch();
     round_ = roster->round;
-    workers_.emplace(WorkerGroup::Context{setup_, supervisor_, log_, scratch_->path(), tether_, daemons_, all_gather,
-                                          std::move(result), leader_teller(), records_->appender(),
-                                          standbys_ ? &*standbys_ : nullptr},
-                     std::move(roster), task);
+    runner_.emplace(*round_context_, WorkerGroup::Peers{spawner(), all_gather, std::move(result), leader_teller()},
+                    daemons_, std::move(roster), task);
   }
 
   std::function<void(const Message&)> leader_teller() {
@@ -285,7 +285,9 @@ class Job final : Participant::Host {
     if (const auto waiting = gathers_.extract(key)) waiting.mapped()(parts);
   }
 
-  void answered(const message::AnswerLaunch& answer) override { workers_->answered(answer); }
+  void answered(const message::AnswerLaunch& answer) override {
+    if (workers() != nullptr) workers()->answered(answer);
+  }
 
   void answered(const message::AnswerStatus& answer) override { status_server_->answered(answer); }
 
@@ -293,19 +295,19 @@ class Job final : Participant::Host {
     const auto answer = [this, id = survey.id](const ReplicaSnapshot& snapshot) {
       participant_->tell(message::Surveyed{id, snapshot});
     };
-    if (workers_) {
-      workers_->observer().look(survey.depth, answer);
+    if (workers() != nullptr) {
+      workers()->observer().look(survey.depth, answer);
     } else {
       answer({});
     }
   }
 
   void look_here(Depth depth, const StatusServer::Answer& answer) {
-    if (!workers_) {
+    if (workers() == nullptr) {
       answer({.round = round_, .phase = "gathering", .note = "waiting for the leader"});
       return;
     }
-    workers_->observer().look(depth, [this, answer](ReplicaSnapshot here) {
+    workers()->observer().look(depth, [this, answer](ReplicaSnapshot here) {
       for (WorkerSnapshot& worker : here.workers) {
         worker.node = setup_.hello.offer.node;
         worker.host = setup_.hello.host;
@@ -315,23 +317,15 @@ class Job final : Participant::Host {
   }
 
   void stop(const StopOrder& order) override {
-    if (!workers_) return;  // They have ended, and only their last metrics are still on the way.
-    deferred_stop_.reset();
-    // An evaluator that is still setting up has all of its work ahead of it.
-    const bool is_evaluator = setup_.topology.replica.role == Role::evaluator;
-    if (is_evaluator && order.reason == StopReason::finished && workers_->has_yet_to_begin()) {
-      deferred_stop_ = loop().after(look_at_setup, [this, order] { stop(StopOrder(order)); });
-      return;
-    }
-    setup_result_.reset();
-    if (standbys_ && order.reason != StopReason::finished) standbys_->tell_of_stop();
-    if (const std::string warning = workers_->warning(); !warning.empty()) closing_warning_ = warning;
+    if (!runner_) return;  // They have ended, and only their last metrics are still on the way.
+    if (order.reason != StopReason::finished) spawner().tell_of_stop();
+    if (workers() != nullptr && !workers()->warning().empty()) closing_warning_ = workers()->warning();
     // Workers that are signalled may still need an all-gather in order to save.
-    if (order.reason != StopReason::signal) gathers_.clear();
-    workers_->stop(order, [this, cause = order.cause](std::optional<Outcome> loss) {
+    if (order.reason != StopReason::planned) gathers_.clear();
+    runner_->stop(order, [this, cause = order.cause](std::optional<Outcome> loss) {
       if (!loss_) loss_ = std::move(loss);
       gathers_.clear();
-      workers_.reset();
+      runner_.reset();
       records_->end_round(cause, [this] { participant_->stopped(); });
     });
   }
@@ -379,6 +373,7 @@ class Job final : Participant::Host {
   }
 
   void exit(const Outcome& outcome) override {
+    add_to_event_file(setup_.event_file, outcome, log_.redact());
     status_ = outcome.status;
     loop().stop();
   }
@@ -392,6 +387,7 @@ class Job final : Participant::Host {
   Log log_;
   std::unique_ptr<ScratchFolder> scratch_;
   std::optional<Records> records_;
+  std::optional<RoundContext> round_context_;
   SetupDaemons daemons_{setup_, supervisor_, log_};
   // It comes before the transport, so that the others hear of this replica's end before its workers' peers fail of it.
   Tether tether_{supervisor_, [this] { return lasting_sessions(); }};
@@ -402,9 +398,8 @@ class Job final : Participant::Host {
   std::optional<StatusServer> status_server_;
   Round round_;
   std::optional<Standbys> standbys_;
-  std::optional<WorkerGroup> workers_;
-  Subscription setup_result_;
-  Subscription deferred_stop_;
+  Spawner plain_spawner_{supervisor_};
+  std::optional<RoundRunner> runner_;
   Subscription ticker_;
   Subscription scratch_check_;
   BootClock::time_point began_ = BootClock::now();
@@ -432,9 +427,10 @@ int run_job(JobSetup setup) {
     const std::string ending = cat("has lost Muster's own supervisor, which ", what, memory.explain(exit));
     Outcome outcome = about_replica(setup, Outcome::Kind::lost, exit.status(), ending);
     outcome.signal = exit.signal;
-    report_without_loop(outcome, setup.topology, log);
+    report_without_loop(outcome, setup, log);
   };
-  return supervise(setup.env, [&](Supervisor& supervisor) { return Job(setup, supervisor).run(); }, report_own_end);
+  return supervise(
+      setup.env, [&](Supervisor& supervisor) { return ReplicaHost(setup, supervisor).run(); }, report_own_end);
 }
 
 }  // namespace muster

@@ -1,12 +1,13 @@
 // One replica's life: join the others, run each round's workers, end with the job's one outcome.
 #pragma once
 
-#include "base/line_pattern.hpp"
 #include "base/log.hpp"
 #include "base/rank_list.hpp"
 #include "diagnose/checkup.hpp"
+#include "pattern/line_pattern.hpp"
 #include "plan/framework.hpp"
 #include "rendezvous/messages.hpp"
+#include "report/metrics.hpp"
 
 namespace muster {
 
@@ -15,6 +16,8 @@ struct JobOptions {
   std::vector<Strings> setup;   // to run once on each node before them
   Duration setup_timeout = 1h;
   Framework framework;
+  ProgramKnowledge programs;
+  SinkMaker make_sinks = nullptr;
   std::optional<bool> per_node;     // else wherever a launcher is found
   bool runs_users_command = false;  // It may hide launchers.
   bool corrects_launchers = true;
@@ -59,6 +62,7 @@ struct JobSetup {
   Topology topology;
   JobOptions options;
   Environment env;
+  std::string event_file;  // "" unless whoever has started this replica follows it.
   std::vector<Stage> stages;
   int cpus;
   int gpus;

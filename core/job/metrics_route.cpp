@@ -21,7 +21,8 @@ MetricsRoute::MetricsRoute(const JobSetup& setup, EventLoop& loop, const Log& lo
           loop, scratch, setup.topology.replica, [this](const message::MetricBatch& batch) { return send(batch); },
           [this](const std::string& text) { warn(text); }) {
   if (!setup.topology.replica.is_leader()) return;
-  relay_.emplace(loop, log, scratch / first_metrics_file, setup.topology, setup.env, setup.events_folder());
+  relay_.emplace(loop, log, scratch / first_metrics_file, setup.topology, setup.env, setup.events_folder(),
+                 setup.options.make_sinks);
   ticker_ = loop.every(1s, [this] {
     merger_.tick(Clock::now());
     relay_->append(merger_.take_lines());

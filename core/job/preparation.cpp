@@ -1,22 +1,22 @@
 #include "job/preparation.hpp"
 
 #include <future>
-#include <thread>
 
+#include "base/thread.hpp"
 #include "diagnose/check_folders.hpp"
 #include "process/init.hpp"
 
 namespace muster {
 
 Preparation prepare_job(const JobSetup& setup, const Log& log) {
-  std::packaged_task<Preparation()> task([examined = setup]() mutable {
+  const auto task = std::make_shared<std::packaged_task<Preparation()>>([examined = setup]() mutable {
     examined.examine();
     auto scratch =
         std::make_unique<ScratchFolder>(value_of(examined.env, "TMPDIR"), examined.options.framework.longest_socket);
     return Preparation{std::move(examined), std::move(scratch)};
   });
-  std::future<Preparation> result = task.get_future();
-  std::thread(std::move(task)).detach();
+  std::future<Preparation> result = task->get_future();
+  start_thread([task] { (*task)(); });
 
   const std::string suspicion = "its command, PATH, HOME or TMPDIR may be on a mount that does not answer";
   const std::string name = setup.topology.replica.name();

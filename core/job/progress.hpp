@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/files.hpp"
-#include "base/line_pattern.hpp"
+#include "pattern/line_pattern.hpp"
 #include "topology/snapshot.hpp"
 
 namespace muster {

@@ -22,6 +22,19 @@ Records::Records(const JobSetup& setup, EventLoop& loop, const Log& log, const f
       metrics_(setup, loop, log, scratch, std::move(tell_leader)) {
   check_folders();
   if (!setup.log_folder().empty()) open_log_folder();
+  if (setup.topology.replica.is_leader() && (folder_ || !setup.event_file.empty())) begin_journal();
+}
+
+void Records::begin_journal() {
+  const auto write_line = [append = appender(), file = setup_.log_folder() / journal_file,
+                           event_file = setup_.event_file](const std::string& line) {
+    if (append) append(file, line);
+    add_to_event_file(event_file, line);
+  };
+  JobIdentity identity = JobIdentity::of(setup_.topology);
+  identity.run = run_id(setup_.hello.incarnation);
+  journal_.emplace(write_line, log_.redact(), setup_.topology.platform, identity);
+  metrics_.add_sink(journal_file, journal_->metric_sink());
 }
 
 void Records::open_log_folder() {
@@ -39,9 +52,6 @@ void Records::open_log_folder() {
   log_files_->set_patience(setup_.options.keeps_rank_logs ? time_to_copy_logs : wait_for_appends);
   claim_renewal_ = loop_.every(FolderClaim::between_renewals,
                                [this] { start_in_background([folder = folder_] { folder->renew_claim(); }); });
-  if (!is_leader) return;
-  journal_.emplace(folder_->path(), log_files_->appender(), log_.redact(), topology.platform, folder_->identity());
-  metrics_.add_sink(journal_file, journal_->metric_sink());
 }
 
 // The job does not wait for this, since a folder that cannot be written to is only warned of.

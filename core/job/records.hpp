@@ -4,6 +4,7 @@
 
 #include "job/metrics_route.hpp"
 #include "report/failure_report.hpp"
+#include "report/file_appender.hpp"
 #include "report/journal.hpp"
 
 namespace muster {
@@ -50,6 +51,7 @@ class Records {
   };
 
   void open_log_folder();
+  void begin_journal();
   void check_folders();
   void keep_service_logs(const Outcome& cause);
   void copy_to_log_folder(const fs::path& logs, const std::string& name, const std::string& subject);

@@ -1,34 +1,8 @@
 #include "job/recovery_checks.hpp"
 
-#include <array>
-#include <fstream>
-
 #include "base/format.hpp"
 
 namespace muster {
-namespace {
-
-// By its name, or by the #! line of a script that is named with its folder.
-bool starts_python(const std::string& program) {
-  constexpr std::size_t longest_first_line = 256;
-  if (is_python(program)) return true;
-  std::array<char, longest_first_line> letters{};
-  if (contains(program, "/")) std::ifstream(program).getline(letters.data(), longest_first_line);
-  const std::string_view first_line = letters.data();
-  const Strings words = split(first_line, " \t");
-  return first_line.starts_with("#!") && std::ranges::any_of(words, is_python);
-}
-
-}  // namespace
-
-// A standby interpreter is the command itself, so whatever ran before Python in it would run twice.
-std::string standby_obstacle_of(const Stage& stage, const Framework& framework) {
-  if (stage.launcher) return stage.launcher->name + " starts the workers; leave it out, and Muster starts them";
-  if (stage.is_per_node) return "the command starts its own workers (--per-node)";
-  if (framework.uses_mpi) return "MPI reads its rank as it is loaded";
-  if (!starts_python(stage.command.front())) return cat(excerpt(stage.command.front()), " is not Python itself");
-  return "";
-}
 
 void check_recovery(const Policy& policy) {
   const Recovery& recovery = policy.recovery;

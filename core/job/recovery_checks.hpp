@@ -5,9 +5,6 @@
 
 namespace muster {
 
-/// Why no standby interpreter can wait to run the stage, or "". It may read the command's first line.
-std::string standby_obstacle_of(const Stage& stage, const Framework& framework);
-
 /// Throws a usage error if the job has too few nodes for it.
 void check_recovery(const Policy& policy);
 

@@ -5,23 +5,9 @@
 namespace muster {
 
 void RoundLifecycle::enter(Phase phase) {
-  constexpr std::array names = {"setting up", "starting services", "running", "stopping"};
+  constexpr std::array names = {"hosting MPI", "starting services", "running", "stopping"};
   phase_ = phase;
   log_.debug("round: ", names.at(static_cast<std::size_t>(phase)));
-}
-
-void RoundLifecycle::run_setup(std::size_t commands) {
-  processes_.assign(commands, {.kind = Launch::Kind::setup});
-  continue_setup(0);
-}
-
-void RoundLifecycle::continue_setup(ProcessId next) {
-  if (is_decided()) return;
-  if (next < processes_.size()) {
-    start(next);
-  } else {
-    effects_.set_up();
-  }
 }
 
 void RoundLifecycle::begin(const Plan& plan, bool needs_mpi) {
@@ -38,7 +24,7 @@ void RoundLifecycle::begin(const Plan& plan, bool needs_mpi) {
 }
 
 void RoundLifecycle::mpi_ready() {
-  if (phase_ == Phase::setting_up && !is_decided()) start_services();
+  if (phase_ == Phase::hosting_mpi && !is_decided()) start_services();
 }
 
 void RoundLifecycle::start_services() {
@@ -83,7 +69,6 @@ void RoundLifecycle::exited(ProcessId process, Exit exit) {
     failed(effects_.explain_exit(process, exit));
     return;
   }
-  if (kind == Launch::Kind::setup) continue_setup(process + 1);
   if (kind == Launch::Kind::probe) probe_passed();
   if (kind != Launch::Kind::worker) return;
   processes_[process].has_succeeded = !processes_[process].is_dismissed;

@@ -9,7 +9,7 @@ namespace muster {
 
 /// One round's life on one replica, as a state machine without I/O. WorkerGroup carries its decisions out.
 ///
-///   setting_up --the set-up commands have run, and MPI is hosted--> starting_services
+///   hosting_mpi --the MPI host is ready, or none is needed--> starting_services
 ///   starting_services --the probe passes--> running
 ///
 ///   any of those --stop()--> stopping, which is StopSequence's business
@@ -18,9 +18,9 @@ namespace muster {
 /// stop() is called, since a worker that is stopped early would look like another failure to its peers.
 class RoundLifecycle {
  public:
-  enum class Phase : std::uint8_t { setting_up, starting_services, running, stopping };
+  enum class Phase : std::uint8_t { hosting_mpi, starting_services, running, stopping };
 
-  /// Processes are counted through the set-up commands, and then through the plan's launches.
+  /// The place of a process among the plan's launches.
   using ProcessId = std::size_t;
 
   /// None of these may call back into the machine before it returns.
@@ -30,8 +30,6 @@ class RoundLifecycle {
     /// These two return the failure, if there is one. The MPI host is ready only at mpi_ready().
     virtual std::optional<Outcome> host_mpi() = 0;
     virtual std::optional<Outcome> start(ProcessId process) = 0;
-    /// The set-up commands have all succeeded.
-    virtual void set_up() = 0;
     virtual void start_probe() = 0;
     virtual void cancel_probe() = 0;
 
@@ -46,8 +44,6 @@ class RoundLifecycle {
   /// Whether the round has been reported or stopped. Nothing more is started then.
   [[nodiscard]] bool is_decided() const { return has_reported_ || phase_ == Phase::stopping; }
 
-  /// Runs that many set-up commands, one after the other. It may be left out.
-  void run_setup(std::size_t commands);
   /// With `needs_mpi`, nothing starts until the MPI host is ready.
   void begin(const Plan& plan, bool needs_mpi);
   void mpi_ready();
@@ -78,11 +74,10 @@ class RoundLifecycle {
   void start_workers();
   void start_all(Launch::Kind kind);
   bool start(ProcessId process);
-  void continue_setup(ProcessId next);
 
   Effects& effects_;
   const Log& log_;
-  Phase phase_ = Phase::setting_up;
+  Phase phase_ = Phase::hosting_mpi;
   std::vector<Process> processes_;
   bool has_probe_ = false;
   int unfinished_workers_ = 0;

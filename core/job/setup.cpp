@@ -1,3 +1,5 @@
+#include <fcntl.h>
+
 #include "base/library.hpp"
 #include "base/random.hpp"
 #include "io/network.hpp"
@@ -8,6 +10,8 @@
 #include "process/nccl_conf.hpp"
 #include "process/resources.hpp"
 #include "rendezvous/handshake.hpp"
+#include "standby/standbys.hpp"
+#include "topology/event_file.hpp"
 
 namespace muster {
 namespace {
@@ -15,19 +19,32 @@ namespace {
 // The platform's SIGKILL must not come before ours, or the report would be lost.
 Duration default_grace(const Habits& habits) { return Duration(std::chrono::seconds(habits.grace_seconds)) * 9 / 10; }
 
+// The workers get neither the variable, nor a descriptor that it names.
+std::string take_event_file(Environment& env) {
+  std::string files = value_of(env, event_file_variable);
+  env.erase(event_file_variable);
+  for (const fs::path file : split(files, "\n")) {
+    const std::optional<std::int64_t> descriptor = parse_integer(file.filename().native());
+    if (descriptor && file.parent_path() == "/proc/self/fd")
+      ::fcntl(static_cast<int>(*descriptor), F_SETFD, FD_CLOEXEC);
+  }
+  return files;
+}
+
 int cpus_after_widening(const Environment& env) {
   widen_launcher_affinity(env);
   return usable_cpus();
 }
 
 // Asking costs as much as starting Python, so a command that shows no sign of it is left alone.
-std::optional<PythonInstall> python_of(const Strings& command, const Framework& framework, const Environment& env) {
+std::optional<PythonInstall> python_of(const Strings& command, const ProgramKnowledge& programs,
+                                       const Environment& env) {
   const fs::path program = command.front();
   if (is_python(program)) return PythonInstall::first_of({program}, env);
   const std::string line = join(command, " ") + ' ';
   if (!contains(line, "python") && !contains(line, ".py ")) return std::nullopt;
   // A launcher that is itself written in Python is installed beside its interpreter.
-  const std::optional<Launcher> launcher = framework.recognise_launcher(command);
+  const std::optional<Launcher> launcher = programs.recognise_launcher(command);
   const fs::path folder = launcher && launcher->spans_nodes() ? program.parent_path() : "";
   return PythonInstall::first_of({folder / "python", "python3"}, env);
 }
@@ -38,7 +55,7 @@ Stage read_stage(const Strings& command, const JobOptions& options) {
   Stage stage{.command = command};
   if (!options.runs_users_command || options.per_node == false) return stage;
   const Framework& framework = options.framework;
-  stage.launcher = framework.find_launcher(command, "");
+  stage.launcher = options.programs.find_launcher(command, "");
   const bool has_own_layout = framework.has_driver || framework.uses_servers;
   if (has_own_layout && stage.launcher && stage.launcher->arguments_at == 0) stage.launcher.reset();
   stage.is_per_node = stage.launcher || (options.per_node == true && !has_own_layout);
@@ -50,7 +67,7 @@ void identify_by_program(const JobOptions& options, message::Hello& hello) {
   Strings names;
   Strings arguments;
   for (const Strings& command : options.stages) {
-    const Strings program = options.framework.find_program(command);
+    const Strings program = options.programs.find_program(command);
     names.push_back(excerpt(fs::path(program.front()).filename().native()));
     arguments.insert(arguments.end(), program.begin() + 1, program.end());
   }
@@ -86,12 +103,12 @@ void run_quick_checks(JobSetup& setup) {
   const bool names_python = is_python(command.front()) && setup.options.setup.empty();
   const CheckupInput input{.env = setup.env,
                            .topology = setup.topology,
-                           .python = python_of(command, framework, setup.env),
+                           .python = python_of(command, setup.options.programs, setup.env),
                            .gpus = setup.gpus,
                            .wants_gpus = setup.options.uses_gpus,
                            .shares_memory = local_workers > 1 || setup.gpus > 1,
                            .certain_framework = names_python ? framework.name : ""};
-  Checkup checkup = run_checkup(input, framework.checks);
+  Checkup checkup = run_checkup(input, setup.options.programs.checks);
   setup.findings = std::move(checkup.findings);
   checkup.versions["muster"] = MUSTER_VERSION;
   for (const auto& [name, version] : checkup.versions) {
@@ -107,6 +124,7 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
     : topology(std::move(described)),
       options(std::move(chosen)),
       env(std::move(inherited)),
+      event_file(take_event_file(env)),
       cpus(cpus_after_widening(env)),
       gpus(options.uses_gpus ? static_cast<int>(visible_gpus(env).size()) : 0) {
   if (!options.log_dir.empty()) topology.dirs.logs = topology.habits.locate(options.log_dir);
@@ -180,6 +198,7 @@ fs::path JobSetup::events_folder() const {
 PlanInput JobSetup::plan_input(const Roster& roster, const fs::path& scratch) const {
   const Member* member = roster.find(topology.replica);
   return {.framework = options.framework,
+          .programs = options.programs,
           .topology = topology,
           .roster = roster,
           .inherited = env,

@@ -4,16 +4,12 @@
 
 namespace muster {
 
-void SetupDaemons::adopt(const std::set<pid_t>& other_sessions) {
+void SetupDaemons::adopt(std::vector<std::unique_ptr<Child>> commands, const std::set<pid_t>& other_sessions) {
   if (std::exchange(is_set_up_, true) || setup_.options.setup.empty()) return;
   for (const ProcessInfo& process : Descendants::scan().outside(other_sessions)) {
     if (process.session != ::getsid(0)) sessions_.insert(process.session);
   }
-}
-
-void SetupDaemons::keep(std::unique_ptr<Child> command) {
-  command->on_output(nullptr);
-  if (!sessions_.empty()) commands_.push_back(std::move(command));
+  if (!sessions_.empty()) commands_ = std::move(commands);
 }
 
 std::set<pid_t> SetupDaemons::sessions() {
@@ -49,7 +45,7 @@ void SetupDaemons::stop(const Outcome& outcome, Duration grace, const Callback& 
   }
   stopper_.emplace(Stopper::Context{.supervisor = supervisor_,
                                     .log = log_,
-                                    .classify = setup_.options.framework.classify_process,
+                                    .classify = setup_.options.programs.classify_process,
                                     .grace = grace,
                                     .patience = patience_for_servers(grace),
                                     .parents = "--setup",
@@ -64,7 +60,7 @@ void SetupDaemons::stop(const Outcome& outcome, Duration grace, const Callback& 
                    std::vector<Stopper::Command>());
   if (outcome.kind == Outcome::Kind::signal) signal_ = outcome;
   if (signal_) {
-    stopper_->stop({StopReason::signal, *signal_});
+    stopper_->stop({StopReason::planned, *signal_});
   } else {
     stopper_->stop({StopReason::finished, outcome});
   }
@@ -75,7 +71,7 @@ void SetupDaemons::hurry(const Outcome& signal) {
   signal_ = signal;
   if (!stopper_) return;
   const bool was_at_work = stopper_->was_active();
-  stopper_->stop({StopReason::signal, signal});
+  stopper_->stop({StopReason::planned, signal});
   if (was_at_work) loss_ = stopper_->loss();
 }
 

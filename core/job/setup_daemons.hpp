@@ -16,10 +16,8 @@ class SetupDaemons {
       : setup_(setup), supervisor_(supervisor), log_(log) {}
 
   [[nodiscard]] bool is_set_up() const { return is_set_up_; }
-  /// Call it when the setup has succeeded. Everything outside `other_sessions` is the setup's.
-  void adopt(const std::set<pid_t>& other_sessions);
-  /// The daemons still write to that command's pipes.
-  void keep(std::unique_ptr<Child> command);
+  /// Call it when the `commands` have succeeded. Everything outside `other_sessions` is the setup's.
+  void adopt(std::vector<std::unique_ptr<Child>> commands, const std::set<pid_t>& other_sessions);
   [[nodiscard]] std::set<pid_t> sessions();
 
   /// Lets them finish what they are doing, and ends them. No round may be running.
@@ -35,8 +33,8 @@ class SetupDaemons {
   const Log& log_;
   bool is_set_up_ = false;
   std::set<pid_t> sessions_;
-  std::set<pid_t> others_;  // The supervisor's children that are known not to be the setup's.
-  std::vector<std::unique_ptr<Child>> commands_;
+  std::set<pid_t> others_;                        // The supervisor's children that are known not to be the setup's.
+  std::vector<std::unique_ptr<Child>> commands_;  // The daemons still write to their pipes.
   std::optional<Outcome> signal_;
   std::optional<Outcome> loss_;
   std::optional<Stopper> stopper_;

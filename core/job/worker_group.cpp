@@ -24,57 +24,15 @@ Strings description_for_workers(const JobSetup& setup) {
 
 }  // namespace
 
-WorkerGroup::WorkerGroup(Context context, std::shared_ptr<const Roster> roster, Task task)
-    : context_(std::move(context)),
+WorkerGroup::WorkerGroup(const RoundContext& context, Peers peers, std::shared_ptr<const Roster> roster)
+    : context_(context),
+      peers_(std::move(peers)),
       roster_(std::move(roster)),
-      task_(task),
-      lifecycle_(*this, context_.log),
-      attribution_(context_.setup, *roster_, context_.log),
-      observer_(
-          {context_.setup, *roster_, context_.supervisor.loop(), context_.log, context_.scratch, context_.append}) {
-  const Replica replica = context_.setup.topology.replica;
+      lifecycle_(*this, context.log),
+      attribution_(context.setup, *roster_, context.log),
+      observer_(context, *roster_) {
+  const Replica replica = context.setup.topology.replica;
   if (replica.is_trainer()) trainer_ = roster_->find(replica);
-  const bool has_setup = !context_.setup.options.setup.empty() && roster_->opens_attempt;
-  if (has_setup || task == Task::only_set_up) {
-    run_setup();
-  } else {
-    begin();
-  }
-}
-
-void WorkerGroup::run_setup() {
-  const JobOptions& options = context_.setup.options;
-  if (!context_.daemons.is_set_up()) {
-    for (const Launch& launch : plan_setup(context_.setup.plan_input(*roster_, context_.scratch), options.setup))
-      processes_.emplace_back().launch = launch;
-  }
-  setup_deadline_ = context_.supervisor.loop().after(options.setup_timeout, [this, &options] {
-    const auto running = std::ranges::find_if(
-        processes_, [](const Process& process) { return process.child && process.child->running(); });
-    if (running == processes_.end()) return;
-    const std::string what = cat("did not finish within ", duration_text(options.setup_timeout), " (--setup-timeout)");
-    lifecycle_.failed(
-        attribution_.of_process(running->launch, *running->child, Outcome::of(Kind::worker, exit_status::hung, what)));
-  });
-  lifecycle_.run_setup(processes_.size());
-}
-
-// Trainers wait for each other in every attempt, since one that the platform has replaced must set up again.
-void WorkerGroup::set_up() {
-  context_.daemons.adopt(context_.tether.spared_sessions());
-  setup_deadline_.reset();
-  if (task_ == Task::only_set_up) {
-    if (context_.standbys != nullptr) context_.standbys->prepare_after(*roster_, /*is_member=*/false);
-    context_.result(Outcome{}, {});
-  } else if (trainer_ != nullptr) {
-    context_.all_gather("setup", {}, "", [this](const Strings& /*parts*/) { begin(); });
-  } else {
-    setup_done_ = context_.supervisor.loop().after(0s, [this] { begin(); });
-  }
-}
-
-void WorkerGroup::begin() {
-  if (lifecycle_.is_decided()) return;
   Plan plan;
   try {
     plan = prepare();
@@ -100,7 +58,7 @@ Plan WorkerGroup::prepare() {
 
   ChannelServer::Services services{
       .description = description_for_workers(setup),
-      .all_gather = context_.all_gather,
+      .all_gather = peers_.all_gather,
       .host_mpi = [this] { workers_want_mpi(); },
       .launchers = [this](const auto& request, const auto& reply) { serve_launchers(request, reply); },
       .warn = [this](const std::string& text) { context_.log.warn(text); }};
@@ -114,17 +72,25 @@ void WorkerGroup::workers_started() {
   };
   if (std::ranges::any_of(processes_, is_to_start)) return;
   observer_.all_workers_started();
-  if (context_.standbys != nullptr) context_.standbys->prepare_after(*roster_, /*is_member=*/true);
-  open_desk();
+  peers_.spawner.prepare_after(*roster_, /*is_member=*/true);
+  watch_for_launchers();
 }
 
-// It opens when the last worker has started, which is before any of them can be heard from.
-void WorkerGroup::open_desk() {
+// It begins when the last worker has started, which is before any of them can be heard from.
+void WorkerGroup::watch_for_launchers() {
   const JobSetup& setup = context_.setup;
   if (trainer_ == nullptr || !setup.options.runs_users_command || setup.options.framework.has_driver) return;
-  std::map<int, pid_t> copies;
-  for (const Process& process : processes_) {
-    if (process.launch.kind == Launch::Kind::worker) copies[process.launch.rank] = process.child->pid();
+  LauncherArbiter::Situation situation{.roster = roster_,
+                                       .cluster = setup.plan_input(*roster_, context_.scratch).launcher_cluster(),
+                                       .launcher = setup.stages.at(roster_->round.stage).launcher,
+                                       .per_node = setup.options.per_node,
+                                       .corrects_launchers = setup.options.corrects_launchers,
+                                       .musters_port = setup.topology.leader.value_or(Endpoint{}).port};
+  std::map<pid_t, int> copies;
+  for (const auto& [launch, child] : processes_) {
+    if (launch.kind != Launch::Kind::worker) continue;
+    copies[child->pid()] = launch.rank;
+    situation.copies.insert(launch.rank);
   }
   const auto dismiss = [this](int rank) {
     observer_.dismiss(processes_.at(worker_of(rank)).launch);
@@ -133,30 +99,30 @@ void WorkerGroup::open_desk() {
     processes_.at(worker_of(rank)).child->signal_group(SIGKILL);
   };
   const auto refuse = [this](int rank, const std::string& reason) {
-    lifecycle_.failed(attribution_.of_rank(rank, Outcome::of(Kind::setup, exit_status::bad_input, reason)));
+    lifecycle_.failed(attribution_.of_rank(rank, Outcome::of(Kind::cannot_start, exit_status::bad_input, reason)));
   };
-  desk_.emplace(LauncherDesk::Context{.setup = setup,
-                                      .roster = *roster_,
-                                      .cluster = setup.plan_input(*roster_, context_.scratch).launcher_cluster(),
-                                      .loop = context_.supervisor.loop(),
-                                      .log = context_.log,
-                                      .tell_leader = context_.tell_leader,
-                                      .dismiss = dismiss,
-                                      .refuse = refuse,
-                                      .uses_mpi = [this] { return mpi_ && mpi_->is_used(); }},
-                copies);
+  launchers_.emplace(LauncherService::Context{.loop = context_.supervisor.loop(),
+                                              .log = context_.log,
+                                              .signs = {setup.options.programs.recognise_launcher,
+                                                        setup.options.framework.rendezvous_threads},
+                                              .ask_leader = peers_.tell_leader,
+                                              .tell_of_world = peers_.tell_leader,
+                                              .dismiss = dismiss,
+                                              .refuse = refuse,
+                                              .uses_mpi = [this] { return mpi_ && mpi_->is_used(); }},
+                     std::move(situation), copies);
 }
 
 void WorkerGroup::serve_launchers(const channel::Request& request, const ChannelServer::Reply& reply) {
-  if (desk_) {
-    desk_->serve(request, reply);
+  if (launchers_) {
+    launchers_->serve(request, reply);
   } else {
     reply({wire::encode(LauncherAnswer{})});
   }
 }
 
 void WorkerGroup::answered(const message::AnswerLaunch& answer) {
-  if (desk_) desk_->answered(answer);
+  if (launchers_) launchers_->arbiter().answered(answer);
 }
 
 void WorkerGroup::restore_channel() {
@@ -180,7 +146,7 @@ std::optional<Outcome> WorkerGroup::host_mpi() {
   };
   context_.log.debug("hosting the MPI world");
   try {
-    mpi_.emplace(context_.supervisor.loop(), *roster_, *trainer_, context_.scratch, context_.all_gather,
+    mpi_.emplace(context_.supervisor.loop(), *roster_, *trainer_, context_.scratch, peers_.all_gather,
                  MpiWorld::Reports{.failed = rank_failed, .ready = [this] { mpi_became_ready(); }});
   } catch (const Error& error) {
     return attribution_.of_start(error);
@@ -216,23 +182,23 @@ StringMap WorkerGroup::mpi_variables(int rank, const Environment& env) const {
 std::optional<Outcome> WorkerGroup::start(ProcessId id) {
   Process& process = processes_.at(id);
   const Launch& launch = process.launch;
-  Command command{.argv = launch.argv, .env = launch.env};
-  command.env["MUSTER_METRICS"] = metrics_file(launch);
-  if (launch.kind == Launch::Kind::setup) command.env[setup_variable] = "1";
+  Command command = context_.command_for(launch);
   if (launch.kind == Launch::Kind::worker) {
     command.env[channel::path_variable] = channel_->path();
     command.reads_stdin = context_.setup.topology.replica.is_leader() && launch.rank <= 0;
   }
   try {
-    Progress progress(context_.setup.options.progress, metrics_file(launch));
+    Progress progress(context_.setup.options.progress, context_.metrics_file(launch));
     Fd pmi_socket;
     if (mpi_) {
       for (const auto& [name, value] : mpi_variables(launch.rank, launch.env)) command.env[name] = value;
       pmi_socket = mpi_->connect_pmi1(launch.rank, command.env);
       command.inherited_fd = pmi_socket.get();
     }
-    process.child = std::make_unique<Child>(context_.supervisor, spawn_or_release(launch, command),
-                                            output_style(launch), [this, id](Exit exit) { exited(id, exit); });
+    const bool needs_label = !is_alone() || launch.kind != Launch::Kind::worker;
+    process.child = std::make_unique<Child>(context_.supervisor, spawn_process(launch, std::move(command)),
+                                            context_.output_style(needs_label ? launch.name : ""),
+                                            [this, id](Exit exit) { exited(id, exit); });
     context_.tether.tie(process.child->pid());
     observer_.add(launch, *process.child, std::move(progress));
   } catch (const Error& error) {
@@ -245,14 +211,10 @@ std::optional<Outcome> WorkerGroup::start(ProcessId id) {
   return std::nullopt;
 }
 
-Spawned WorkerGroup::spawn_or_release(const Launch& launch, Command& command) const {
-  std::optional<Spawned> released;
-  if (context_.standbys != nullptr && launch.kind == Launch::Kind::worker) {
-    const int worker = std::max(0, launch.rank - trainer_->first_rank);
-    context_.standbys->ask_for_record(command, roster_->round.stage, worker);
-    released = context_.standbys->release(*roster_, worker, command);
-  }
-  return released ? std::move(*released) : Child::spawn_below(context_.supervisor, command);
+Spawned WorkerGroup::spawn_process(const Launch& launch, Command command) const {
+  if (launch.kind != Launch::Kind::worker || trainer_ == nullptr)
+    return Child::spawn_below(context_.supervisor, std::move(command));
+  return peers_.spawner.spawn_worker(*roster_, std::max(0, launch.rank - trainer_->first_rank), std::move(command));
 }
 
 void WorkerGroup::limit_probe(const Process& probe) {
@@ -302,15 +264,14 @@ void WorkerGroup::judge_exit(ProcessId id, Exit exit) {
   // This comes first, since leaving without MPI_Finalize turns the success into a failure.
   const bool succeeded = launch.kind == Launch::Kind::worker && exit.status() == 0;
   if (mpi_ && succeeded) mpi_->succeeded(launch.rank);
-  if (desk_ && launch.kind == Launch::Kind::worker) desk_->finished(launch.rank);
+  if (launchers_ && launch.kind == Launch::Kind::worker) launchers_->arbiter().finished(launch.rank);
   lifecycle_.exited(id, exit);
   if (stopper_) stopper_->command_exited();
 }
 
 Outcome WorkerGroup::explain_exit(ProcessId id, Exit exit) {
   const Process& process = processes_.at(id);
-  const bool has_peers = !is_alone() && process.launch.kind != Launch::Kind::setup;
-  return attribution_.of_exit(process.launch, *process.child, exit, has_peers);
+  return attribution_.of_exit(process.launch, *process.child, exit, /*has_peers=*/!is_alone());
 }
 
 void WorkerGroup::report(const Outcome& outcome) {
@@ -319,7 +280,7 @@ void WorkerGroup::report(const Outcome& outcome) {
     context_.log.warn(
         "no worker on this node joined the MPI world; if the program is meant to, each ran as a world of one");
   }
-  context_.result(outcome, outcome.failed() ? std::vector<Pace>{} : observer_.paces());
+  peers_.result(outcome, outcome.failed() ? std::vector<Pace>{} : observer_.paces());
 }
 
 void WorkerGroup::forward(int signal) {
@@ -327,38 +288,28 @@ void WorkerGroup::forward(int signal) {
   for (const Process& process : processes_) {
     if (process.launch.kind != Launch::Kind::worker || !process.child || !process.child->group_alive()) continue;
     context_.log.debug("sending ", signal_name(signal), " to ", process.launch.name);
-    forward_signal(descendants, process.child->pid(), context_.setup.options.framework.classify_process, signal);
+    forward_signal(descendants, process.child->pid(), context_.setup.options.programs.classify_process, signal);
   }
 }
 
 void WorkerGroup::stop(const StopOrder& order, std::function<void(std::optional<Outcome>)> stopped) {
-  const JobSetup& setup = context_.setup;
   stop_reason_ = order.reason;
   lifecycle_.stop();
   if (order.reason == StopReason::stale) lifecycle_.stop_judging();
   // A launcher that starts from now on is not held, since the leader would never answer.
-  desk_.reset();
-  setup_deadline_.reset();
+  launchers_.reset();
   if (order.cause.kind == Kind::hang) log_process_states();
   if (!stopper_) {
+    Stopper::Context stopping = context_.stopper_context([this, stopped = std::move(stopped)] {
+      // Destroying a child passes on what is left in its pipes.
+      for (Process& process : processes_) process.child.reset();
+      stopped(stopper_->loss());
+    });
+    stopping.before_signals = [this](const Descendants& now) { before_signals(now); };
     // Under parameter servers, a trainer other than the leader may be a server too.
     const bool may_serve = trainer_ != nullptr && !roster_->servers.empty() && !trainer_->replica.is_leader();
-    const Duration grace = setup.policy.grace;
-    const auto finish = [this, stopped = std::move(stopped)] {
-      release_processes();
-      stopped(stopper_->loss());
-    };
-    stopper_.emplace(Stopper::Context{.supervisor = context_.supervisor,
-                                      .log = context_.log,
-                                      .classify = setup.options.framework.classify_process,
-                                      .grace = grace,
-                                      .patience = may_serve ? patience_for_servers(grace) : patience_for_work(grace),
-                                      .stop_signal = setup.options.stop_signal,
-                                      .parents = "the workers",
-                                      .spared_sessions = [this] { return context_.tether.spared_sessions(); },
-                                      .before_signals = [this](const Descendants& now) { before_signals(now); },
-                                      .stopped = finish},
-                     commands_to_stop());
+    if (may_serve) stopping.patience = patience_for_servers(stopping.grace);
+    stopper_.emplace(std::move(stopping), commands_to_stop());
   }
   stopper_->stop(order);
 }
@@ -375,8 +326,7 @@ std::vector<Stopper::Command> WorkerGroup::commands_to_stop() const {
   std::vector<Stopper::Command> commands;
   for (ProcessId id = 0; id < processes_.size(); ++id) {
     const auto& [launch, child] = processes_[id];
-    const bool is_of_daemons = launch.kind == Launch::Kind::setup && context_.daemons.is_set_up();
-    if (!child || is_of_daemons) continue;
+    if (!child) continue;
     Part part = Part::worker;
     if (launch.kind == Launch::Kind::service) part = Part::service;
     if (launch.kind == Launch::Kind::worker && !is_server) part = Part::finishing_worker;
@@ -387,7 +337,7 @@ std::vector<Stopper::Command> WorkerGroup::commands_to_stop() const {
 
 void WorkerGroup::before_signals(const Descendants& descendants) {
   lifecycle_.stop_judging();
-  if (stop_reason_ == StopReason::signal) return;
+  if (stop_reason_ == StopReason::planned) return;
   // This tells a worker that uses Muster's own API that its peers may be gone, so that it does not try to save.
   channel_.reset();
   if (stop_reason_ != StopReason::failure) return;
@@ -395,31 +345,7 @@ void WorkerGroup::before_signals(const Descendants& descendants) {
                          [this](auto done) { observer_.look(Depth::evidence, std::move(done)); });
 }
 
-// Destroying a child passes on what is left in its pipes.
-void WorkerGroup::release_processes() {
-  for (auto& [launch, child] : processes_) {
-    const bool is_of_daemons = launch.kind == Launch::Kind::setup && context_.daemons.is_set_up();
-    if (child && is_of_daemons) context_.daemons.keep(std::move(child));
-    child.reset();
-  }
-}
-
-bool WorkerGroup::is_alone() const {
-  const auto is_of_plan = [](const Process& process) { return process.launch.kind != Launch::Kind::setup; };
-  return std::ranges::count_if(processes_, is_of_plan) == 1 && context_.setup.topology.counts == Counts{};
-}
-
-OutputStyle WorkerGroup::output_style(const Launch& launch) const {
-  const JobSetup& setup = context_.setup;
-  return {.name = is_alone() && launch.kind == Launch::Kind::worker ? "" : launch.name,
-          .has_timestamps = setup.options.has_timestamps,
-          .keeps_json = Log::format_for(setup.topology.habits, context_.supervisor.on_terminal()) == Log::Format::json};
-}
-
-fs::path WorkerGroup::metrics_file(const Launch& launch) const {
-  if (launch.kind == Launch::Kind::worker && launch.rank <= 0) return context_.scratch / first_metrics_file;
-  return context_.scratch / cat("metrics-", join(split(launch.name, " "), "-"), ".jsonl");
-}
+bool WorkerGroup::is_alone() const { return processes_.size() == 1 && context_.setup.topology.counts == Counts{}; }
 
 void WorkerGroup::log_process_states() const {
   constexpr std::size_t most_shown = 8;

@@ -4,16 +4,12 @@
 
 #include "job/channel_server.hpp"
 #include "job/failure_attribution.hpp"
-#include "job/job.hpp"
-#include "job/launcher_desk.hpp"
 #include "job/probe_poller.hpp"
-#include "job/records.hpp"
 #include "job/round_lifecycle.hpp"
-#include "job/setup_daemons.hpp"
-#include "job/standbys.hpp"
 #include "job/worker_observer.hpp"
+#include "launch/launcher_service.hpp"
 #include "mpi_host/mpi_world.hpp"
-#include "process/tether.hpp"
+#include "plan/spawner.hpp"
 #include "stop/stuck_workers.hpp"
 
 namespace muster {
@@ -22,28 +18,16 @@ namespace muster {
 /// when, and a Stopper ends them.
 class WorkerGroup final : RoundLifecycle::Effects {
  public:
-  /// What the replica lends to each of its rounds.
-  struct Context {
-    const JobSetup& setup;
-    Supervisor& supervisor;
-    const Log& log;
-    const fs::path& scratch;
-    Tether& tether;
-    SetupDaemons& daemons;
+  /// Where its workers come from, and whom it talks to.
+  struct Peers {
+    Spawner& spawner;
     AllGather all_gather;
     /// Called when all workers have succeeded, and for each failure.
     std::function<void(const Outcome&, std::vector<Pace>)> result;
     std::function<void(const Message&)> tell_leader;
-    FileAppender::Append append;
-    Standbys* standbys;  // Null without --standby.
   };
 
-  enum class Task : std::uint8_t {
-    run_stage,
-    only_set_up,  // The result is then that of the commands of --setup.
-  };
-
-  WorkerGroup(Context context, std::shared_ptr<const Roster> roster, Task task);
+  WorkerGroup(const RoundContext& context, Peers peers, std::shared_ptr<const Roster> roster);
 
   /// Calls back when no process is left, with Stopper::loss. The callback may destroy this. It may be called again, for
   /// a reason that overrules the earlier one.
@@ -58,11 +42,7 @@ class WorkerGroup final : RoundLifecycle::Effects {
   void answered(const message::AnswerLaunch& answer);
 
   /// What the job's last line should warn of, or "".
-  [[nodiscard]] std::string warning() const { return desk_ ? desk_->warning() : ""; }
-  /// Whether the commands of --setup are running here.
-  [[nodiscard]] bool is_setting_up() const { return setup_deadline_ != nullptr; }
-  /// Whether it is on its way to starting the workers.
-  [[nodiscard]] bool has_yet_to_begin() const { return !channel_ && !lifecycle_.is_decided(); }
+  [[nodiscard]] std::string warning() { return launchers_ ? launchers_->arbiter().warning() : ""; }
   WorkerObserver& observer() { return observer_; }
 
  private:
@@ -75,26 +55,22 @@ class WorkerGroup final : RoundLifecycle::Effects {
 
   std::optional<Outcome> host_mpi() override;
   std::optional<Outcome> start(ProcessId id) override;
-  void set_up() override;
   void start_probe() override;
   void cancel_probe() override;
   Outcome explain_exit(ProcessId id, Exit exit) override;
   void report(const Outcome& outcome) override;
 
-  void run_setup();
-  Spawned spawn_or_release(const Launch& launch, Command& command) const;
-  void begin();
   void workers_started();
-  void open_desk();
+  void watch_for_launchers();
   void limit_probe(const Process& probe);
   void serve_launchers(const channel::Request& request, const ChannelServer::Reply& reply);
   [[nodiscard]] ProcessId worker_of(int rank) const;
+  [[nodiscard]] Spawned spawn_process(const Launch& launch, Command command) const;
   Plan prepare();
   void exited(ProcessId id, Exit exit);
   void judge_exit(ProcessId id, Exit exit);
   [[nodiscard]] std::vector<Stopper::Command> commands_to_stop() const;
   void before_signals(const Descendants& descendants);
-  void release_processes();
   void workers_want_mpi();
   void mpi_became_ready();
   void answer_mpi_requests();
@@ -102,12 +78,10 @@ class WorkerGroup final : RoundLifecycle::Effects {
 
   [[nodiscard]] StringMap mpi_variables(int rank, const Environment& env) const;
   [[nodiscard]] bool is_alone() const;
-  [[nodiscard]] OutputStyle output_style(const Launch& launch) const;
-  [[nodiscard]] fs::path metrics_file(const Launch& launch) const;
 
-  Context context_;
+  const RoundContext& context_;
+  Peers peers_;
   std::shared_ptr<const Roster> roster_;
-  Task task_;
   const Member* trainer_ = nullptr;  // This replica in the roster, if it is a trainer.
   RoundLifecycle lifecycle_;
   FailureAttribution attribution_;
@@ -117,10 +91,8 @@ class WorkerGroup final : RoundLifecycle::Effects {
   std::optional<ChannelServer> channel_;
   std::optional<ReadinessProbe> probe_;
   std::optional<ProbePoller> probe_poller_;
-  Subscription setup_deadline_;
-  Subscription setup_done_;
   Subscription probe_deadline_;
-  std::optional<LauncherDesk> desk_;
+  std::optional<LauncherService> launchers_;
   std::deque<Process> processes_;
   StopReason stop_reason_ = StopReason::finished;
   std::optional<StuckWorkers> stuck_workers_;

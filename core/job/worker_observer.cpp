@@ -3,8 +3,7 @@
 #include <csignal>
 #include <mutex>
 
-#include "base/format.hpp"
-#include "watch/optional_thread.hpp"
+#include "base/thread.hpp"
 
 namespace muster {
 namespace {
@@ -37,7 +36,8 @@ struct WorkerObserver::Mailbox {
   int looks_under_way = 0;  // Only the loop touches this.
 };
 
-WorkerObserver::WorkerObserver(Context context) : context_(std::move(context)), mailbox_(std::make_shared<Mailbox>()) {}
+WorkerObserver::WorkerObserver(const RoundContext& context, const Roster& roster)
+    : context_(context), roster_(roster), mailbox_(std::make_shared<Mailbox>()) {}
 
 WorkerObserver::~WorkerObserver() {
   const std::scoped_lock lock(mailbox_->mutex);
@@ -51,7 +51,7 @@ void WorkerObserver::add(const Launch& launch, Child& child, Progress progress) 
   if (launch.kind != Launch::Kind::worker || !context_.setup.topology.replica.is_trainer()) return;
   workers_.push_back(&process);
   // A launcher's ranks are not known yet, but none is lower than its node's number.
-  const int node = context_.roster.find(context_.setup.topology.replica)->node;
+  const int node = roster_.find(context_.setup.topology.replica)->node;
   const bool is_shown =
       launch.rank >= 0 ? options.shown_ranks.has(launch.rank) : options.shown_ranks.has_any_from(node);
   child.show_output(is_shown);
@@ -61,7 +61,7 @@ void WorkerObserver::add(const Launch& launch, Child& child, Progress progress) 
 void WorkerObserver::all_workers_started() {
   if (workers_.empty() || !context_.setup.options.runs_users_command) return;
   sampler_.emplace(settings());
-  choosing_shown_ = context_.loop.every(500ms, [this] { choose_shown(); });
+  choosing_shown_ = context_.supervisor.loop().every(500ms, [this] { choose_shown(); });
 }
 
 // A launcher's ranks share one stream, which is shown if any of them is wanted.
@@ -88,14 +88,8 @@ void WorkerObserver::read_output(Observed& process, std::string_view output) {
   const JobOptions& options = context_.setup.options;
   const std::string& label = process.child.label();
   process.progress.read_output(output, label);
-  if (may_have_launcher_ && mentions_timeout(output, options.framework.errors)) look_before_launcher_acts();
-  if (!options.keeps_rank_logs) return;
-  const bool is_of_job = process.launch.kind == Launch::Kind::worker;
-  const std::string name =
-      is_of_job ? process.launch.name : cat(context_.setup.topology.replica.name(), ' ', process.launch.name);
-  const LineStyle style{.prefix = options.has_timestamps ? utc_text(std::chrono::system_clock::now()) + ' ' : ""};
-  context_.append(context_.setup.log_folder() / (join(split(name, " "), "-") + ".log"),
-                  restyle_lines(output, label, style));
+  if (may_have_launcher_ && mentions_timeout(output, options.programs.errors)) look_before_launcher_acts();
+  context_.keep_output(process.launch, label, output);
 }
 
 // When a rank times out, its launcher kills the node's other ranks, and with them the one that may have been stuck.
@@ -121,7 +115,7 @@ bool WorkerObserver::poll_progress() {
 
 WatchSettings WorkerObserver::settings() const {
   WatchSettings settings{.scratch = context_.scratch,
-                         .signs = context_.setup.options.framework.waits,
+                         .signs = context_.setup.options.programs.waits,
                          .nccl_monitor = nccl_monitor_of(context_.setup)};
   for (const Observed* worker : workers_)
     settings.copies.push_back({worker->launch.rank, worker->exit ? 0 : worker->child.pid()});
@@ -130,16 +124,17 @@ WatchSettings WorkerObserver::settings() const {
 
 void WorkerObserver::start_look(Depth depth, std::function<void(Look)> done) {
   if (mailbox_->looks_under_way >= most_looks_at_once) return;
-  const bool has_started = start_optional_thread([&loop = context_.loop, mailbox = mailbox_, settings = settings(),
-                                                  known = histories(), depth, done = std::move(done)] {
-    const Look look = take_look(settings, depth, known);
-    const std::scoped_lock lock(mailbox->mutex);
-    if (!mailbox->is_open) return;
-    loop.post([mailbox, look, done] {
-      --mailbox->looks_under_way;
-      if (mailbox->is_open) done(look);
-    });
-  });
+  const bool has_started =
+      start_optional_thread([&loop = context_.supervisor.loop(), mailbox = mailbox_, settings = settings(),
+                             known = histories(), depth, done = std::move(done)] {
+        const Look look = take_look(settings, depth, known);
+        const std::scoped_lock lock(mailbox->mutex);
+        if (!mailbox->is_open) return;
+        loop.post([mailbox, look, done] {
+          --mailbox->looks_under_way;
+          if (mailbox->is_open) done(look);
+        });
+      });
   if (has_started) ++mailbox_->looks_under_way;
 }
 
@@ -148,7 +143,8 @@ void WorkerObserver::look(Depth depth, std::function<void(const ReplicaSnapshot&
   const auto answer = [this, id, depth, done = std::move(done)](const Look& look) {
     if (look_deadlines_.erase(id) > 0) done(snapshot_of(look, depth));
   };
-  look_deadlines_[id] = context_.loop.after(time_to_look(depth), [answer] { answer({.is_missing = true}); });
+  look_deadlines_[id] =
+      context_.supervisor.loop().after(time_to_look(depth), [answer] { answer({.is_missing = true}); });
   start_look(depth, answer);
 }
 
@@ -187,7 +183,7 @@ std::vector<Sighting> WorkerObserver::sightings_of(std::size_t copy, const Look&
 }
 
 void WorkerObserver::add_errors(const Observed& process, std::vector<Sighting>& sightings) const {
-  const OutputReading reading(process.child.tail(context_.log.redact()), context_.setup.options.framework.errors);
+  const OutputReading reading(process.child.tail(context_.log.redact()), context_.setup.options.programs.errors);
   constexpr Exit by_exception{.code = 1};
   const bool has_any_failed =
       std::ranges::any_of(sightings, [&](const Sighting& one) { return reading.has_error_of(one.worker.rank); });

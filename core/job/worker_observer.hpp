@@ -2,10 +2,8 @@
 
 #include <deque>
 
-#include "job/job.hpp"
 #include "job/progress.hpp"
-#include "process/child.hpp"
-#include "report/file_appender.hpp"
+#include "job/round_context.hpp"
 #include "watch/look.hpp"
 
 namespace muster {
@@ -13,16 +11,7 @@ namespace muster {
 /// Follows one replica's processes through one round, and describes its workers when asked. It only ever reads.
 class WorkerObserver {
  public:
-  struct Context {
-    const JobSetup& setup;
-    const Roster& roster;
-    EventLoop& loop;
-    const Log& log;
-    const fs::path& scratch;
-    FileAppender::Append append;  // For --rank-logs.
-  };
-
-  explicit WorkerObserver(Context context);
+  WorkerObserver(const RoundContext& context, const Roster& roster);
   WorkerObserver(const WorkerObserver&) = delete;
   WorkerObserver& operator=(const WorkerObserver&) = delete;
   ~WorkerObserver();
@@ -63,7 +52,8 @@ class WorkerObserver {
   [[nodiscard]] Histories histories() const { return sampler_ ? sampler_->histories() : Histories{}; }
   [[nodiscard]] WatchSettings settings() const;
 
-  Context context_;
+  const RoundContext& context_;
+  const Roster& roster_;
   std::deque<Observed> processes_;
   std::vector<Observed*> workers_;  // In the order of WatchSettings::copies.
   bool may_have_launcher_ = false;

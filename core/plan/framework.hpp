@@ -20,16 +20,7 @@ struct Framework {
   Planner plan = nullptr;
   /// For one that nobody waits for, such as an evaluator.
   Planner plan_outside_roster = nullptr;
-  /// For a command that starts its own workers.
-  Planner plan_per_node = nullptr;
-  /// The variables of a command that is no worker, such as one of --setup.
-  Environment (*plain_environment)(const PlanInput& input) = nullptr;
 
-  LauncherFinder find_launcher = nullptr;
-  LauncherRecogniser recognise_launcher = nullptr;
-  ProcessClassifier classify_process = nullptr;
-  /// The script, module or executable that a command runs, and then its arguments.
-  Strings (*find_program)(const Strings& command) = nullptr;
   /// How the threads are named that serve a world's rendezvous. Only the leader's node should have one.
   Strings rendezvous_threads;
 
@@ -45,10 +36,29 @@ struct Framework {
   /// Where its services write logs that a failure should leave behind: a shell pattern, below the scratch folder.
   std::string service_logs;
 
-  /// What its errors mean.
+  // Core reads these from ProgramKnowledge, which has every framework's.
   ErrorSigns errors;
+  WaitSigns waits;
+  std::vector<PackageCheck> checks;
+};
+
+/// What holds whichever framework a job was started for, since a program often uses others too.
+struct ProgramKnowledge {
+  /// For a command that starts its own workers.
+  Planner plan_per_node = nullptr;
+  /// The variables of a command that is no worker, such as one of --setup.
+  Environment (*plain_environment)(const PlanInput& input) = nullptr;
+
+  LauncherFinder find_launcher = nullptr;
+  LauncherRecogniser recognise_launcher = nullptr;
+  ProcessClassifier classify_process = nullptr;
+  /// The script, module or executable that a command runs, and then its arguments.
+  Strings (*find_program)(const Strings& command) = nullptr;
   /// The workers that a launcher's closing summary lists, the one that it blames first.
   std::vector<LaunchedFailure> (*read_launcher_summary)(const Strings& output) = nullptr;
+
+  /// What the frameworks' errors mean.
+  ErrorSigns errors;
   WaitSigns waits;
   /// Of the packages in the image.
   std::vector<PackageCheck> checks;

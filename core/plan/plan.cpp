@@ -8,7 +8,7 @@ namespace {
 
 void warn_of_gpu_use(const PlanInput& input, Plan& plan) {
   // Where the platform chooses each replica's device, a replica sees only its own.
-  if (input.topology.variables.contains("LOCAL_RANK")) return;
+  if (input.topology.device) return;
   const int workers = input.local_size();
   const std::string counts =
       cat("this node has ", count_of(workers, "worker"), " and ", count_of(input.gpus, "visible GPU"));
@@ -62,7 +62,7 @@ std::vector<Launch> plan_setup(const PlanInput& input, const std::vector<Strings
   const Replica replica = input.topology.replica;
   const bool runs_nothing = replica.role == Role::ps && !input.framework.uses_servers;
   if (runs_nothing || (replica.is_trainer() && input.member()->first_local_rank > 0)) return {};
-  Environment env = input.framework.plain_environment(input);
+  Environment env = input.programs.plain_environment(input);
   // It has the node's cores to itself.
   if (!input.inherited.contains("OMP_NUM_THREADS")) env["OMP_NUM_THREADS"] = cat(input.cpus);
   std::vector<Launch> launches;
@@ -78,7 +78,7 @@ Plan make_plan(const PlanInput& input) {
   const Role role = input.topology.replica.role;
   if (role == Role::ps) return framework.uses_servers ? framework.plan(input) : Plan{};
   if (role == Role::evaluator) return framework.plan_outside_roster(input);
-  if (input.stage.is_per_node) return framework.plan_per_node(input);
+  if (input.stage.is_per_node) return input.programs.plan_per_node(input);
 
   Plan plan = framework.plan(input);
   // Only a node's first replica warns, so that each warning comes once.

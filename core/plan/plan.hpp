@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/environment.hpp"
-#include "plan/launcher.hpp"
+#include "launch/launcher.hpp"
 #include "topology/roster.hpp"
 
 namespace muster {
@@ -49,10 +49,12 @@ struct Stage {
 };
 
 struct Framework;
+struct ProgramKnowledge;
 
 /// Everything that a plan depends on.
 struct PlanInput {
   const Framework& framework;
+  const ProgramKnowledge& programs;
   const Topology& topology;
   const Roster& roster;
   const Environment& inherited;

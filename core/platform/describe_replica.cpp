@@ -5,36 +5,26 @@
 #include "process/resources.hpp"
 
 namespace muster {
-namespace {
-
-std::optional<Endpoint> read_leader(const OptionValues& given, int port) {
-  if (!given.has("leader")) return std::nullopt;
-  try {
-    return parse_endpoint("--leader", given.text("leader"), port);
-  } catch (const Error& error) {
-    throw usage_error(error.what());
-  }
-}
-
-}  // namespace
 
 PlatformOptions read_platform_options(const OptionValues& given) {
   PlatformOptions options;
   options.platform = given.text("platform");
   options.raw_args = given.flag("raw-args");
   options.port = given.integer("port", 0, 1, max_port);
-  options.leader = read_leader(given, options.port);
+  const auto read_leader = [&](const std::string& text) { return parse_endpoint("--leader", text, options.port); };
+  if (given.has("leader")) options.leader = given.parse("leader", read_leader);
   if (!given.has("nodes")) {
-    if (given.has("node-rank")) throw usage_error("--node-rank needs --nodes");
+    if (given.has("node-rank")) throw OptionError({"node-rank", "--node-rank needs --nodes", "", {"nodes"}});
     return options;
   }
   const int nodes = given.integer("nodes", 1, 1, max_replicas);
   options.nodes = cat(nodes);
   options.node_rank = cat(given.integer("node-rank", 0, 0, nodes - 1));
   if (nodes > 1 && (!given.has("node-rank") || !options.leader)) {
-    throw usage_error(
-        "--nodes ", nodes,
-        " needs --node-rank and --leader HOST:PORT; to run all the nodes on this machine, use `muster emulate`");
+    throw OptionError({.option = "nodes",
+                       .message = cat("--nodes ", nodes, " needs --node-rank and --leader HOST:PORT"),
+                       .cure = "to run all the nodes on this machine, use `muster emulate`",
+                       .related = {"node-rank", "leader"}});
   }
   return options;
 }

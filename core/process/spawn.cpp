@@ -89,6 +89,10 @@ void prepare_child(const Command& command, pid_t parent, const Pipe& out, const 
     ::dup2(out.write.get(), STDOUT_FILENO);
     ::dup2(err.write.get(), STDERR_FILENO);
   }
+  if (command.output_fd >= 0) {
+    ::dup2(command.output_fd, STDOUT_FILENO);
+    ::dup2(command.output_fd, STDERR_FILENO);
+  }
   if (command.inherited_fd >= 0) ::fcntl(command.inherited_fd, F_SETFD, 0);
   if (original_file_limit) ::setrlimit(RLIMIT_NOFILE, &*original_file_limit);
   if (!command.cpus.empty()) {

@@ -15,6 +15,7 @@ struct Command {
   Environment env;
   bool reads_stdin = false;
   bool shares_output = false;         // it writes to our stdout and stderr, and not to the pipes
+  int output_fd = -1;                 // takes the place of both of those
   std::vector<int> cpus;              // empty: the parent's
   int inherited_fd = -1;              // stays open in the child, under the same number
   std::string folder;                 // "" for the parent's

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <csignal>
-#include <thread>
 
 #include "base/fd.hpp"
+#include "base/thread.hpp"
 
 namespace muster {
 namespace {
@@ -56,11 +56,7 @@ void StreamWriter::write(int fd, std::string bytes, Author author) {
   if (size == 0) return;
   {
     const std::scoped_lock lock(mutex_);
-    if (!thread_) {
-      std::thread thread([self = shared_from_this()] { self->write_until_closed(); });
-      thread_ = thread.native_handle();
-      thread.detach();
-    }
+    if (!thread_) thread_ = start_thread([self = shared_from_this()] { self->write_until_closed(); });
     pending_ += size;
     pieces_.push_back({fd, std::move(bytes), 0, size, author});
   }

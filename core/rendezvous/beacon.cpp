@@ -30,7 +30,7 @@ void DeathWatch::probe() {
   pending_ = dial(loop_, beacon_, probe_timeout, [this](Fd socket, const std::string& obstacle) {
     const bool is_refused = obstacle == errno_text(ECONNREFUSED);
     // A firewall may refuse too, so after a reset the replica first gets the time to dial again.
-    const bool stays_refused = is_refused && Clock::now() - since_ > time_to_dial_again;
+    const bool stays_refused = is_refused && loop_.now() - since_ > time_to_dial_again;
     // A killed process closes its connections. If its container is removed, the address goes too, and nothing answers.
     const bool has_vanished = !socket && was_closed_by_peer_;
     if (stays_refused || has_vanished) {

@@ -38,7 +38,7 @@ class DeathWatch {
   Endpoint beacon_;
   bool was_closed_by_peer_;
   std::function<void(Parting)> dead_;
-  Clock::time_point since_ = Clock::now();
+  Clock::time_point since_ = loop_.now();
   Duration pause_ = 2ms;
   Subscription pending_;
 };

@@ -77,7 +77,7 @@ class FollowerTransport final : public Transport {
 
   void refused(const std::string& reason) {
     leave();
-    participant_->give_up(Outcome::of(Outcome::Kind::setup, exit_status::bad_input, reason));
+    participant_->give_up(Outcome::of(Outcome::Kind::cannot_start, exit_status::bad_input, reason));
   }
 
   // A packet that makes no sense would come again on the next connection, so it ends the session.

@@ -16,7 +16,7 @@ constexpr Duration greeting_timeout_when_short = 1s;  // While descriptors are s
 constexpr std::size_t spare_strangers = 256;
 constexpr std::size_t largest_hello = 65536;
 
-class LeaderTransport final : public Transport, Coordinator::Links {
+class LeaderTransport final : public Transport, Links {
  public:
   LeaderTransport(EventLoop& loop, const std::optional<Endpoint>& advertised, std::string token, const Terms& terms,
                   const Policy& policy, const Log& log, std::function<void(const JobEvent&)> record)

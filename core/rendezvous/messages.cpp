@@ -1,5 +1,7 @@
 #include "rendezvous/messages.hpp"
 
+#include <csignal>
+
 #include "base/format.hpp"
 
 namespace muster {
@@ -67,8 +69,11 @@ struct Describer {
 
 std::string describe(const Message& message) { return std::visit(Describer(), message); }
 
-std::string time_limit_text(const Policy& policy) {
-  return cat("its time of ", duration_text(policy.recovery.time_limit), " is up (--time-limit)");
+Outcome end_of_time(const Policy& policy) {
+  const std::string summary = cat("its time of ", duration_text(policy.recovery.time_limit), " is up (--time-limit)");
+  Outcome outcome = Outcome::of(Outcome::Kind::signal, exit_status::hung, summary);
+  outcome.signal = SIGTERM;
+  return outcome;
 }
 
 bool is_heartbeat(const Message& message) {

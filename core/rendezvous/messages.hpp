@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/wire.hpp"
+#include "launch/launch_messages.hpp"
 #include "rendezvous/policy.hpp"
 #include "topology/metric_messages.hpp"
 #include "topology/snapshot.hpp"
@@ -29,15 +30,8 @@ struct Terms {
   }
 };
 
-/// Whoever waits for another replica says so after the first, and then at the interval.
-constexpr Duration first_notice = 2s;
-constexpr Duration notice_interval = 30s;
-
 /// A replica answers a survey within this time, if need be with less than was asked for.
 constexpr Duration time_to_look(Depth depth) { return depth == Depth::evidence ? 2700ms : 700ms; }
-
-/// A point on a clock that stands still while this process is suspended.
-using Time = Duration;
 
 /// How a session has ended, as one side sees it.
 enum class Parting : std::uint8_t {
@@ -109,32 +103,6 @@ struct Contribute {
   std::vector<int> parties;
   std::string bytes;
   static auto fields(auto& self) { return std::tie(self.round, self.key, self.parties, self.bytes); }
-};
-
-/// Its command has come to a launcher. See LaunchMatcher.
-struct AskLaunch {
-  Round round;
-  int id = 0;                   // Counts this replica's launchers.
-  std::string title;            // Such as "torchrun train.py".
-  std::uint64_t outline = 0;    // A hash of that, its kind of cluster, and the names of its program's options.
-  std::uint64_t arguments = 0;  // A hash of its program's arguments.
-  int copy = 0;                 // Which of the replica's copies of the command has started it.
-  int worlds_joined = 0;        // By that copy so far.
-  bool wants_peers = false;     // Its own flags ask for several nodes.
-  bool is_expected = false;     // The command was started once on each node in order to run it.
-  bool runs_already = false;    // It could not be held, and needs no answer.
-  int free_port = 0;
-  static auto fields(auto& self) {
-    return std::tie(self.round, self.id, self.title, self.outline, self.arguments, self.copy, self.worlds_joined,
-                    self.wants_peers, self.is_expected, self.runs_already, self.free_port);
-  }
-};
-
-/// One of its workers is joining a world by itself, for the `count`th time in this round.
-struct JoinedWorld {
-  Round round;
-  int count = 0;
-  static auto fields(auto& self) { return std::tie(self.round, self.count); }
 };
 
 /// Its workers have shown progress, its setup commands are still running, or it is still passing on its last output.
@@ -218,20 +186,6 @@ struct Gathered {
   static auto fields(auto& self) { return std::tie(self.round, self.key, self.parts); }
 };
 
-struct AnswerLaunch {
-  enum class Verdict : std::uint8_t {
-    together,  // Every node has come to it, so it gets the job's cluster.
-    alone,     // No other node will.
-    side_job,  // The workers are in a world already.
-  };
-
-  Round round;
-  int id = 0;
-  Verdict verdict = Verdict::alone;
-  int port = 0;  // On the leader, if together.
-  static auto fields(auto& self) { return std::tie(self.round, self.id, self.verdict, self.port); }
-};
-
 /// It is to look at its workers.
 struct Survey {
   int id = 0;
@@ -296,8 +250,8 @@ using Message = message::Any;
 /// A line for the debug log, such as "Start(attempt 0, stage 1, 8 trainers)". It holds none of the workers' data.
 std::string describe(const Message& message);
 
-/// What a job that has run out of time is told.
-std::string time_limit_text(const Policy& policy);
+/// How a job ends that has run out of time. Its workers are stopped as at a preemption, so that they save.
+Outcome end_of_time(const Policy& policy);
 
 /// Whether it only shows that the sender is alive. These come every second, and are left out of the debug log.
 bool is_heartbeat(const Message& message);

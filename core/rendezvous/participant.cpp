@@ -1,6 +1,5 @@
 #include "rendezvous/participant.hpp"
 
-#include <csignal>
 #include <utility>
 
 namespace muster {
@@ -168,8 +167,7 @@ bool Participant::is_time_up() { return policy_.recovery.time_limit > 0s && upti
 // The leader sees to the limit, but not to what is still awaited once the job has succeeded.
 void Participant::check_time_limit() {
   if (!is_job_over_ || !is_time_up()) return;
-  Outcome outcome = Outcome::of(Kind::signal, exit_status::hung, time_limit_text(policy_));
-  outcome.signal = SIGTERM;
+  const Outcome outcome = end_of_time(policy_);
   host_.run_out_of_time(outcome);
   stop_work(outcome);
 }
@@ -179,8 +177,9 @@ void Participant::wait_for_leader() {
   if (pending_loss_ && (is_time_up() || now_ >= join_deadline_)) {
     give_up(*pending_loss_);
   } else if (is_time_up()) {
-    give_up(Outcome::of(Kind::signal, exit_status::hung,
-                        cat(time_limit_text(policy_), ", while it waits for ", leader_name_)));
+    Outcome outcome = end_of_time(policy_);
+    outcome.summary += ", while it waits for " + leader_name_;
+    give_up(outcome);
   } else if (now_ >= join_deadline_) {
     give_up(
         about_leader(Kind::missing, cat(leader_name_, round_ ? " did not come back" : " never answered", " within ",
@@ -277,8 +276,8 @@ void Participant::handle(const message::Dropped& /*dropped*/) {
 }
 
 void Participant::handle(const message::Refused& refused) {
-  give_up(
-      Outcome::of(Kind::setup, exit_status::bad_input, cat(leader_name_, " refused this replica: ", refused.reason)));
+  give_up(Outcome::of(Kind::cannot_start, exit_status::bad_input,
+                      cat(leader_name_, " refused this replica: ", refused.reason)));
 }
 
 void Participant::handle(const message::Notice& notice) {

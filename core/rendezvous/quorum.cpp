@@ -22,6 +22,19 @@ NodeSet best_of(std::vector<WholeNode> nodes, int most) {
 
 }  // namespace
 
+bool can_go_on(const Seating& seating, const Policy& policy) {
+  if (policy.replicas_return) return true;
+  const auto is_needed_and_leaving = [&](const auto& entry) {
+    const auto& [replica, seat] = entry;
+    return seat.leaving && seating.awaits(replica) && !(policy.is_elastic() && replica.is_trainer());
+  };
+  if (std::ranges::any_of(seating.all(), is_needed_and_leaving)) return false;
+  if (!policy.is_elastic()) return seating.all_seated();
+  const std::vector<WholeNode> nodes = seating.whole_nodes();
+  return seating.are_servers_seated() && std::ssize(nodes) >= policy.least_nodes() &&
+         std::ranges::any_of(nodes, &WholeNode::has_leader);
+}
+
 std::optional<NodeSet> Quorum::choose(const Seating& seating, int last_size, Time now, bool is_out_of_time) {
   std::vector<WholeNode> ready = seating.whole_nodes();
   std::erase_if(ready, [](const WholeNode& node) { return !node.is_idle; });

@@ -4,10 +4,14 @@
 
 namespace muster {
 
+/// Whether there are enough replicas for another attempt, or the platform will bring them back.
+bool can_go_on(const Seating& seating, const Policy& policy);
+
 /// Decides which nodes an elastic job's next attempt runs on, and when it has waited long enough for more.
 ///
 /// The last call begins once the least number of nodes is ready. It is cut short when there are as many as the last
 /// attempt had, or before the first, as many as may train. So only a start with fewer nodes than that is delayed.
+/// Each phase of the job has its own.
 class Quorum {
  public:
   explicit Quorum(const Policy& policy)
@@ -20,8 +24,6 @@ class Quorum {
   /// the world is taken at once. Any other waits for the last call, so that several who return cost one attempt.
   std::optional<int> larger_size(const Seating& seating, int size, Time now);
 
-  /// Call it when an attempt starts or ends.
-  void reset() { call_began_.reset(); }
   [[nodiscard]] std::optional<Time> end_of_last_call() const;
 
  private:

@@ -56,6 +56,36 @@ Seat* Seating::find(LinkId link) {
   return found == by_link_.end() ? nullptr : find(found->second);
 }
 
+std::vector<LinkId> Seating::begin_round(const Roster& roster) {
+  departed_.clear();
+  std::vector<LinkId> starters;
+  for (auto& [replica, seat] : seats_) {
+    seat.finished = false;
+    seat.is_briefed = false;
+    seat.is_winding_down = false;
+    if (roster.opens_attempt) seat.is_newcomer = roster.round.attempt > 0 && !seat.is_member();
+    if (roster.find(replica) != nullptr) {
+      seat.duty = Duty::member;
+    } else if (seat.duty == Duty::member) {
+      seat.duty = Duty::none;
+    }
+    if (seat.is_waiting()) continue;
+    if (seat.idle) starters.push_back(seat.link);
+    seat.has_workers = seat.idle;
+    set_idle(seat, false);
+  }
+  return starters;
+}
+
+std::optional<Outcome> Seating::first_departure() const {
+  if (departed_.empty()) return std::nullopt;
+  return departed_.begin()->second.cause;
+}
+
+const Seat& Seating::seat_in_round(Replica member) const {
+  return has_departed(member) ? departed_.at(member).seat : seats_.at(member);
+}
+
 bool Seating::all_seated() const {
   const auto seated = std::ranges::count_if(seats_, [this](const auto& entry) { return awaits(entry.first); });
   return seated == terms_.trainers + terms_.servers;
@@ -108,6 +138,14 @@ bool Seating::are_servers_idle() const {
 std::string Seating::missing() const { return names_of_missing(true); }
 
 std::string Seating::absent() const { return names_of_missing(false); }
+
+std::vector<Replica> Seating::absent_evaluators(int declared) const {
+  std::vector<Replica> absent;
+  for (Replica evaluator{Role::evaluator, 0}; evaluator.index < declared; ++evaluator.index) {
+    if (!seats_.contains(evaluator)) absent.push_back(evaluator);
+  }
+  return absent;
+}
 
 std::string Seating::names_of_missing(bool with_busy) const {
   constexpr std::size_t most_named = 16;

@@ -43,9 +43,8 @@ struct Seat {
   bool idle = false;
   bool has_workers = false;      // From its start until it says that they have all gone.
   bool is_winding_down = false;  // The stage has succeeded, and it has been told so before the others.
-  bool has_late_work = false;    // It was still at work, as on an upload, well after the job's end.
   bool leaving = false;
-  bool finished = false;  // with this round, or once the job is ending, with the job
+  bool finished = false;  // With this round.
   std::optional<Rival> rival;
 
   [[nodiscard]] Replica replica() const { return hello.offer.replica; }
@@ -72,6 +71,17 @@ class Seating {
   [[nodiscard]] Seat* find(Replica replica);
   [[nodiscard]] Seat* find(LinkId link);
   std::map<Replica, Seat>& all() { return seats_; }
+  [[nodiscard]] const std::map<Replica, Seat>& all() const { return seats_; }
+
+  /// Gives each seat its duty in that round, and returns the links of those who are to start.
+  std::vector<LinkId> begin_round(const Roster& roster);
+  /// For a member that has gone after its workers had succeeded. It is remembered until the next round begins.
+  void note_departure(const Seat& seat, const Outcome& cause) { departed_[seat.replica()] = {seat, cause}; }
+  [[nodiscard]] bool has_departed(Replica member) const { return departed_.contains(member); }
+  /// The cause of one, if there has been any.
+  [[nodiscard]] std::optional<Outcome> first_departure() const;
+  /// Of a member of the running round, even if it has departed.
+  [[nodiscard]] const Seat& seat_in_round(Replica member) const;
 
   [[nodiscard]] bool all_seated() const;
   void set_idle(Seat& seat, bool idle);
@@ -80,6 +90,7 @@ class Seating {
   [[nodiscard]] std::string missing() const;
   /// Likewise, but only the absent.
   [[nodiscard]] std::string absent() const;
+  [[nodiscard]] std::vector<Replica> absent_evaluators(int declared) const;
 
   /// In the order of their numbers.
   [[nodiscard]] std::vector<WholeNode> whole_nodes() const;
@@ -93,12 +104,18 @@ class Seating {
   [[nodiscard]] Roster roster(const std::optional<NodeSet>& nodes) const;
 
  private:
+  struct Departure {
+    Seat seat;
+    Outcome cause;
+  };
+
   [[nodiscard]] std::string names_of_missing(bool with_busy) const;
   [[nodiscard]] std::string leader_address() const;
 
   Terms terms_;
   std::map<Replica, Seat> seats_;
   std::map<LinkId, Replica> by_link_;
+  std::map<Replica, Departure> departed_;
   int idle_ = 0;  // of the awaited
 };
 

@@ -1,7 +1,11 @@
 #include "rendezvous/surveys.hpp"
 
+#include "blame/status_view.hpp"
+
 namespace muster {
 namespace {
+
+constexpr Duration time_to_answer = 300ms;
 
 // Under a launcher the roster does not have the workers' ranks.
 std::vector<WorkerSnapshot> unreachable_workers(const Member& trainer, bool has_launcher) {
@@ -23,24 +27,35 @@ void add_monitored(WorkerSnapshot& worker, const Member& trainer, const std::mul
 
 }  // namespace
 
-int Surveys::open(std::shared_ptr<const Roster> roster, std::map<Replica, std::string> hosts, Time deadline,
-                  Answered answered) {
-  ++last_id_;
-  open_[last_id_] = {std::move(roster), std::move(hosts), deadline, std::move(answered)};
-  return last_id_;
+void Surveys::open(Depth depth, Answered answered) {
+  const int id = ++context_.last_survey;
+  Open& survey = open_[id];
+  survey = {context_.roster, depth, context_.now + time_to_look(depth) + time_to_answer, std::move(answered)};
+  std::vector<LinkId> asked;
+  for (const Member& trainer : survey.roster->trainers) {
+    const Seat& seat = context_.seating.seat_in_round(trainer.replica);
+    survey.hosts[trainer.replica] = seat.hello.host;
+    if (context_.seating.has_departed(trainer.replica)) {
+      survey.finished.insert(trainer.replica);
+    } else {
+      asked.push_back(seat.link);
+    }
+  }
+  context_.send(asked, message::Survey{id, depth});
 }
 
-void Surveys::answer(int id, Replica trainer, const ReplicaSnapshot& snapshot) {
-  const auto survey = open_.find(id);
-  if (survey == open_.end() || !survey->second.hosts.contains(trainer)) return;
-  survey->second.answers[trainer] = snapshot;
-  if (survey->second.answers.size() + survey->second.finished.size() == survey->second.hosts.size()) close(id);
+void Surveys::answer(Replica trainer, const message::Surveyed& answer) {
+  const auto found = open_.find(answer.id);
+  if (found == open_.end() || !found->second.hosts.contains(trainer)) return;
+  Open& survey = found->second;
+  survey.answers[trainer] = answer.snapshot;
+  if (survey.answers.size() + survey.finished.size() == survey.hosts.size()) close(answer.id);
 }
 
-void Surveys::tick(Time now) {
+void Surveys::tick() {
   std::vector<int> late;
   for (const auto& [id, survey] : open_) {
-    if (now >= survey.deadline) late.push_back(id);
+    if (context_.now >= survey.deadline) late.push_back(id);
   }
   for (const int id : late) close(id);
 }
@@ -70,7 +85,9 @@ void Surveys::close(int id) {
       workers.push_back(std::move(worker));
     }
   }
-  survey.answered(std::move(workers));
+  if (survey.depth == Depth::evidence && context_.log.shows(Log::Level::debug))
+    context_.log.debug("leader: the workers are ", evidence_json(workers).dump());
+  survey.answered({.round = survey.roster->round, .phase = "running", .workers = std::move(workers)});
 }
 
 }  // namespace muster

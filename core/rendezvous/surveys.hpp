@@ -1,39 +1,36 @@
 #pragma once
 
-#include <functional>
-#include <map>
-
-#include "rendezvous/messages.hpp"
+#include "rendezvous/leader_context.hpp"
 
 namespace muster {
 
-/// The leader's open questions to the trainers, whose answers it puts together into one snapshot each. It does no I/O.
+/// The leader's open questions to the trainers, whose answers it puts together into one snapshot each.
 class Surveys {
  public:
-  using Answered = std::function<void(std::vector<WorkerSnapshot> workers)>;
+  using Answered = std::function<void(const JobSnapshot&)>;
 
-  /// Returns its id. `hosts` has the name of each trainer's. A trainer that has not answered in time is unreachable.
-  int open(std::shared_ptr<const Roster> roster, std::map<Replica, std::string> hosts, Time deadline,
-           Answered answered);
-  void answer(int id, Replica trainer, const ReplicaSnapshot& snapshot);
-  /// For a trainer that has gone after its workers had succeeded.
-  void answer_as_finished(int id, Replica trainer) { open_.at(id).finished.insert(trainer); }
-  void tick(Time now);
+  explicit Surveys(LeaderContext& context) : context_(context) {}
+
+  /// Asks the running round's trainers. One that has not answered in time is unreachable.
+  void open(Depth depth, Answered answered);
+  void answer(Replica trainer, const message::Surveyed& answer);
+  void tick();
 
  private:
   struct Open {
     std::shared_ptr<const Roster> roster;
-    std::map<Replica, std::string> hosts;
+    Depth depth;
     Time deadline;
     Answered answered;
+    std::map<Replica, std::string> hosts;
     std::map<Replica, ReplicaSnapshot> answers;
-    std::set<Replica> finished;
+    std::set<Replica> finished;  // They have gone after their workers had succeeded.
   };
 
   void close(int id);
 
+  LeaderContext& context_;
   std::map<int, Open> open_;
-  int last_id_ = 0;
 };
 
 }  // namespace muster

@@ -4,6 +4,7 @@
 
 #include "base/files.hpp"
 #include "blame/verdicts.hpp"
+#include "topology/event_file.hpp"
 
 namespace muster {
 namespace {
@@ -22,7 +23,7 @@ Json number_or_null(int value, int lowest) {
 }
 
 const char* kind_name(Outcome::Kind kind) {
-  constexpr std::array names = {"success", "worker", "signal", "lost", "missing", "hang", "setup", "output"};
+  constexpr std::array names = {"success", "worker", "signal", "lost", "missing", "hang", "setup", "output", "resize"};
   // The outcome may have come over the network, so its kind is not trusted to be in range.
   const std::size_t index = std::min(static_cast<std::size_t>(kind), names.size() - 1);
   return names.at(index);
@@ -114,6 +115,7 @@ Json failure_json(const Outcome& outcome, const Redactor& redact) {
                        {"host", text_or_null(outcome.host)},
                        {"node", number_or_null(outcome.node, 0)},
                        {"rank", number_or_null(outcome.rank, 0)},
+                       {"error", text_or_null(redact(outcome.error.line))},
                        {"last_lines", lines},
                        {"cause", text_or_null(outcome.error.cause)},
                        {"cure", text_or_null(outcome.error.cure)},
@@ -121,6 +123,21 @@ Json failure_json(const Outcome& outcome, const Redactor& redact) {
                        {"waiting", Json::array(outcome.waiting)},
                        {"evidence", text_or_null(redact(outcome.evidence))},
                        {"stacks", stacks_json(outcome.stacks)}});
+}
+
+void add_to_event_file(const std::string& files, const std::string& line) {
+  for (const std::string& file : split(files, "\n")) {
+    try {
+      append_to_file(file, line);
+    } catch (const Error&) {
+      continue;  // A job is not failed for the sake of who follows it, and its status still reaches them.
+    }
+  }
+}
+
+void add_to_event_file(const std::string& files, const Outcome& outcome, const Redactor& redact) {
+  const Json failure = outcome.failed() ? failure_json(outcome, redact) : Json();
+  add_to_event_file(files, Json::object({{"event", outcome_event}, {"failure", failure}}).dump() + '\n');
 }
 
 std::string failure_text(const Outcome& outcome) {

@@ -2,8 +2,8 @@
 
 #include <condition_variable>
 #include <mutex>
-#include <thread>
 #include <utility>
+#include "base/thread.hpp"
 
 namespace muster {
 namespace {
@@ -88,7 +88,7 @@ FileAppender::FileAppender(EventLoop& loop, const Log& log, Locate locate)
       shared_(std::make_shared<Shared>()),
       poll_(loop.every(1s, [this] { report_messages(); })) {
   shared_->locate = std::move(locate);
-  std::thread([shared = shared_] { shared->write_until_closed(); }).detach();
+  start_thread([shared = shared_] { shared->write_until_closed(); });
 }
 
 FileAppender::~FileAppender() {

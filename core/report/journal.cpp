@@ -1,7 +1,5 @@
 #include "report/journal.hpp"
 
-#include <array>
-
 #include "report/failure_report.hpp"
 
 namespace muster {
@@ -34,9 +32,8 @@ class Journal::Sink final : public MetricSink {
   Journal journal_;
 };
 
-Journal::Journal(const fs::path& folder, FileAppender::Append append, Redactor redact, const std::string& platform,
-                 const JobIdentity& identity)
-    : file_(folder / journal_file), append_(std::move(append)), redact_(std::move(redact)), run_(identity.run) {
+Journal::Journal(Write write_line, Redactor redact, const std::string& platform, const JobIdentity& identity)
+    : write_line_(std::move(write_line)), redact_(std::move(redact)), run_(identity.run) {
   Json details = Json::object({{"schema", journal_schema}, {"platform", platform}});
   identity.add_to(details);
   write("job", details, unix_time());
@@ -44,7 +41,6 @@ Journal::Journal(const fs::path& folder, FileAppender::Append append, Redactor r
 
 void Journal::record(const JobEvent& event) const {
   using Kind = JobEvent::Kind;
-  constexpr std::array names = {"join", "loss", "start", "progress", "finish", "notice", "stop", "end", "reserve"};
   Json details = Json::object({{"attempt", event.round.attempt}, {"stage", std::int64_t{event.round.stage} + 1}});
   for (const auto& [key, text] : {std::pair("replica", event.replica), {"host", event.host}, {"text", event.text}}) {
     if (!text.empty()) details.set(key, redact_(text));
@@ -53,7 +49,7 @@ void Journal::record(const JobEvent& event) const {
     details.set("seconds_since_progress", std::chrono::duration<double>(event.silence).count());
     details.set("failure", event.outcome.failed() ? failure_json(event.outcome, redact_) : Json());
   }
-  write(names.at(static_cast<std::size_t>(event.kind)), details, unix_time());
+  write(name_of(event.kind), details, unix_time());
 }
 
 std::unique_ptr<MetricSink> Journal::metric_sink() const { return std::make_unique<Sink>(*this); }
@@ -62,7 +58,7 @@ void Journal::write(const char* event, const Json& details, double time) const {
   Json line = Json::object({{"event", event}, {"time", std::round(time * 1000) / 1000}});
   for (const Json& detail : details.items()) line.push(detail, detail.key());
   line.set("run", run_);
-  append_(file_, line.dump() + '\n');
+  write_line_(line.dump() + '\n');
 }
 
 }  // namespace muster

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "report/file_appender.hpp"
+#include "base/log.hpp"
 #include "report/job_identity.hpp"
 #include "report/metrics.hpp"
 #include "topology/job_event.hpp"
@@ -15,9 +15,11 @@ constexpr int journal_schema = 1;
 /// The leader's record of the job, from which `muster report` works. docs/watching.md has its format.
 class Journal {
  public:
+  /// Any thread may call it.
+  using Write = std::function<void(const std::string& line)>;
+
   /// Begins with a line that describes the job.
-  Journal(const fs::path& folder, FileAppender::Append append, Redactor redact, const std::string& platform,
-          const JobIdentity& identity);
+  Journal(Write write_line, Redactor redact, const std::string& platform, const JobIdentity& identity);
 
   void record(const JobEvent& event) const;
   [[nodiscard]] std::unique_ptr<MetricSink> metric_sink() const;
@@ -26,8 +28,7 @@ class Journal {
   class Sink;
   void write(const char* event, const Json& details, double time) const;
 
-  fs::path file_;
-  FileAppender::Append append_;
+  Write write_line_;
   Redactor redact_;
   std::string run_;
 };

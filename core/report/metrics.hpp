@@ -7,8 +7,9 @@
 #include <span>
 #include <unordered_set>
 
+#include "base/environment.hpp"
 #include "base/time.hpp"
-#include "muster/error.hpp"
+#include "muster/topology.hpp"
 #include "report/metrics_files.hpp"
 
 namespace muster {
@@ -100,5 +101,11 @@ class MetricSink {
   /// Called after the last write. It may throw as that does.
   virtual void finish() {}
 };
+
+/// By their names in messages.
+using NamedSinks = std::map<std::string, std::unique_ptr<MetricSink>>;
+/// Makes those that the platform asks for, and one for event files unless `events_folder` is empty.
+using SinkMaker = NamedSinks (*)(const Topology& topology, const Environment& env, const fs::path& events_folder,
+                                 const Warn& warn);
 
 }  // namespace muster

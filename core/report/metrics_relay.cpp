@@ -1,29 +1,21 @@
 #include "report/metrics_relay.hpp"
 
 #include <fstream>
-#include <thread>
 
-#include "io/network.hpp"
-#include "report/metric_sinks.hpp"
+#include "base/thread.hpp"
 
 namespace muster {
 
 MetricsRelay::MetricsRelay(EventLoop& loop, const Log& log, const fs::path& file, const Topology& topology,
-                           const Environment& env, const fs::path& events_folder)
+                           const Environment& env, const fs::path& events_folder, SinkMaker make_sinks)
     : loop_(loop),
       log_(log),
       others_file_(file.parent_path() / "relayed-metrics.jsonl"),
       state_(std::make_shared<RelayState>(file, others_file_)) {
-  const MetricSinks& sinks = topology.habits.metrics;
   const Warn warn = [state = state_](const std::string& text) { state->warn(text); };
-  if (contains(events_folder.native(), "://")) {
-    unmounted_events_folder_ = events_folder;
-  } else {
-    unstarted_["TensorBoard's folder"] = make_tensorboard_sink(events_folder, host_name());
-  }
-  if (!sinks.hypertune_file.empty())
-    unstarted_["the hypertune file"] = make_hypertune_sink(sinks.hypertune_file, topology.trial, warn);
-  if (!sinks.mlflow_url.empty()) unstarted_["MLflow"] = make_mlflow_sink(sinks, env, warn);
+  const bool is_mounted = !contains(events_folder.native(), "://");
+  if (!is_mounted) unmounted_events_folder_ = events_folder;
+  unstarted_ = make_sinks(topology, env, is_mounted ? events_folder : fs::path(), warn);
   poll_ = loop.every(200ms, [this] {
     look_at_file();
     report_warnings();
@@ -44,7 +36,8 @@ void MetricsRelay::look_at_file() {
   }
   for (auto& [name, sink] : unstarted_) {
     state_->note_progress(name);
-    std::thread([state = state_, name = name, sink = std::move(sink)] { feed_sink(*state, name, *sink); }).detach();
+    start_thread(
+        [state = state_, name = name, sink = std::shared_ptr(std::move(sink))] { feed_sink(*state, name, *sink); });
   }
   unstarted_.clear();
 }

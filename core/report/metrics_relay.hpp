@@ -12,7 +12,7 @@ namespace muster {
 class MetricsRelay {
  public:
   MetricsRelay(EventLoop& loop, const Log& log, const fs::path& file, const Topology& topology, const Environment& env,
-               const fs::path& events_folder);
+               const fs::path& events_folder, SinkMaker make_sinks);
   MetricsRelay(const MetricsRelay&) = delete;
   MetricsRelay& operator=(const MetricsRelay&) = delete;
   ~MetricsRelay() = default;
@@ -43,7 +43,7 @@ class MetricsRelay {
   fs::path others_file_;
   std::string unmounted_events_folder_;
   std::shared_ptr<RelayState> state_;
-  std::map<std::string, std::unique_ptr<MetricSink>> unstarted_;  // by their names in messages
+  NamedSinks unstarted_;
   Subscription poll_;
   Subscription notice_;
 };

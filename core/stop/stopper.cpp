@@ -40,10 +40,10 @@ Stopper::Stopper(Context context, std::vector<Command> commands)
 void Stopper::stop(const StopOrder& order) {
   if (is_killing_ || (order_ && !overrules(order.reason, order_->reason))) return;
   descendants_.reset();
-  interrupts_success_ = order_ && order.reason == StopReason::signal;
+  interrupts_success_ = order_ && order.reason == StopReason::planned;
   if (interrupts_success_ && sequence_.step() == Step::finishing) note_interruption(order.cause, leftovers_at_work());
   order_ = order;
-  int signal = order.reason == StopReason::signal ? order.cause.signal : SIGTERM;
+  int signal = order.cause.kind == Outcome::Kind::signal ? order.cause.signal : SIGTERM;
   if (context_.stop_signal != 0) signal = context_.stop_signal;
   timer_ = context_.supervisor.loop().after(quick_tick, [this] { tick(); });
   sequence_.stop(order.reason, signal, Clock::now());

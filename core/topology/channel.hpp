@@ -16,23 +16,26 @@ namespace muster::channel {
 constexpr const char* path_variable = "MUSTER_CHANNEL";
 constexpr std::size_t largest_message = std::size_t{64} << 20U;
 
-/// Each is answered with a list of strings. Kinds are only ever added: an embedding program may be older than `muster`.
+// The kinds of request. Each is answered with a list of strings.
+
+/// The plugin's answer as key, value, key, value..., with "platform" and "timeout_ms" added.
+constexpr const char* describe = "describe";
+/// Every rank's bytes, once all have asked.
+constexpr const char* all_gather = "all_gather";
+/// This worker's variables as name, value..., once all ranks have asked and the MPI host is up.
+constexpr const char* host_mpi = "host_mpi";
+/// From the worker API, which prints nothing itself.
+constexpr const char* warning = "warning";
+
+// LauncherService answers the rest.
+constexpr const char* launcher = "launcher";  // A LauncherRequest, which gets a LauncherAnswer once there is one.
+constexpr const char* joining = "joining";    // "PID SIZE", before that process joins a world of that size.
+constexpr const char* joined = "joined";      // "RANK SIZE", once it has.
+constexpr const char* note = "note";          // A line for the replica's log.
+constexpr const char* refusal = "refusal";    // The reason why the job cannot work.
+
 struct Request {
-  enum class Kind : std::uint8_t {
-    describe,    // the plugin's answer as key, value, key, value..., with "platform" and "timeout_ms" added
-    all_gather,  // every rank's bytes, once all have asked
-    host_mpi,    // this worker's variables as name, value..., once all ranks have asked and the MPI host is up
-    // These five are LauncherDesk's.
-    launcher,  // the bytes are a LauncherRequest, and the answer is a LauncherAnswer, once there is one
-    joining,   // "PID SIZE", from the start-up hook, before its process joins a world of that size
-    joined,    // "RANK SIZE", once it has
-    note,      // a line for the replica's log
-    refusal,   // the reason why the job cannot work
-
-    warning,  // from the worker API, which prints nothing itself
-  };
-
-  Kind kind = Kind::describe;
+  std::string kind = describe;
   int rank = -1;
   std::string bytes;
 

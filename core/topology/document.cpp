@@ -97,6 +97,11 @@ Topology read_topology(const std::string& platform, const StringMap& document) {
   topology.outputs = read_paths(document, "outputs/", topology.habits);
   topology.parameters = with_prefix(document, "parameters/");
   topology.variables = with_prefix(document, "variables/");
+  // The plugin ABI spells these two as variables.
+  if (const auto host = topology.variables.extract("MUSTER_FALLBACK_LEADER"))
+    topology.fallback_leader_host = host.mapped();
+  if (const auto device = topology.variables.extract("LOCAL_RANK"))
+    topology.device = integer_in("variables/LOCAL_RANK", device.mapped(), 0, max_replicas);
   topology.workers = integer(document, "workers", 0, 0, max_workers_per_replica);
   topology.args = list_of(document, "args");
   topology.args_decoded = !topology.args.empty() || value_of(document, "args_decoded") == "true";

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "base/time.hpp"
 #include "topology/outcome.hpp"
 #include "topology/roster.hpp"
@@ -9,15 +11,17 @@ namespace muster {
 /// Something that the leader has seen or decided, for the job's journal.
 struct JobEvent {
   enum class Kind : std::uint8_t {
-    join,      // Of `replica` on `host`.
-    loss,      // Likewise, and `text` says how.
-    start,     // Of `round`.
-    progress,  // The round's first, and then one each minute.
-    finish,    // `replica`'s workers have succeeded.
-    notice,    // `text` is about a long silence or a straggler.
-    stop,      // The round has ended with `outcome`, and another follows.
-    end,       // The job has.
-    reserve,   // `replica` has no part in the round.
+    join,       // Of `replica` on `host`.
+    loss,       // Likewise, and `text` says how.
+    start,      // Of `round`.
+    progress,   // The round's first, and then one each minute.
+    finish,     // `replica`'s workers have succeeded.
+    notice,     // `text` is about a long silence or a straggler.
+    stop,       // The round has ended with `outcome`, and another follows.
+    end,        // The job has.
+    reserve,    // `replica` has no part in the round.
+    absence,    // The job goes on without `replica`, or without those that `text` names.
+    departure,  // Likewise, after that replica's workers had succeeded.
   };
 
   Kind kind = Kind::notice;
@@ -28,5 +32,12 @@ struct JobEvent {
   Outcome outcome;
   Duration silence{};  // At a stop or the end: how long ago the last progress was.
 };
+
+/// As the journal has it.
+inline const char* name_of(JobEvent::Kind kind) {
+  constexpr std::array names = {"join", "loss", "start",   "progress", "finish",   "notice",
+                                "stop", "end",  "reserve", "absence",  "departure"};
+  return names.at(static_cast<std::size_t>(kind));
+}
 
 }  // namespace muster

@@ -33,7 +33,17 @@ struct Diagnosis {
 
 /// Why an attempt or a job ended. The leader picks one, and every replica reports that.
 struct Outcome {
-  enum class Kind : std::uint8_t { success, worker, signal, lost, missing, hang, setup, output };
+  enum class Kind : std::uint8_t {
+    success,
+    worker,   // A process has failed.
+    signal,   // A replica was signalled, or the time limit has come.
+    lost,     // A replica has gone.
+    missing,  // A replica or a service has not come in time.
+    hang,
+    cannot_start,  // The job is set up wrongly, so a restart would not help.
+    output,        // Output was lost.
+    resize,        // The attempt gives way to one on more nodes. No job ends like this.
+  };
 
   Kind kind = Kind::success;
   int status = 0;
@@ -44,8 +54,8 @@ struct Outcome {
   int node = -1;
   int rank = -1;
   Diagnosis error;
-  bool is_victim = false;    // the worker seems to have died of another's death
-  bool is_of_setup = false;  // It is a --setup that has failed.
+  bool is_victim = false;            // the worker seems to have died of another's death
+  bool is_in_setup_command = false;  // The process that has failed is one of --setup.
 
   // These come from a look at all the workers.
   std::string evidence;
@@ -65,7 +75,7 @@ struct Outcome {
   }
   static auto fields(auto& self) {
     return std::tie(self.kind, self.status, self.signal, self.summary, self.replica, self.host, self.node, self.rank,
-                    self.error, self.is_victim, self.is_of_setup, self.evidence, self.waiting, self.stacks);
+                    self.error, self.is_victim, self.is_in_setup_command, self.evidence, self.waiting, self.stacks);
   }
 };
 

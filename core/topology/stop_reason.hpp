@@ -8,7 +8,7 @@ namespace muster {
 enum class StopReason : std::uint8_t {
   finished,  // The stage has succeeded. What still works is awaited.
   failure,   // A rank has failed or hung, or a replica is lost. The workers may save, but their peers may be gone.
-  signal,    // A signal, the time limit or a change of size. All workers are there, and may save together.
+  planned,   // A signal, the time limit or a change of size. All workers are there, and may save together.
   stale,     // The job may have gone on without this replica, so its workers must not save.
 };
 
@@ -19,7 +19,8 @@ struct StopOrder {
   /// For a replica that is still part of the job.
   static StopOrder because_of(const Outcome& cause) {
     if (!cause.failed()) return {StopReason::finished, cause};
-    if (cause.kind == Outcome::Kind::signal) return {StopReason::signal, cause};
+    if (cause.kind == Outcome::Kind::resize) return {StopReason::planned, cause};
+    if (cause.kind == Outcome::Kind::signal) return {StopReason::planned, cause};
     return {StopReason::failure, cause};
   }
 };

@@ -6,9 +6,9 @@
 #include <boost/locale/encoding_utf.hpp>
 #include <cstring>
 
+#include "base/elf.hpp"
 #include "base/format.hpp"
 #include "process/process_tree.hpp"
-#include "watch/elf_symbols.hpp"
 #include "watch/line_tables.hpp"
 
 namespace muster {
@@ -67,7 +67,7 @@ int minor_in_name(const std::string& path) {
 
 std::optional<PythonProcess> PythonProcess::open(pid_t pid) {
   for (const MappedFile& file : python_files_in(pid)) {
-    const auto symbols = exported_symbols(cat("/proc/", pid, "/root", file.path), {"_PyRuntime", "Py_Version"});
+    const auto symbols = exported_symbols(cat("/proc/", pid, "/root", file.path));
     if (!symbols.contains("_PyRuntime")) continue;
     PythonProcess process(Fd(::open(cat("/proc/", pid, "/mem").c_str(), O_RDONLY | O_CLOEXEC)),
                           file.address + symbols.at("_PyRuntime"));

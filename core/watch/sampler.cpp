@@ -5,7 +5,7 @@
 #include <random>
 
 #include "base/random.hpp"
-#include "watch/optional_thread.hpp"
+#include "base/thread.hpp"
 #include "watch/python_process.hpp"
 
 namespace muster {

@@ -24,6 +24,12 @@ struct Instance : std::enable_shared_from_this<Instance> {
     check((table->*function)(self, arguments...));
   }
 
+  Handles handles() {
+    Handles found{};
+    call(&Table::get_handles, &found);
+    return found;
+  }
+
   /// By one of the table's allocators. The memory keeps this open.
   std::shared_ptr<void> allocate(decltype(&Table::allocate) allocator, std::size_t bytes);
 

@@ -39,6 +39,10 @@ void Device::all_reduce(float* data, std::size_t count) { instance_->call(&Table
 void Device::broadcast(float* data, std::size_t count) { instance_->call(&Table::broadcast, data, count); }
 void Device::all_gather(float* data, std::size_t shard) { instance_->call(&Table::all_gather, data, shard); }
 
+CUstream_st* Device::stream() const { return static_cast<CUstream_st*>(instance_->handles().stream); }
+ncclComm* Device::communicator() const { return static_cast<ncclComm*>(instance_->handles().communicator); }
+void Device::complete(int nccl_result) { instance_->call(&Table::complete_call, nccl_result); }
+
 void Device::barrier() {
   const Buffer<float> token = allocate<float>(1);
   all_reduce(token.data(), 1);

@@ -15,8 +15,6 @@
 namespace muster {
 namespace {
 
-using Request = channel::Request;
-
 std::atomic<int> noted_signal = 0;
 std::atomic<int> channel_fd = -1;
 
@@ -47,20 +45,20 @@ struct Worker::State {
 
   // A CUDA wait lasts as long as the slowest rank's step or save, which the time to join says nothing about.
   [[nodiscard]] backend::Options backend_options() const {
-    return {rank, world_size, number_in(env, "MUSTER_LOCAL_RANK", 0), std::max(1, number_in(env, "OMP_NUM_THREADS", 1)),
+    return {rank, world_size, local_rank, std::max(1, number_in(env, "OMP_NUM_THREADS", 1)),
             std::max<Duration>(timeout, 10min).count()};
   }
 
   // Open MPI reads where its world is from the environment.
   void adopt_mpi_variables() {
-    for (const auto& [name, value] : channel::unflatten(channel.ask({Request::Kind::host_mpi, rank, ""}, timeout))) {
+    for (const auto& [name, value] : channel::unflatten(channel.ask({channel::host_mpi, rank, ""}, timeout))) {
       ::setenv(name.c_str(), value.c_str(), 1);  // NOLINT(concurrency-mt-unsafe): there is no other way to tell it
     }
   }
 
   void warn(const std::string& text) const {
     try {
-      std::ignore = channel.ask({Request::Kind::warning, rank, text}, timeout);
+      std::ignore = channel.ask({channel::warning, rank, text}, timeout);
     } catch (const Error&) {
       return;  // The replica is stopping this worker.
     }
@@ -70,6 +68,8 @@ struct Worker::State {
   ChannelClient channel{value_of(env, channel::path_variable)};
   int rank = number_in(env, "MUSTER_RANK", -1);
   int world_size = number_in(env, "MUSTER_WORLD_SIZE", 0);
+  int local_rank = number_in(env, "MUSTER_LOCAL_RANK", 0);
+  int attempt = number_in(env, "MUSTER_ATTEMPT", 0);
   Duration timeout = 1min;
   Topology topology;
   bool has_lost_metrics = false;
@@ -87,10 +87,12 @@ Worker::~Worker() { channel_fd = -1; }
 const Topology& Worker::topology() const { return state_->topology; }
 int Worker::rank() const { return state_->rank; }
 int Worker::world_size() const { return state_->world_size; }
+int Worker::local_rank() const { return state_->local_rank; }
+int Worker::attempt() const { return state_->attempt; }
 bool Worker::on_terminal() const { return writes_to_terminal(STDOUT_FILENO, state_->env); }
 
 Strings Worker::all_gather(const std::string& bytes) {
-  return state_->channel.ask({Request::Kind::all_gather, rank(), bytes}, state_->timeout);
+  return state_->channel.ask({channel::all_gather, rank(), bytes}, state_->timeout);
 }
 
 Device Worker::open_device(DeviceChoice choice) {

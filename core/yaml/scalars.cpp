@@ -1,6 +1,6 @@
 #include "yaml/scalars.hpp"
 
-#include <regex>
+#include <re2/re2.h>
 
 #include "base/parse_json.hpp"
 
@@ -58,21 +58,21 @@ Json yaml_1_1_scalar(const std::string& text) {
   if (text.empty() || is_spelling_of(text, {"~", "null"})) return {};
   if (is_spelling_of(text, {"true", "yes", "on"})) return true;
   if (is_spelling_of(text, {"false", "no", "off"})) return false;
-  constexpr std::size_t longest_number = 100;  // std::regex recurses once for each letter.
+  constexpr std::size_t longest_number = 100;  // A longer one is taken for text.
   if (text.size() > longest_number || !contains("0123456789+-.", text.substr(0, 1))) return text;
 
-  static const std::regex integer("[-+]?(0b[01_]+|0[0-7_]*|0x[0-9a-fA-F_]+|[1-9][0-9_]*(:[0-5]?[0-9])*)");
-  static const std::regex real(R"(([-+]?\d[\d_]*\.[\d_]*|\.\d[\d_]*)([eE][-+]\d+)?|[-+]?\d[\d_]*(:[0-5]?\d)+\.[\d_]*)");
-  static const std::regex not_finite(R"([-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))");
-  static const std::regex timestamp(R"(\d{4}-\d\d-\d\d|\d{4}-\d\d?-\d\d?([Tt]|\s+)\d\d?:\d\d:\d\d.*)");
-  if (std::regex_match(text, timestamp)) return Json::object({{"!!timestamp", text}});
-  if (std::regex_match(text, not_finite)) return Json::object({{"!!float", text}});
+  static const RE2 integer("[-+]?(0b[01_]+|0[0-7_]*|0x[0-9a-fA-F_]+|[1-9][0-9_]*(:[0-5]?[0-9])*)");
+  static const RE2 real(R"(([-+]?\d[\d_]*\.[\d_]*|\.\d[\d_]*)([eE][-+]\d+)?|[-+]?\d[\d_]*(:[0-5]?\d)+\.[\d_]*)");
+  static const RE2 not_finite(R"([-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))");
+  static const RE2 timestamp(R"(\d{4}-\d\d-\d\d|\d{4}-\d\d?-\d\d?([Tt]|\s+)\d\d?:\d\d:\d\d.*)");
+  if (RE2::FullMatch(text, timestamp)) return Json::object({{"!!timestamp", text}});
+  if (RE2::FullMatch(text, not_finite)) return Json::object({{"!!float", text}});
 
   std::string digits = text.substr(text.starts_with('-') || text.starts_with('+') ? 1 : 0);
   std::erase(digits, '_');
   std::string number;
-  if (std::regex_match(text, integer)) number = decimal_integer(digits);
-  if (std::regex_match(text, real)) number = decimal_float(digits);
+  if (RE2::FullMatch(text, integer)) number = decimal_integer(digits);
+  if (RE2::FullMatch(text, real)) number = decimal_float(digits);
   if (number.empty()) return yaml_1_2_scalar(text);
   if (text.starts_with('-')) number.insert(0, "-");
   return {Json::Kind::number, number};

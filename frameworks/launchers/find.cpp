@@ -68,8 +68,8 @@ class LauncherSearch {
     return contains(read_script(folder_ / target->name).value_or(""), "init_process_group(");
   }
 
-  void note_chore(const Launcher& launcher) { chores_.push_back(launcher.title_in_script); }
-  [[nodiscard]] const Strings& chores() const { return chores_; }
+  void note_conditional(const Launcher& launcher) { conditional_.push_back(launcher.title_in_script); }
+  [[nodiscard]] const Strings& conditional() const { return conditional_; }
 
   void change_folder(const std::string& to) {
     if (!contains(to, "$")) folder_ /= to;
@@ -83,7 +83,7 @@ class LauncherSearch {
   fs::path folder_;
   fs::path folder_of_script_;
   int scripts_read_ = 0;
-  Strings chores_;
+  Strings conditional_;
 };
 
 // Follows one script from its first command to its last.
@@ -164,7 +164,7 @@ class ScriptWalk {
     } else if (block.is_sure_to_run && block.others_launch && block.launcher) {
       reach(*block.launcher);
     } else {
-      if (block.launcher) search_.note_chore(*block.launcher);
+      if (block.launcher) search_.note_conditional(*block.launcher);
       if (block.may_leave || block.others_may_leave) blocks_.back().may_leave = true;
     }
   }
@@ -208,7 +208,7 @@ class ScriptWalk {
       if (launcher->arguments_at > 0) launcher->title_in_script = title_of(*launcher, words);
       launcher->arguments_at = 0;
       if (is_guarded_) {
-        search_.note_chore(*launcher);
+        search_.note_conditional(*launcher);
       } else {
         reach(*launcher);
       }
@@ -278,7 +278,7 @@ std::optional<Launcher> LauncherSearch::in_command(const Strings& command) {
 std::optional<Launcher> find_launcher(const Strings& command, const fs::path& folder) {
   LauncherSearch search(folder);
   auto launcher = search.in_command(command);
-  if (launcher) launcher->chores = search.chores();
+  if (launcher) launcher->conditional = search.conditional();
   return launcher;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plan/launcher.hpp"
+#include "launch/launcher.hpp"
 
 namespace muster::frameworks {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "diagnose/output_reading.hpp"
-#include "plan/launcher.hpp"
+#include "launch/launcher.hpp"
 
 namespace muster::frameworks {
 

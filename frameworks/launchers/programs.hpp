@@ -1,7 +1,7 @@
 // What a command's words say about the program that it runs.
 #pragma once
 
-#include "plan/launcher.hpp"
+#include "launch/launcher.hpp"
 #include "process/signal_route.hpp"
 
 namespace muster::frameworks {

@@ -39,6 +39,9 @@ class CpuBackend : public MpiCollectives {
   }
   static void download(void* to, const void* from, std::size_t bytes) { upload(to, from, bytes); }
 
+  static void get_handles(Handles* handles) { *handles = {}; }
+  static void complete_call(int /*result*/) { throw failure("the CPU has no NCCL communicator"); }
+
   static void use_precision(Precision precision) {
     if (precision != Precision::fp32) throw failure("the CPU computes in fp32 only");
   }

@@ -101,6 +101,12 @@ void NcclStream::broadcast(float* data, std::size_t count) {
     complete(ncclBroadcast(data, data, count, ncclFloat, 0, communicator_, stream()), "ncclBroadcast");
 }
 
+void NcclStream::get_handles(Handles* handles) {
+  refuse_if_aborted();
+  join();
+  *handles = {stream(), communicator_};
+}
+
 // Until a non-blocking call has completed, its kernel may not be on the stream yet, and no other call is allowed.
 void NcclStream::complete(ncclResult_t result, const char* what) {
   refuse_if_aborted();

@@ -31,6 +31,9 @@ class NcclStream : public Streams {
   void all_gather(float* data, std::size_t shard);
   void broadcast(float* data, std::size_t count);
 
+  void get_handles(Handles* handles);
+  void complete_call(int result) { complete(static_cast<ncclResult_t>(result), "the program's own NCCL call"); }
+
   // In place, on the exchange's stream.
   void reduce_scatter_aside(float* data, std::size_t shard);
   void all_gather_aside(void* data, std::size_t shard, ncclDataType_t type) {

@@ -18,8 +18,8 @@ StringMap data_paths(const kit::Host& host, std::string_view prefix) {
   const StringMap all = host.with_prefix(prefix);
   StringMap paths = all;
   for (const auto& [name, path] : all) {
-    const auto twin = paths.find(upper(name));
-    if (twin != paths.end() && twin->first != name && twin->second == path) paths.erase(twin);
+    const auto upper_case = paths.find(upper(name));
+    if (upper_case != paths.end() && upper_case->first != name && upper_case->second == path) paths.erase(upper_case);
   }
   return paths;
 }

@@ -6,43 +6,26 @@
 //   written:   python train.py --lr ${{inputs.lr}} $[[--seed ${{inputs.seed}}]]
 //   resolved:  python train.py --lr 0.1
 #include "bindings.hpp"
+#include "muster/kit/shell.hpp"
 
 namespace muster::azureml {
 namespace {
 
 constexpr std::size_t longest_line = 131072;  // This is Linux's limit on one argument.
-constexpr std::string_view shell_safe_letters =
-    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%";
 constexpr std::string_view shell_special_letters = " \t\n;&|<>()";
 
 // The quote that is open at the end of `line`, or 0.
 char open_quote(std::string_view line) {
-  char quote = 0;
-  for (std::size_t at = 0; at < line.size(); ++at) {
-    if (line[at] == '\\' && quote != '\'') {
-      ++at;  // The next letter is escaped, so it cannot be a quote.
-    } else if (line[at] == quote) {
-      quote = 0;
-    } else if (quote == 0 && (line[at] == '\'' || line[at] == '"')) {
-      quote = line[at];
-    }
-  }
-  return quote;
+  kit::ShellLexer lexer(line, kit::ShellLexer::Substitutions::plain_letters);
+  lexer.take_word(/*ends=*/"");
+  return lexer.open_quote();
 }
 
 // The platform's own paths need no quoting, but a local folder that stands in for one may. If the path lands inside the
 // user's own quotes, those are closed before it and opened again after it: within "...", /my data becomes "'/my data'".
 std::string quoted_path(const std::string& path, char enclosing_quote) {
-  if (path.find_first_not_of(shell_safe_letters) == std::string::npos) return path;
-  std::string quoted = "'";
-  for (const char letter : path) {
-    if (letter == '\'') {
-      quoted += "'\\''";
-    } else {
-      quoted += letter;
-    }
-  }
-  quoted += '\'';
+  std::string quoted = kit::shell_quoted(path);
+  if (path.empty() || quoted == path) return path;
   if (enclosing_quote == 0) return quoted;
   return cat(enclosing_quote, quoted, enclosing_quote);
 }

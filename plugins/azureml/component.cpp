@@ -100,8 +100,8 @@ Bindings bind_inputs(const Field& component, const Field& step, const Bindings& 
     }
     const Json::Kind kind = step["inputs"][input.key()].json().kind();
     if (input["type"] && !is_parameter(input) && (kind == Json::Kind::number || kind == Json::Kind::boolean))
-      step["inputs"][input.key()].refuse("is a single value, but the component takes data",
-                                         "give a path, or another step's output");
+      step["inputs"][input.key()].error_in_cloud_only("is a single value, but the component takes data",
+                                                      "give a path, or another step's output");
     if (binding.value && !binding.is_path) check_parameter(input, step["inputs"][input.key()], *binding.value);
     bindings[name] = binding;
   }

@@ -394,8 +394,8 @@ class PipelineReader {
     if (type.empty()) type = step["trial"] ? "sweep" : "command";
     check_step_schema(step, type);
     if (type != "pipeline" && !nesting_.has_compute && !written["compute"])
-      step["compute"].refuse("is missing",
-                             "name one, or add `settings: {default_compute: azureml:serverless}` to the pipeline");
+      step["compute"].error_in_cloud_only(
+          "is missing", "name one, or add `settings: {default_compute: azureml:serverless}` to the pipeline");
     if (type == "command" && !step["component"]) return add_inline(step, given);
 
     const Field reference = step[type == "sweep" ? "trial" : "component"];

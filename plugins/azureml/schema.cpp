@@ -23,7 +23,7 @@ void registered_asset(const kit::Field& value) {
   text(value);
   const std::string& name = value.json().text();
   if (value.json().kind() != Json::Kind::string || name.starts_with("azureml:")) return;
-  value.refuse(cat("is ", excerpt(name), ", which lacks the prefix `azureml:`"), "write azureml:" + name);
+  value.error_in_cloud_only(cat("is ", excerpt(name), ", which lacks the prefix `azureml:`"), "write azureml:" + name);
 }
 
 void versioned_asset(const kit::Field& value) {
@@ -31,14 +31,14 @@ void versioned_asset(const kit::Field& value) {
   const std::string& name = value.json().text();
   const bool has_version = name.find_first_of(":@/", std::string_view("azureml:").size()) < name.size() - 1;
   if (name.starts_with("azureml:") && !has_version)
-    value.refuse("names no version", cat("write ", name, ":VERSION or ", name, "@latest"));
+    value.error_in_cloud_only("names no version", cat("write ", name, ":VERSION or ", name, "@latest"));
 }
 
 void code_location(const kit::Field& value) {
   const Rule rule = value.json().text().starts_with("azureml:") ? versioned_asset : text;
   rule(value);
   if (contains(value.json().text(), "${{"))
-    value.refuse("holds a placeholder, which is not filled in there", "write the path");
+    value.error_in_cloud_only("holds a placeholder, which is not filled in there", "write the path");
 }
 
 void default_compute(const kit::Field& value) {
@@ -57,8 +57,9 @@ void inline_environment(const kit::Field& value) {
                                   {"os_type", one_of("linux windows")},
                                   {"datastore", text},
                                   {"latest_version", anything}})(value);
-  if (!value["image"] && !value["build"]) value.refuse("has neither an image nor a build", "add `image: IMAGE`");
-  if (value["image"] && value["build"]) value.refuse("has both an image and a build", "keep one");
+  if (!value["image"] && !value["build"])
+    value.error_in_cloud_only("has neither an image nor a build", "add `image: IMAGE`");
+  if (value["image"] && value["build"]) value.error_in_cloud_only("has both an image and a build", "keep one");
 }
 
 Rule environment(const Rule& name) {
@@ -116,7 +117,7 @@ void input_with_keys(const kit::Field& input) {
   const char* modes = "ro_mount download direct";
   if (type == "MLTABLE" || type.empty()) modes = "ro_mount download direct eval_mount eval_download";
   const Rule of_component = [](const kit::Field& value) {
-    value.refuse("belongs in a component, and not in a job", "give the value itself, as in `epochs: 3`");
+    value.error_in_cloud_only("belongs in a component, and not in a job", "give the value itself, as in `epochs: 3`");
   };
   Keys keys = {{"type", one_of(data_types)}, {"path", text},    {"mode", one_of(modes)}, {"datastore", text},
                {"path_on_compute", text},    {"value", literal}};
@@ -129,7 +130,9 @@ void input_with_keys(const kit::Field& input) {
 Rule inputs() { return map_of(or_nothing(mapping_or(input_with_keys, literal))); }
 
 void output(const kit::Field& value) {
-  const Rule unknown = [](const kit::Field& key) { key.refuse("is not a key of a job's output", "remove it"); };
+  const Rule unknown = [](const kit::Field& key) {
+    key.error_in_cloud_only("is not a key of a job's output", "remove it");
+  };
   mapping({{"type", one_of(data_types)},
            {"path", text},
            {"mode", one_of("rw_mount upload mount direct")},
@@ -137,12 +140,13 @@ void output(const kit::Field& value) {
            {"version", literal},
            {"description", unknown},
            {"path_on_compute", text}})(value);
-  if (value["version"] && !value["name"]) value["version"].refuse("needs a name beside it", "name the asset");
+  if (value["version"] && !value["name"])
+    value["version"].error_in_cloud_only("needs a name beside it", "name the asset");
 }
 
 void output_binding(const kit::Field& value) {
   if (!trim(value.json().text()).starts_with("${{"))
-    value.refuse("is no binding", "write ${{parent.outputs.NAME}}, or a mapping with a path");
+    value.error_in_cloud_only("is no binding", "write ${{parent.outputs.NAME}}, or a mapping with a path");
 }
 
 void choice(const kit::Field& value) {
@@ -151,7 +155,7 @@ void choice(const kit::Field& value) {
 }
 
 void step_input(const kit::Field& value) {
-  if (!value) value.refuse("is empty", "give it a value, or remove it");
+  if (!value) value.error_in_cloud_only("is empty", "give it a value, or remove it");
 }
 
 void service(const kit::Field& value) {

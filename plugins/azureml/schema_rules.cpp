@@ -11,8 +11,8 @@ void refuse_value(const kit::Field& value, const std::string& wanted, const std:
   if (json.is_null()) found = "empty";
   if (json.is_array()) found = "a list";
   if (json.is_object() && value.tagged_text().empty()) found = "a mapping";
-  value.refuse(cat("is ", found, ", where ", wanted, " belongs"),
-               json.is_null() ? "give it a value, or remove it" : cure);
+  value.error_in_cloud_only(cat("is ", found, ", where ", wanted, " belongs"),
+                            json.is_null() ? "give it a value, or remove it" : cure);
 }
 
 bool is_mapping(const kit::Field& value) { return value.json().is_object() && value.tagged_text().empty(); }
@@ -43,7 +43,7 @@ void check_keys(const kit::Field& value, const Keys& keys) {
     if (key != keys.end()) key->rule(member);
   }
   for (const Key& key : keys) {
-    if (key.is_required && !value.json().has(key.name)) value[key.name].refuse("is missing", "add it");
+    if (key.is_required && !value.json().has(key.name)) value[key.name].error_in_cloud_only("is missing", "add it");
   }
 }
 
@@ -95,7 +95,7 @@ Rule name_with(std::string signs) {
     text(value);
     const std::string name = upper(value.json().text());
     if (name.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789" + signs) != std::string::npos)
-      value.refuse("is not a valid name", "use letters, digits and " + signs);
+      value.error_in_cloud_only("is not a valid name", "use letters, digits and " + signs);
   };
 }
 
@@ -103,7 +103,8 @@ Rule one_of(std::string choices) {
   return [choices = std::move(choices)](const kit::Field& value) {
     const std::string& word = value.json().text();
     if (is_among(word, choices)) return;
-    value.refuse(word.empty() ? "is missing" : "is " + excerpt(word), kit::suggest(word, split(choices, " ")));
+    value.error_in_cloud_only(word.empty() ? "is missing" : "is " + excerpt(word),
+                              kit::suggest(word, split(choices, " ")));
   };
 }
 

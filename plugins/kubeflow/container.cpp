@@ -47,8 +47,8 @@ int count_gpus(const kit::Field& resources) {
   const kit::Field request = resources["requests"]["nvidia.com/gpu"];
   const int gpus = limit.integer(0, 0, most_gpus);
   if (request && request.integer(gpus, 0, most_gpus) != gpus)
-    request.refuse("differs from its limit, which Kubernetes does not allow for GPUs",
-                   "give the number under `limits`");
+    request.error_in_cloud_only("differs from its limit, which Kubernetes does not allow for GPUs",
+                                "give the number under `limits`");
   return gpus;
 }
 

@@ -51,8 +51,9 @@ void check_metadata(const Field& metadata) {
   const bool has_valid_letters = name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string::npos;
   const bool starts_with_letter = name.front() >= 'a' && name.front() <= 'z';
   if (!has_valid_letters || !starts_with_letter || name.ends_with('-') || name.size() > longest_name)
-    metadata["name"].refuse("is " + excerpt(name),
-                            cat("use up to ", longest_name, " lower-case letters, digits and -, with a letter first"));
+    metadata["name"].error_in_cloud_only(
+        "is " + excerpt(name),
+        cat("use up to ", longest_name, " lower-case letters, digits and -, with a letter first"));
 }
 
 kit::JobFile read_object(const Field& object, const std::vector<Field>& objects, const kit::Rehearsal& rehearsal) {
@@ -62,7 +63,7 @@ kit::JobFile read_object(const Field& object, const std::vector<Field>& objects,
   const std::string version = is_train_job ? "trainer.kubeflow.org/v1alpha1" : "kubeflow.org/v1";
   const std::string written = object["apiVersion"].text();
   if (!written.starts_with(version.substr(0, version.find('/') + 1)))
-    object["apiVersion"].refuse("is " + excerpt(written), "write " + version);
+    object["apiVersion"].error_in_cloud_only("is " + excerpt(written), "write " + version);
   return is_train_job ? read_train_job(object, objects, rehearsal) : read_pytorch_job(object, rehearsal);
 }
 

@@ -77,7 +77,7 @@ kit::JobFile read_train_job(const Field& object, const std::vector<Field>& objec
   kit::JobFile job;
   job.nodes = trainer["numNodes"].integer(policy["numNodes"].integer(1, 1, max_replicas), 1, max_replicas);
   if (trainer["numNodes"].json().kind() == Json::Kind::string)
-    trainer["numNodes"].refuse("is text, where a number belongs", "take the quotes away");
+    trainer["numNodes"].error_in_cloud_only("is text, where a number belongs", "take the quotes away");
   kit::Group group = read_container(trainer, container, rehearsal, job);
   group.replicas = job.nodes;
   group.gpus = count_gpus(trainer["resourcesPerNode"] ? trainer["resourcesPerNode"] : container["resources"]);

@@ -110,7 +110,7 @@ std::string leader_host(const kit::Host& host, const Strings& nodes, Topology& t
     return nodes.front();
   }
   // A node's name in Slurm need not resolve, so any other MASTER_ADDR is tried first.
-  topology.variables["MUSTER_FALLBACK_LEADER"] = nodes.front();
+  topology.fallback_leader_host = nodes.front();
   return address;
 }
 
@@ -126,8 +126,7 @@ void note_binding(const kit::Host& host, const NodePlace& place, Topology& topol
                           contains(host.env("SLURM_TRES_PER_TASK"), "gpu") || host.has("SLURM_GPU_BIND") ||
                           contains(host.env("SLURM_TRES_BIND"), "gpu");
   const std::int64_t gpus = machine("machine/gpus");
-  if (binds_gpus && gpus > 0 && gpus < place.local_count)
-    topology.variables["LOCAL_RANK"] = cat(place.local_index % gpus);
+  if (binds_gpus && gpus > 0 && gpus < place.local_count) topology.device = static_cast<int>(place.local_index % gpus);
 }
 
 // A batch script may still export what it exported for torchrun. Such a WORLD_SIZE comes without a RANK, or it counts

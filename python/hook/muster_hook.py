@@ -17,7 +17,6 @@ from typing import Any, Callable
 FOLDER = os.path.dirname(__file__)
 MUSTER = os.path.join(FOLDER, "../../../bin/muster")
 CLUSTER_VARIABLES = ("PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT", "PET_NPROC_PER_NODE")
-JOINING, JOINED = 4, 5  # Of channel::Request::Kind.
 ANSWER_SECONDS = 2
 SECONDS_FOR_STORE = 0.5
 SECONDS_BETWEEN_KNOCKS = 0.001
@@ -61,16 +60,20 @@ def find_our_package(asker: object) -> ModuleSpec | None:
     return PathFinder.find_spec("muster", [os.path.join(os.path.dirname(FOLDER), "packages")])
 
 
-def tell_replica(place: Place, kind: int, text: str) -> None:
+def with_length(data: bytes) -> bytes:
+    return struct.pack("=I", len(data)) + data
+
+
+def tell_replica(place: Place, kind: str, text: str) -> None:
     """Waits for the answer, so that the replica knows of the world before this process can start a launcher."""
     channel, rank = place()
     if rank is None:
         return
-    request = struct.pack("=BiI", kind, int(rank), len(text)) + text.encode()
+    request = with_length(kind.encode()) + struct.pack("=i", int(rank)) + with_length(text.encode())
     with socket.socket(socket.AF_UNIX) as replica:
         replica.settimeout(ANSWER_SECONDS)
         replica.connect(channel)
-        replica.sendall(struct.pack("=I", len(request)) + request)
+        replica.sendall(with_length(request))
         replica.recv(1)
 
 
@@ -113,7 +116,7 @@ def find_and_watch(name: str, place: Place) -> ModuleSpec | None:
     def joining(url: str, rank: int = -1, size: int = -1) -> None:
         if size < 0:
             size = int(os.environ.get("WORLD_SIZE", "0"))
-        tell_replica(place, JOINING, f"{os.getpid()} {size}")
+        tell_replica(place, "joining", f"{os.getpid()} {size}")
         if rank < 0:
             rank = int(os.environ["RANK"])
         if "muster_standby" in sys.modules and url == "env://" and rank > 0:
@@ -129,7 +132,7 @@ def find_and_watch(name: str, place: Place) -> ModuleSpec | None:
             served_in.add(os.getpid())
             path = f"{os.path.dirname(place()[0])}/counts-{os.getpid()}-{group.rank()}"
             serve_counts(path, module)
-        tell_replica(place, JOINED, f"{group.rank()} {group.size()}")
+        tell_replica(place, "joined", f"{group.rank()} {group.size()}")
 
     def execute_and_watch(module: ModuleType) -> None:
         execute(module)

@@ -1,4 +1,4 @@
-"""Muster from Python: check and rehearse a job before it is submitted, and report from inside one.
+"""Muster from Python: check and rehearse a job before it is submitted, run one, and report from inside one.
 
 This is a thin client of the `muster` program. docs/python.md is its manual.
 """
@@ -7,18 +7,41 @@ This is a thin client of the `muster` program. docs/python.md is its manual.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from muster._arguments import pack_args
+    from muster._handle import Culprit, Event, Job, Outcome, Status, WorkerStatus
     from muster._jobs import Finding, Result, check, emulate
     from muster._metrics import log_metrics
     from muster._program import Error
     from muster._topology import Topology, topology
 
-__all__ = ["Error", "Finding", "Result", "Topology", "check", "emulate", "log_metrics", "pack_args", "topology"]
+__all__ = [
+    "Culprit",
+    "Error",
+    "Event",
+    "Finding",
+    "Job",
+    "Outcome",
+    "Result",
+    "Status",
+    "Topology",
+    "WorkerStatus",
+    "check",
+    "emulate",
+    "log_metrics",
+    "pack_args",
+    "topology",
+]
 
 _MODULES = {
+    "Culprit": "_handle",
     "Error": "_program",
+    "Event": "_handle",
     "Finding": "_jobs",
+    "Job": "_handle",
+    "Outcome": "_handle",
     "Result": "_jobs",
+    "Status": "_handle",
     "Topology": "_topology",
+    "WorkerStatus": "_handle",
     "check": "_jobs",
     "emulate": "_jobs",
     "log_metrics": "_metrics",

@@ -29,13 +29,13 @@ def as_text(value: object) -> object:
 def request_of_run(job: Any, run_arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Calls `run` on a copy of the job, whose last step keeps the request in place of sending it."""
     request: dict[str, Any] = {}
-    twin = copy.copy(job)
-    twin._run_job = lambda training_task_inputs, **_: request.update(training_task_inputs)
+    stand_in = copy.copy(job)
+    stand_in._run_job = lambda training_task_inputs, **_: request.update(training_task_inputs)
     if isinstance(run_arguments.get("args"), str):
         raise TypeError("args is a list of words, and not one text, which the SDK would send letter by letter")
     # The SDK takes numbers here, unlike in a worker pool.
     arguments = [as_text(argument) for argument in run_arguments.get("args") or []]
-    twin.run(**{**run_arguments, "args": arguments, "sync": True})
+    stand_in.run(**{**run_arguments, "args": arguments, "sync": True})
     return without_messages(request)
 
 

@@ -6,7 +6,18 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import BUILD, FASHION_MNIST, MUSTER, PLATFORMS, Process, live_processes, run, succeeded, wait_until
+from harness import (
+    BUILD,
+    FASHION_MNIST,
+    HAS_GPU,
+    MUSTER,
+    PLATFORMS,
+    Process,
+    live_processes,
+    run,
+    succeeded,
+    wait_until,
+)
 
 EMBEDDER = BUILD / "tests/embedder"
 
@@ -44,6 +55,7 @@ def test_the_library_exports_its_api_alone(installed):
     symbols = succeeded(run(["nm", "-DCj", "--defined-only", installed / "lib/libmuster.so"])).splitlines()
     assert {re.match(r"muster::(\w+)", symbol)[1] for symbol in symbols} == {
         "Device",
+        "Job",
         "Worker",
         "describe_replica",
         "launch",
@@ -96,3 +108,22 @@ def test_signals_are_otherwise_left_alone_and_the_job_ends_with_its_caller():
     program.signal(signal.SIGHUP)
     assert program.wait() == -signal.SIGHUP
     wait_until(lambda: not live_processes(), "the job to end")
+
+
+def test_a_programs_own_calls_run_in_order_with_the_devices(on_stand_in):
+    libraries = on_stand_in.parent.parent / "lib"
+    program = [BUILD / "tests/own_gpu_calls", libraries / "muster/backends/cuda.so"]
+    fails_once = ["sh", "-c", '[ $MUSTER_ATTEMPT = 1 ] && exec "$@"', "sh"]
+    for seed in range(3):
+        env = {"LD_LIBRARY_PATH": str(libraries), "STAND_IN_SEED": str(seed)}
+        done = run([on_stand_in, "run", "--procs-per-node", 2, "--max-restarts", 1, "--", *fails_once, *program], env)
+        assert succeeded(done).count("attempt 1 has 4\n") == 2
+
+
+@pytest.mark.skipif(HAS_GPU, reason="the real CUDA runtime would be given the stand-in's stream")
+def test_the_example_with_its_own_kernel_gets_as_far_as_its_launch(build_example, on_stand_in):
+    """Its kernel is for a real GPU, which the stand-in cannot run."""
+    env = {"LD_LIBRARY_PATH": str(on_stand_in.parent.parent / "lib")}
+    done = run([on_stand_in, "run", "--", build_example("own_kernel") / "own_kernel"], env)
+    assert re.search("local rank 0 has .*a stand-in", done.stdout)
+    assert "cannot launch the kernel: " in done.stderr

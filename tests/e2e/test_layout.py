@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from harness import BUILD, ROOT, run, succeeded
 
-PRODUCT = ["cli", "core", "frameworks", "kernels", "plugins", "rehearsal", "trainer"]
+PRODUCT = ["cli", "core", "frameworks", "kernels", "page", "plugins", "rehearsal", "sinks", "trainer"]
 
 
 def sources(*folders):
@@ -68,6 +68,15 @@ def test_core_names_the_libraries_for_collectives_only_where_it_diagnoses_or_con
         *(f"watch/{name}" for name in ("collective_counts", "look", "sampler")),
         *("job/setup", "job/worker_observer", "plan/plan", "process/nccl_conf", "worker/backend_instance"),
     }
+
+
+def test_core_names_a_metric_service_only_among_a_platforms_habits():
+    habits = {"include/muster/topology", "include/muster/kit/document", "topology/document"}
+    assert core_files_naming("mlflow|hypertune|tensorboard") == habits
+
+
+def test_core_starts_its_threads_in_one_place():
+    assert core_files_naming(r"std::j?thread\b|std::async|pthread_create") == {"base/thread", "embed/job_handle"}
 
 
 def test_the_library_holds_no_command_line():

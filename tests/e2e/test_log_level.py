@@ -34,7 +34,9 @@ def test_a_debug_log_tells_each_decision_message_and_signal():
     assert statuses([leader, follower]) == [143, 143]
     steps = ["sending Hello", "received Start", "started rank 1", "received SIGTERM", "sending SIGTERM to rank 1"]
     assert re.search(".*".join([*steps, "rank 1 was killed by SIGTERM"]), follower.output, re.DOTALL)
-    assert re.search("all are idle.*Leaving.* from trainer 1.*ending the job with status 143", leader.output, re.DOTALL)
+    assert re.search(
+        "enough are idle.*Leaving.* from trainer 1.*ending the job with status 143", leader.output, re.DOTALL
+    )
     assert "Ping" not in follower.output
 
 
@@ -56,3 +58,10 @@ def test_debug_lines_have_their_severity_where_logs_are_json():
 def test_the_emulator_takes_it_too():
     done = muster("emulate", "--platform", "local", "--log-level", "debug", "--", "true")
     assert "debug: emulator: trainer-0 exited with status 0" in done.stderr
+
+
+@pytest.mark.parametrize("level", ["info", "error"])
+def test_a_rehearsals_status_does_not_depend_on_it(level):
+    work = "echo up $RANK; [ $MUSTER_ATTEMPT = 1 ] || exec sleep 600"
+    options = ["--log-level", level, "--min-nodes", 1, "--last-call", "2s", "--show-ranks", 1]
+    succeeded(emulate("vertex --fault gone:1@/up/", "run", *options, "--", "sh", "-c", work))

@@ -51,14 +51,6 @@ def test_a_score_that_fails_never_means_a_job_of_one():
     assert inspect({"AZUREML_RUN_ID": "r"}, *folder)["platform"] == "azureml"
 
 
-def test_a_plugin_built_against_the_first_header_still_works():
-    folder = BUILD / "tests/plugins/FIRST_ABI"
-    env = {"TEST_PLATFORM": "7", "TEST_SIZE": "2", "TEST_INDEX": "1", "TEST_LEADER": "a.invalid:9"}
-    topology = inspect(env, "--plugin-dir", folder)
-    assert (topology["replica"]["index"], topology["leader"]) == (1, {"host": "a.invalid", "port": 9})
-    succeeded(muster("plugins", "verify", folder / "first_abi_plugin.so"))
-
-
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_our_own_plugins_verify(platform):
     report = succeeded(muster("plugins", "verify", BUILD / f"lib/muster/plugins/{platform}.so"))

@@ -32,6 +32,11 @@ def test_its_failure_is_reported_like_a_workers():
     assert report["summary"].startswith("setup on node 1")
 
 
+def test_no_command_follows_one_that_has_failed():
+    done = muster("run", "--setup", "sh -c 'exit 7'", "--setup", "touch second", "--", "true")
+    assert (done.returncode, Path("second").exists()) == (7, False)
+
+
 def test_a_restart_repeats_only_a_setup_that_failed():
     setup = "sh -c 'echo $MUSTER_ATTEMPT >>log; [ $MUSTER_ATTEMPT != 0 ]'"
     succeeded(muster("run", "--max-restarts", 2, "--setup", setup, "--", "sh", "-c", "[ $MUSTER_ATTEMPT = 2 ]"))

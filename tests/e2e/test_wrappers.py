@@ -82,8 +82,8 @@ def test_launchers_in_turn_each_get_a_port_of_their_own(env):
 @pytest.mark.parametrize(
     "text",
     [
-        "[ $NODE_RANK = 1 ] || torchrun chore.py\ntorchrun train.py",
-        "torchrun train.py\n[ $NODE_RANK = 1 ] || torchrun chore.py",
+        "[ $NODE_RANK = 1 ] || torchrun prepare.py\ntorchrun train.py",
+        "torchrun train.py\n[ $NODE_RANK = 1 ] || torchrun prepare.py",
     ],
 )
 def test_a_launcher_that_only_one_node_comes_to_runs_there_alone(env, text):
@@ -91,9 +91,9 @@ def test_a_launcher_that_only_one_node_comes_to_runs_there_alone(env, text):
     assert sorted(map(cluster_of, launches(done)), key=str) == [
         ("2", "0", ["train.py"]),
         ("2", "1", ["train.py"]),
-        (None, None, ["chore.py"]),
+        (None, None, ["prepare.py"]),
     ]
-    assert "`torchrun chore.py` runs on node 0 alone" in done.stderr
+    assert "`torchrun prepare.py` runs on node 0 alone" in done.stderr
 
 
 def test_a_launcher_for_several_nodes_does_not_wait_for_one_that_has_finished(env):
@@ -139,7 +139,7 @@ def test_workers_that_start_different_jobs_are_not_merged(env):
     assert "connection closed" not in done.stderr
 
 
-def test_a_chore_is_told_from_the_training_by_its_options(env):
+def test_a_step_for_one_node_is_told_from_the_training_by_its_options(env):
     text = "[ $NODE_RANK = 1 ] || torchrun main.py --prepare\ntorchrun main.py --log $NODE_RANK.txt"
     assert list(map(cluster_of, launches(emulate("local", "run", "--", *script(text), env=env)))) == [
         (None, None, ["main.py", "--prepare"]),

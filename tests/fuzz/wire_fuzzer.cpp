@@ -5,7 +5,7 @@
 namespace muster {
 namespace {
 
-class NoLinks final : public Coordinator::Links {
+class NoLinks final : public Links {
   void send(const std::vector<LinkId>& /*links*/, const Message& message) override {
     wire::decode<Message>(wire::encode(message));
   }

@@ -36,7 +36,7 @@ void use_backend() {
   Device device = worker.open_device(DeviceChoice::cpu);
   const auto x = device.allocate<float>(std::size_t{1} * shape.rows * shape.inputs);
   const auto y = device.allocate<float>(x.size());
-  device.backend().call(&backend::Table::dense_forward, shape, x.data(), x.data(), x.data(), y.data(), true);
+  backend_of(device).call(&backend::Table::dense_forward, shape, x.data(), x.data(), x.data(), y.data(), true);
   device.all_reduce(y.data(), y.size());
 }
 

@@ -19,12 +19,12 @@ bool is_code(std::string_view cell) {
 }
 
 // "yes" and "Yes" are kept apart, but that is more likely a slip in the data than meant.
-void warn_of_case_twins(const Strings& classes, Strings& notes) {
+void warn_of_case_namesakes(const Strings& classes, Strings& notes) {
   StringMap by_upper_case;
   for (const std::string& name : classes) {
-    const auto [twin, is_new] = by_upper_case.emplace(upper(name), name);
+    const auto [namesake, is_new] = by_upper_case.emplace(upper(name), name);
     if (is_new) continue;
-    notes.push_back(cat("warning: ", excerpt(twin->second), " and ", excerpt(name), " are two classes"));
+    notes.push_back(cat("warning: ", excerpt(namesake->second), " and ", excerpt(name), " are two classes"));
     return;
   }
 }
@@ -127,7 +127,7 @@ Column LabelFit::finish(Strings& notes) {
   if (was_inferred) note += ", going by its values; --task overrides that";
   notes.push_back(note);
   if (!fitted_.categories) return fitted_;
-  warn_of_case_twins(*fitted_.categories, notes);
+  warn_of_case_namesakes(*fitted_.categories, notes);
   warn_of_untrained_classes(notes);
   if (!merger_.empty()) notes.push_back(merger_);
   return fitted_;

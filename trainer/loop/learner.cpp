@@ -35,7 +35,7 @@ Learner::Learner(Worker& worker, Device& device, Dataset& dataset, const Archite
 // Each chunk is freed as soon as it is uploaded, so that the rows are never in memory twice.
 Learner::DeviceRows Learner::move_to_device(Rows& rows) {
   const std::size_t bytes = rows.count * rows.width * sizeof(float);
-  DeviceRows moved{.memory = device_.backend().allocate(&Table::allocate_table, bytes)};
+  DeviceRows moved{.memory = backend_of(device_).allocate(&Table::allocate_table, bytes)};
   auto* next = static_cast<float*>(moved.memory.get());
   for (std::vector<float>& chunk : rows.chunks) {
     device_.upload(next, chunk);
@@ -43,7 +43,7 @@ Learner::DeviceRows Learner::move_to_device(Rows& rows) {
     chunk = std::vector<float>();
     ::malloc_trim(0);  // glibc would otherwise keep the freed memory for itself.
   }
-  device_.backend().call(&Table::seal_table, moved.memory.get(), &moved.table);
+  backend_of(device_).call(&Table::seal_table, moved.memory.get(), &moved.table);
   return moved;
 }
 
@@ -88,15 +88,15 @@ void Learner::enqueue_step(int rows, bool updates) {
   network_.score(scale, training_totals_.data());
   const backend::Update optimizer{.rule = schedule_.rule(), .schedule = rates_.data(), .cursor = cursor_.data()};
   network_.backward(updates ? &optimizer : nullptr);
-  if (updates) device_.backend().call(&Table::finish_step, cursor_.data());
+  if (updates) backend_of(device_).call(&Table::finish_step, cursor_.data());
 }
 
 void Learner::try_to_record_step() {
   tried_to_record_ = true;
-  device_.backend().call(&Table::begin_recording, &recorded_);
+  backend_of(device_).call(&Table::begin_recording, &recorded_);
   if (!recorded_) return;
   enqueue_step(dataset_.lanes.own_lanes(), /*updates=*/true);
-  device_.backend().call(&Table::end_recording);
+  backend_of(device_).call(&Table::end_recording);
 }
 
 void Learner::enqueue_full_steps(int count) {
@@ -106,7 +106,7 @@ void Learner::enqueue_full_steps(int count) {
     --remaining;
     if (!tried_to_record_) try_to_record_step();
   }
-  if (remaining > 0) device_.backend().call(&Table::replay, remaining);
+  if (remaining > 0) backend_of(device_).call(&Table::replay, remaining);
 }
 
 void Learner::train(int steps) {

@@ -52,7 +52,7 @@ std::vector<float> Network::outputs() {
 void Network::score(float scale, backend::LossTotals* totals) {
   const LayerMemory& last = memory_.back();
   const backend::Outputs outputs{last.outputs.data(), batch_.rows, outputs_of(architecture_.layers.back()), last.pitch};
-  device_.backend().call(&Table::loss, architecture_.loss, outputs, labels_.data(), scale, totals);
+  backend_of(device_).call(&Table::loss, architecture_.loss, outputs, labels_.data(), scale, totals);
 }
 
 void Network::backward(const backend::Update* optimizer) {
@@ -76,7 +76,7 @@ Network::LayerMemory Network::allocate(const InputLayer& layer) {
 
 void Network::run_forward(const InputLayer& layer, std::size_t at) {
   batch_.features = layer.features.empty() ? nullptr : memory_[at].features.data();
-  device_.backend().call(&Table::load_batch, batch_);
+  backend_of(device_).call(&Table::load_batch, batch_);
 }
 
 // The embedding layer
@@ -98,12 +98,12 @@ backend::Embedding Network::embedding_of(const EmbeddingLayer& layer, std::size_
 }
 
 void Network::run_forward(const EmbeddingLayer& layer, std::size_t at) {
-  device_.backend().call(&Table::embed_forward, batch_, embedding_of(layer, at));
+  backend_of(device_).call(&Table::embed_forward, batch_, embedding_of(layer, at));
 }
 
 void Network::run_backward(const EmbeddingLayer& layer, std::size_t at) {
-  device_.backend().call(&Table::embed_backward, embedding_of(layer, at), batch_.rows, memory_[at].pitch,
-                         memory_[at].gradients.data(), parameters_.gradients(at, 0));
+  backend_of(device_).call(&Table::embed_backward, embedding_of(layer, at), batch_.rows, memory_[at].pitch,
+                           memory_[at].gradients.data(), parameters_.gradients(at, 0));
 }
 
 // The dense layer
@@ -120,9 +120,9 @@ backend::DenseShape Network::dense_shape(std::size_t at) const {
 }
 
 void Network::run_forward(const DenseLayer& layer, std::size_t at) {
-  device_.backend().call(&Table::dense_forward, dense_shape(at), memory_[at - 1].outputs.data(),
-                         parameters_.values(at, weight_tensor), parameters_.values(at, bias_tensor),
-                         memory_[at].outputs.data(), layer.has_relu);
+  backend_of(device_).call(&Table::dense_forward, dense_shape(at), memory_[at - 1].outputs.data(),
+                           parameters_.values(at, weight_tensor), parameters_.values(at, bias_tensor),
+                           memory_[at].outputs.data(), layer.has_relu);
 }
 
 // The backward pass of a ReLU, and of the biases before it, is done by the dense layer that follows them.
@@ -133,8 +133,8 @@ void Network::run_backward(const DenseLayer& layer, std::size_t at) {
   if (!layer.has_relu) gradients.dbias = parameters_.gradients(at, bias_tensor);
   const auto* earlier = std::get_if<DenseLayer>(&architecture_.layers[at - 1]);
   if (earlier != nullptr && earlier->has_relu) gradients.earlier_dbias = parameters_.gradients(at - 1, bias_tensor);
-  device_.backend().call(&Table::dense_backward, dense_shape(at), memory_[at - 1].outputs.data(),
-                         parameters_.values(at, weight_tensor), gradients);
+  backend_of(device_).call(&Table::dense_backward, dense_shape(at), memory_[at - 1].outputs.data(),
+                           parameters_.values(at, weight_tensor), gradients);
 }
 
 // The SiLU layer
@@ -150,12 +150,12 @@ void Network::run_forward(const SiluLayer& layer, std::size_t at) {
                            .dropout = layer.dropout,
                            .row_seeds = batch_.step_seeds == nullptr ? nullptr : row_seeds_.data(),
                            .layer = static_cast<std::uint32_t>(at)};
-  device_.backend().call(&Table::silu_forward, silu, memory_[at].outputs.data(), memory_[at].slopes.data());
+  backend_of(device_).call(&Table::silu_forward, silu, memory_[at].outputs.data(), memory_[at].slopes.data());
 }
 
 void Network::run_backward(const SiluLayer& /*layer*/, std::size_t at) {
   const std::size_t count = static_cast<std::size_t>(batch_.rows) * memory_[at].pitch;
-  device_.backend().call(&Table::silu_backward, count, memory_[at].slopes.data(), memory_[at].gradients.data());
+  backend_of(device_).call(&Table::silu_backward, count, memory_[at].slopes.data(), memory_[at].gradients.data());
 }
 
 }  // namespace muster::train

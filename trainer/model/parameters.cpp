@@ -44,13 +44,13 @@ Parameters::Parameters(Device& device, const Architecture& architecture, int ran
       rank_(rank),
       world_size_(world_size),
       value_bytes_(backend::value_bytes(architecture.precision)) {
-  device.backend().call(&Table::use_precision, architecture.precision);
+  backend_of(device).call(&Table::use_precision, architecture.precision);
   std::size_t bucket_size = architecture.bucket_size;
   if (bucket_size == 0) bucket_size = default_bucket_size(device, parameter_count(architecture.layers));
   const std::size_t size = lay_out(architecture.layers, bucket_size);
   const auto allocator = world_size > 1 ? &Table::allocate_exchanged : &Table::allocate;
-  values_ = {device.backend().allocate(allocator, size * sizeof(float)), size};
-  gradients_ = {device.backend().allocate(allocator, size * sizeof(float)), size};
+  values_ = {backend_of(device).allocate(allocator, size * sizeof(float)), size};
+  gradients_ = {backend_of(device).allocate(allocator, size * sizeof(float)), size};
   mean_ = device.allocate<float>(size / world_size_);
   variance_ = device.allocate<float>(size / world_size_);
   if (value_bytes_ != sizeof(float)) rounded_ = device.allocate<std::byte>(size * value_bytes_);
@@ -111,7 +111,7 @@ void Parameters::update_from(std::size_t layer, backend::Update update) {
   update.variance = variance_.data() + bucket->offset / world_size_;
   update.rounded = has_rounded_copy() ? working_values(bucket->offset) : nullptr;
   update.count = bucket->shard;
-  device_.backend().call(&Table::exchange, update, gradients_.data() + bucket->offset);
+  backend_of(device_).call(&Table::exchange, update, gradients_.data() + bucket->offset);
 }
 
 std::vector<float> Parameters::summed_gradient() {
@@ -121,7 +121,7 @@ std::vector<float> Parameters::summed_gradient() {
 
 void Parameters::load(const std::vector<float>& parameters) {
   broadcast(parameters, values_);
-  if (has_rounded_copy()) device_.backend().call(&Table::round, values_.data(), rounded_.data(), values_.size());
+  if (has_rounded_copy()) backend_of(device_).call(&Table::round, values_.data(), rounded_.data(), values_.size());
 }
 
 void Parameters::load_state(const TrainingState& state) {

@@ -8,6 +8,10 @@
 
 #include "muster/optimizers.hpp"
 
+// What cudaStream_t and ncclComm_t point to, so that this header needs neither CUDA's nor NCCL's.
+struct CUstream_st;
+struct ncclComm;
+
 namespace muster {
 
 namespace backend {
@@ -79,10 +83,18 @@ class Device {
   /// Returns when every rank's operations have finished.
   void barrier();
 
-  /// For Muster's own trainer. The type is not public.
-  [[nodiscard]] backend::Instance& backend() const { return *instance_; }
+  /// The CUDA stream that these operations run on. A kernel of yours that is put on it runs in order with them, and so
+  /// cannot race with a collective. It is null on the CPU, where each operation has finished when it returns.
+  [[nodiscard]] CUstream_st* stream() const;
+  /// NCCL's communicator, for calls of your own on stream(). It is null on the CPU, and in a world of one.
+  [[nodiscard]] ncclComm* communicator() const;
+  /// The communicator does not block, so give this the result of each such call, or of ncclGroupEnd. It returns once
+  /// the call is on the stream.
+  void complete(int nccl_result);
 
  private:
+  friend backend::Instance& backend_of(const Device& device) { return *device.instance_; }
+
   std::shared_ptr<void> allocate_bytes(std::size_t bytes);
   void upload_bytes(void* to, const void* from, std::size_t bytes);
   void download_bytes(void* to, const void* from, std::size_t bytes);

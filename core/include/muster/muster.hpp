@@ -3,6 +3,7 @@
 // The library never calls exit, prints nothing, and touches signals only where a function says so.
 #pragma once
 
+#include "muster/job.hpp"
 #include "muster/worker.hpp"
 
 namespace muster {
@@ -20,6 +21,7 @@ struct LaunchOptions {
 
 /// Runs this same program as the job's workers, in which Worker::available() holds, and returns the job's exit status.
 /// The job runs in a child process on our stdout and stderr, and is stopped if the calling thread ends.
+/// It is the short way for an entrypoint. A Job runs any command, and tells more.
 int launch(const LaunchOptions& options = {});
 
 }  // namespace muster

@@ -54,11 +54,8 @@ struct Entries {
   }
 
   static std::string job_text(const Host& host) {
-    if constexpr (requires { requires Platform::reads_yaml_1_1; }) {
-      std::string text = host.request("job_in_yaml_1_1");
-      if (!text.empty()) return text;  // The first release does not offer it.
-    }
-    return host.request("job");
+    constexpr bool reads_yaml_1_1 = requires { requires Platform::reads_yaml_1_1; };
+    return host.request(reads_yaml_1_1 ? "job_in_yaml_1_1" : "job");
   }
 
   static std::int32_t read_job(const muster_host* raw) noexcept {

@@ -96,8 +96,10 @@ struct Topology {
   std::string trial;
   Replica replica;
   Counts counts;
-  std::optional<NodePlace> node;   // trainers only; a plugin may leave it out for one replica per node
-  std::optional<Endpoint> leader;  // may be absent in a job of one
+  std::optional<NodePlace> node;     // trainers only; a plugin may leave it out for one replica per node
+  std::optional<Endpoint> leader;    // may be absent in a job of one
+  std::string fallback_leader_host;  // to try if the leader's does not answer
+  std::optional<int> device;         // this replica's among the GPUs that it sees, if the platform chooses it
   Folders dirs;
   StringMap inputs;
   StringMap outputs;

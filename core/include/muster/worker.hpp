@@ -23,6 +23,10 @@ class Worker {
   /// -1 on a replica that is no trainer. Such a worker takes part in no collective.
   [[nodiscard]] int rank() const;
   [[nodiscard]] int world_size() const;
+  /// Among the workers on its node.
+  [[nodiscard]] int local_rank() const;
+  /// 0 at first, and one more each time that the job starts its workers again.
+  [[nodiscard]] int attempt() const;
   /// Whether this worker's output ends up on a terminal.
   [[nodiscard]] bool on_terminal() const;
 

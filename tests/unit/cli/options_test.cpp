@@ -1,6 +1,7 @@
 #include "cli/options.hpp"
 
 #include "cli/commands.hpp"
+#include "cli/option_check.hpp"
 #include "generators.hpp"
 #include "support.hpp"
 
@@ -25,6 +26,27 @@ TEST(Options, AreReadAsPlatformsSpellThem) {
   EXPECT_FALSE(arguments.has("label"));
   EXPECT_EQ(arguments.duration("grace", {}), 90s);
   EXPECT_EQ(arguments.rest(), Strings{"--grace"});
+}
+
+Strings options_at_fault(const std::string& line) {
+  Strings options;
+  for (const OptionMistake& mistake : check_options(run_command(), split(line, " "), {}).mistakes)
+    options.push_back(mistake.option);
+  std::ranges::sort(options);
+  return options;
+}
+
+TEST(OptionCheck, FindsEveryMistakeAndNoneThatFollowsFromAnother) {
+  EXPECT_EQ(options_at_fault("--grce 1s --progress ( --spares=x --stop-signal NO --stage ' --restart-on 0 a --no"),
+            (Strings{"grce", "progress", "restart-on", "spares", "stage", "stop-signal"}));
+  EXPECT_EQ(options_at_fault("--nodes x --node-rank 1 -- a"), Strings{"nodes"});
+  EXPECT_EQ(options_at_fault("--node-rank 1 -- a"), Strings{"node-rank"});
+  EXPECT_EQ(options_at_fault("--grace"), Strings{"grace"});
+}
+
+TEST(OptionCheck, TakesAVariableToBeRightUnlessItsOptionDoesNotExist) {
+  EXPECT_EQ(options_at_fault("--nodes 2 --node-rank $I --leader $HOST --grace `x` --$MORE --grce $T -- a"),
+            Strings{"grce"});
 }
 
 TEST(Options, OfTheCommandsThatRunAJobAllReadVariables) {

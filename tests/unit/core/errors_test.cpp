@@ -9,9 +9,9 @@
 namespace muster {
 namespace {
 
-const Framework& any_framework() {
-  static const Framework framework = frameworks::named("jax");
-  return framework;
+const ProgramKnowledge& known_programs() {
+  static const ProgramKnowledge programs = frameworks::program_knowledge(frameworks::named("jax"));
+  return programs;
 }
 
 Strings traceback(const std::string& error, const std::string& mark = "") {
@@ -33,12 +33,12 @@ Strings summary(const std::vector<std::pair<int, int>>& root_cause_last) {
 }
 
 Diagnosis diagnosed(const Strings& output, Exit exit = {.code = 1}) {
-  return OutputReading(output, any_framework().errors).diagnose(exit);
+  return OutputReading(output, known_programs().errors).diagnose(exit);
 }
 
 std::string culprit_below_launcher(const Strings& output) {
-  const OutputReading reading(output, any_framework().errors);
-  const LaunchedFailure failure = reading.first_failure(any_framework().read_launcher_summary(output), {.code = 1});
+  const OutputReading reading(output, known_programs().errors);
+  const LaunchedFailure failure = reading.first_failure(known_programs().read_launcher_summary(output), {.code = 1});
   return cat(failure.rank, ' ', failure.exit.status(), ' ', reading.diagnose(failure.exit, failure.rank).line);
 }
 
@@ -103,13 +103,13 @@ TEST(Errors, AreFoundInChainsGroupsAndLongMessages) {
 
 TEST(Errors, ThoseOfALauncherThatTheScriptGotPastAreDropped) {
   const OutputReading reading(traceback("KeyError: 1", "[rank1]: ") + summary({{1, 1}}) + traceback("OSError: 403"),
-                              any_framework().errors);
+                              known_programs().errors);
   EXPECT_FALSE(reading.ends_with_launcher());
   EXPECT_FALSE(reading.has_error_of(1));
 }
 
 TEST(Errors, ARanksLinesAreNotAnothers) {
-  const OutputReading reading(Strings{"shard 17 is torn"} + Strings(20, "[rank0]: a frame"), any_framework().errors);
+  const OutputReading reading(Strings{"shard 17 is torn"} + Strings(20, "[rank0]: a frame"), known_programs().errors);
   EXPECT_EQ(reading.diagnose({.code = 1}, 1).last_lines, Strings{"shard 17 is torn"});
 }
 

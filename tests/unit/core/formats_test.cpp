@@ -4,6 +4,7 @@
 #include "base/words.hpp"
 #include "generators.hpp"
 #include "mpi_host/pmi1_server.hpp"
+#include "pattern/line_pattern.hpp"
 #include "platform/packed_args.hpp"
 #include "rendezvous/handshake.hpp"
 #include "rendezvous/messages.hpp"
@@ -191,6 +192,18 @@ TEST(Handshake, NeedsTheSameTokenAndNeverCarriesIt) {
 }
 
 TEST(Pmi1, MapsUnevenNodes) { EXPECT_EQ(Pmi1Server::process_mapping({2, 2, 1}), "(vector,(0,2,2),(2,1,1))"); }
+
+TEST(LinePattern, FindsItsGroupAnywhereInALongLineOfAnyBytes) {
+  const LinePattern pattern(R"(.*step (\d+))");
+  EXPECT_EQ(pattern.find_in(std::string(1'000'000, '\xff') + "step 12"), "12");
+  EXPECT_EQ(pattern.find_in("no step"), std::nullopt);
+  EXPECT_EQ(LinePattern("Schritt \u00fc").find_in("Schritt \u00fcber"), "");
+}
+
+TEST(LinePattern, AHugeOneIsUsedOrRefused) {
+  EXPECT_EQ(LinePattern(std::string(50'000, 'a') + "|b").find_in("b"), "");
+  EXPECT_THAT(error_of([] { LinePattern(std::string(100'000, '(')); }), HasSubstr("no regular expression"));
+}
 
 }  // namespace
 }  // namespace muster

@@ -1,7 +1,7 @@
-#include "rendezvous/launch_matcher.hpp"
+#include "launch/launch_matcher.hpp"
 
 #include "generators.hpp"
-#include "job/world_census.hpp"
+#include "launch/world_census.hpp"
 #include "support.hpp"
 
 namespace muster {
@@ -77,7 +77,7 @@ TEST(LaunchMatcher, ValuesMayDifferBetweenNodesButAMistakenMeetingIsFoundOut) {
   EXPECT_THAT(decided(matcher, 3s), testing::StartsWith("status 78, `a` on node 0 has already run on node 1"));
 }
 
-TEST(LaunchMatcher, TheOthersWaitForAsLongAsAChoreTakes) {
+TEST(LaunchMatcher, TheOthersWaitForAsLongAsAStepForOneNodeTakes) {
   LaunchMatcher matcher = matcher_of(2);
   matcher.ask(node_0, {.title = "a", .outline = 1}, 0s);
   matcher.ask(node_1, {.title = "a", .outline = 2}, 0s);

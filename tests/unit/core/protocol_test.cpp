@@ -112,7 +112,7 @@ TEST(Roster, OnlyWorkersOnTheSameCoresShareThem) {
   EXPECT_EQ(roster.workers_on_cores_of(roster.trainers[2]), 1);
 }
 
-class Leader : public testing::Test, public Coordinator::Links {
+class Leader : public testing::Test, public Links {
  protected:
   void send(const std::vector<LinkId>& links, const Message& message) override {
     for (const LinkId link : links) last_[link] = message;
@@ -168,7 +168,7 @@ TEST_F(Leader, RefusesAnotherJob) {
 }
 
 TEST(NewLeader, CountsTheTimeLimitFromTheOldestReplicasStart) {
-  struct Links : Coordinator::Links {
+  struct Recorder : Links {
     void send(const std::vector<LinkId>& /*links*/, const Message& message) override { last = message; }
     void close(LinkId /*link*/) override {}
     Message last;
@@ -184,7 +184,7 @@ TEST(NewLeader, CountsTheTimeLimitFromTheOldestReplicasStart) {
 }
 
 TEST(SuspendedLeader, CountsThePauseTowardsTheTimeLimit) {
-  struct Links : Coordinator::Links {
+  struct Recorder : Links {
     void send(const std::vector<LinkId>& /*links*/, const Message& message) override { last = message; }
     void close(LinkId /*link*/) override {}
     Duration time_left_out() override { return pause; }

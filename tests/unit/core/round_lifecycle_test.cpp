@@ -24,12 +24,11 @@ struct RecordedRound final : RoundLifecycle::Effects {
     return std::nullopt;
   }
   std::optional<Outcome> start(ProcessId process) override {
-    if (process == cannot_start) return Outcome::of(Outcome::Kind::setup, exit_status::not_found, "");
+    if (process == cannot_start) return Outcome::of(Outcome::Kind::cannot_start, exit_status::not_found, "");
     effects.push_back(cat("start ", process));
     alive.insert(process);
     return std::nullopt;
   }
-  void set_up() override { effects.emplace_back("set up"); }
   void start_probe() override { effects.emplace_back("probe"); }
   void cancel_probe() override {}
   Outcome explain_exit(ProcessId /*process*/, Exit exit) override {
@@ -50,23 +49,6 @@ struct RecordedRound final : RoundLifecycle::Effects {
   std::optional<ProcessId> cannot_start;
   RoundLifecycle lifecycle{*this, silent_log()};
 };
-
-TEST(Round, RunsItsSetUpCommandsInTurnAndStopsAtTheFirstFailure) {
-  RecordedRound round;
-  round.lifecycle.run_setup(2);
-  EXPECT_EQ(round.take(), "start 0");
-  round.end(0, {});
-  round.end(1, {});
-  EXPECT_EQ(round.take(), "start 1, set up");
-  round.lifecycle.begin({.launches = {a_worker}}, false);
-  round.end(2, {});
-  EXPECT_EQ(round.take(), "start 2, report 0");
-
-  RecordedRound failing;
-  failing.lifecycle.run_setup(2);
-  failing.end(0, {.code = 7});
-  EXPECT_EQ(failing.take(), "start 0, report 7");
-}
 
 TEST(Round, StartsItsWorkersWhenAProbingCommandHasEnded) {
   RecordedRound round;

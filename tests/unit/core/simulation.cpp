@@ -46,7 +46,7 @@ struct World {
   std::map<Replica, Process*> current;
 };
 
-class Process final : Participant::Link, Participant::Host, Coordinator::Links {
+class Process final : Participant::Link, Participant::Host, Links {
  public:
   Process(World& world, Replica replica)
       : world_(world),
@@ -54,7 +54,7 @@ class Process final : Participant::Link, Participant::Host, Coordinator::Links {
         life_{.replica = replica, .incarnation = world.random()},
         participant_(*this, *this, hello(), world.policy, "the leader", silent_log()) {
     if (replica.is_leader())
-      coordinator_.emplace(static_cast<Coordinator::Links&>(*this), hello().terms, world.policy, silent_log());
+      coordinator_.emplace(static_cast<Links&>(*this), hello().terms, world.policy, silent_log());
     redial();
     tick();
   }

@@ -68,7 +68,7 @@ struct RecordedStop final : StopSequence::Effects {
 };
 
 TEST(Stop, GivesTheWholeGraceAfterAFailureAsAfterASignal) {
-  for (const StopReason reason : {StopReason::failure, StopReason::signal}) {
+  for (const StopReason reason : {StopReason::failure, StopReason::planned}) {
     RecordedStop stop({Part::worker});
     stop.stop(reason, SIGINT);
     stop.wait(grace_of_stops - 1ms);
@@ -87,7 +87,7 @@ TEST(Stop, KillsStaleWorkersWithoutAskingThemToSave) {
 TEST(Stop, SignalsOnceAndCutsASaveShortOnlyIfItHasBecomeStale) {
   RecordedStop stop({Part::worker});
   stop.stop(StopReason::failure);
-  stop.stop(StopReason::signal);
+  stop.stop(StopReason::planned);
   stop.wait(1s);
   EXPECT_EQ(stop.take(), "SIGTERM to 0");
   stop.stop(StopReason::stale);
@@ -96,7 +96,7 @@ TEST(Stop, SignalsOnceAndCutsASaveShortOnlyIfItHasBecomeStale) {
 
 TEST(Stop, TouchesNothingOfAWorkerWhileItsProgramSaves) {
   RecordedStop stop({Part::worker});
-  stop.stop(StopReason::signal);
+  stop.stop(StopReason::planned);
   stop.wait(20s);
   EXPECT_EQ(stop.take(), "SIGTERM to 0");
   stop.programs.clear();
@@ -106,7 +106,7 @@ TEST(Stop, TouchesNothingOfAWorkerWhileItsProgramSaves) {
 
 TEST(Stop, KeepsTheServicesWhileTheirDriverSaves) {
   RecordedStop stop({Part::service, Part::worker});
-  stop.stop(StopReason::signal);
+  stop.stop(StopReason::planned);
   stop.wait(5s);
   EXPECT_EQ(stop.take(), "SIGTERM to 1");
   stop.end(1);
@@ -146,7 +146,7 @@ TEST(Stop, ASignalEndsTheWaitForAnUploadWithinTheGrace) {
   stop.doing = Activity::flow;
   stop.stop(StopReason::finished);
   stop.wait(1min);
-  stop.stop(StopReason::signal);
+  stop.stop(StopReason::planned);
   stop.wait(grace_of_stops);
   EXPECT_EQ(stop.take(), "tell of wait, signal leftovers, cut off, kill");
 }
@@ -187,7 +187,7 @@ RC_GTEST_PROP(Stop, InAnyOrderOfEventsItSignalsAWorkerOnceAndEndsWithinTheGraceO
     if (event == 3) stop.doing = static_cast<Activity>(any_between(0, 2));
     if (event == 4) stop.wait(1s * any_between(0, 20));
   }
-  stop.stop(StopReason::signal);
+  stop.stop(StopReason::planned);
   stop.wait(grace_of_stops);
   RC_ASSERT(stop.effects.back() == "kill");
   for (const char* at_most_once : {"kill", "SIGTERM to 0", "SIGTERM to 1", "SIGTERM to 2"})

@@ -64,7 +64,7 @@ TEST(FindLauncher, DoesNotCountOneThatTheScriptMayNotComeTo) {
 
 TEST(FindLauncher, KnowsTheChoresBeforeIt) {
   const char* script = "[ $RANK = 0 ] && torchrun a.py\nif [ $RANK = 0 ]; then deepspeed b.py; fi\ntorchrun c.py";
-  EXPECT_EQ(find_launcher({"sh", "-c", script}, "").value().chores, (Strings{"torchrun a.py", "deepspeed b.py"}));
+  EXPECT_EQ(find_launcher({"sh", "-c", script}, "").value().conditional, (Strings{"torchrun a.py", "deepspeed b.py"}));
 }
 
 TEST(FindLauncher, FollowsScriptsThatCallScripts) {

@@ -16,10 +16,15 @@ Plan plan_for(const Framework& framework, Replica replica, const Strings& comman
   const Topology topology{.replica = replica};
   const Roster roster = make_roster(offers);
   const Environment inherited;
-  const auto launcher = framework.find_launcher(command, "");
+  const ProgramKnowledge programs = program_knowledge(framework);
+  const auto launcher = programs.find_launcher(command, "");
   const Stage stage{.command = command, .launcher = launcher, .is_per_node = launcher.has_value()};
-  return make_plan(
-      {.framework = framework, .topology = topology, .roster = roster, .inherited = inherited, .stage = stage});
+  return make_plan({.framework = framework,
+                    .programs = programs,
+                    .topology = topology,
+                    .roster = roster,
+                    .inherited = inherited,
+                    .stage = stage});
 }
 
 class EveryFramework : public testing::TestWithParam<std::string> {};
@@ -43,7 +48,7 @@ TEST_P(EveryFramework, StartsSomethingOnAServerOnlyIfItUsesThem) {
 }
 
 TEST_P(EveryFramework, KnowsTheOthersErrors) {
-  EXPECT_NE(recognise_error("Could not start gRPC server", named(GetParam()).errors), nullptr);
+  EXPECT_NE(recognise_error("Could not start gRPC server", program_knowledge(named(GetParam())).errors), nullptr);
   EXPECT_EQ(recognise_error("Could not start gRPC server", {}), nullptr);
 }
 

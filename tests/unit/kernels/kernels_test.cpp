@@ -130,7 +130,7 @@ class Kernels : public testing::TestWithParam<std::string> {
   }
   static bool is_narrow() { return precision() == Precision::bf16; }
   Device& device() { return *device_; }
-  void call(auto function, auto... arguments) { device().backend().call(function, arguments...); }
+  void call(auto function, auto... arguments) { backend_of(device()).call(function, arguments...); }
 
   // Exact in every precision, so that only the results are rounded.
   Floats random(int count, float scale = 1) {
@@ -173,7 +173,7 @@ class Kernels : public testing::TestWithParam<std::string> {
 
   // Takes a table's two batches, one by an order and features, and one as it is stored. Returns the sealed table.
   backend::SealedTable check_batches(std::size_t table_bytes) {
-    const Buffer<float> memory(device().backend().allocate(&Table::allocate_table, table_bytes), 9);
+    const Buffer<float> memory(backend_of(device()).allocate(&Table::allocate_table, table_bytes), 9);
     device().upload(memory.data(), {0.5F, 0, 7, 1.5F, 1, 8, 2.5F, 1, 9});
     backend::SealedTable table{};
     call(&Table::seal_table, memory.data(), &table);
@@ -524,8 +524,8 @@ TEST(Cpu, ASignalHandlerNeverRunsInsideAProduct) {
       }
     });
     for (int products = 0; products < 100 || signals_on_stack == 0; ++products) {
-      device.backend().call(&Table::dense_backward, shape, zeros.data(), zeros.data(),
-                            backend::DenseGradients{zeros.data(), results.data(), results.data(), results.data()});
+      backend_of(device).call(&Table::dense_backward, shape, zeros.data(), zeros.data(),
+                              backend::DenseGradients{zeros.data(), results.data(), results.data(), results.data()});
     }
   }
   std::ignore = std::signal(SIGUSR1, handler_before);

@@ -1,8 +1,10 @@
 #include "generators.hpp"
+#include "muster/kit/document.hpp"
 #include "muster/kit/emulation.hpp"
 #include "rehearsal/cluster.hpp"
 #include "slurm/node_lists.hpp"
 #include "support.hpp"
+#include "topology/document.hpp"
 
 namespace muster {
 namespace {
@@ -225,6 +227,28 @@ TEST(PluginAbi, KeepsItsLayout) {
                offsetof(muster_host, env_name), offsetof(muster_host, read_file), offsetof(muster_host, get),
                offsetof(muster_host, set), offsetof(muster_host, walk_json), offsetof(muster_host, report_error)}),
       (Offsets{0, 8, 16, 24, 32, 40, 48, 56, 64}));
+}
+
+// Plugins that were built for ABI 1 have these in their code.
+TEST(PluginAbi, KeepsEachFieldInItsPlace) {
+  const std::vector<std::size_t> in_host = {offsetof(muster_host, self),      offsetof(muster_host, get_env),
+                                            offsetof(muster_host, env_name),  offsetof(muster_host, read_file),
+                                            offsetof(muster_host, get),       offsetof(muster_host, set),
+                                            offsetof(muster_host, walk_json), offsetof(muster_host, report_error)};
+  const std::vector<std::size_t> in_plugin = {offsetof(muster_plugin, name),    offsetof(muster_plugin, summary),
+                                              offsetof(muster_plugin, score),   offsetof(muster_plugin, describe),
+                                              offsetof(muster_plugin, emulate), offsetof(muster_plugin, read_job)};
+  EXPECT_THAT(in_host, testing::ElementsAre(8, 16, 24, 32, 40, 48, 56, 64));
+  EXPECT_THAT(in_plugin, testing::ElementsAre(8, 16, 24, 32, 40, 48));
+}
+
+TEST(PluginAbi, TwoOfItsVariablesAreFieldsOfTheTopology) {
+  const StringMap document = {
+      {"variables/LOCAL_RANK", "3"}, {"variables/MUSTER_FALLBACK_LEADER", "b.invalid"}, {"variables/MINE", "1"}};
+  const Topology topology = read_topology("", kit::to_document(read_topology("", document)));
+  EXPECT_EQ(topology.device, 3);
+  EXPECT_EQ(topology.fallback_leader_host, "b.invalid");
+  EXPECT_EQ(topology.variables, (StringMap{{"MINE", "1"}}));
 }
 
 }  // namespace

@@ -55,6 +55,9 @@ inline StringMap to_document(const Topology& topology) {
   put_map(document, "outputs", topology.outputs);
   put_map(document, "parameters", topology.parameters);
   put_map(document, "variables", topology.variables);
+  if (topology.device) document["variables/LOCAL_RANK"] = cat(*topology.device);
+  if (!topology.fallback_leader_host.empty())
+    document["variables/MUSTER_FALLBACK_LEADER"] = topology.fallback_leader_host;
   put_list(document, "args", topology.args);
   put_list(document, "notes", topology.notes);
   return document;

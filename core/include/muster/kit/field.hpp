@@ -80,10 +80,10 @@ class Field {
   [[nodiscard]] const std::string& key() const { return value_->key(); }
   [[nodiscard]] const std::string& place() const { return place_; }
 
-  /// A member. A name in camelCase also finds its snake_case twin.
+  /// A member. A name in camelCase also finds its snake_case spelling.
   Field operator[](std::string_view name) const {
-    const std::string twin = detail::snake_case(name);
-    const std::string spelt = value_->has(twin) ? twin : std::string(name);
+    const std::string in_snake_case = detail::snake_case(name);
+    const std::string spelt = value_->has(in_snake_case) ? in_snake_case : std::string(name);
     return member((*value_)[spelt], spelt);
   }
 
@@ -98,8 +98,8 @@ class Field {
   void error(std::string message, std::string cure) const {
     problems_->push_back({true, place_, std::move(message), std::move(cure)});
   }
-  /// An error that does not stand in the way of a rehearsal.
-  void refuse(std::string message, std::string cure) const {
+  /// The platform would refuse the job, but a rehearsal can go on.
+  void error_in_cloud_only(std::string message, std::string cure) const {
     problems_->push_back({true, place_, std::move(message), std::move(cure), true});
   }
   void warn(std::string message, std::string cure) const {
@@ -160,9 +160,12 @@ class Field {
   std::string quoted_text() const {
     std::string written = text();
     const Json::Kind kind = value_->kind();
-    if (kind == Json::Kind::number) refuse(cat("is the number ", written, ", where text belongs"), "put it in quotes");
-    if (kind == Json::Kind::boolean) refuse(cat("is read as ", written, ", where text belongs"), "put it in quotes");
-    if (!tagged_text().empty()) refuse(cat("is ", written, ", which YAML does not read as text"), "put it in quotes");
+    if (kind == Json::Kind::number)
+      error_in_cloud_only(cat("is the number ", written, ", where text belongs"), "put it in quotes");
+    if (kind == Json::Kind::boolean)
+      error_in_cloud_only(cat("is read as ", written, ", where text belongs"), "put it in quotes");
+    if (!tagged_text().empty())
+      error_in_cloud_only(cat("is ", written, ", which YAML does not read as text"), "put it in quotes");
     return written;
   }
 

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "job/job.hpp"
+#include "process/tether.hpp"
+#include "report/file_appender.hpp"
+#include "stop/stopper.hpp"
+
+namespace muster {
+
+/// What a replica lends to the processes of each round, and how it treats all of them alike.
+struct RoundContext {
+  [[nodiscard]] Command command_for(const Launch& launch) const;
+  [[nodiscard]] fs::path metrics_file(const Launch& launch) const;
+  [[nodiscard]] OutputStyle output_style(const std::string& name) const;
+  /// Under --rank-logs, adds a process's output to its file. Each line begins with `label`.
+  void keep_output(const Launch& launch, const std::string& label, std::string_view output) const;
+  [[nodiscard]] Stopper::Context stopper_context(Callback stopped) const;
+
+  const JobSetup& setup;
+  Supervisor& supervisor;
+  const Log& log;
+  const fs::path& scratch;
+  Tether& tether;
+  FileAppender::Append append;
+};
+
+}  // namespace muster

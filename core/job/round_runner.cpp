@@ -1,0 +1,56 @@
+#include "job/round_runner.hpp"
+
+namespace muster {
+
+RoundRunner::RoundRunner(const RoundContext& context, WorkerGroup::Peers peers, SetupDaemons& daemons,
+                         std::shared_ptr<const Roster> roster, Task task)
+    : context_(context), peers_(std::move(peers)), roster_(std::move(roster)) {
+  const bool has_setup = !context.setup.options.setup.empty() && roster_->opens_attempt;
+  if (has_setup || task == Task::only_set_up) {
+    has_work_ahead_ = context.setup.topology.replica.role == Role::evaluator;
+    setup_.emplace(context, roster_, daemons, [this, task](const Outcome& outcome) { set_up(outcome, task); });
+  } else {
+    start_workers();
+  }
+}
+
+void RoundRunner::set_up(const Outcome& outcome, Task task) {
+  has_work_ahead_ = false;
+  if (outcome.failed() || task == Task::only_set_up) {
+    if (!outcome.failed()) peers_.spawner.prepare_after(*roster_, /*is_member=*/false);
+    peers_.result(outcome, {});
+  } else if (context_.setup.topology.replica.is_trainer()) {
+    // Trainers wait for each other in every attempt, since one that the platform has replaced must set up again.
+    peers_.all_gather("setup", {}, "", [this](const Strings& /*parts*/) { start_workers(); });
+  } else {
+    start_workers();
+  }
+  if (const Callback stop = std::exchange(deferred_stop_, nullptr)) stop();
+}
+
+void RoundRunner::start_workers() {
+  if (setup_ && setup_->is_stopping()) return;
+  setup_.reset();
+  workers_.emplace(context_, peers_, roster_);
+}
+
+void RoundRunner::stop(const StopOrder& order, Stopped stopped) {
+  deferred_stop_ = nullptr;
+  if (workers_) {
+    workers_->stop(order, std::move(stopped));
+  } else if (has_work_ahead_ && order.reason == StopReason::finished) {
+    deferred_stop_ = [this, order, stopped] { stop(order, stopped); };
+  } else {
+    setup_->stop(order, std::move(stopped));
+  }
+}
+
+void RoundRunner::kill() {
+  if (workers_) {
+    workers_->kill();
+  } else {
+    setup_->kill();
+  }
+}
+
+}  // namespace muster

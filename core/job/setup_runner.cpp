@@ -1,0 +1,93 @@
+#include "job/setup_runner.hpp"
+
+namespace muster {
+
+SetupRunner::SetupRunner(const RoundContext& context, std::shared_ptr<const Roster> roster, SetupDaemons& daemons,
+                         std::function<void(const Outcome&)> done)
+    : context_(context),
+      roster_(std::move(roster)),
+      daemons_(daemons),
+      done_(std::move(done)),
+      attribution_(context.setup, *roster_, context.log),
+      deadline_(context.supervisor.loop().after(context.setup.options.setup_timeout, [this] { time_out(); })) {
+  const JobSetup& setup = context.setup;
+  if (!daemons.is_set_up()) launches_ = plan_setup(setup.plan_input(*roster_, context.scratch), setup.options.setup);
+  start_next();
+}
+
+void SetupRunner::start_next() {
+  if (children_.size() == launches_.size()) {
+    daemons_.adopt(std::exchange(children_, {}), context_.tether.spared_sessions());
+    finish({});
+    return;
+  }
+  const Launch& launch = launches_[children_.size()];
+  Command command = context_.command_for(launch);
+  command.env[setup_variable] = "1";
+  try {
+    children_.push_back(std::make_unique<Child>(context_.supervisor, command, context_.output_style(launch.name),
+                                                [this](Exit exit) { exited(exit); }));
+  } catch (const Error& error) {
+    finish(attribution_.of_start(error));
+    return;
+  }
+  Child& child = *children_.back();
+  context_.tether.tie(child.pid());
+  // A daemon may go on writing to these pipes long after this runner has gone.
+  child.on_output([&context = context_, launch, label = child.label()](std::string_view output) {
+    context.keep_output(launch, label, output);
+  });
+  context_.log.debug("started ", launch.name, " as pid ", child.pid(), ": ", launch.argv.front());
+}
+
+void SetupRunner::exited(Exit exit) {
+  const Launch& launch = launches_[children_.size() - 1];
+  context_.log.debug(launch.name, ' ', exit.text());
+  if (stopper_) {
+    stopper_->command_exited();
+  } else if (!is_running()) {
+    return;  // Its time has run out already.
+  } else if (exit.status() == 0) {
+    // Through the loop, since this call comes from inside a child that the next step may destroy.
+    finishing_ = context_.supervisor.loop().after(0s, [this] { start_next(); });
+  } else {
+    children_.back()->await_last_lines([this, &launch, exit] {
+      if (is_running()) finish(attribution_.of_exit(launch, *children_.back(), exit, /*has_peers=*/false));
+    });
+  }
+}
+
+void SetupRunner::time_out() {
+  if (!children_.back()->running()) return;
+  const Duration timeout = context_.setup.options.setup_timeout;
+  const std::string what = cat("did not finish within ", duration_text(timeout), " (--setup-timeout)");
+  finish(attribution_.of_process(launches_[children_.size() - 1], *children_.back(),
+                                 Outcome::of(Outcome::Kind::worker, exit_status::hung, what)));
+}
+
+void SetupRunner::finish(const Outcome& outcome) {
+  deadline_.reset();
+  finishing_ = context_.supervisor.loop().after(0s, [done = done_, outcome] { done(outcome); });
+}
+
+void SetupRunner::stop(const StopOrder& order, std::function<void(std::optional<Outcome>)> stopped) {
+  deadline_.reset();
+  finishing_.reset();
+  if (!stopper_) {
+    std::vector<Stopper::Command> commands;
+    for (std::size_t at = 0; at < children_.size(); ++at)
+      commands.push_back({launches_[at].name, StopSequence::Part::worker, *children_[at]});
+    const auto finish = [this, stopped = std::move(stopped)] {
+      children_.clear();  // That passes on what is left in their pipes.
+      stopped(stopper_->loss());
+    };
+    stopper_.emplace(context_.stopper_context(finish), std::move(commands));
+  }
+  stopper_->stop(order);
+}
+
+void SetupRunner::kill() {
+  if (stopper_) stopper_->kill();
+}
+
+}  // namespace muster

@@ -1,0 +1,32 @@
+#include "pattern/line_pattern.hpp"
+
+#include <re2/re2.h>
+
+#include <array>
+
+#include "muster/error.hpp"
+
+namespace muster {
+
+LinePattern::LinePattern(const std::string& text) {
+  RE2::Options options(RE2::Quiet);
+  options.set_encoding(RE2::Options::EncodingLatin1);  // Output need not be UTF-8, so it is matched byte by byte.
+  expression_ = std::make_shared<const RE2>(text, options);
+  if (!expression_->ok())
+    throw usage_error("the pattern ", excerpt(text), " is no regular expression: ", excerpt(expression_->error()));
+}
+
+const std::string& LinePattern::text() const { return expression_->pattern(); }
+
+std::optional<std::string> LinePattern::find_in(std::string_view line) const {
+  std::array<re2::StringPiece, 2> match;
+  if (!expression_->Match(line, 0, line.size(), RE2::UNANCHORED, match.data(), match.size())) return std::nullopt;
+  return std::string(match[1]);
+}
+
+bool LinePattern::matches_any(std::string_view lines) const {
+  return std::ranges::any_of(split(lines, "\r\n"),
+                             [this](const std::string& line) { return find_in(line).has_value(); });
+}
+
+}  // namespace muster

@@ -1,0 +1,44 @@
+#include "rendezvous/leader_context.hpp"
+
+#include "base/format.hpp"
+
+namespace muster {
+
+void LeaderContext::send(const std::vector<LinkId>& to, const Message& message) const {
+  if (to.empty()) return;
+  if (log.shows(Log::Level::debug) && !is_heartbeat(message))
+    log.debug("leader: ", describe(message), " to ", count_of(std::ssize(to), "replica"));
+  links.send(to, message);
+}
+
+void LeaderContext::send_to(Replica replica, const Message& message) {
+  if (const Seat* seat = seating.find(replica)) send({seat->link}, message);
+}
+
+int LeaderContext::send_if(const std::function<bool(const Seat&)>& is_for, const Message& message) {
+  std::vector<LinkId> to;
+  for (const auto& [replica, seat] : seating.all()) {
+    if (is_for(seat)) to.push_back(seat.link);
+  }
+  send(to, message);
+  return static_cast<int>(to.size());
+}
+
+void LeaderContext::broadcast(const Message& message) {
+  send_if([](const Seat& /*seat*/) { return true; }, message);
+}
+
+void LeaderContext::record(JobEvent event) const {
+  event.round = history.round;
+  links.record(event);
+}
+
+Roster LeaderContext::roster_of(const std::optional<NodeSet>& nodes) {
+  Roster made = seating.roster(nodes);
+  made.round = history.round;
+  made.restarts = history.restarts;
+  made.secret = seating.find(Replica{})->hello.incarnation;  // The leader tells nobody else its own.
+  return made;
+}
+
+}  // namespace muster

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "rendezvous/leader_context.hpp"
+
+namespace muster {
+
+/// Keeps the nodes that an elastic job does not need ready to step in. They set up meanwhile, learn what the workers
+/// import, and are told of each round, so that they can tell a new leader.
+class Reserves {
+ public:
+  explicit Reserves(LeaderContext& context) : context_(context) {}
+
+  /// Those that have not heard of the running round yet.
+  void brief();
+  void pass_on(const message::Imports& imports);
+
+ private:
+  LeaderContext& context_;
+  std::optional<message::Imports> imports_;
+};
+
+}  // namespace muster

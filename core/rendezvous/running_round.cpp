@@ -1,0 +1,209 @@
+#include "rendezvous/running_round.hpp"
+
+#include <csignal>
+#include <utility>
+
+#include "blame/straggler.hpp"
+#include "blame/verdicts.hpp"
+
+namespace muster {
+namespace {
+
+// It is clear of the link ids with which Membership tests rivals. An answer to an earlier round's roll call cannot be
+// taken for one to this round's, since every member has said Idle in between.
+constexpr std::uint64_t roll_call_token = std::uint64_t{1} << 63U;
+
+}  // namespace
+
+RunningRound::RunningRound(LeaderContext& context, Gathers& gathers)
+    : context_(context),
+      gathers_(gathers),
+      watch_(context.policy.hang_timeout, context.now),
+      launchers_(context.roster, context.policy.join_timeout),
+      quorum_(context.policy),
+      surveys_(context) {}
+
+void RunningRound::handle(Seat& seat, const message::Result& result) {
+  if (!is_this(result.round) || seat.is_waiting()) return;
+  const Outcome& outcome = result.outcome;
+  if (!outcome.failed()) {
+    finish(seat, result.paces);
+  } else if (!context_.seating.awaits(seat.replica())) {
+    context_.warn(outcome.summary + "; the job goes on, and fails when the trainers have finished");
+    if (!context_.history.evaluators_failure) context_.history.evaluators_failure = result;
+  } else if (is_unfit(seat, outcome)) {
+    end_ = RoundEnd{RoundEnd::Reason::unfit, outcome, seat.replica()};
+  } else {
+    context_.log.debug("leader: judging: ", outcome.summary);
+    judge_.failed(outcome, context_.seating.terms().servers > 0 && seat.replica().is_trainer(), context_.now);
+  }
+}
+
+// A node that cannot set up or start the command, where others have, is at fault itself.
+bool RunningRound::is_unfit(const Seat& seat, const Outcome& failure) const {
+  const Policy& policy = context_.policy;
+  const bool is_dispensable = policy.is_elastic() && seat.replica().is_trainer() && !seat.replica().is_leader();
+  const bool could_not_start = failure.is_in_setup_command || failure.kind == Outcome::Kind::cannot_start;
+  if (!could_not_start || !seat.is_newcomer || !is_dispensable || !judge_.is_healthy()) return false;
+  return std::ssize(context_.seating.whole_nodes()) > policy.least_nodes();
+}
+
+void RunningRound::finish(Seat& seat, const std::vector<Pace>& paces) {
+  const Replica replica = seat.replica();
+  if (!context_.seating.awaits(replica) || seat.finished) return;
+  seat.finished = true;
+  ++finished_;
+  context_.record({.kind = JobEvent::Kind::finish, .replica = replica.name()});
+  if (replica.is_trainer()) {
+    paces_.insert(paces_.end(), paces.begin(), paces.end());
+    gathers_.retire(replica.index);
+    launchers_.finished(replica);
+  }
+
+  if (finished_ == context_.roster->trainers.size() + context_.roster->servers.size()) {
+    judge_.all_succeeded(context_.now);
+    if (const auto straggler = find_straggler(paces_)) {
+      context_.record({.kind = JobEvent::Kind::notice, .text = straggler->text});
+      notice(straggler->text);
+    }
+  } else if (replica.role == Role::ps && judge_.is_healthy()) {
+    // It counts as a victim, so that the leader's success can still overrule it.
+    Outcome early =
+        seat.outcome(Outcome::Kind::worker, exit_status::failure, "exited with status 0 before the work was done");
+    early.is_victim = true;
+    judge_.failed(early, /*is_trainer_beside_servers=*/false, context_.now);
+  } else if (context_.policy.leader_decides && replica.is_leader()) {
+    judge_.leader_succeeded(context_.now);
+  }
+}
+
+// It is alive after all, as when the whole job was suspended, but its workers are not.
+void RunningRound::handle(const Seat& seat, const message::Fenced& fenced) {
+  if (!is_this(fenced.round) || seat.is_waiting() || seat.finished) return;
+  if (seat.is_member() && !judge_.is_work_done()) {
+    end_ = RoundEnd{RoundEnd::Reason::loss, fenced.cause};
+  } else {
+    context_.send({seat.link}, message::Stop{fenced.cause});
+  }
+}
+
+// An evaluator's or a spare's output is not the trainers' progress.
+void RunningRound::handle(const Seat& seat, const message::Active& active) {
+  if (!seat.is_member()) return;
+  if (watch_.note_progress(context_.now, active.is_setting_up)) context_.record({.kind = JobEvent::Kind::progress});
+}
+
+void RunningRound::handle(const Seat& seat, const message::Pong& pong) {
+  if (pong.token == roll_call_token && seat.is_member()) judge_.present(context_.now);
+}
+
+void RunningRound::handle(const Seat& seat, const message::AskLaunch& launch) {
+  if (is_this(launch.round) && seat.replica().is_trainer() && seat.is_member())
+    launchers_.ask(seat.replica(), launch, context_.now);
+}
+
+void RunningRound::handle(const Seat& /*seat*/, const message::JoinedWorld& joined) {
+  if (is_this(joined.round)) launchers_.joined_world(joined.count);
+}
+
+int RunningRound::call_roll() { return context_.send_if(&Seat::is_member, message::Ping{roll_call_token}); }
+
+void RunningRound::survey() {
+  surveys_.open(Depth::evidence, [this](const JobSnapshot& job) { judge_.surveyed(job); });
+}
+
+void RunningRound::tick(bool has_broken_link) {
+  surveys_.tick();
+  if (has_broken_link) {
+    watch_.excuse(context_.now);
+    judge_.postpone(context_.now);
+  } else if (judge_.is_healthy() && !end_) {
+    check_silence();
+    check_growth();
+  }
+}
+
+void RunningRound::check_silence() {
+  const SilenceWatch::Alarm alarm = watch_.check(context_.now);
+  if (alarm == SilenceWatch::Alarm::hang) {
+    surveys_.open(Depth::evidence, [this](const JobSnapshot& job) {
+      const Policy& policy = context_.policy;
+      const char* sign = policy.has_progress_pattern ? "progress" : "output or metrics";
+      const std::string reason =
+          cat("no worker showed ", sign, " for ", duration_text(policy.hang_timeout), " (--hang-timeout)");
+      // A worker that has failed meanwhile is the better cause.
+      if (judge_.is_healthy()) fail(hang_outcome(job, policy.hang_timeout, reason));
+    });
+  } else if (alarm == SilenceWatch::Alarm::long_silence) {
+    surveys_.open(Depth::evidence, [this, length = silence()](const JobSnapshot& job) {
+      if (silence() < length) return;
+      const std::string text = silence_warning(job, length);
+      context_.record({.kind = JobEvent::Kind::notice, .text = text});
+      context_.warn(text);
+    });
+  }
+}
+
+// A round of which some workers have finished is about to end, and is left to do so.
+void RunningRound::check_growth() {
+  if (finished_ > 0 || !may_grow(context_.policy, context_.history)) return;
+  const int size = context_.roster->node_count();
+  const std::optional<int> larger = quorum_.larger_size(context_.seating, size, context_.now);
+  if (!larger) return;
+  const std::string text = cat("the job grows from ", size, " to ", *larger, " nodes");
+  context_.record({.kind = JobEvent::Kind::notice, .text = text});
+  end_ =
+      RoundEnd{RoundEnd::Reason::growth, Outcome::of(Outcome::Kind::resize, exit_status::after_signal(SIGTERM), text)};
+}
+
+std::optional<RoundEnd> RunningRound::end() {
+  if (!end_ && judge_.is_healthy()) settle_launchers();
+  if (!end_ && judge_.is_healthy()) check_gathers();
+  if (end_) return end_;
+  const std::optional<Outcome> verdict = judge_.verdict(context_.now);
+  if (!verdict) return std::nullopt;
+  if (verdict->failed()) return RoundEnd{RoundEnd::Reason::failure, *verdict};
+  if (wind_down_bystanders()) return std::nullopt;
+  return RoundEnd{RoundEnd::Reason::success};
+}
+
+void RunningRound::settle_launchers() {
+  const LaunchMatcher::Decisions decisions = launchers_.decide(context_.now);
+  if (decisions.failure) {
+    fail(*decisions.failure);
+    return;
+  }
+  for (const std::string& text : decisions.notices) notice(text);
+  for (const std::string& text : decisions.warnings) context_.warn(text);
+  for (const auto& [trainer, answer] : decisions.answers) context_.send_to(trainer, answer);
+}
+
+void RunningRound::check_gathers() {
+  const std::optional<int> deserter = gathers_.deserter();
+  if (!deserter) return;
+  const char* what = "has finished, but other ranks still wait for it; every rank must call MPI_Init and MPI_Finalize";
+  const Seat& seat = context_.seating.seat_in_round({Role::trainer, *deserter});
+  fail(seat.outcome(Outcome::Kind::worker, exit_status::failure, what));
+}
+
+// An evaluator does not decide a stage, and under parameter servers nor do the other trainers. But they may be in the
+// middle of their work, and may yet fail. So they are left to finish while the rest of the job is still there.
+// Returns whether any of them is still at work.
+bool RunningRound::wind_down_bystanders() {
+  const bool has_servers = context_.seating.terms().servers > 0;
+  bool is_any_at_work = false;
+  for (auto& [replica, seat] : context_.seating.all()) {
+    const bool is_bystander = replica.role == Role::evaluator || (replica.is_trainer() && has_servers);
+    if (!is_bystander || !seat.has_workers || seat.finished || seat.leaving) continue;
+    if (!std::exchange(seat.is_winding_down, true)) context_.send({seat.link}, message::Stop{});
+    is_any_at_work = true;
+  }
+  return is_any_at_work;
+}
+
+bool RunningRound::has_done_its_part(const Seat& seat) const {
+  if (seat.replica().is_leader()) return false;
+  return (seat.finished && seat.replica().is_trainer()) || (seat.is_member() && judge_.is_work_done());
+}
+
+}  // namespace muster

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "launch/launch_matcher.hpp"
+#include "rendezvous/gathers.hpp"
+#include "rendezvous/quorum.hpp"
+#include "rendezvous/round_judge.hpp"
+#include "rendezvous/silence_watch.hpp"
+#include "rendezvous/surveys.hpp"
+
+namespace muster {
+
+/// The phase in which a round's workers run. It keeps count of who has finished, and takes each report to the part
+/// that judges it: a failure to RoundJudge, progress to SilenceWatch, a launcher to LaunchMatcher, and a node that
+/// has come to Quorum.
+class RunningRound final : RoundJudge::Effects {
+ public:
+  /// Of the context's roster.
+  RunningRound(LeaderContext& context, Gathers& gathers);
+  RunningRound(const RunningRound&) = delete;
+  RunningRound& operator=(const RunningRound&) = delete;
+  ~RunningRound() override = default;
+
+  void handle(Seat& seat, const message::Result& result);
+  void handle(const Seat& seat, const message::Fenced& fenced);
+  void handle(const Seat& seat, const message::Active& active);
+  void handle(const Seat& seat, const message::Pong& pong);
+  void handle(const Seat& seat, const message::Surveyed& answer) { surveys_.answer(seat.replica(), answer); }
+  void handle(const Seat& seat, const message::AskLaunch& launch);
+  void handle(const Seat& seat, const message::JoinedWorld& joined);
+  /// A member whose link is broken may be dead, or have progress or a failure to tell of. Nothing is judged without it.
+  void tick(bool has_broken_link);
+
+  /// How the round ends, as soon as that is certain.
+  std::optional<RoundEnd> end();
+
+  /// Whether the round can do without that replica, since its part is done.
+  [[nodiscard]] bool has_done_its_part(const Seat& seat) const;
+  [[nodiscard]] bool is_judging_failure() const { return !judge_.is_healthy() && !judge_.is_work_done(); }
+  [[nodiscard]] Duration silence() const { return watch_.silence(context_.now); }
+
+ private:
+  int call_roll() override;
+  void survey() override;
+  void notice(const std::string& text) override { context_.broadcast(message::Notice{text}); }
+
+  void finish(Seat& seat, const std::vector<Pace>& paces);
+  void check_silence();
+  void check_growth();
+  void settle_launchers();
+  void check_gathers();
+  void fail(const Outcome& failure) { end_ = RoundEnd{RoundEnd::Reason::failure, failure}; }
+  bool wind_down_bystanders();
+  [[nodiscard]] bool is_unfit(const Seat& seat, const Outcome& failure) const;
+  [[nodiscard]] bool is_this(Round round) const { return round == context_.history.round; }
+
+  LeaderContext& context_;
+  Gathers& gathers_;
+  RoundJudge judge_{*this};
+  SilenceWatch watch_;
+  LaunchMatcher launchers_;
+  Quorum quorum_;
+  Surveys surveys_;
+  std::size_t finished_ = 0;  // Of the roster's members.
+  std::vector<Pace> paces_;   // Of the ranks that have finished.
+  std::optional<RoundEnd> end_;
+};
+
+}  // namespace muster

@@ -1,0 +1,108 @@
+"""The Job handle, from C++ and from Python."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from harness import BUILD, MUSTER, live_processes, run, succeeded, wait_until
+
+HANDLE = BUILD / "tests/job_handle"
+SAVES_WHEN_STOPPED = ["sh", "-c", "trap 'touch saved; exit' TERM; touch up; while :; do sleep 0.01; done"]
+AWAIT_UP = "while not os.path.exists('up'): time.sleep(0.01)"
+
+
+def python_program(text):
+    Path("program.py").write_text(f"import os, signal, sys, threading, time\nimport muster\n{text}\n")
+    return ["env", f"PYTHONPATH={BUILD}/lib/muster/packages", sys.executable, "program.py"]
+
+
+def test_the_example_stops_one_job_and_names_the_others_culprit(build_example):
+    done = run([build_example("two_jobs") / "two_jobs"])
+    assert succeeded(done).splitlines()[:5] == [
+        "the endless job has 2 workers",
+        "the endless job ended with status 143",
+        "the faulty job ended with status 1",
+        "  the culprit is rank 1, at line 4",
+        "  error: ModuleNotFoundError: No module named 'no_such_package'",
+    ]
+    assert re.search(r"cause: \w", done.stdout)
+    assert (done.stderr, live_processes()) == ("", [])
+
+
+def test_the_callback_gets_the_journals_events_without_a_log_folder():
+    lines = [line for line in succeeded(run([HANDLE, "events"])).splitlines() if not line.startswith("progress")]
+    assert "metrics 00.5" in lines
+    others = [line for line in lines if not line.startswith("metrics")]
+    assert others == ["job 0", "join 0", "start 0", "stop 0", "start 1", "finish 1", "end 1", "kind 0, status 0: "]
+
+
+def test_options_reach_the_job_and_the_handles_own_means_do_not():
+    Path("work").mkdir()
+    assert succeeded(run([HANDLE, "options"])) == "kind 0, status 0: \n"
+    assert "[rank 1] 1 mine unset it's $HOME 0 1 2 3\n" in Path("job.log").read_text()
+
+
+def test_mistakes_are_outcomes_that_name_them():
+    wrong_option, no_program, no_folder = succeeded(run([HANDLE, "mistakes"])).splitlines()
+    assert wrong_option.startswith("kind 6, status 2: --procs-per-node is '0'")
+    assert re.match("kind 6, status 127: .*no-such-program", no_program)
+    assert no_folder == "caught the job's folder absent does not exist"
+
+
+def test_a_job_outlives_the_thread_that_started_it():
+    running, outcome, ended = succeeded(run([HANDLE, "outlives-its-thread"])).splitlines()
+    assert (running, ended, Path("saved").exists()) == ("running and on", "ended", True)
+    assert re.fullmatch("kind 2, status 143: .* received SIGTERM", outcome)
+
+
+def test_a_handle_that_is_destroyed_waits_for_the_save():
+    succeeded(run(["sh", "-c", f"{HANDLE} destroyed >log 2>&1; test -e saved"]))
+
+
+@pytest.mark.parametrize("language", ["C++", "Python"])
+def test_the_workers_save_when_the_caller_is_killed(language):
+    text = f"job = muster.Job({SAVES_WHEN_STOPPED})\n{AWAIT_UP}\nos.kill(os.getpid(), signal.SIGKILL)"
+    run([HANDLE, "killed"] if language == "C++" else python_program(text))
+    wait_until(lambda: not live_processes(), "the job to end")
+    assert Path("saved").exists()
+
+
+def test_a_callback_that_throws_stops_the_job():
+    assert run([HANDLE, "callback-throws"]).stdout == "caught mine\n"
+    text = "muster.Job(['sleep', 600], on_event=lambda event: 1 / 0).wait()"
+    assert "ZeroDivisionError" in run(python_program(text)).stderr
+
+
+def test_python_has_the_same_handle():
+    Path("faulty.py").write_text("import os\nif os.environ['RANK'] == '1':\n    import no_such_package\n")
+    text = f"""
+events = []
+started = []
+thread = threading.Thread(target=lambda: started.append(muster.Job({SAVES_WHEN_STOPPED}, output="log")))
+thread.start()
+thread.join()
+with started[0] as endless:
+    faulty = muster.Job([sys.executable, "faulty.py"], procs_per_node=2, grace=0.5, on_event=events.append).wait(100)
+    {AWAIT_UP}
+    print(endless.wait(0.1), endless.status().phase, [worker.rank for worker in endless.status().workers])
+print(endless.wait().kind, endless.wait().status, endless.status().phase, os.path.exists("saved"))
+print(faulty.kind, faulty.culprit.rank, faulty.culprit.line, faulty.culprit.error, bool(faulty.cause))
+print(events[0].kind, events[-1].kind, muster.Job(["true"], spares=-1).wait().summary)
+"""
+    assert succeeded(run(python_program(text))).splitlines() == [
+        "None running [0]",
+        "signal 143 ended True",
+        "worker 1 3 ModuleNotFoundError: No module named 'no_such_package' True",
+        "job end --spares is '-1'; expected a whole number from 0 to 65536",
+    ]
+
+
+def test_each_replicas_handle_gets_the_outcome_and_the_emulator_still_follows_the_leader():
+    text = """
+outcome = muster.Job(["sh", "-c", sys.argv[1]], min_nodes=2, run_options=["--last-call", "0s"]).wait()
+print("outcome", outcome.kind, outcome.culprit and outcome.culprit.rank)
+"""
+    emulator = [MUSTER, "emulate", "--platform", "local", "--nodes", 3, "--fault", "absent:2", "--"]
+    output = succeeded(run([*emulator, *python_program(text), "exit $RANK"]))
+    assert output.count("outcome worker 1") == 2
