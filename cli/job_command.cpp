@@ -110,9 +110,9 @@ class CommandSearch {
     std::erase_if(env, [](const auto& variable) { return contains(variable.second, "$"); });
     const auto [mistakes, arguments] = check_options(*command, words, env);
     for (const OptionMistake& mistake : mistakes) add_mistake("muster " + name, mistake.message, mistake.cure);
-    if (name != "run" || !arguments) return;
-    const Strings& program = arguments->rest();
-    const bool lacks_program = program.empty() && !arguments->has("stage") && !arguments->has("help");
+    if (name != "run") return;
+    const Strings& program = arguments.rest();
+    const bool lacks_program = program.empty() && !arguments.has("stage") && !arguments.has("help");
     if (lacks_program && mistakes.empty() && !contains(join(words, " "), "$"))
       add_mistake("muster run", "no command to run", "write `muster run [options] -- COMMAND`, on one line");
     if (std::ranges::count(program, "&&") > 0) {

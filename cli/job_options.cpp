@@ -4,6 +4,7 @@
 #include "cli/recovery_options.hpp"
 #include "frameworks/catalog.hpp"
 #include "process/init.hpp"
+#include "report/failure_report.hpp"
 #include "sinks/metric_sinks.hpp"
 
 namespace muster::cli {
@@ -75,6 +76,7 @@ JobOptions read_job_options(const Arguments& arguments) {
 
 int launch(const Arguments& arguments, JobSetup setup) {
   if (!arguments.flag("dry-run")) return run_job(std::move(setup));
+  add_to_event_file(setup.event_file, Outcome{}, setup.redactor());
   print(describe_plan(std::move(setup)));
   return 0;
 }

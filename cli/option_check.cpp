@@ -29,16 +29,11 @@ void check_values(const Subcommand& command, Arguments& arguments, std::vector<O
 }  // namespace
 
 CheckedOptions check_options(const Subcommand& command, const Strings& words, const Environment& env) {
-  CheckedOptions checked;
-  try {
-    checked.arguments.emplace(command.options + Options{{"help", "", ""}}, words, env, Arguments::Words::checked);
-  } catch (const OptionError& error) {
-    checked.mistakes.push_back(error.mistake());
-    return checked;
-  }
-  std::ranges::copy_if(checked.arguments->mistakes(), std::back_inserter(checked.mistakes),
+  CheckedOptions checked{
+      .arguments = {command.options + Options{{"help", "", ""}}, words, env, Arguments::Words::checked}};
+  std::ranges::copy_if(checked.arguments.mistakes(), std::back_inserter(checked.mistakes),
                        [](const OptionMistake& mistake) { return !is_decided_later(mistake.option); });
-  if (command.check_options != nullptr) check_values(command, *checked.arguments, checked.mistakes);
+  if (command.check_options != nullptr) check_values(command, checked.arguments, checked.mistakes);
   return checked;
 }
 

@@ -6,7 +6,7 @@ namespace muster::cli {
 
 struct CheckedOptions {
   std::vector<OptionMistake> mistakes;
-  std::optional<Arguments> arguments;  // Without the options at fault. Nothing if the words cannot be parsed.
+  Arguments arguments;  // Without the options at fault.
 };
 
 /// Finds all the mistakes in a command line that is yet to be run, where running it would stop at the first. What holds

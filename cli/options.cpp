@@ -132,7 +132,11 @@ std::vector<po::option> parse_words(const Options& options, const Strings& words
         .options;
   } catch (const po::invalid_command_line_syntax& error) {
     const Option* option = find_option(options, error.get_option_name().substr(2));
-    throw OptionError(option == nullptr ? OptionMistake{.message = error.what()} : missing_value(*option));
+    if (option == nullptr) throw usage_error(error.what());
+    // The last word lacks its value, and those before it may have mistakes of their own.
+    std::vector<po::option> parsed = parse_words(options, {words.begin(), words.end() - 1}, others);
+    parsed.emplace_back(option->name, Strings{});
+    return parsed;
   }
 }
 
@@ -167,8 +171,8 @@ std::string describe_options(const Options& options) {
 Arguments::Arguments(const Options& options, const Strings& words, const Environment& env, Words others) {
   for (const po::option& parsed : parse_words(options, words, others)) {
     // Boost would take the next option for the value that the user forgot.
-    const bool lacks_value =
-        parsed.original_tokens.size() > 1 && !parsed.value.empty() && parsed.value.front().starts_with("--");
+    const bool took_next_word = parsed.original_tokens.size() > 1;
+    const bool lacks_value = parsed.value.empty() || (took_next_word && parsed.value.front().starts_with("--"));
     if (parsed.string_key.empty()) {
       rest_.push_back(parsed.value.front());
     } else if (parsed.unregistered) {

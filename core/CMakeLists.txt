@@ -15,7 +15,7 @@ target_compile_definitions(muster_base PRIVATE BOOST_DLL_USE_STD_FS FMT_HEADER_O
 muster_add_component(pattern SOURCES line_pattern.cpp LINKS ${RE2_LIBRARY} Threads::Threads)
 muster_add_component(yaml SOURCES scalars.cpp yaml.cpp USES base LINKS ${YAML_LIBRARY} ${RE2_LIBRARY})
 
-muster_add_component(topology SOURCES document.cpp roster.cpp stack.cpp USES base)
+muster_add_component(topology SOURCES document.cpp event_file.cpp roster.cpp stack.cpp USES base)
 
 muster_add_component(blame SOURCES blame.cpp status_view.cpp straggler.cpp verdicts.cpp wording.cpp USES topology)
 

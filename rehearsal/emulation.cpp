@@ -108,6 +108,7 @@ class Emulation final : PlatformModel::Effects {
   }
 
   void tick() {
+    next_tick_ = Time::max();
     try {
       read_events();
       model_.tick(now());
@@ -119,16 +120,18 @@ class Emulation final : PlatformModel::Effects {
     await_next_step();
   }
 
+  // The timer is set again only for an earlier time. Otherwise a stream of output could put it off for ever.
   void await_next_step() {
     if (is_finishing_) return;
-    const Time deadline = model_.next_deadline();
-    next_step_.reset();
     if (model_.is_finished()) {
       is_finishing_ = true;
       next_step_ = supervisor_.loop().after(0s, [this] { finish(); });
-    } else if (deadline != Time::max()) {
-      next_step_ = supervisor_.loop().after(deadline - now(), [this] { tick(); });
+      return;
     }
+    const Time deadline = model_.next_deadline();
+    if (deadline >= next_tick_) return;
+    next_tick_ = deadline;
+    next_step_ = supervisor_.loop().after(deadline - now(), [this] { tick(); });
   }
 
   void show_progress() const {
@@ -166,6 +169,7 @@ class Emulation final : PlatformModel::Effects {
   std::optional<TrackingServer> tracking_server_;
   std::optional<EventFileReader> events_;
   Clock::time_point began_;
+  Time next_tick_ = Time::max();
   Subscription next_step_;
   Subscription progress_;
   bool is_finishing_ = false;

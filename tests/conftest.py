@@ -57,7 +57,8 @@ def build_example(installed, tmp_path_factory):
     def build(name):
         source = shutil.copytree(harness.ROOT / "examples" / name, tmp_path_factory.mktemp(name) / "source")
         settings = [f"-DCMAKE_PREFIX_PATH={installed}", f"-DCMAKE_CXX_FLAGS={harness.build_flags()}"]
-        harness.succeeded(harness.run(["cmake", "-S", source, "-B", source / "build", *settings]))
+        env = {"CUDACXX": harness.cached_setting("CUDAToolkit_NVCC_EXECUTABLE")}
+        harness.succeeded(harness.run(["cmake", "-S", source, "-B", source / "build", *settings], env))
         harness.succeeded(harness.run(["cmake", "--build", source / "build"]))
         return source / "build"
 

@@ -49,9 +49,15 @@ def environment(extra=None):
     return {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", **kept, **(extra or {})}
 
 
+def cached_setting(name):
+    """Of the build, or "" if it has none."""
+    found = re.search(rf"^{name}:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)
+    return found[1] if found else ""
+
+
 def build_flags():
     """A library with sanitizers links only to programs that have them too."""
-    return re.search(r"^CMAKE_CXX_FLAGS_RELEASE:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)[1]
+    return cached_setting("CMAKE_CXX_FLAGS_RELEASE")
 
 
 def run(command, env=None, **options):

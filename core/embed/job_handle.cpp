@@ -6,31 +6,47 @@
 #include <future>
 #include <mutex>
 
+#include "base/parse_json.hpp"
+#include "base/thread.hpp"
 #include "embed/job_records.hpp"
 #include "process/capture.hpp"
 #include "topology/event_file.hpp"
 
 namespace muster {
+namespace {
+
+thread_local const void* followed = nullptr;  // The Process whose thread this is.
+
+// The caller may have closed its standard descriptors, whose numbers the job needs for its own.
+Fd above_standard_descriptors(const Fd& file) { return Fd(::fcntl(file.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1)); }
+
+Fd open_output(const std::string& path) {
+  constexpr mode_t for_all = 0666;
+  const Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, for_all));
+  if (!file) throw input_error("cannot open ", path, ": ", errno_text());
+  return above_standard_descriptors(file);
+}
+
+}  // namespace
 
 // A thread of its own starts `muster`, reads its events and reaps it. A child gets its parent-death signal when the
 // thread that started it ends, and the caller's thread may well end before the job does.
-class Job::Process {
+class Job::Process : public std::enable_shared_from_this<Process> {
  public:
-  explicit Process(Options options) : options_(std::move(options)), event_file_(::memfd_create("events", MFD_CLOEXEC)) {
+  void start(Options options) {
     if (!event_file_) throw failure("cannot make a file for the job's events: ", errno_text());
-    outcome_ = std::async(std::launch::async, &Process::run, this);
-    started_.get_future().get();
-  }
-  Process(const Process&) = delete;
-  Process& operator=(const Process&) = delete;
-  ~Process() {
-    stop();
-    outcome_.wait();
+    std::future<void> started = started_.get_future();
+    start_thread(
+        [self = shared_from_this(), options = std::move(options)]() mutable { self->run(std::move(options)); });
+    started.get();
   }
 
-  void stop() {
+  // A process that has been suspended would not act on it.
+  void signal(int signal) {
     const std::scoped_lock lock(mutex_);
-    if (pid_ != 0) ::kill(pid_, SIGTERM);
+    if (pid_ == 0) return;
+    ::kill(pid_, signal);
+    ::kill(-pid_, SIGCONT);
   }
 
   /// 0 once it has ended.
@@ -40,109 +56,150 @@ class Job::Process {
   }
 
   /// Each thread that waits needs a copy of its own.
-  [[nodiscard]] std::shared_future<Outcome> outcome() const { return outcome_; }
+  [[nodiscard]] std::shared_future<Outcome> outcome() const {
+    if (is_in_callback()) throw usage_error("on_event cannot wait for its job, which waits for on_event");
+    return outcome_;
+  }
+  [[nodiscard]] bool is_of_parent_process() const { return ::getpid() != owner_; }
+  [[nodiscard]] bool is_in_callback() const { return followed == this; }
 
  private:
   [[nodiscard]] fs::path event_path() const { return cat("/proc/self/fd/", event_file_.get()); }
 
-  void start() {
+  void run(Options options) {
+    // The caller's signals are for its own threads.
+    sigset_t all;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    followed = this;
+    try {
+      spawn_muster(options);
+    } catch (const std::exception&) {
+      started_.set_exception(std::current_exception());
+      return;
+    }
+    started_.set_value();
+    try {
+      // What the callback has captured is destroyed before anybody's wait ends.
+      const Outcome outcome = follow(std::exchange(options.on_event, nullptr));
+      ended_.set_value(outcome);
+    } catch (...) {
+      ended_.set_exception(std::current_exception());
+    }
+  }
+
+  void spawn_muster(const Options& options) {
+    std::error_code ignored;
+    if (!options.folder.empty() && !fs::is_directory(options.folder, ignored))
+      throw input_error("the job's folder ", options.folder, " does not exist");
+    const Fd output = options.output.empty() ? Fd() : open_output(options.output);
     Command command = muster_command("run");
-    std::ranges::copy(run_arguments(options_), std::back_inserter(command.argv));
-    for (const auto& [name, value] : options_.env) command.env[name] = value;
+    std::ranges::copy(run_arguments(options), std::back_inserter(command.argv));
+    for (const auto& [name, value] : options.env) command.env[name] = value;
     command.env[event_file_variable] += cat('\n', event_path().native());  // An emulator may be following it too.
     command.inherited_fd = event_file_.get();
-    command.folder = options_.folder;
+    command.folder = options.folder;
     command.shares_output = true;
-    std::error_code ignored;
-    if (!options_.folder.empty() && !fs::is_directory(options_.folder, ignored))
-      throw input_error("the job's folder ", options_.folder, " does not exist");
-    Fd output;
-    if (!options_.output.empty()) {
-      constexpr mode_t for_all = 0666;
-      output = Fd(::open(options_.output.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, for_all));
-      if (!output) throw input_error("cannot open ", options_.output, ": ", errno_text());
-      command.output_fd = output.get();
-    }
+    command.output_fd = output.get();
     const std::scoped_lock lock(mutex_);
     pid_ = spawn(command).pid;
   }
 
-  // The lock keeps stop() from signalling a number that has been given to a stranger.
+  // The lock keeps signal() from a number that has been given to a stranger. If the caller ignores SIGCHLD, or has
+  // reaped the process itself, the status reads as 0.
   std::optional<Exit> reap() {
     const std::scoped_lock lock(mutex_);
     int status = 0;
-    const pid_t reaped = ::waitpid(pid_, &status, WNOHANG);
-    if (reaped == 0) return std::nullopt;
+    if (::waitpid(pid_, &status, WNOHANG) == 0) return std::nullopt;
     pid_ = 0;
-    if (reaped < 0) throw failure("cannot learn how the job ended: ", errno_text(), "; is SIGCHLD ignored?");
     return Exit::from_wait_status(status);
   }
 
-  void pass_on(const Json& line) {
-    if (line["event"].text() == outcome_event) {
-      failure_ = line["failure"];
-    } else if (options_.on_event && !callbacks_error_) {
-      try {
-        options_.on_event(read_event(line));
-      } catch (...) {
-        callbacks_error_ = std::current_exception();
-        stop();
-      }
-    }
-  }
-
-  Outcome run() {
+  Outcome follow(const std::function<void(const Event&)>& on_event) {
     constexpr Duration between_looks{20};
-    try {
-      start();
-    } catch (const std::exception&) {
-      started_.set_exception(std::current_exception());
-      throw;
-    }
-    started_.set_value();
     EventFileReader events(event_path());
+    std::optional<Json> failure;
     std::optional<Exit> exit;
     while (!exit) {
       std::this_thread::sleep_for(between_looks);
       exit = reap();
-      for (const Json& line : events.read()) pass_on(line);
+      for (const Json& line : events.read()) {
+        if (line["event"].text() == outcome_event) {
+          failure = line["failure"];
+        } else if (on_event && !callbacks_error_) {
+          call_back(on_event, line);
+        }
+      }
     }
     if (callbacks_error_) std::rethrow_exception(callbacks_error_);
-    return read_outcome(failure_, *exit);
+    return read_outcome(failure, *exit);
   }
 
-  Options options_;
-  Fd event_file_;
+  void call_back(const std::function<void(const Event&)>& on_event, const Json& line) {
+    Event event = read_event(line);
+    event.stop_job = [self = shared_from_this()] { self->signal(SIGTERM); };
+    try {
+      on_event(event);
+    } catch (...) {
+      callbacks_error_ = std::current_exception();
+      signal(SIGTERM);
+    }
+  }
+
+  pid_t owner_ = ::getpid();
+  Fd event_file_ = above_standard_descriptors(Fd(::memfd_create("events", MFD_CLOEXEC)));
   std::mutex mutex_;  // Guards pid_.
   pid_t pid_ = 0;
-  Json failure_;
   std::exception_ptr callbacks_error_;
   std::promise<void> started_;
-  std::shared_future<Outcome> outcome_;  // It is the last, so its thread is joined before the rest is destroyed.
+  std::promise<Outcome> ended_;
+  std::shared_future<Outcome> outcome_ = ended_.get_future();
 };
 
-Job::Job(Options options) : process_(std::make_unique<Process>(std::move(options))) {}
-Job::Job(Job&& other) noexcept = default;
-Job& Job::operator=(Job&& other) noexcept = default;
-Job::~Job() = default;
+Job::Job(Options options) : process_(std::make_shared<Process>()) { process_->start(std::move(options)); }
 
-void Job::stop() { process_->stop(); }
+Job::Job(Job&& other) noexcept = default;
+
+Job& Job::operator=(Job&& other) noexcept {
+  Job replaced(std::move(other));
+  process_.swap(replaced.process_);
+  return *this;
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): outcome() throws only in the callback.
+Job::~Job() {
+  if (!process_ || process_->is_of_parent_process()) return;
+  process_->signal(SIGTERM);
+  if (!process_->is_in_callback()) process_->outcome().wait();
+}
+
+Job::Process& Job::process() const {
+  if (!process_) throw usage_error("this Job has been moved away");
+  if (process_->is_of_parent_process())
+    throw usage_error("this Job belongs to the process that this one was forked from");
+  return *process_;
+}
+
+void Job::stop() { process().signal(SIGTERM); }
+
+void Job::kill() { process().signal(SIGKILL); }
 
 std::optional<Job::Outcome> Job::wait(Duration timeout) {
   constexpr Duration longest = std::chrono::years(100);  // A longer time would overflow the clock.
-  if (process_->outcome().wait_for(std::min(timeout, longest)) != std::future_status::ready) return std::nullopt;
-  return wait();
+  const std::shared_future<Outcome> outcome = process().outcome();
+  if (outcome.wait_for(std::min(timeout, longest)) != std::future_status::ready) return std::nullopt;
+  return outcome.get();
 }
 
-Job::Outcome Job::wait() { return process_->outcome().get(); }
+Job::Outcome Job::wait() { return process().outcome().get(); }
 
 Job::Status Job::status() const {
-  const pid_t pid = process_->pid();
+  const pid_t pid = process().pid();
   if (pid == 0) return {.phase = "ended"};
   Command command = muster_command("status");
   command.argv.insert(command.argv.end(), {"--json", "--pid", cat(pid)});
   const Captured answer = capture(command, std::chrono::seconds(2));
-  if (answer.status != 0) return {.phase = process_->pid() == 0 ? "ended" : "unknown"};
+  if (answer.status != 0) return {.phase = process().pid() == 0 ? "ended" : "unknown"};
   return read_status(parse_json(answer.output, answer.output.size()));
 }
 

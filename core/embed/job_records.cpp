@@ -80,12 +80,14 @@ Job::Event read_event(const Json& line) {
           .record = line};
 }
 
-Job::Outcome read_outcome(const Json& failure, Exit exit) {
+Job::Outcome read_outcome(const std::optional<Json>& told, Exit exit) {
   using Kind = Job::Outcome::Kind;
   static const std::map<std::string, Kind> kinds = {
       {"worker", Kind::worker}, {"signal", Kind::signal}, {"lost", Kind::lost},    {"missing", Kind::missing},
       {"hang", Kind::hang},     {"setup", Kind::setup},   {"output", Kind::output}};
-  if (exit.status() == 0) return {};
+  const Json failure = told.value_or(Json());
+  if (exit.status() == 0 && !told) throw muster::failure("cannot learn how the job ended; is SIGCHLD ignored?");
+  if (exit.status() == 0 && failure.is_null()) return {};
   const auto kind = kinds.find(failure["kind"].text());
   if (kind == kinds.end()) {
     // It was stopped before it had got as far as catching signals, or it was killed outright.
@@ -94,7 +96,7 @@ Job::Outcome read_outcome(const Json& failure, Exit exit) {
         .kind = was_stopped ? Kind::signal : Kind::lost, .status = exit.status(), .summary = "muster " + exit.text()};
   }
   Job::Outcome outcome{.kind = kind->second,
-                       .status = exit.status(),
+                       .status = integer_of(failure["status"]).value_or(exit.status()),
                        .summary = failure["summary"].text(),
                        .cause = failure["cause"].text(),
                        .cure = failure["cure"].text()};

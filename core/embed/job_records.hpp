@@ -13,8 +13,8 @@ Command muster_command(const std::string& subcommand);
 Strings run_arguments(const Job::Options& options);
 
 Job::Event read_event(const Json& line);
-/// `failure` is null if the job has told of none.
-Job::Outcome read_outcome(const Json& failure, Exit exit);
+/// `told` is the failure in the last line of the event file, if that line has come. It is null after a success.
+Job::Outcome read_outcome(const std::optional<Json>& told, Exit exit);
 Job::Status read_status(const Json& status);
 
 }  // namespace muster

@@ -32,6 +32,7 @@ void Records::begin_journal() {
     add_to_event_file(event_file, line);
   };
   JobIdentity identity = JobIdentity::of(setup_.topology);
+  identity.job_id = log_.redact()(identity.job_id);
   identity.run = run_id(setup_.hello.incarnation);
   journal_.emplace(write_line, log_.redact(), setup_.topology.platform, identity);
   metrics_.add_sink(journal_file, journal_->metric_sink());

@@ -17,7 +17,6 @@ SetupRunner::SetupRunner(const RoundContext& context, std::shared_ptr<const Rost
 
 void SetupRunner::start_next() {
   if (children_.size() == launches_.size()) {
-    daemons_.adopt(std::exchange(children_, {}), context_.tether.spared_sessions());
     finish({});
     return;
   }
@@ -48,8 +47,7 @@ void SetupRunner::exited(Exit exit) {
   } else if (!is_running()) {
     return;  // Its time has run out already.
   } else if (exit.status() == 0) {
-    // Through the loop, since this call comes from inside a child that the next step may destroy.
-    finishing_ = context_.supervisor.loop().after(0s, [this] { start_next(); });
+    start_next();
   } else {
     children_.back()->await_last_lines([this, &launch, exit] {
       if (is_running()) finish(attribution_.of_exit(launch, *children_.back(), exit, /*has_peers=*/false));
@@ -65,9 +63,13 @@ void SetupRunner::time_out() {
                                  Outcome::of(Outcome::Kind::worker, exit_status::hung, what)));
 }
 
+// Through the loop, since the call may come from inside a child that is about to be destroyed.
 void SetupRunner::finish(const Outcome& outcome) {
   deadline_.reset();
-  finishing_ = context_.supervisor.loop().after(0s, [done = done_, outcome] { done(outcome); });
+  finishing_ = context_.supervisor.loop().after(0s, [this, done = done_, outcome] {
+    if (!outcome.failed()) daemons_.adopt(std::exchange(children_, {}), context_.tether.spared_sessions());
+    done(outcome);
+  });
 }
 
 void SetupRunner::stop(const StopOrder& order, std::function<void(std::optional<Outcome>)> stopped) {

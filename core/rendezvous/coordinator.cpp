@@ -182,7 +182,7 @@ void Coordinator::handle(Seat& seat, const message::MetricReceipt& receipt) {
 // Takes every step that the last event has made possible.
 void Coordinator::advance() {
   if (RunningRound* round = running()) {
-    if (const std::optional<RoundEnd> end = round->end()) conclude(*end);
+    if (const std::optional<RoundEnd> end = round->advance()) conclude(*end);
   }
   if (gathering() != nullptr) start_if_ready();
   if (shutdown() != nullptr) shutdown()->advance();
@@ -192,7 +192,7 @@ void Coordinator::start_if_ready() {
   gathering()->hold_until(membership_.end_of_lost_leases());
   std::optional<Roster> roster;
   try {
-    roster = gathering()->roster_if_ready();
+    roster = gathering()->try_start();
   } catch (const Error& error) {
     end_job(Outcome::of(Outcome::Kind::cannot_start, error.status(), error.what()));
   }

@@ -41,7 +41,7 @@ void Gathering::handle(const Seat& seat, const message::Active& active) {
     deadline_ = std::max(deadline_, context_.now + context_.policy.join_timeout);
 }
 
-std::optional<Roster> Gathering::roster_if_ready() {
+std::optional<Roster> Gathering::try_start() {
   std::optional<NodeSet> nodes;
   if (context_.policy.is_elastic()) nodes = choose_nodes();
   const bool has_enough = context_.policy.is_elastic() ? nodes.has_value() : context_.seating.all_idle();

@@ -16,8 +16,9 @@ class Gathering {
   /// No round starts before that time, until which lost replicas' workers may still write.
   void hold_until(Time time) { earliest_start_ = std::max(earliest_start_, time); }
 
-  /// The round's roster, once it may start. Throws an input error if its members cannot work together.
-  std::optional<Roster> roster_if_ready();
+  /// Once the round may start, it settles the attempt's number and returns the roster. Throws an input error if the
+  /// members cannot work together.
+  std::optional<Roster> try_start();
   /// Tells the replicas what they wait for. Returns how the job ends, if it has waited in vain.
   std::optional<Outcome> tick();
 

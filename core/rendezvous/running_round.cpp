@@ -153,10 +153,10 @@ void RunningRound::check_growth() {
   const std::string text = cat("the job grows from ", size, " to ", *larger, " nodes");
   context_.record({.kind = JobEvent::Kind::notice, .text = text});
   end_ =
-      RoundEnd{RoundEnd::Reason::growth, Outcome::of(Outcome::Kind::resize, exit_status::after_signal(SIGTERM), text)};
+      RoundEnd{RoundEnd::Reason::growth, Outcome::of(Outcome::Kind::growth, exit_status::after_signal(SIGTERM), text)};
 }
 
-std::optional<RoundEnd> RunningRound::end() {
+std::optional<RoundEnd> RunningRound::advance() {
   if (!end_ && judge_.is_healthy()) settle_launchers();
   if (!end_ && judge_.is_healthy()) check_gathers();
   if (end_) return end_;

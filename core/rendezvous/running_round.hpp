@@ -30,8 +30,8 @@ class RunningRound final : RoundJudge::Effects {
   /// A member whose link is broken may be dead, or have progress or a failure to tell of. Nothing is judged without it.
   void tick(bool has_broken_link);
 
-  /// How the round ends, as soon as that is certain.
-  std::optional<RoundEnd> end();
+  /// Takes the steps that the last event has made possible. Returns how the round ends, as soon as that is certain.
+  std::optional<RoundEnd> advance();
 
   /// Whether the round can do without that replica, since its part is done.
   [[nodiscard]] bool has_done_its_part(const Seat& seat) const;

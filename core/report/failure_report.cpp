@@ -23,7 +23,7 @@ Json number_or_null(int value, int lowest) {
 }
 
 const char* kind_name(Outcome::Kind kind) {
-  constexpr std::array names = {"success", "worker", "signal", "lost", "missing", "hang", "setup", "output", "resize"};
+  constexpr std::array names = {"success", "worker", "signal", "lost", "missing", "hang", "setup", "output", "growth"};
   // The outcome may have come over the network, so its kind is not trusted to be in range.
   const std::size_t index = std::min(static_cast<std::size_t>(kind), names.size() - 1);
   return names.at(index);

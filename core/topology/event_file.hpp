@@ -2,10 +2,11 @@
 // appends the journal's lines to that file if it is the leader, and in any case a last line with its own outcome.
 #pragma once
 
-#include <fstream>
+#include <fcntl.h>
 
+#include "base/fd.hpp"
 #include "base/files.hpp"
-#include "base/parse_json.hpp"
+#include "muster/json.hpp"
 
 namespace muster {
 
@@ -17,23 +18,14 @@ constexpr const char* outcome_event = "outcome";
 class EventFileReader {
  public:
   /// The file must exist.
-  explicit EventFileReader(const fs::path& path) : file_(path) {}
+  explicit EventFileReader(const fs::path& path) : file_(::open(path.c_str(), O_RDWR | O_CLOEXEC)) {}
 
-  /// The lines that have been finished since the last call.
-  std::vector<Json> read() {
-    constexpr std::size_t longest_line = std::size_t{256} << 20U;  // A hang's report has every rank's stack.
-    std::vector<Json> events;
-    file_.clear();
-    for (std::string piece; std::getline(file_, piece);) {
-      line_ += piece;
-      if (!file_.eof()) events.push_back(parse_json(std::exchange(line_, ""), longest_line));
-    }
-    return events;
-  }
+  /// The lines that have been finished since the last call. What has been read takes no more room in the file.
+  std::vector<Json> read();
 
  private:
-  std::ifstream file_;
-  std::string line_;
+  Fd file_;
+  std::string unfinished_;
 };
 
 }  // namespace muster

@@ -19,7 +19,7 @@ struct StopOrder {
   /// For a replica that is still part of the job.
   static StopOrder because_of(const Outcome& cause) {
     if (!cause.failed()) return {StopReason::finished, cause};
-    if (cause.kind == Outcome::Kind::resize) return {StopReason::planned, cause};
+    if (cause.kind == Outcome::Kind::growth) return {StopReason::planned, cause};
     if (cause.kind == Outcome::Kind::signal) return {StopReason::planned, cause};
     return {StopReason::failure, cause};
   }

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import fcntl
 import json
 import os
 import shlex
@@ -25,7 +27,7 @@ Words = Sequence[Union[Path, float]]
 
 
 class Event(NamedTuple):
-    """A line of the journal, which `record` has whole."""
+    """A line of the journal, which `record` has whole. `stop_job` is for a callback that comes before its handle."""
 
     kind: str
     attempt: int
@@ -33,6 +35,7 @@ class Event(NamedTuple):
     replica: str | None
     text: str | None
     record: dict[str, Any]
+    stop_job: Callable[[], None]
 
 
 class Culprit(NamedTuple):
@@ -80,25 +83,28 @@ class Status(NamedTuple):
     workers: tuple[WorkerStatus, ...] = ()
 
 
-def read_event(line: dict[str, Any]) -> Event:
-    return Event(
-        line["event"], line.get("attempt", 0), line.get("stage", 0), line.get("replica"), line.get("text"), line
-    )
+def read_event(line: dict[str, Any], stop_job: Callable[[], None]) -> Event:
+    place = line.get("attempt", 0), line.get("stage", 0), line.get("replica")
+    return Event(line["event"], *place, line.get("text"), line, stop_job)
 
 
-def read_outcome(failure: dict[str, Any] | None, returncode: int) -> Outcome:
-    if returncode == 0:
+def read_outcome(told: dict[str, Any] | None, returncode: int) -> Outcome:
+    """`told` is the event file's last line. If somebody else has reaped the process, its return code reads as 0."""
+    if told is None and returncode == 0:
+        raise Error("cannot learn how the job ended; is SIGCHLD ignored?")
+    failure = told["failure"] if told else None
+    if failure is None and returncode == 0:
         return Outcome("success", 0)
-    status = returncode if returncode > 0 else 128 - returncode
     if failure is None:
         # It was stopped before it had got as far as catching signals, or it was killed outright.
         was_stopped = returncode == -signal.SIGTERM
+        status = returncode if returncode > 0 else 128 - returncode
         return Outcome("signal" if was_stopped else "lost", status, f"muster ended with status {status}")
     culprit = None
     if failure["replica"] and failure["kind"] != "signal":
         facts = {**failure, **(failure["location"] or {})}
         culprit = Culprit._make(facts.get(name) for name in Culprit._fields)
-    return Outcome(failure["kind"], status, failure["summary"], culprit, failure["cause"], failure["cure"])
+    return Outcome(failure["kind"], failure["status"], failure["summary"], culprit, failure["cause"], failure["cure"])
 
 
 def command_line(words: Words) -> list[str]:
@@ -112,7 +118,7 @@ class Job:
 
     The keywords up to `run_options` are the options of `muster run` with those names, and times are in seconds.
     `on_event` is called on another thread, in order. If it raises, the job is stopped, and wait() raises the same.
-    The job is stopped at the end of a `with` block, and when this process ends.
+    The job is stopped and awaited at the end of a `with` block, and when Python exits.
     """
 
     def __init__(
@@ -165,7 +171,8 @@ class Job:
         words += [*command_line(run_options), "--", *command_line(command)]
         self._on_event = on_event
         self._callbacks_error: BaseException | None = None
-        self._failure: dict[str, Any] | None = None
+        self._owner = os.getpid()
+        self._told: dict[str, Any] | None = None
         self._process: Future[subprocess.Popen[bytes]] = Future()
         self._outcome: Future[Outcome] = Future()
         # The job gets SIGTERM when the thread that started it ends, and the caller's may well end before the job does.
@@ -176,12 +183,19 @@ class Job:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.stop()
-        self._outcome.exception()
+        # A forked child leaves the job to its parent.
+        if os.getpid() == self._owner:
+            self.stop()
+            self._outcome.exception()
 
     def stop(self) -> None:
         """As a platform's SIGTERM would, so the workers get their grace period. It returns at once."""
         self._process.result().terminate()
+        self._process.result().send_signal(signal.SIGCONT)
+
+    def kill(self) -> None:
+        """Ends it without a grace period. It returns at once."""
+        self._process.result().kill()
 
     @overload
     def wait(self) -> Outcome: ...
@@ -210,12 +224,15 @@ class Job:
         return Status(answer["phase"], answer["attempt"], answer["stage"], tuple(workers))
 
     def _run(self, words: list[str], env: dict[str, str], folder: Path | None, output: Path | None) -> None:
+        atexit.register(self.__exit__)
         try:
-            with tempfile.TemporaryFile() as events:
+            with event_file() as events:
                 self._process.set_result(start_muster(words, env, folder, output, events.fileno()))
                 self._outcome.set_result(self._follow(events))
         except BaseException as error:
             (self._outcome if self._process.done() else self._process).set_exception(error)
+        finally:
+            atexit.unregister(self.__exit__)
 
     def _follow(self, events: IO[bytes]) -> Outcome:
         process = self._process.result()
@@ -226,20 +243,28 @@ class Job:
             returncode = process.poll()
             *lines, unfinished = (unfinished + events.read()).split(b"\n")
             for line in lines:
-                self._pass_on(json.loads(line))
+                # A full disk may have cut one short.
+                with contextlib.suppress(ValueError):
+                    self._pass_on(json.loads(line))
         if self._callbacks_error is not None:
             raise self._callbacks_error
-        return read_outcome(self._failure, returncode)
+        return read_outcome(self._told, returncode)
 
     def _pass_on(self, line: dict[str, Any]) -> None:
         if line["event"] == "outcome":
-            self._failure = line["failure"]
+            self._told = line
         elif self._on_event is not None and self._callbacks_error is None:
             try:
-                self._on_event(read_event(line))
+                self._on_event(read_event(line, self.stop))
             except BaseException as error:
                 self._callbacks_error = error
                 self.stop()
+
+
+def event_file() -> IO[bytes]:
+    """The caller may have closed its standard descriptors, whose numbers the job needs for its own."""
+    with tempfile.TemporaryFile() as file:
+        return open(fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, 3), "rb")
 
 
 def start_muster(

@@ -74,6 +74,47 @@ def test_a_callback_that_throws_stops_the_job():
     assert "ZeroDivisionError" in run(python_program(text)).stderr
 
 
+def test_a_callback_can_stop_the_job_and_the_caller_can_kill_it():
+    stopped, killed = succeeded(run([HANDLE, "stops-early"])).splitlines()
+    assert stopped.startswith("kind 2, status 143: ")
+    assert killed == "kind 3, status 137: muster was killed by SIGKILL"
+    text = """
+print(muster.Job(["sleep", 600], on_event=lambda event: event.kind == "start" and event.stop_job()).wait().status)
+job = muster.Job(["sleep", 600])
+job.kill()
+print(job.wait().status)
+"""
+    assert succeeded(run(python_program(text))) == "143\n137\n"
+
+
+def test_the_outcome_is_right_in_a_caller_that_ignores_sigchld_has_no_input_and_forks():
+    assert succeeded(run([HANDLE, "odd-caller"])).startswith("kind 1, status 3: ")
+    text = """
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+os.close(0)
+with muster.Job(["sh", "-c", "until [ -e forked ]; do sleep 0.01; done; exit 3"]) as job:
+    read_end, write_end = os.pipe()
+    if os.fork() == 0:
+        sys.exit()
+    os.close(write_end)
+    os.read(read_end, 1)
+    open("forked", "w").close()
+    print(job.wait()[:2])
+"""
+    assert succeeded(run(python_program(text))) == "('worker', 3)\n"
+
+
+def test_pythons_exit_waits_for_the_save():
+    program = python_program(f"muster.Job({SAVES_WHEN_STOPPED})\n{AWAIT_UP}")
+    succeeded(run(["sh", "-c", '"$@" >log 2>&1; test -e saved', "sh", *program]))
+
+
+def test_a_secret_in_the_jobs_id_reaches_no_callback():
+    env = {"HF_TOKEN": "hf_0123456789", "AZUREML_RUN_ID": "run-hf_0123456789"}
+    output = succeeded(run(python_program("muster.Job(['true'], on_event=print).wait()"), env))
+    assert ("'job_id': 'run-" in output, "hf_0123456789" in output) == (True, False)
+
+
 def test_python_has_the_same_handle():
     Path("faulty.py").write_text("import os\nif os.environ['RANK'] == '1':\n    import no_such_package\n")
     text = f"""

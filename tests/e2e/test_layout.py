@@ -76,7 +76,7 @@ def test_core_names_a_metric_service_only_among_a_platforms_habits():
 
 
 def test_core_starts_its_threads_in_one_place():
-    assert core_files_naming(r"std::j?thread\b|std::async|pthread_create") == {"base/thread", "embed/job_handle"}
+    assert core_files_naming(r"std::j?thread\b|std::async|pthread_create") == {"base/thread"}
 
 
 def test_the_library_holds_no_command_line():

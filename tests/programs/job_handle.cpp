@@ -1,7 +1,9 @@
 // What the Job handle promises its caller. Each case prints what it has seen, and the first argument picks one.
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 #include <future>
 #include <iostream>
 #include <muster/muster.hpp>
@@ -72,6 +74,28 @@ void killed() {
   std::ignore = std::raise(SIGKILL);
 }
 
+void stops_early() {
+  const auto stop_at_start = [](const Job::Event& event) {
+    if (event.kind == "start") event.stop_job();
+  };
+  print(Job({.command = {"sleep", "600"}, .on_event = stop_at_start}).wait());
+  Job job({.command = {"sleep", "600"}});
+  job.kill();
+  print(job.wait());
+}
+
+// It ignores SIGCHLD, has no standard input, and forks.
+void odd_caller() {
+  std::ignore = std::signal(SIGCHLD, SIG_IGN);
+  ::close(STDIN_FILENO);
+  Job job({.command = {"sh", "-c", "until [ -e forked ]; do sleep 0.01; done; exit 3"}});
+  const pid_t child = ::fork();
+  if (child == 0) return;
+  ::waitpid(child, nullptr, 0);
+  const std::ofstream sign("forked");
+  print(job.wait());
+}
+
 void callback_throws() {
   Job({.command = {"sleep", "600"}, .on_event = [](const Job::Event& /*event*/) { throw failure("mine"); }}).wait();
 }
@@ -85,6 +109,8 @@ int main(int argc, char** argv) try {
                                                    {"outlives-its-thread", outlives_its_thread},
                                                    {"destroyed", destroyed},
                                                    {"killed", killed},
+                                                   {"stops-early", stops_early},
+                                                   {"odd-caller", odd_caller},
                                                    {"callback-throws", callback_throws}};
   cases.at(argv[argc - 1])();
   return 0;

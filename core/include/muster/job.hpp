@@ -24,6 +24,8 @@ class Job {
     std::string replica;
     std::string text;
     Json record;  // The whole line.
+    /// As Job::stop. The callback cannot use the handle, which may not have been made yet, or may have been moved.
+    std::function<void()> stop_job;
   };
 
   /// Each is the option of `muster run` with that name. What is left unset has that option's default.
@@ -51,8 +53,8 @@ class Job {
     StringMap env;       // Variables to set, besides this process's own.
     std::string folder;  // The job's working folder, or "" for this process's.
     std::string output;  // A file to which the job's stdout and stderr are appended, or "" for this process's own.
-    /// Called on a thread of the library's, in order, and for the last time before wait() returns the outcome. It may
-    /// call stop() and status(). If it throws, the job is stopped, and wait() throws the same.
+    /// Called on a thread of the library's, in order, and for the last time before wait() returns the outcome. If it
+    /// throws, the job is stopped, and wait() throws the same.
     std::function<void(const Event&)> on_event;
   };
 
@@ -111,11 +113,14 @@ class Job {
   explicit Job(Options options);
   Job(Job&& other) noexcept;
   Job& operator=(Job&& other) noexcept;
-  /// Stops the job, and waits until its workers have saved. The same happens if this process dies.
+  /// Stops the job, and waits until its workers have saved. It is also stopped if this process dies.
+  /// In a forked child, a copy of the handle can only be destroyed, which leaves the job alone.
   ~Job();
 
   /// As a platform's SIGTERM would, so the workers get their grace period. It returns at once.
   void stop();
+  /// Ends it without a grace period. It returns at once.
+  void kill();
   /// Nothing if the job still runs after `timeout`.
   std::optional<Outcome> wait(Duration timeout);
   /// Without a deadline of its own. Options::time_limit gives the job one.
@@ -125,7 +130,9 @@ class Job {
 
  private:
   class Process;
-  std::unique_ptr<Process> process_;
+  [[nodiscard]] Process& process() const;
+
+  std::shared_ptr<Process> process_;
 };
 
 }  // namespace muster

@@ -41,7 +41,7 @@ TEST(OptionCheck, FindsEveryMistakeAndNoneThatFollowsFromAnother) {
             (Strings{"grce", "progress", "restart-on", "spares", "stage", "stop-signal"}));
   EXPECT_EQ(options_at_fault("--nodes x --node-rank 1 -- a"), Strings{"nodes"});
   EXPECT_EQ(options_at_fault("--node-rank 1 -- a"), Strings{"node-rank"});
-  EXPECT_EQ(options_at_fault("--grace"), Strings{"grace"});
+  EXPECT_EQ(options_at_fault("--spares x --grace"), (Strings{"grace", "spares"}));
 }
 
 TEST(OptionCheck, TakesAVariableToBeRightUnlessItsOptionDoesNotExist) {
