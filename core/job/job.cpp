@@ -188,6 +188,8 @@ class ReplicaHost final : Participant::Host {
             ", so the others have given up on it (--peer-timeout)"));
   }
 
+  void forget_suspension() override { suspension_.reset(); }
+
   void tick() {
     advance_clock();
     if (workers() != nullptr && workers()->observer().poll_progress()) participant_->active();
@@ -304,7 +306,9 @@ class ReplicaHost final : Participant::Host {
 
   void look_here(Depth depth, const StatusServer::Answer& answer) {
     if (workers() == nullptr) {
-      answer({.round = round_, .phase = "gathering", .note = "waiting for the leader"});
+      const bool is_setting_up = runner_ && runner_->is_setting_up();
+      answer(
+          {round_, is_setting_up ? "running" : "gathering", is_setting_up ? "setting up" : "waiting for the leader"});
       return;
     }
     workers()->observer().look(depth, [this, answer](ReplicaSnapshot here) {

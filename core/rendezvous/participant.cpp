@@ -55,7 +55,8 @@ void Participant::disconnected(const std::string& reason, Parting parting, bool 
   const std::optional<Outcome> suspension = host_.own_suspension();
   const Outcome lost = suspension.value_or(loss_of_leader(reason, may_be_cut_off));
   const bool may_be_replaced = parting == Parting::presumed && lease_length_ > 0s;
-  if (!is_job_over_ && (may_be_replaced || suspension || is_lease_over())) fence(lost);
+  const bool may_be_stale = lease_length_ > 0s ? is_lease_over() : suspension.has_value();
+  if (!is_job_over_ && (may_be_replaced || may_be_stale)) fence(lost);
   // Any leader waits until the lease has run out, so they may save until then. A new one waits for the grace period
   // too.
   if (was_seated && lease_end_ && parting == Parting::certain) set_lease(*lease_end_ + policy_.grace);
@@ -262,6 +263,7 @@ void Participant::handle(const message::Welcome& welcome) {
   owes_idle_ = true;
   awaits_stop_ = false;
   pending_loss_.reset();
+  host_.forget_suspension();
   lease_length_ = welcome.lease;
   send_heartbeat();
 }

@@ -38,6 +38,8 @@ class Participant {
     /// If this process has just been suspended for so long that the others must have given up on it: that, as the
     /// outcome to give in place of their loss.
     virtual std::optional<Outcome> own_suspension() { return std::nullopt; }
+    /// This replica has a seat again, so an earlier suspension explains nothing from now on.
+    virtual void forget_suspension() {}
     /// The real time since this replica began. Unlike tick()'s, it takes suspensions in.
     virtual Time uptime() = 0;
     /// The workers must die at that uptime, even if this process is frozen then. Without one they may live on.

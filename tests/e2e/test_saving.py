@@ -152,3 +152,18 @@ def test_the_workers_of_a_killed_leaders_followers_save_before_the_next_attempt(
     assert statuses([returned, follower]) == [0, 0]
     assert [entry.rank for entry in ledger.entries() if entry.event == "saved"] == [1]
     check_checkpoint()
+
+
+def test_a_node_that_has_thawed_and_joined_again_may_save_as_any_other():
+    script = f"[ $RANK = 0 ] && echo up $MUSTER_ATTEMPT && exec sleep 600\n{SLOW_SAVE.format(signal='TERM')}"
+    leader, follower = Cluster(2, "run", "--peer-timeout", "2s", "sh", "-c", script, vertex=True).start_all()
+    frozen = follower.wait_for("up 0").freeze()
+    leader.wait_for("was lost")
+    signal_all(frozen, signal.SIGCONT)
+    follower.wait_for("up 1")
+    leader.signal(signal.SIGTERM)
+    follower.wait_for("waiting for the leader")
+    Path("saved").touch()
+    follower.signal(signal.SIGTERM)
+    follower.wait()
+    assert "whole" in follower.output
