@@ -4,6 +4,8 @@
 #include <fnmatch.h>
 
 #include <array>
+#include <functional>
+#include <utility>
 
 #include "base/fd.hpp"
 #include "muster/error.hpp"
@@ -40,14 +42,16 @@ std::vector<fs::path> entries_like(const fs::path& folder, const std::string& pa
 
 namespace {
 
-void write_in_mode(const fs::path& path, std::string_view bytes, int mode) {
+// `next_piece` gives the bytes, and then an empty piece.
+void write_in_mode(const fs::path& path, int mode, const std::function<std::string_view()>& next_piece) {
   const auto cannot_write = [&] { return failure("cannot write ", path.string(), ": ", errno_text()); };
   Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | mode | O_CLOEXEC, 0666));
   if (!file) throw cannot_write();
-  while (!bytes.empty()) {
+  for (std::string_view bytes = next_piece(); !bytes.empty();) {
     const ssize_t count = ::write(file.get(), bytes.data(), bytes.size());
     if (count < 0 && errno != EINTR) throw cannot_write();
     if (count > 0) bytes.remove_prefix(static_cast<std::size_t>(count));
+    if (bytes.empty()) bytes = next_piece();
   }
   if (::fsync(file.get()) != 0 && errno != EINVAL && errno != ENOTSUP) throw cannot_write();
   if (::close(file.release()) != 0) throw cannot_write();
@@ -55,9 +59,23 @@ void write_in_mode(const fs::path& path, std::string_view bytes, int mode) {
 
 }  // namespace
 
-void write_file(const fs::path& path, std::string_view bytes) { write_in_mode(path, bytes, O_TRUNC); }
+void write_file(const fs::path& path, std::string_view bytes) {
+  write_in_mode(path, O_TRUNC, [&] { return std::exchange(bytes, {}); });
+}
 
-void append_to_file(const fs::path& path, std::string_view bytes) { write_in_mode(path, bytes, O_APPEND); }
+void append_to_file(const fs::path& path, std::string_view bytes) {
+  write_in_mode(path, O_APPEND, [&] { return std::exchange(bytes, {}); });
+}
+
+void copy_contents(const fs::path& from, const fs::path& to) {
+  const Fd original(::open(from.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string piece(std::size_t{1} << 20U, '\0');
+  write_in_mode(to, O_TRUNC, [&] {
+    const ssize_t count = TEMP_FAILURE_RETRY(::read(original.get(), piece.data(), piece.size()));
+    if (count < 0) throw failure("cannot read ", from.string());
+    return std::string_view(piece.data(), count);
+  });
+}
 
 void replace_file(const fs::path& path, std::string_view bytes) {
   const fs::path draft = path.string() + ".part";

@@ -19,6 +19,8 @@ std::vector<fs::path> entries_like(const fs::path& folder, const std::string& pa
 /// Writes a file in one sequential pass. Throws if any step fails, close included: bucket mounts report errors there.
 void write_file(const fs::path& path, std::string_view bytes);
 void append_to_file(const fs::path& path, std::string_view bytes);
+/// Unlike fs::copy it sets no permissions, which some bucket mounts refuse.
+void copy_contents(const fs::path& from, const fs::path& to);
 /// An earlier file of that name stays whole until the new one is, wherever renaming works.
 void replace_file(const fs::path& path, std::string_view bytes);
 

@@ -1,7 +1,5 @@
 #include "report/service_logs.hpp"
 
-#include <fstream>
-
 #include "base/fd.hpp"
 #include "muster/error.hpp"
 
@@ -28,7 +26,6 @@ fs::path move_out_of_scratch(const fs::path& logs, const fs::path& scratch, cons
   return target;
 }
 
-// It does without fs::copy, which sets permissions, and some bucket mounts refuse that.
 void move_to_mount(const fs::path& from, const fs::path& to) {
   make_folder(to);
   std::error_code ignored;
@@ -36,12 +33,7 @@ void move_to_mount(const fs::path& from, const fs::path& to) {
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(from)) {
     const fs::path target = to / entry.path().lexically_relative(from);
     if (entry.is_directory()) make_folder(target);
-    if (!entry.is_regular_file()) continue;
-    const std::ifstream original(entry.path(), std::ios::binary);
-    std::ofstream copy(target, std::ios::binary);
-    if (entry.file_size() > 0) copy << original.rdbuf();
-    copy.close();
-    if (!copy) throw failure("cannot write ", target.native(), ": ", errno_text());
+    if (entry.is_regular_file()) copy_contents(entry.path(), target);
   }
   fs::remove_all(from, ignored);
 }

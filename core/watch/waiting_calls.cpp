@@ -1,7 +1,5 @@
 #include "watch/waiting_calls.hpp"
 
-#include <fstream>
-
 #include "base/files.hpp"
 #include "process/process_tree.hpp"
 
@@ -10,14 +8,16 @@ namespace {
 
 // Without its comment, which may say anything.
 std::string code_on_line(const fs::path& file, int number) {
+  constexpr std::size_t longest_source = std::size_t{16} << 20U;
   std::error_code absent;
-  if (!fs::is_regular_file(file, absent)) return "";
-  std::ifstream source(file);
-  std::string line;
-  for (int read = 0; read < number; ++read) {
-    if (!std::getline(source, line)) return "";
+  if (number < 1 || !fs::is_regular_file(file, absent)) return "";
+  const std::string source = read_file(file, longest_source).value_or("");
+  std::size_t begin = 0;
+  for (int skipped = 1; skipped < number; ++skipped) {
+    begin = source.find('\n', begin) + 1;
+    if (begin == 0) return "";
   }
-  return line.substr(0, line.find('#'));
+  return source.substr(begin, source.find_first_of("#\n", begin) - begin);
 }
 
 }  // namespace
