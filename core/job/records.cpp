@@ -4,6 +4,7 @@
 
 #include "diagnose/check_folders.hpp"
 #include "report/service_logs.hpp"
+#include "topology/event_file.hpp"
 
 namespace muster {
 namespace {

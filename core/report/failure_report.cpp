@@ -125,16 +125,6 @@ Json failure_json(const Outcome& outcome, const Redactor& redact) {
                        {"stacks", stacks_json(outcome.stacks)}});
 }
 
-void add_to_event_file(const std::string& files, const std::string& line) {
-  for (const std::string& file : split(files, "\n")) {
-    try {
-      append_to_file(file, line);
-    } catch (const Error&) {
-      continue;  // A job is not failed for the sake of who follows it, and its status still reaches them.
-    }
-  }
-}
-
 void add_to_event_file(const std::string& files, const Outcome& outcome, const Redactor& redact) {
   const Json failure = outcome.failed() ? failure_json(outcome, redact) : Json();
   add_to_event_file(files, Json::object({{"event", outcome_event}, {"failure", failure}}).dump() + '\n');

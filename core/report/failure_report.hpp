@@ -31,8 +31,7 @@ struct ReportPlaces {
 std::vector<FileTask> store_outcome(const Outcome& outcome, const ReportPlaces& places, const Redactor& redact,
                                     const std::vector<FileTask>& earlier = {});
 
-/// See event_file.hpp. `files` is the value of its variable.
-void add_to_event_file(const std::string& files, const std::string& line);
+/// The last line: see event_file.hpp.
 void add_to_event_file(const std::string& files, const Outcome& outcome, const Redactor& redact);
 
 }  // namespace muster

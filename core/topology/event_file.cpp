@@ -5,6 +5,14 @@
 
 namespace muster {
 
+// Unlike append_to_file, it does not wait for the disk, since the event loop calls it.
+void add_to_event_file(const std::string& files, const std::string& line) {
+  for (const std::string& path : split(files, "\n")) {
+    const Fd file(::open(path.c_str(), O_WRONLY | O_APPEND | O_NONBLOCK | O_CLOEXEC));
+    if (file) std::ignore = ::write(file.get(), line.data(), line.size());
+  }
+}
+
 std::vector<Json> EventFileReader::read() {
   std::array<char, 65536> piece;
   ssize_t length = 0;

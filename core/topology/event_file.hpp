@@ -15,6 +15,9 @@ constexpr const char* event_file_variable = "MUSTER_EVENT_FILE";
 /// The `event` of the last line, whose `failure` is null or as in a failure file.
 constexpr const char* outcome_event = "outcome";
 
+/// `files` is the variable's value. A job is not failed for the sake of who follows it, so this reports no error.
+void add_to_event_file(const std::string& files, const std::string& line);
+
 class EventFileReader {
  public:
   /// The file must exist.

@@ -67,16 +67,26 @@ def test_core_names_the_libraries_for_collectives_only_where_it_diagnoses_or_con
         *(f"diagnose/{name}" for name in ("check_machine", "checkup", "error_scan", "known_errors")),
         *(f"watch/{name}" for name in ("collective_counts", "look", "sampler")),
         *("job/setup", "job/worker_observer", "plan/plan", "process/nccl_conf", "worker/backend_instance"),
+        *("include/muster/device", "worker/device"),
     }
 
 
-def test_core_names_a_metric_service_only_among_a_platforms_habits():
+def test_core_names_a_metric_service_only_among_a_platforms_habits_and_the_checks_of_those():
     habits = {"include/muster/topology", "include/muster/kit/document", "topology/document"}
-    assert core_files_naming("mlflow|hypertune|tensorboard") == habits
+    assert core_files_naming("mlflow|hypertune|tensorboard") == habits | {
+        "diagnose/check_folders",
+        "diagnose/check_own_libraries",
+    }
 
 
 def test_core_starts_its_threads_in_one_place():
     assert core_files_naming(r"std::j?thread\b|std::async|pthread_create") == {"base/thread"}
+
+
+def test_core_uses_file_streams_only_where_no_worker_can_be_starting():
+    """They cannot be opened with O_CLOEXEC, so one on another thread would leak into a worker."""
+    on_the_loop = {"job/progress", "report/metrics_relay"}
+    assert core_files_naming("fstream") == on_the_loop | {"process/spawn", "standby/standbys", "worker/worker"}
 
 
 def test_the_library_holds_no_command_line():

@@ -45,10 +45,12 @@ def train(data, *options, **more):
         *(f"azureml --distribution {name}" for name in ("mpi", "pytorch", "tensorflow")),
     ],
 )
-def test_the_main_job(platform):
-    succeeded(
-        emulate(platform, "train", "--data", FASHION_MNIST, "--hidden", "512,256", "--epochs", 3, "--output", "out")
-    )
+def test_the_main_job(platform, small_data):
+    """The platform changes nothing in the training, so only one of them has the real data set."""
+    task = [FASHION_MNIST, "--hidden", "512,256", "--epochs", 3]
+    if platform != "vertex":
+        task = [small_data, "--hidden", 32, "--epochs", 20, "--batch-size", 50]
+    succeeded(emulate(platform, "train", "--data", *task, "--output", "out"))
     assert metrics("out")["world_size"] == 2
     assert metrics("out")["accuracy"] >= 0.85
     assert set(os.listdir("out")) - {"logs"} == {"metrics.json", MODEL}
