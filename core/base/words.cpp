@@ -7,7 +7,7 @@ namespace muster {
 
 // As a POSIX shell splits it, but nothing is expanded: a 'b c' d\ e $HOME is the four words a, b c, d e and $HOME.
 Strings split_words(std::string_view line) {
-  constexpr std::string_view blanks = " \t\r\n";
+  constexpr std::string_view between_words = " \t\r\n";
   kit::ShellLexer lexer(line, kit::ShellLexer::Substitutions::plain_letters);
   Strings words;
   while (!lexer.rest().empty()) {
@@ -16,10 +16,10 @@ Strings split_words(std::string_view line) {
       throw usage_error(excerpt(line), " has an unquoted ", letter,
                         ", but no shell runs it; quote that, or write sh -c '...'");
     }
-    if (contains(blanks, letter)) {
+    if (contains(between_words, letter)) {
       lexer.skip(letter);
     } else if (!lexer.skip("\\\n")) {
-      words.push_back(lexer.take_word(blanks));
+      words.push_back(lexer.take_word(between_words));
     }
   }
   if (lexer.open_quote() != 0) throw usage_error(excerpt(line), " has a ", lexer.open_quote(), " that is never closed");
