@@ -8,10 +8,7 @@
 
 namespace muster {
 
-LinePattern::LinePattern(const std::string& text) {
-  RE2::Options options(RE2::Quiet);
-  options.set_encoding(RE2::Options::EncodingLatin1);  // Output need not be UTF-8, so it is matched byte by byte.
-  expression_ = std::make_shared<const RE2>(text, options);
+LinePattern::LinePattern(const std::string& text) : expression_(std::make_shared<const RE2>(text, RE2::Quiet)) {
   if (!expression_->ok())
     throw usage_error("the pattern ", excerpt(text), " is no regular expression: ", excerpt(expression_->error()));
 }

@@ -197,7 +197,7 @@ TEST(LinePattern, FindsItsGroupAnywhereInALongLineOfAnyBytes) {
   const LinePattern pattern(R"(.*step (\d+))");
   EXPECT_EQ(pattern.find_in(std::string(1'000'000, '\xff') + "step 12"), "12");
   EXPECT_EQ(pattern.find_in("no step"), std::nullopt);
-  EXPECT_EQ(LinePattern("Schritt \u00fc").find_in("Schritt \u00fcber"), "");
+  EXPECT_EQ(LinePattern(R"(^\p{L}{4} (\d+))").find_in("\u00fcber 7"), "7");
 }
 
 TEST(LinePattern, AHugeOneIsUsedOrRefused) {
