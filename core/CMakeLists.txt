@@ -90,7 +90,7 @@ muster_add_component(worker SOURCES backend_instance.cpp channel_client.cpp devi
   USES topology process kernel_headers)
 
 # The embedding library. It is shared, so that its Boost and RapidJSON cannot clash with a program's own.
-muster_add_component(embed SOURCES embed.cpp job_handle.cpp job_records.cpp USES platform worker)
+muster_add_component(embed SOURCES deferred_sigterm.cpp embed.cpp job_handle.cpp job_records.cpp USES platform worker)
 add_library(muster_library SHARED $<TARGET_OBJECTS:muster_embed> $<TARGET_OBJECTS:muster_worker>)
 add_library(muster::muster ALIAS muster_library)
 target_link_libraries(muster_library PUBLIC muster_headers PRIVATE muster_platform muster_worker)

@@ -12,6 +12,7 @@ muster_add_python_files(python hook/muster_counts.py hook/muster_courtesy.py hoo
                         hook/muster_quick_exit.py hook/muster_standby.py hook/muster_surroundings.py
                         hook/sitecustomize.py)
 muster_add_python_files(packages/muster muster/__init__.py muster/_arguments.py muster/_azure_sdk.py
-                        muster/_google_sdk.py muster/_handle.py muster/_job_text.py muster/_jobs.py
-                        muster/_metrics.py muster/_program.py muster/_topology.py muster/py.typed)
+                        muster/_google_sdk.py muster/_handle.py muster/_job_records.py muster/_job_text.py
+                        muster/_jobs.py muster/_metrics.py muster/_program.py muster/_sigterm.py muster/_topology.py
+                        muster/py.typed)
 muster_add_python_files(services services/ray_cluster.py)

@@ -8,9 +8,11 @@
 
 #include "base/parse_json.hpp"
 #include "base/thread.hpp"
+#include "embed/deferred_sigterm.hpp"
 #include "embed/job_records.hpp"
 #include "process/capture.hpp"
 #include "topology/event_file.hpp"
+#include "topology/job_event.hpp"
 
 namespace muster {
 namespace {
@@ -72,18 +74,22 @@ class Job::Process : public std::enable_shared_from_this<Process> {
     ::sigfillset(&all);
     ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
     followed = this;
+    std::optional<DeferredSigterm> deferral(std::in_place);
     try {
       spawn_muster(options);
     } catch (const std::exception&) {
+      deferral.reset();
       started_.set_exception(std::current_exception());
       return;
     }
     started_.set_value();
     try {
       // What the callback has captured is destroyed before anybody's wait ends.
-      const Outcome outcome = follow(std::exchange(options.on_event, nullptr));
+      const Job::Outcome outcome = follow(std::exchange(options.on_event, nullptr));
+      deferral.reset();
       ended_.set_value(outcome);
     } catch (...) {
+      deferral.reset();
       ended_.set_exception(std::current_exception());
     }
   }
@@ -91,7 +97,9 @@ class Job::Process : public std::enable_shared_from_this<Process> {
   void spawn_muster(const Options& options) {
     std::error_code ignored;
     if (!options.folder.empty() && !fs::is_directory(options.folder, ignored))
-      throw input_error("the job's folder ", options.folder, " does not exist");
+      throw input_error("the job's folder ", options.folder, " is no folder");
+    if (contains(join(run_arguments(options), ""), std::string(1, '\0')))
+      throw usage_error("the job's command or one of its options holds a zero byte");
     const Fd output = options.output.empty() ? Fd() : open_output(options.output);
     Command command = muster_command("run");
     std::ranges::copy(run_arguments(options), std::back_inserter(command.argv));
@@ -99,6 +107,7 @@ class Job::Process : public std::enable_shared_from_this<Process> {
     command.env[event_file_variable] += cat('\n', event_path().native());  // An emulator may be following it too.
     command.inherited_fd = event_file_.get();
     command.folder = options.folder;
+    if (!options.folder.empty()) command.env["PWD"] = fs::absolute(options.folder);
     command.shares_output = true;
     command.output_fd = output.get();
     const std::scoped_lock lock(mutex_);
@@ -119,23 +128,30 @@ class Job::Process : public std::enable_shared_from_this<Process> {
     constexpr Duration between_looks{20};
     EventFileReader events(event_path());
     std::optional<Json> failure;
+    std::optional<Json> end;  // The workers' last metrics follow it in the journal.
     std::optional<Exit> exit;
+    bool has_passed_sigterm_on = false;
     while (!exit) {
       std::this_thread::sleep_for(between_looks);
+      if (DeferredSigterm::has_come() && !std::exchange(has_passed_sigterm_on, true)) signal(SIGTERM);
       exit = reap();
       for (const Json& line : events.read()) {
         if (line["event"].text() == outcome_event) {
           failure = line["failure"];
-        } else if (on_event && !callbacks_error_) {
+        } else if (line["event"].text() == name_of(JobEvent::Kind::end)) {
+          end = line;
+        } else {
           call_back(on_event, line);
         }
       }
     }
+    if (end) call_back(on_event, *end);
     if (callbacks_error_) std::rethrow_exception(callbacks_error_);
     return read_outcome(failure, *exit);
   }
 
   void call_back(const std::function<void(const Event&)>& on_event, const Json& line) {
+    if (!on_event || callbacks_error_) return;
     Event event = read_event(line);
     event.stop_job = [self = shared_from_this()] { self->signal(SIGTERM); };
     try {

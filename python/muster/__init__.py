@@ -7,7 +7,8 @@ This is a thin client of the `muster` program. docs/python.md is its manual.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from muster._arguments import pack_args
-    from muster._handle import Culprit, Event, Job, Outcome, Status, WorkerStatus
+    from muster._handle import Job
+    from muster._job_records import Culprit, Event, Outcome, Status, WorkerStatus
     from muster._jobs import Finding, Result, check, emulate
     from muster._metrics import log_metrics
     from muster._program import Error
@@ -32,16 +33,16 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Culprit": "_handle",
+    "Culprit": "_job_records",
     "Error": "_program",
-    "Event": "_handle",
+    "Event": "_job_records",
     "Finding": "_jobs",
     "Job": "_handle",
-    "Outcome": "_handle",
+    "Outcome": "_job_records",
     "Result": "_jobs",
-    "Status": "_handle",
+    "Status": "_job_records",
     "Topology": "_topology",
-    "WorkerStatus": "_handle",
+    "WorkerStatus": "_job_records",
     "check": "_jobs",
     "emulate": "_jobs",
     "log_metrics": "_metrics",

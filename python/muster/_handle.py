@@ -15,96 +15,17 @@ import threading
 import time
 from concurrent.futures import Future
 from concurrent.futures import TimeoutError as StillRunning
-from typing import IO, Any, Callable, Literal, Mapping, NamedTuple, Sequence, Union, overload
+from typing import IO, Any, Callable, Mapping, Sequence, Union, overload
 
+from muster._job_records import Event, Outcome, Status, WorkerStatus, read_event, read_outcome
 from muster._jobs import as_word
 from muster._program import Error, ask, executable
+from muster._sigterm import deferred_sigterm
 
 SECONDS_BETWEEN_LOOKS = 0.02
 
 Path = Union[str, "os.PathLike[str]"]
 Words = Sequence[Union[Path, float]]
-
-
-class Event(NamedTuple):
-    """A line of the journal, which `record` has whole. `stop_job` is for a callback that comes before its handle."""
-
-    kind: str
-    attempt: int
-    stage: int
-    replica: str | None
-    text: str | None
-    record: dict[str, Any]
-    stop_job: Callable[[], None]
-
-
-class Culprit(NamedTuple):
-    """The process or replica that a failure is blamed on, and where in the program it has failed or is stuck."""
-
-    replica: str
-    host: str | None
-    node: int | None
-    rank: int | None
-    file: str | None
-    line: int | None
-    function: str | None
-    error: str | None
-    last_lines: list[str]
-
-
-class Outcome(NamedTuple):
-    """How a job has ended. `status` is what `muster run` exits with."""
-
-    kind: Literal["success", "worker", "signal", "lost", "missing", "hang", "setup", "output"]
-    status: int
-    summary: str = ""
-    culprit: Culprit | None = None
-    cause: str | None = None
-    cure: str | None = None
-
-    @property
-    def succeeded(self) -> bool:
-        return self.kind == "success"
-
-
-class WorkerStatus(NamedTuple):
-    rank: int | None
-    node: int
-    host: str
-    pid: int | None
-    state: str
-    step: int | None
-
-
-class Status(NamedTuple):
-    phase: Literal["gathering", "running", "ending", "ended", "unknown"]
-    attempt: int = 0
-    stage: int = 0
-    workers: tuple[WorkerStatus, ...] = ()
-
-
-def read_event(line: dict[str, Any], stop_job: Callable[[], None]) -> Event:
-    place = line.get("attempt", 0), line.get("stage", 0), line.get("replica")
-    return Event(line["event"], *place, line.get("text"), line, stop_job)
-
-
-def read_outcome(told: dict[str, Any] | None, returncode: int) -> Outcome:
-    """`told` is the event file's last line. If somebody else has reaped the process, its return code reads as 0."""
-    if told is None and returncode == 0:
-        raise Error("cannot learn how the job ended; is SIGCHLD ignored?")
-    failure = told["failure"] if told else None
-    if failure is None and returncode == 0:
-        return Outcome("success", 0)
-    if failure is None:
-        # It was stopped before it had got as far as catching signals, or it was killed outright.
-        was_stopped = returncode == -signal.SIGTERM
-        status = returncode if returncode > 0 else 128 - returncode
-        return Outcome("signal" if was_stopped else "lost", status, f"muster ended with status {status}")
-    culprit = None
-    if failure["replica"] and failure["kind"] != "signal":
-        facts = {**failure, **(failure["location"] or {})}
-        culprit = Culprit._make(facts.get(name) for name in Culprit._fields)
-    return Outcome(failure["kind"], failure["status"], failure["summary"], culprit, failure["cause"], failure["cure"])
 
 
 def command_line(words: Words) -> list[str]:
@@ -118,7 +39,7 @@ class Job:
 
     The keywords up to `run_options` are the options of `muster run` with those names, and times are in seconds.
     `on_event` is called on another thread, in order. If it raises, the job is stopped, and wait() raises the same.
-    The job is stopped and awaited at the end of a `with` block, and when Python exits.
+    The job is stopped and awaited at the end of a `with` block, when Python exits, and at SIGTERM.
     """
 
     def __init__(
@@ -172,9 +93,12 @@ class Job:
         self._on_event = on_event
         self._callbacks_error: BaseException | None = None
         self._owner = os.getpid()
+        self._has_been_awaited = False
+        self._end: dict[str, Any] | None = None
         self._told: dict[str, Any] | None = None
         self._process: Future[subprocess.Popen[bytes]] = Future()
         self._outcome: Future[Outcome] = Future()
+        deferred_sigterm.install()
         # The job gets SIGTERM when the thread that started it ends, and the caller's may well end before the job does.
         threading.Thread(target=self._run, args=(words, dict(env or {}), folder, output), daemon=True).start()
         self._process.result()
@@ -184,9 +108,9 @@ class Job:
 
     def __exit__(self, *_: object) -> None:
         # A forked child leaves the job to its parent.
-        if os.getpid() == self._owner:
+        if os.getpid() == self._owner and not self._has_been_awaited:
             self.stop()
-            self._outcome.exception()
+            self.wait()
 
     def stop(self) -> None:
         """As a platform's SIGTERM would, so the workers get their grace period. It returns at once."""
@@ -206,9 +130,10 @@ class Job:
     def wait(self, timeout: float | None = None) -> Outcome | None:
         """Returns None if the job still runs after `timeout` seconds."""
         try:
-            self._outcome.exception(timeout)
+            self._outcome.exception(None if timeout is None else min(timeout, threading.TIMEOUT_MAX))
         except StillRunning:
             return None
+        self._has_been_awaited = True
         return self._outcome.result()
 
     def status(self) -> Status:
@@ -226,9 +151,10 @@ class Job:
     def _run(self, words: list[str], env: dict[str, str], folder: Path | None, output: Path | None) -> None:
         atexit.register(self.__exit__)
         try:
-            with event_file() as events:
+            with deferred_sigterm.while_running(self), event_file() as events:
                 self._process.set_result(start_muster(words, env, folder, output, events.fileno()))
-                self._outcome.set_result(self._follow(events))
+                outcome = self._follow(events)
+            self._outcome.set_result(outcome)
         except BaseException as error:
             (self._outcome if self._process.done() else self._process).set_exception(error)
         finally:
@@ -238,14 +164,20 @@ class Job:
         process = self._process.result()
         unfinished = b""
         returncode = None
+        has_passed_sigterm_on = False
         while returncode is None:
             time.sleep(SECONDS_BETWEEN_LOOKS)
+            if deferred_sigterm.has_come and not has_passed_sigterm_on:
+                has_passed_sigterm_on = True
+                self.stop()
             returncode = process.poll()
             *lines, unfinished = (unfinished + events.read()).split(b"\n")
             for line in lines:
                 # A full disk may have cut one short.
                 with contextlib.suppress(ValueError):
                     self._pass_on(json.loads(line))
+        if self._end is not None:
+            self._call_back(self._end)
         if self._callbacks_error is not None:
             raise self._callbacks_error
         return read_outcome(self._told, returncode)
@@ -253,12 +185,19 @@ class Job:
     def _pass_on(self, line: dict[str, Any]) -> None:
         if line["event"] == "outcome":
             self._told = line
-        elif self._on_event is not None and self._callbacks_error is None:
-            try:
-                self._on_event(read_event(line, self.stop))
-            except BaseException as error:
-                self._callbacks_error = error
-                self.stop()
+        elif line["event"] == "end":
+            self._end = line  # The workers' last metrics follow it in the journal.
+        else:
+            self._call_back(line)
+
+    def _call_back(self, line: dict[str, Any]) -> None:
+        if self._on_event is None or self._callbacks_error is not None:
+            return
+        try:
+            self._on_event(read_event(line, self.stop))
+        except BaseException as error:
+            self._callbacks_error = error
+            self.stop()
 
 
 def event_file() -> IO[bytes]:
@@ -267,12 +206,20 @@ def event_file() -> IO[bytes]:
         return open(fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, 3), "rb")
 
 
+def heed_sigterm() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 def start_muster(
     words: list[str], env: dict[str, str], folder: Path | None, output: Path | None, events: int
 ) -> subprocess.Popen[bytes]:
     # An emulator may be following the job too.
     event_files = f"{os.environ.get('MUSTER_EVENT_FILE', '')}\n/proc/self/fd/{events}"
     own = {"MUSTER_CALLER": str(os.getpid()), "MUSTER_EVENT_FILE": event_files}
+    if folder is not None:
+        own["PWD"] = os.path.abspath(folder)
+    # An ignored signal stays ignored in the child, which would then miss an early stop.
+    ignores_sigterm = signal.getsignal(signal.SIGTERM) == signal.SIG_IGN
     try:
         with contextlib.nullcontext() if output is None else open(output, "ab") as destination:
             return subprocess.Popen(
@@ -283,6 +230,7 @@ def start_muster(
                 stdout=destination,
                 stderr=destination,
                 pass_fds=[events],
+                preexec_fn=heed_sigterm if ignores_sigterm else None,
                 start_new_session=True,  # A Ctrl-C is for the caller, who may want to stop only some of its jobs.
             )
     except OSError as error:

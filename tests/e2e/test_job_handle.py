@@ -1,11 +1,13 @@
 """The Job handle, from C++ and from Python."""
 
+import os
 import re
+import signal
 import sys
 from pathlib import Path
 
 import pytest
-from harness import BUILD, MUSTER, live_processes, run, succeeded, wait_until
+from harness import BUILD, MUSTER, Process, family, live_processes, run, succeeded, wait_until
 
 HANDLE = BUILD / "tests/job_handle"
 SAVES_WHEN_STOPPED = ["sh", "-c", "trap 'touch saved; exit' TERM; touch up; while :; do sleep 0.01; done"]
@@ -33,6 +35,7 @@ def test_the_example_stops_one_job_and_names_the_others_culprit(build_example):
 def test_the_callback_gets_the_journals_events_without_a_log_folder():
     lines = [line for line in succeeded(run([HANDLE, "events"])).splitlines() if not line.startswith("progress")]
     assert "metrics 00.5" in lines
+    assert lines[-2] == "end 1"
     others = [line for line in lines if not line.startswith("metrics")]
     assert others == ["job 0", "join 0", "start 0", "stop 0", "start 1", "finish 1", "end 1", "kind 0, status 0: "]
 
@@ -47,7 +50,7 @@ def test_mistakes_are_outcomes_that_name_them():
     wrong_option, no_program, no_folder = succeeded(run([HANDLE, "mistakes"])).splitlines()
     assert wrong_option.startswith("kind 6, status 2: --procs-per-node is '0'")
     assert re.match("kind 6, status 127: .*no-such-program", no_program)
-    assert no_folder == "caught the job's folder absent does not exist"
+    assert no_folder == "caught the job's folder absent is no folder"
 
 
 def test_a_job_outlives_the_thread_that_started_it():
@@ -68,9 +71,29 @@ def test_the_workers_save_when_the_caller_is_killed(language):
     assert Path("saved").exists()
 
 
+@pytest.mark.parametrize("as_pid_1", [False, True])
+@pytest.mark.parametrize("language", ["C++", "Python"])
+def test_an_entrypoint_dies_of_sigterm_only_when_the_workers_have_saved(language, as_pid_1):
+    text = f"muster.Job({SAVES_WHEN_STOPPED}).wait()\nprint('went on')"
+    program = [HANDLE, "entrypoint"] if language == "C++" else python_program(text)
+    container = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"] if as_pid_1 else []
+    shell = Process(["sh", "-c", '"$@" >log 2>&1; echo $?; ls saved', "sh", *container, *program])
+    wait_until(Path("up").exists, "the worker")
+    os.kill(family(shell.pid)[2 if as_pid_1 else 1], signal.SIGTERM)
+    assert (shell.wait(), shell.output.split()[-2:]) == (0, ["143", "saved"])
+    assert not re.search("went on|kind", Path("log").read_text())
+
+
+def test_an_early_stop_is_heeded_though_the_caller_ignores_sigterm():
+    text = "signal.signal(signal.SIGTERM, signal.SIG_IGN)\n"
+    text += "with muster.Job(['sleep', 600]) as job: pass\nprint(job.wait()[:2])"
+    assert succeeded(run(python_program(text))) == "('signal', 143)\n"
+
+
 def test_a_callback_that_throws_stops_the_job():
     assert run([HANDLE, "callback-throws"]).stdout == "caught mine\n"
-    text = "muster.Job(['sleep', 600], on_event=lambda event: 1 / 0).wait()"
+    text = "with muster.Job(['sleep', 600], on_event=lambda event: 1 / 0) as job:\n"
+    text += "    while job.status().phase != 'ended': pass"
     assert "ZeroDivisionError" in run(python_program(text)).stderr
 
 

@@ -68,6 +68,8 @@ void destroyed() {
   await_file("up");
 }
 
+void entrypoint() { print(Job({.command = {"sh", "-c", saves_when_stopped}}).wait()); }
+
 void killed() {
   const Job job({.command = {"sh", "-c", saves_when_stopped}});
   await_file("up");
@@ -103,15 +105,12 @@ void callback_throws() {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::map<std::string, void (*)()> cases = {{"events", events},
-                                                   {"options", options},
-                                                   {"mistakes", mistakes},
-                                                   {"outlives-its-thread", outlives_its_thread},
-                                                   {"destroyed", destroyed},
-                                                   {"killed", killed},
-                                                   {"stops-early", stops_early},
-                                                   {"odd-caller", odd_caller},
-                                                   {"callback-throws", callback_throws}};
+  const std::map<std::string, void (*)()> cases = {
+      {"events", events},         {"options", options},
+      {"mistakes", mistakes},     {"outlives-its-thread", outlives_its_thread},
+      {"destroyed", destroyed},   {"entrypoint", entrypoint},
+      {"killed", killed},         {"stops-early", stops_early},
+      {"odd-caller", odd_caller}, {"callback-throws", callback_throws}};
   cases.at(argv[argc - 1])();
   return 0;
 } catch (const std::exception& error) {

@@ -12,13 +12,16 @@ namespace muster {
 
 /// A running job, or on a platform of several nodes, this replica's part of it. A process may have any number, and may
 /// call these functions from any thread. They throw an Error on failure.
+///
+/// If the program has no handler for SIGTERM, one is set while jobs run. It stops them, and the program dies of the
+/// signal when they have saved. A handler of the program's own is left alone, and should lead to stop().
 class Job {
  public:
   using Duration = std::chrono::milliseconds;
 
   /// A line of the journal. Only the leader's replica has any.
   struct Event {
-    std::string kind;  // Such as "start", "metrics", "loss" or "end".
+    std::string kind;  // Such as "start", "metrics", "loss", and last of all "end".
     int attempt = 0;
     int stage = 0;  // From 1. These two are 0 for the kinds "job" and "metrics".
     std::string replica;
