@@ -10,7 +10,7 @@ import pytest
 from harness import BUILD, MUSTER, Process, family, live_processes, run, succeeded, wait_until
 
 HANDLE = BUILD / "tests/job_handle"
-SAVES_WHEN_STOPPED = ["sh", "-c", "trap 'touch saved; exit' TERM; touch up; while :; do sleep 0.01; done"]
+SAVES_WHEN_STOPPED = ["sh", "-c", "trap 'sleep 0.3; touch saved; exit' TERM; touch up; while :; do sleep 0.01; done"]
 AWAIT_UP = "while not os.path.exists('up'): time.sleep(0.01)"
 
 

@@ -14,7 +14,8 @@ namespace {
 using namespace muster;
 using namespace std::chrono_literals;
 
-constexpr const char* saves_when_stopped = "trap 'touch saved; exit' TERM; touch up; while :; do sleep 0.01; done";
+constexpr const char* saves_when_stopped =
+    "trap 'sleep 0.3; touch saved; exit' TERM; touch up; while :; do sleep 0.01; done";
 
 void print(const Job::Outcome& outcome) {
   std::cout << "kind " << static_cast<int>(outcome.kind) << ", status " << outcome.status << ": " << outcome.summary
