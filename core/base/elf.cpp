@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <fcntl.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/fd.hpp"
