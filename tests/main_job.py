@@ -1,10 +1,13 @@
 """The job that every way of installing Muster must run."""
 
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
-from harness import FASHION_MNIST, succeeded
+import pyarrow as pa
+import pyarrow.parquet as pq
+from harness import CACHE, FASHION_MNIST, succeeded
 
 TRAIN = ["train", "--data", FASHION_MNIST, "--hidden", "512,256", "--epochs", 3, "--output", "out"]
 ON_TWO_NODES = ["emulate", "--platform", "vertex", "--nodes", 2, "--"]
@@ -21,3 +24,11 @@ def assert_trained():
     metrics = json.loads(Path("out/metrics.json").read_text())
     print(metrics)
     assert (metrics["world_size"], metrics["accuracy"] >= 0.85) == (2, True)
+
+
+def parquet_job():
+    """A job that needs DuckDB's library, which is put into out/ with the data. Give that as LD_LIBRARY_PATH."""
+    Path("out").mkdir(exist_ok=True)
+    shutil.copy(CACHE / "parquet/lib/libduckdb.so", "out")
+    pq.write_table(pa.table({"size": range(200), "label": ["small"] * 100 + ["large"] * 100}), "out/sizes.parquet")
+    return ["train", "--data", "out/sizes.parquet", "--epochs", 1, "--output", "out/sizes"]

@@ -74,14 +74,6 @@ need_environment() {
   cp "$list" "$folder/made-from.txt"
 }
 
-need_build_tools() {
-  need_packages "${build_packages[@]}"
-  if [[ -z ${DUCKDB_ROOT:-} ]] && command -v micromamba >/dev/null; then
-    need_environment duckdb-header
-    export DUCKDB_ROOT=$cache/duckdb-header
-  fi
-}
-
 need_python() {
   local folder=$cache/python-$1
   [[ -x $folder/bin/python ]] || micromamba create --quiet --yes --prefix "$folder" --channel conda-forge "python=$1"

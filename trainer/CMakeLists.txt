@@ -1,10 +1,8 @@
-# DuckDB's library is loaded only when a Parquet file is met, so the build needs just its header.
-find_path(DUCKDB_INCLUDE_DIR duckdb.h HINTS ENV DUCKDB_ROOT PATH_SUFFIXES include NO_CMAKE_FIND_ROOT_PATH)
+include(${PROJECT_SOURCE_DIR}/cmake/duckdb_header.cmake)
 if(DUCKDB_INCLUDE_DIR)
   set(parquet_sources duckdb.cpp parquet_reader.cpp)
 else()
   set(parquet_sources no_parquet.cpp)
-  message(NOTICE "This build reads no Parquet: that needs duckdb.h, in the folder that DUCKDB_ROOT names")
 endif()
 
 muster_add_component(trainer/tables

@@ -98,11 +98,12 @@ class Job::Process : public std::enable_shared_from_this<Process> {
     std::error_code ignored;
     if (!options.folder.empty() && !fs::is_directory(options.folder, ignored))
       throw input_error("the job's folder ", options.folder, " is no folder");
-    if (contains(join(run_arguments(options), ""), std::string(1, '\0')))
+    const Strings arguments = run_arguments(options);
+    if (contains(join(arguments, ""), std::string(1, '\0')))
       throw usage_error("the job's command or one of its options holds a zero byte");
     const Fd output = options.output.empty() ? Fd() : open_output(options.output);
     Command command = muster_command("run");
-    std::ranges::copy(run_arguments(options), std::back_inserter(command.argv));
+    std::ranges::copy(arguments, std::back_inserter(command.argv));
     for (const auto& [name, value] : options.env) command.env[name] = value;
     command.env[event_file_variable] += cat('\n', event_path().native());  // An emulator may be following it too.
     command.inherited_fd = event_file_.get();

@@ -49,13 +49,14 @@ void ChannelServer::serve(int client, channel::Request request) {
     reply(client, {});
     return;
   }
-  if (request.kind != channel::all_gather && request.kind != channel::host_mpi) {
+  if (channel::is_about_launchers(request.kind)) {
     services_.launchers(request, [this, client](const Strings& answer) { reply(client, answer); });
     return;
   }
   const bool is_own_rank = member_ != nullptr && request.rank >= member_->first_rank &&
                            request.rank < member_->first_rank + member_->workers;
-  if (!is_own_rank) throw input_error("a worker's request makes no sense");
+  const bool is_known = request.kind == channel::all_gather || request.kind == channel::host_mpi;
+  if (!is_known || !is_own_rank) throw input_error("a worker's request makes no sense");
 
   // Either request is passed on only once all of this replica's workers have made it.
   ByRank& waiting = request.kind == channel::all_gather ? gathering_ : wanting_mpi_;

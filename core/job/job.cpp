@@ -323,7 +323,8 @@ class ReplicaHost final : Participant::Host {
   void stop(const StopOrder& order) override {
     if (!runner_) return;  // They have ended, and only their last metrics are still on the way.
     if (order.reason != StopReason::finished) spawner().tell_of_stop();
-    if (workers() != nullptr && !workers()->warning().empty()) closing_warning_ = workers()->warning();
+    const std::string warning = workers() == nullptr ? "" : workers()->warning();
+    if (!warning.empty()) closing_warning_ = warning;
     // Workers that are signalled may still need an all-gather in order to save.
     if (order.reason != StopReason::planned) gathers_.clear();
     runner_->stop(order, [this, cause = order.cause](std::optional<Outcome> loss) {

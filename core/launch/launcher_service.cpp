@@ -46,10 +46,8 @@ void LauncherService::serve(const channel::Request& request, const std::function
     arbiter_.joined(copy, rank, size);
   } else if (request.kind == channel::note) {
     context_.log.info(request.bytes);
-  } else if (request.kind == channel::refusal) {
-    context_.refuse(copy, request.bytes);
   } else {
-    throw input_error("a worker's request makes no sense");
+    context_.refuse(copy, request.bytes);
   }
   reply({});
 }

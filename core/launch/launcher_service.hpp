@@ -22,7 +22,7 @@ class LauncherService final : LauncherArbiter::Effects {
   /// `copies` has the number of each copy of the command, by its pid.
   LauncherService(Context context, LauncherArbiter::Situation situation, const std::map<pid_t, int>& copies);
 
-  /// Throws an input error if the request is not about launchers or worlds.
+  /// The request must be about launchers.
   void serve(const channel::Request& request, const std::function<void(const Strings&)>& reply);
   LauncherArbiter& arbiter() { return arbiter_; }
 

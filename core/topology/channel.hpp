@@ -34,6 +34,10 @@ constexpr const char* joined = "joined";      // "RANK SIZE", once it has.
 constexpr const char* note = "note";          // A line for the replica's log.
 constexpr const char* refusal = "refusal";    // The reason why the job cannot work.
 
+inline bool is_about_launchers(const std::string& kind) {
+  return kind == launcher || kind == joining || kind == joined || kind == note || kind == refusal;
+}
+
 struct Request {
   std::string kind = describe;
   int rank = -1;

@@ -42,7 +42,7 @@ struct Outcome {
     hang,
     cannot_start,  // The job is set up wrongly, so a restart would not help.
     output,        // Output was lost.
-    growth,        // The attempt gives way to one on more nodes. No job ends like this.
+    growth,        // The attempt gives way to one on more nodes.
   };
 
   Kind kind = Kind::success;

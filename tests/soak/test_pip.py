@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import CACHE, FASHION_MNIST, JOBS, MPI_WORLD, OFFLINE, ROOT, TORCH_PYTHON, results, run, succeeded
-from main_job import MAIN_JOB, ON_TWO_NODES, TRAIN, assert_trained, slowly
+from main_job import MAIN_JOB, ON_TWO_NODES, TRAIN, assert_trained, parquet_job, slowly
 
 UV = CACHE / "wheel/bin/uv"
 PREFIX = Path("an environment")
@@ -119,6 +119,7 @@ def test_it_runs_on_glibc_2_28_without_a_compiler(wheel):
 def test_pip_builds_it_from_a_git_url():
     slowly(*with_pip(f"git+file://{ROOT}"))
     assert_runs_jobs(PREFIX)
+    succeeded(run([MUSTER, *parquet_job()], {"LD_LIBRARY_PATH": "out"}))
 
 
 def test_a_build_names_all_that_it_lacks():

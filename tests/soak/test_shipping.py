@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import CACHE, FASHION_MNIST, MPI_WORLD, ROOT, results, run, succeeded
-from main_job import MAIN_JOB, ON_TWO_NODES, assert_trained, slowly
+from main_job import MAIN_JOB, ON_TWO_NODES, assert_trained, parquet_job, slowly
 
 MPI_JOB = ["emulate", "--platform", "vertex", "--nodes", 2, "--", "muster", "run", "--framework", "mpi", "--"]
 FETCHING = """
@@ -88,9 +88,10 @@ def test_the_cpu_image_trains_without_root_on_a_read_only_root(buildah):
         mount --bind {FASHION_MNIST} $ROOT{FASHION_MNIST}; cd $ROOT; mount -t proc none proc; mount -t sysfs none sys
         mount --rbind /dev dev; mount -t tmpfs none dev/shm; mount -o remount,bind,ro .; ip link set lo up
         ! touch tmp/file
-        exec chroot --userspec {config["User"]} . env -i {" ".join(config["Env"])} muster "$@" """
+        exec chroot --userspec {config["User"]} . env -i {" ".join(config["Env"])} LD_LIBRARY_PATH=/out muster "$@" """
     root = buildah("mount", buildah("from", "cpu"))
-    succeeded(run(["unshare", "--mount", "--net", "sh", "-ec", script, "sh", *MAIN_JOB], {"ROOT": root}))
+    for job in (MAIN_JOB, parquet_job()):
+        succeeded(run(["unshare", "--mount", "--net", "sh", "-ec", script, "sh", *job], {"ROOT": root}))
     assert_trained()
 
 
