@@ -23,13 +23,15 @@ from harness import (
     run,
     statuses,
 )
+from variants import as_variants
 
+MAIN_MODES = ["loader", "crash", "stall"]
 TIMED_OUT = (
     "RuntimeError: [gloo/transport/tcp/unbound_buffer.cc:78] Timed out waiting 5000ms for recv operation to complete"
 )
 
 
-@pytest.mark.parametrize("mode", STATUSES)
+@pytest.mark.parametrize("mode", [*MAIN_MODES, *as_variants(*sorted(STATUSES.keys() - MAIN_MODES))])
 def test_the_rank_and_its_line_are_named(mode):
     report = assert_rank_1_is_blamed(mode, nodes=2)
     assert report["waiting"] == ([] if mode == "crash" else [0])
@@ -38,7 +40,7 @@ def test_the_rank_and_its_line_are_named(mode):
         assert report["evidence"] == "Rank 0 waits for it in all-reduce 6, which it has not entered."
 
 
-@pytest.mark.parametrize("mode", ["sleep", "stall", "raise"])
+@pytest.mark.parametrize("mode", ["raise", *as_variants("sleep", "stall")])
 def test_also_below_a_launcher_that_kills_the_culprit(mode):
     assert_rank_1_is_blamed(mode, nodes=1, launcher=["torchrun", "--nproc_per_node", "2"])
 

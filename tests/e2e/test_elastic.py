@@ -20,6 +20,7 @@ from harness import (
     succeeded,
     wait_until,
 )
+from variants import as_variants
 
 # Says where it is, and then waits until the file `stop` is there.
 PLACE = "echo attempt $MUSTER_ATTEMPT: rank $RANK of $WORLD_SIZE; until [ -e stop ]; do sleep 0.02; done"
@@ -266,7 +267,9 @@ def world_sizes():
     return [(int(line.split()[3]), int(line.split()[2])) for line in lines if len(line.split()) == 4]
 
 
-@pytest.mark.parametrize(("option", "sizes"), [(["--min-nodes", 2], [3, 2, 3]), (["--spares", 1], [2, 2])])
+@pytest.mark.parametrize(
+    ("option", "sizes"), [(["--spares", 1], [2, 2]), *as_variants((["--min-nodes", 2], [3, 2, 3]))]
+)
 def test_a_real_ddp_script_loses_a_node_and_gets_it_back(option, sizes):
     command = ["--last-call", "2s", "--standby", "--", TORCH_PYTHON, RESUMABLE_DDP, ".", 400]
     cluster = Cluster(3, "run", *option, *command, vertex=True, env=ONE_THREAD)

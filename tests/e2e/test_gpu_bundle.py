@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, FASHION_MNIST, HAS_GPU, ROOT, STAND_IN, TORCH_PYTHON, run, succeeded
+from variants import variant
 
 ONE_GPU = {"CUDA_VISIBLE_DEVICES": "0", "STAND_IN_GPUS": "1"}
 
@@ -89,6 +90,7 @@ def test_a_peer_that_fails_or_hangs_loses_no_other_figure():
     assert re.search(r"compiled dropped out: .* ran out of time", done.stdout)
 
 
+@variant
 def test_the_graph_baselines_step_learns():
     """On the CPU, so the capture itself is not run."""
     command = [TORCH_PYTHON, ROOT / "bench/torch_graph_mlp.py", "--data", FASHION_MNIST, "--hidden", 32, "--epochs", 2]

@@ -6,6 +6,7 @@ import re
 
 import pytest
 from harness import MPI_WORLD, MPIRUN, MUSTER, ROOT, TORCH_PYTHON, emulate, muster, results, run, succeeded
+from variants import variant
 
 MPI = ["run", "--framework", "mpi"]
 
@@ -63,6 +64,7 @@ def test_a_program_that_never_joins_the_world_is_pointed_out():
     assert "world of one" in muster(*MPI, "--procs-per-node", 2, "--", "true").stderr
 
 
+@variant
 def test_the_pytorch_baseline_runs_unchanged():
     script = [TORCH_PYTHON, ROOT / "bench/torch_ddp_mlp.py", "--epochs", 1, "--hidden", 32]
     result = json.loads(re.search(r"\{.*\}", succeeded(emulate("vertex", "run", "--", *script)))[0])
@@ -70,6 +72,7 @@ def test_the_pytorch_baseline_runs_unchanged():
     assert result["accuracy"] > 0.7
 
 
+@variant
 def test_torchrun_as_the_command_forms_one_world():
     torchrun = [TORCH_PYTHON, "-m", "torch.distributed.run", ROOT / "tests/clients/programs/torch_allreduce.py"]
     [result] = results(succeeded(emulate("vertex", "run", "--procs-per-node", 2, "--", *torchrun)))

@@ -465,7 +465,8 @@ def test_none_outlives_the_job_or_runs_the_script(number):
 def test_what_a_worker_left_behind_is_still_killed():
     job = start(
         "import heavy, subprocess; subprocess.run('setsid sleep 600 & echo $! >>left', shell=True)\n"
-        "import os; assert not any(os.path.exists('/proc/' + pid) for pid in open('left').read().split()[:-1])"
+        "import os; assert not any(os.path.exists('/proc/' + pid) for pid in open('left').read().split()[:-1])",
+        options=[*STANDBY, "--grace", "2s"],
     )
     assert restart(job.wait_for(READY))[0]["pid"] == importers("heavy")[1]
 

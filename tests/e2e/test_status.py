@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from blaming import GOES_WRONG, WITH_TORCH
 from harness import IDLE, MUSTER, OFFLINE, Cluster, Process, emulation, muster, run, succeeded, wait_until
+from variants import as_variants, variant
 
 AT_A_LINE = """import os, time
 def wait():
@@ -111,7 +112,7 @@ def test_another_user_sees_nothing():
     assert (done.returncode, done.stdout) == (69, "")
 
 
-@pytest.mark.parametrize("launcher", ["python", "torchrun"])
+@pytest.mark.parametrize("launcher", ["python", *as_variants("torchrun")])
 def test_the_rank_that_the_others_wait_for_is_the_straggler(launcher):
     job = Process([*OFFLINE, *emulation("azureml", "run", "--", launcher, GOES_WRONG, "slow")], WITH_TORCH)
     job.wait_for("step 60")
@@ -150,6 +151,7 @@ dist.destroy_process_group()
 """
 
 
+@variant
 def test_a_job_that_is_asked_200_times_ends_with_the_same_weights():
     def weights(times):
         job = Process([*OFFLINE, *emulation("local", "run", "--", "python", "-c", SUMS)], WITH_TORCH)

@@ -47,9 +47,10 @@ def table():
 
 
 def test_it_learns_with_no_other_option():
-    output = succeeded(muster(*TRAIN, "--device", "cpu", "--output", "out"))
+    one_thread = {"OMP_NUM_THREADS": "1"}  # Threads that spin for each other crawl beside other tests.
+    output = succeeded(muster(*TRAIN, "--device", "cpu", "--output", "out", env=one_thread))
     assert "dates: 'day'" in output and "categories: 'shop' (150)" in output
-    succeeded(muster("train", "--data", "t.csv", "--device", "cpu", "--epochs", 30, "--output", "mlp"))
+    succeeded(muster("train", "--data", "t.csv", "--device", "cpu", "--epochs", 30, "--output", "mlp", env=one_thread))
     assert metrics()["rmse"] < 0.5 < 2 < metrics("mlp")["rmse"]
 
 
