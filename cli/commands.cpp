@@ -35,7 +35,12 @@ int dispatch(const Strings& words, const Environment& env) {
     print("muster " MUSTER_VERSION "\n");
     return 0;
   }
-  if (words.size() > 1 && words[0] == "launcher") become_launcher({words.begin() + 2, words.end()}, env);
+  if (words.size() > 1 && words[0] == "launcher") {
+    const Strings command(words.begin() + 2, words.end());
+    if (words[1] != "--json") become_launcher(command, env);
+    print(settled_launcher_json(command, env));
+    return 0;
+  }
   Strings names;
   for (const Subcommand& command : subcommands()) {
     names.push_back(command.name);

@@ -122,7 +122,7 @@ class CommandSearch {
     }
     if (reading_.launcher) return;
     reading_.is_under_muster = true;
-    reading_.launcher = frameworks::find_launcher(program, folder_);
+    reading_.launcher = frameworks::read_command(program, folder_).launcher;
   }
 
   const kit::Group& group_;
@@ -135,7 +135,7 @@ class CommandSearch {
 CommandReading read_job_command(const kit::Group& group, const fs::path& folder) {
   CommandReading reading = CommandSearch(group, folder).read();
   if (reading.launcher) return reading;
-  reading.launcher = frameworks::find_launcher(group.command, folder);
+  reading.launcher = frameworks::read_command(group.command, folder).launcher;
   reading.is_under_muster = false;
   return reading;
 }

@@ -2,9 +2,12 @@
 // becomes the launcher again, with the job's cluster if it is for the whole job.
 #include "cli/launcher.hpp"
 
+#include <sys/mman.h>
+
 #include "frameworks/launchers/known.hpp"
 #include "frameworks/launchers/per_node.hpp"
 #include "frameworks/launchers/programs.hpp"
+#include "muster/json.hpp"
 #include "process/spawn.hpp"
 #include "worker/channel_client.hpp"
 
@@ -48,8 +51,11 @@ Correction settle(const Launcher& launcher, const Strings& command, const Enviro
   const Duration timeout = Duration(parse_integer(value_of(job, "timeout_ms")).value_or(0)) + beyond_join_timeout;
   const int rank = copy_of(env);
   const LauncherAnswer answer = await_answer(replica, {channel::launcher, rank, wire::encode(request)}, timeout);
-  if (answer.order == Order::run_as_it_is) return {.arguments = command, .env = env};
-  if (answer.order == Order::run_alone) return {.arguments = command, .env = without_cluster};
+  if (answer.order != Order::take_cluster) {
+    Correction unchanged{.arguments = command, .env = answer.order == Order::run_alone ? without_cluster : env};
+    unchanged.env[launcher_variable] = answer.is_side_job ? launcher_is_set_aside : launcher_is_settled;
+    return unchanged;
+  }
 
   try {
     Correction correction = frameworks::correct_launcher(launcher, command, env, answer.cluster);
@@ -59,6 +65,24 @@ Correction settle(const Launcher& launcher, const Strings& command, const Enviro
     return correction;
   } catch (const Error& error) {
     refuse_job(env, cat("cannot run ", launcher.name, ": ", error.what()));
+  }
+}
+
+Correction settle(const Strings& command, const Environment& env) {
+  if (command.empty() || !env.contains(channel::path_variable))
+    throw usage_error("`muster launcher` is for the Python start-up hook alone");
+  if (const auto launcher = frameworks::recognise_launcher(command)) return settle(*launcher, command, env);
+  Correction unchanged{.arguments = command, .env = env};
+  unchanged.env[launcher_variable] = launcher_is_none;
+  return unchanged;
+}
+
+// This process may have become a user who cannot write to the replica's folder. The launcher inherits the descriptors.
+void keep_files_in_memory(Correction& correction) {
+  for (const auto& [path, content] : correction.files) {
+    const std::string in_memory = cat("/proc/self/fd/", ::memfd_create("launcher", 0));
+    write_file(in_memory, content);
+    std::ranges::replace(correction.arguments, path, in_memory);
   }
 }
 
@@ -78,17 +102,21 @@ void refuse_if_under_launcher(const std::string& subcommand, const Environment& 
 }
 
 void become_launcher(const Strings& command, const Environment& env) {
-  if (command.empty() || !env.contains(channel::path_variable))
-    throw usage_error("`muster launcher` is for the Python start-up hook alone");
-  Correction correction{.arguments = command, .env = env};
-  if (const auto launcher = frameworks::recognise_launcher(command)) {
-    correction = settle(*launcher, command, env);
-    correction.env[launcher_variable] = launcher_is_settled;
-  } else {
-    correction.env[launcher_variable] = launcher_is_none;
-  }
-  for (const auto& [path, content] : correction.files) write_file(path, content);
+  Correction correction = settle(command, env);
+  keep_files_in_memory(correction);
   replace_process({.argv = correction.arguments, .env = correction.env});
+}
+
+std::string settled_launcher_json(const Strings& command, const Environment& env) {
+  const Correction correction = settle(command, env);
+  Json changed = Json::object({});
+  for (const auto& [name, value] : correction.env) {
+    if (!env.contains(name) || env.at(name) != value) changed.set(name, value);
+  }
+  for (const auto& [name, value] : env) {
+    if (!correction.env.contains(name)) changed.set(name, {});
+  }
+  return Json::object({{"arguments", Json::array(correction.arguments)}, {"changed_variables", changed}}).dump();
 }
 
 }  // namespace muster::cli

@@ -26,7 +26,8 @@ JobOptions read_run_options(const Arguments& arguments) {
   options.setup_timeout = arguments.duration("setup-timeout", options.setup_timeout, 100ms);
   if (arguments.has("per-node")) options.per_node = arguments.flag("per-node");
   options.runs_users_command = true;
-  options.corrects_launchers = !arguments.flag("raw-args");
+  if (arguments.flag("raw-args")) options.launcher_policy = LauncherPolicy::leave;
+  if (arguments.flag("independent")) options.launcher_policy = LauncherPolicy::independent;
   options.uses_python_hook = !arguments.flag("no-python-hook");
   options.keeps_standbys = arguments.flag("standby");
   if (options.keeps_standbys && !options.uses_python_hook)
@@ -79,6 +80,7 @@ Subcommand run_command() {
       {"setup", "'COMMAND'", "run once on each node before the first stage, while the others wait; repeatable", true},
       {"setup-timeout", "TIME", "how long a node's setup may take (default 1h)", true},
       {"per-node", "", "the command starts its own workers, so run one copy on each node; implied by a launcher", true},
+      {"independent", "", "the workers or nodes are meant to work apart, as in a sweep", true},
       {"no-python-hook", "", "leave PYTHONPATH alone; a hidden launcher is then refused, and not corrected", true},
       {"standby", "", "keep the next attempt's Python interpreters waiting, with their imports done", true},
       {"standby-import", "NAME", "a further package that is harmless to import ahead of time; repeatable", true},

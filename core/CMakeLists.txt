@@ -7,7 +7,7 @@ set_target_properties(muster_headers PROPERTIES EXPORT_NAME headers)
 muster_add_component(base
   SOURCES background_task.cpp elf.cpp environment.cpp files.cpp format.cpp library.cpp log.cpp
           option_values.cpp parse_json.cpp rank_list.cpp scratch_folder.cpp secret_forms.cpp secret_pieces.cpp
-          secrets.cpp words.cpp
+          secrets.cpp words.cpp workers_folder.cpp
   LINKS Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(muster_base PRIVATE BOOST_DLL_USE_STD_FS FMT_HEADER_ONLY)  # No shared Boost or libfmt.
 
@@ -37,15 +37,19 @@ muster_add_component(platform
   LINKS ${SODIUM_LIBRARY})
 
 muster_add_component(launch
-  SOURCES launch_matcher.cpp launcher_arbiter.cpp launcher_service.cpp launcher_watch.cpp world_census.cpp
+  SOURCES launch_matcher.cpp launcher_arbiter.cpp launcher_watch.cpp
   USES topology process)
+
+muster_add_component(worlds
+  SOURCES hook_report.cpp piped_runs.cpp refusals.cpp world_judge.cpp world_witness.cpp
+  USES topology)
 
 muster_add_component(rendezvous
   SOURCES admission.cpp beacon.cpp coordinator.cpp follower_transport.cpp gathering.cpp gathers.cpp handshake.cpp
           leader_context.cpp leader_dialler.cpp leader_transport.cpp membership.cpp messages.cpp next_step.cpp
           participant.cpp quorum.cpp reserves.cpp round_judge.cpp running_round.cpp seating.cpp session.cpp shutdown.cpp
           silence_watch.cpp surveys.cpp versions.cpp
-  USES blame io launch
+  USES blame io launch worlds
   LINKS ${SODIUM_LIBRARY})
 
 muster_add_component(status SOURCES status_client.cpp status_server.cpp USES rendezvous)
@@ -80,9 +84,10 @@ muster_add_component(report
   LINKS Boost::headers ${SODIUM_LIBRARY})
 
 muster_add_component(job
-  SOURCES channel_server.cpp dry_run.cpp ending.cpp failure_attribution.cpp job.cpp metrics_route.cpp preparation.cpp
-          probe_poller.cpp progress.cpp records.cpp recovery_checks.cpp round_context.cpp round_lifecycle.cpp
-          round_runner.cpp setup.cpp setup_daemons.cpp setup_runner.cpp worker_group.cpp worker_observer.cpp
+  SOURCES channel_server.cpp dry_run.cpp ending.cpp failure_attribution.cpp hook_service.cpp job.cpp
+          metrics_route.cpp preparation.cpp probe_poller.cpp progress.cpp records.cpp recovery_checks.cpp
+          round_context.cpp round_lifecycle.cpp round_runner.cpp setup.cpp setup_daemons.cpp setup_runner.cpp
+          worker_group.cpp worker_observer.cpp
   USES pattern stop standby status mpi_host report)
 target_compile_definitions(muster_job PUBLIC MUSTER_VERSION="${PROJECT_VERSION}")
 

@@ -15,8 +15,9 @@ set(names
 list(TRANSFORM names APPEND .cpp OUTPUT_VARIABLE files)
 muster_add_component(frameworks
   SOURCES catalog.cpp ${files} driver.cpp mpi_libraries.cpp variables.cpp
-          launchers/accelerate.cpp launchers/deepspeed.cpp launchers/find.cpp launchers/flags.cpp launchers/per_node.cpp
-          launchers/programs.cpp launchers/shell_syntax.cpp launchers/torchrun.cpp
+          launchers/accelerate.cpp launchers/deepspeed.cpp launchers/deepspeed_env.cpp launchers/fabric.cpp
+          launchers/find.cpp launchers/flags.cpp launchers/per_node.cpp launchers/programs.cpp
+          launchers/script_habits.cpp launchers/shell_syntax.cpp launchers/torchrun.cpp
   USES plan yaml)
 
 # catalog.cpp gets the list as a header.

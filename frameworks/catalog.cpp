@@ -48,11 +48,12 @@ Framework named(std::string_view name) {
 ProgramKnowledge program_knowledge(const Framework& chosen) {
   ProgramKnowledge programs{.plan_per_node = per_node_plan,
                             .plain_environment = base_environment,
-                            .find_launcher = find_launcher,
+                            .read_command = read_command,
                             .recognise_launcher = recognise_launcher,
                             .classify_process = classify_process,
                             .find_program = find_program,
                             .read_launcher_summary = read_torchrun_summary,
+                            .read_workers_signal = read_deepspeed_signal,
                             .checks = package_checks()};
   add_signs(chosen, programs);
   for (const Framework& other : definitions()) {

@@ -30,7 +30,8 @@ Plan jax_plan(const PlanInput& input) {
 }
 
 void check_jax(const CheckupInput& input, Checkup& checkup) {
-  checkup.versions["jax"] = input.python->distribution_version("jax");
+  for (const char* package : {"flax", "jax", "jaxlib", "optax"})
+    checkup.versions[package] = input.python->distribution_version(package);
 }
 
 }  // namespace

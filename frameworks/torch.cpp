@@ -6,6 +6,9 @@ namespace muster::frameworks {
 namespace {
 
 void check_torch(const CheckupInput& input, Checkup& checkup) {
+  for (const char* package :
+       {"accelerate", "deepspeed", "lightning", "peft", "pytorch_lightning", "transformers", "trl"})
+    checkup.versions[package] = input.python->distribution_version(package);
   const std::string version = torch_version(*input.python);
   if (version.empty()) return;
   checkup.versions["torch"] = version;
@@ -52,6 +55,9 @@ const std::vector<KnownError> torch_errors = {
     {.signs = {"DDP expects same model across all ranks"},
      .cause = "the ranks have built different models",
      .cure = "let nothing about the model depend on a rank's own data"},
+    {.signs = {"in Lightning, but the product"},
+     .cause = "Lightning's num_nodes and devices do not describe the job",
+     .cure = "set num_nodes to the job's nodes, and devices to the workers on each, which --procs-per-node can change"},
     {.signs = {"Default process group has not been initialized"},
      .cause = "the program used torch.distributed before init_process_group",
      .cure = "call it first, also in a job of one worker"},
@@ -102,6 +108,7 @@ Framework torch_framework() {
   return {.name = "torch",
           .plan = common_plan,
           .rendezvous_threads = {"pt_tcpstore", "pt_tcpstore_uv"},
+          .has_launchers = true,
           .errors = torch_error_signs(),
           .waits = torch_wait_signs(),
           .checks = {check_torch}};

@@ -3,6 +3,8 @@
 #include <array>
 #include <set>
 
+#include "process/gpus.hpp"
+
 namespace muster::frameworks {
 namespace {
 
@@ -28,6 +30,10 @@ bool is_stale(const std::string& name) {
                                                    "MPI_LOCALNRANKS",
                                                    "HYDI_CONTROL_FD",
                                                    "NCCL_COMM_ID",
+                                                   "TORCHELASTIC_RUN_ID",
+                                                   "TORCHELASTIC_RESTART_COUNT",
+                                                   "TORCHELASTIC_MAX_RESTARTS",
+                                                   "TORCHELASTIC_USE_AGENT_STORE",
                                                    "MUSTER_TOKEN",
                                                    "MUSTER_RANK",
                                                    "MUSTER_LAUNCHER",
@@ -46,11 +52,10 @@ bool is_stale(const std::string& name) {
                                                    "OMPI_MCA_num_procs",
                                                    "OMPI_MCA_mpi_oversubscribe",
                                                    "OMPI_MCA_shmem_RUNTIME_QUERY_hint"};
-  static constexpr std::array prefixes = {"PMIX_",          "PMI_",           "PRTE_",         "OMPI_COMM_WORLD_",
-                                          "OMPI_MCA_orte_", "OMPI_MCA_ess",   "OMPI_MCA_pmix", "MV2_COMM_WORLD_",
-                                          "HOROVOD_LOCAL_", "HOROVOD_CROSS_", "TORCHELASTIC_"};
-  const bool is_users_setting =
-      name.starts_with("PMIX_MCA_") || name == "OMPI_MCA_orte_tmpdir_base" || name == "TORCHELASTIC_ERROR_FILE";
+  static constexpr std::array prefixes = {"PMIX_",          "PMI_",          "PRTE_",         "OMPI_COMM_WORLD_",
+                                          "OMPI_MCA_orte_", "OMPI_MCA_ess",  "OMPI_MCA_pmix", "MV2_COMM_WORLD_",
+                                          "HOROVOD_LOCAL_", "HOROVOD_CROSS_"};
+  const bool is_users_setting = name.starts_with("PMIX_MCA_") || name == "OMPI_MCA_orte_tmpdir_base";
   if (is_users_setting) return false;
   return names.contains(name) ||
          std::ranges::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });
@@ -115,13 +120,23 @@ StringMap rank_variables(const PlanInput& input, int worker) {
   return env;
 }
 
+// A process may open only the first of several MIG slices, so each worker is shown one.
+void deal_out_mig_slice(const PlanInput& input, int worker, Environment& env) {
+  const Strings slices = mig_slices(input.inherited);
+  if (slices.size() < 2 || input.local_size() == 1) return;
+  env["CUDA_VISIBLE_DEVICES"] = slices.at((input.member()->first_local_rank + worker) % slices.size());
+  env["LOCAL_RANK"] = "0";
+  env.try_emplace("JAX_LOCAL_DEVICE_IDS", "0");
+}
+
 Launch with_rank(Launch launch, const PlanInput& input, int worker) {
   launch.rank = input.member()->first_rank + worker;
   launch.name = cat("rank ", launch.rank);
   for (const auto& [name, value] : rank_variables(input, worker)) launch.env[name] = value;
   // Programs choose their GPU by it, and a platform that hides the other replicas' GPUs knows which is left.
   if (input.topology.device) launch.env["LOCAL_RANK"] = cat(*input.topology.device);
-  launch.env.try_emplace("TORCHELASTIC_ERROR_FILE", input.scratch / cat("error-", launch.rank, ".json"));
+  deal_out_mig_slice(input, worker, launch.env);
+  launch.env.try_emplace("TORCHELASTIC_ERROR_FILE", input.workers_folder / cat("error-", launch.rank, ".json"));
   if (input.inherited.contains("OMPI_COMM_WORLD_RANK")) set_open_mpi_ranks(launch);
   return launch;
 }

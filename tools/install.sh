@@ -46,6 +46,11 @@ need_pip_environment() {
   cp "$list" "$folder/made-from.txt"
 }
 
+need_newest_releases() {
+  need_pip_environment newest
+  "$cache/newest/bin/pip" install --quiet --upgrade --requirement tools/environments/newest.txt
+}
+
 # Without micromamba, the tests' PyTorch comes from PyPI. That build is larger, as it brings CUDA along.
 install_torch_by_pip() {
   need_packages python3-venv
@@ -63,6 +68,8 @@ need_environment() {
     # conda-forge builds DeepSpeed for CUDA only, and has no torchtune.
     [[ $1 != libraries ]] ||
       DS_ACCELERATOR=cpu "$folder/bin/pip" install --quiet deepspeed==0.17.6 torchtune==0.6.1 torchao==0.11.0
+    # This accelerate pins threads, which shows only with the OpenMP of conda-forge's PyTorch.
+    [[ $1 != torch-2.8 ]] || "$folder/bin/pip" install --quiet accelerate==1.16.0
     # Horovod beside another PyTorch than it was built for, as an upgrade leaves it.
     [[ $1 != broken-horovod ]] || cp -r "$cache"/horovod/lib/python3.9/site-packages/horovod* "$folder/lib/python3.9/site-packages"
   elif [[ $1 == torch ]]; then

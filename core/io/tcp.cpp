@@ -101,7 +101,10 @@ class Dial : public std::enable_shared_from_this<Dial> {
       if (error) {
         self->finish({}, "the name does not resolve: " + error.message());
       } else {
-        self->connect({found.begin(), found.end()});
+        // The address that answers becomes MASTER_ADDR, and scripts put that into URLs without IPv6's brackets.
+        std::vector<tcp::endpoint> candidates(found.begin(), found.end());
+        std::ranges::stable_partition(candidates, [](const tcp::endpoint& one) { return one.address().is_v4(); });
+        self->connect(std::move(candidates));
       }
     };
     resolver_.async_resolve(target.host, cat(target.port), tcp::resolver::numeric_service, std::move(resolved));

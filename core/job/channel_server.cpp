@@ -49,8 +49,8 @@ void ChannelServer::serve(int client, channel::Request request) {
     reply(client, {});
     return;
   }
-  if (channel::is_about_launchers(request.kind)) {
-    services_.launchers(request, [this, client](const Strings& answer) { reply(client, answer); });
+  if (channel::is_of_hook(request.kind)) {
+    services_.hook(request, [this, client](const Strings& answer) { reply(client, answer); });
     return;
   }
   const bool is_own_rank = member_ != nullptr && request.rank >= member_->first_rank &&

@@ -17,7 +17,7 @@ class ChannelServer {
     Strings description;
     AllGather all_gather;
     Callback host_mpi;  // all of this replica's workers want it; the answer is mpi_ready()
-    std::function<void(const channel::Request&, Reply)> launchers;
+    std::function<void(const channel::Request&, Reply)> hook;
     std::function<void(const std::string&)> warn;
   };
 

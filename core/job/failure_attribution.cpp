@@ -7,6 +7,9 @@ Outcome FailureAttribution::of_exit(const Launch& launch, const Child& child, Ex
   const Strings output = child.tail(log_.redact());
   const OutputReading reading(output, programs.errors);
 
+  const int workers_signal = programs.read_workers_signal(output, exit);
+  if (workers_signal != 0) exit = {.signal = workers_signal};
+
   // A launcher only passes on the failure of one of its workers, which is the one to name.
   std::vector<LaunchedFailure> listed;
   if (reading.ends_with_launcher()) listed = programs.read_launcher_summary(output);
@@ -34,6 +37,7 @@ Outcome FailureAttribution::of_exit(const Launch& launch, const Child& child, Ex
   // A service that exits with 0 has most likely lost the one that it depends on.
   outcome.is_victim = exit.status() == 0 || outcome.error.loss != PeerLoss::none;
   if (failure.rank >= 0) return of_rank(failure.rank, outcome);
+  if (workers_signal != 0) return named("one of the launcher's workers", rank, outcome);
   const bool is_per_node = is_trainers && launch.rank < 0 && !setup_.options.framework.has_driver;
   return named(is_per_node ? "the command" : launch.name, rank, outcome);
 }

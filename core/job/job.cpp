@@ -73,6 +73,7 @@ class ReplicaHost final : Participant::Host {
     Preparation preparation = prepare_job(setup_, log_);
     setup_ = std::move(preparation.setup);
     scratch_ = std::move(preparation.scratch);
+    workers_folder_ = std::move(preparation.workers_folder);
   }
 
   void join_others() {
@@ -143,6 +144,7 @@ class ReplicaHost final : Participant::Host {
   // A stage may clear its TMPDIR, and machines clean old files away.
   void restore_scratch() {
     scratch_->restore();
+    workers_folder_->restore();
     status_server_->restore();
     records_->look_at_metrics_file();
     if (workers() != nullptr) workers()->restore_channel();
@@ -279,7 +281,7 @@ class ReplicaHost final : Participant::Host {
     if (roster.round.attempt > 0) details.push_back(cat("attempt ", roster.round.attempt));
     const Stage& stage = setup_.stages.at(roster.round.stage);
     std::string what = count_of(roster.world_size(), "worker");
-    if (stage.is_per_node) what = stage.launcher ? stage.launcher->name : "the command";
+    if (stage.is_per_node) what = stage.starter().empty() ? "the command" : stage.starter();
     log_.info(cat("starting ", what, " on ", count_of(roster.node_count(), "node"), " (", join(details, ", "), ')'));
   }
 
@@ -391,6 +393,7 @@ class ReplicaHost final : Participant::Host {
   Supervisor& supervisor_;
   Log log_;
   std::unique_ptr<ScratchFolder> scratch_;
+  std::unique_ptr<WorkersFolder> workers_folder_;
   std::optional<Records> records_;
   std::optional<RoundContext> round_context_;
   SetupDaemons daemons_{setup_, supervisor_, log_};

@@ -20,7 +20,7 @@ struct JobOptions {
   SinkMaker make_sinks = nullptr;
   std::optional<bool> per_node;     // else wherever a launcher is found
   bool runs_users_command = false;  // It may hide launchers.
-  bool corrects_launchers = true;
+  LauncherPolicy launcher_policy = LauncherPolicy::correct;
   bool uses_python_hook = false;
   int procs_per_node = 0;  // 0: not given
   bool uses_gpus = true;
@@ -64,6 +64,7 @@ struct JobSetup {
   Environment env;
   std::string event_file;  // "" unless whoever has started this replica follows it.
   std::vector<Stage> stages;
+  fs::path workers_folder = "<scratch>";  // See WorkersFolder.
   int cpus;
   int gpus;
   StringMap mpi_parameters;  // what Open MPI's parameter files set

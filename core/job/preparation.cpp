@@ -13,7 +13,9 @@ Preparation prepare_job(const JobSetup& setup, const Log& log) {
     examined.examine();
     auto scratch =
         std::make_unique<ScratchFolder>(value_of(examined.env, "TMPDIR"), examined.options.framework.longest_socket);
-    return Preparation{std::move(examined), std::move(scratch)};
+    auto workers_folder = std::make_unique<WorkersFolder>(*scratch);
+    examined.workers_folder = workers_folder->path();
+    return Preparation{std::move(examined), std::move(scratch), std::move(workers_folder)};
   });
   std::future<Preparation> result = task->get_future();
   start_thread([task] { (*task)(); });

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/scratch_folder.hpp"
+#include "base/workers_folder.hpp"
 #include "job/job.hpp"
 
 namespace muster {
@@ -8,6 +8,7 @@ namespace muster {
 struct Preparation {
   JobSetup setup;  // It has been examined.
   std::unique_ptr<ScratchFolder> scratch;
+  std::unique_ptr<WorkersFolder> workers_folder;
 };
 
 /// What a replica reads and makes before its loop runs. Any of that may be on a mount that does not answer, so it warns

@@ -17,8 +17,8 @@ Command RoundContext::command_for(const Launch& launch) const {
 }
 
 fs::path RoundContext::metrics_file(const Launch& launch) const {
-  if (launch.kind == Launch::Kind::worker && launch.rank <= 0) return scratch / first_metrics_file;
-  return scratch / cat("metrics-", as_file_name(launch.name), ".jsonl");
+  if (launch.kind == Launch::Kind::worker && launch.rank <= 0) return setup.workers_folder / first_metrics_file;
+  return setup.workers_folder / cat("metrics-", as_file_name(launch.name), ".jsonl");
 }
 
 OutputStyle RoundContext::output_style(const std::string& name) const {

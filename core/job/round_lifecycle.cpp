@@ -64,14 +64,13 @@ bool RoundLifecycle::start(ProcessId process) {
 void RoundLifecycle::exited(ProcessId process, Exit exit) {
   if (!is_judging_) return;
   const Launch::Kind kind = processes_.at(process).kind;
-  const bool has_succeeded = exit.status() == 0 || processes_[process].is_dismissed;
-  if (!has_succeeded || kind == Launch::Kind::service) {
+  if (exit.status() != 0 || kind == Launch::Kind::service) {
     failed(effects_.explain_exit(process, exit));
     return;
   }
   if (kind == Launch::Kind::probe) probe_passed();
   if (kind != Launch::Kind::worker) return;
-  processes_[process].has_succeeded = !processes_[process].is_dismissed;
+  processes_[process].has_succeeded = true;
   --unfinished_workers_;
   if (unfinished_workers_ > 0 || has_reported_) return;
   has_reported_ = true;

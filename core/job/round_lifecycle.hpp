@@ -52,8 +52,6 @@ class RoundLifecycle {
   /// For a failure other than an exit: the plan's, the probe's, or a rank's breach of MPI's rules.
   void failed(const Outcome& outcome);
 
-  /// For a worker that is not needed. However it ends, it counts as having succeeded.
-  void dismiss(ProcessId process) { processes_.at(process).is_dismissed = true; }
   [[nodiscard]] bool has_succeeded(ProcessId process) const { return processes_.at(process).has_succeeded; }
 
   /// Nothing more is started. A worker that is left to finish by itself may still fail.
@@ -65,7 +63,6 @@ class RoundLifecycle {
  private:
   struct Process {
     Launch::Kind kind;
-    bool is_dismissed = false;
     bool has_succeeded = false;
   };
 

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 
+#include "base/format.hpp"
 #include "base/library.hpp"
 #include "base/random.hpp"
 #include "io/network.hpp"
@@ -49,16 +50,40 @@ std::optional<PythonInstall> python_of(const Strings& command, const ProgramKnow
   return PythonInstall::first_of({folder / "python", "python3"}, env);
 }
 
+// A process opens only the first of several MIG slices, and NCCL cannot join them.
+int workers_for_devices(const JobSetup& setup) {
+  if (!mig_slices(setup.env).empty()) return 1;
+  if (setup.gpus == 0 && setup.options.runs_users_command) return std::max(count_amd_gpus(setup.env), 1);
+  return std::max(setup.gpus, 1);
+}
+
+int asked_workers(const JobSetup& setup) {
+  return setup.options.procs_per_node > 0 ? setup.options.procs_per_node : setup.topology.workers;
+}
+
+int procs_of(const JobSetup& setup) {
+  return asked_workers(setup) > 0 ? asked_workers(setup) : workers_for_devices(setup);
+}
+
+bool has_node_to_itself(const JobSetup& setup) { return setup.topology.node && setup.topology.node->local_count == 1; }
+
 // A framework with a driver or with servers decides for itself what runs on each node, unless the command is plainly
 // a launcher.
-Stage read_stage(const Strings& command, const JobOptions& options) {
+Stage read_stage(const Strings& command, const JobSetup& setup) {
+  const JobOptions& options = setup.options;
   Stage stage{.command = command};
-  if (!options.runs_users_command || options.per_node == false) return stage;
+  if (!options.runs_users_command) return stage;
+  stage.facts = options.programs.read_command(command, "");
+  std::optional<Launcher>& launcher = stage.facts.launcher;
   const Framework& framework = options.framework;
-  stage.launcher = options.programs.find_launcher(command, "");
   const bool has_own_layout = framework.has_driver || framework.uses_servers;
-  if (has_own_layout && stage.launcher && stage.launcher->arguments_at == 0) stage.launcher.reset();
-  stage.is_per_node = stage.launcher || (options.per_node == true && !has_own_layout);
+  if (options.per_node == false || (has_own_layout && launcher && launcher->arguments_at == 0)) launcher.reset();
+  // Where a node has one worker, a task runner runs once anyway, and its recipe keeps that worker's variables.
+  const bool would_multiply = framework.has_launchers && has_node_to_itself(setup) && procs_of(setup) > 1;
+  const bool is_for_task_runner = !stage.facts.task_runner.empty() && would_multiply && !options.per_node &&
+                                  options.launcher_policy != LauncherPolicy::independent;
+  stage.is_per_node_by_choice = options.per_node == true && !has_own_layout;
+  stage.is_per_node = launcher || is_for_task_runner || stage.is_per_node_by_choice;
   return stage;
 }
 
@@ -78,21 +103,24 @@ void identify_by_program(const JobOptions& options, message::Hello& hello) {
 std::uint64_t fingerprint_of_cores() { return std::hash<std::string>()(join(allowed_cpus(), ",")); }
 
 Offer make_offer(const JobSetup& setup) {
-  const JobOptions& options = setup.options;
-  const NodePlace node = setup.topology.node.value_or(NodePlace{});
-  int devices = setup.gpus;
-  if (devices == 0 && options.runs_users_command) devices = count_amd_gpus(setup.env);
-  const int asked = options.procs_per_node > 0 ? options.procs_per_node : setup.topology.workers;
-
   Offer offer{.replica = setup.topology.replica,
-              .node = node.index,
-              .procs = asked > 0 ? asked : std::max(devices, 1),
+              .node = setup.topology.node.value_or(NodePlace{}).index,
+              .procs = procs_of(setup),
               .gpus = setup.gpus,
               .cores = fingerprint_of_cores()};
-  const bool has_node_to_itself = setup.topology.node && node.local_count == 1;
-  const bool starts_workers = has_node_to_itself && !std::ranges::all_of(setup.stages, &Stage::is_per_node);
-  if (starts_workers && (asked > 0 || options.framework.worker_per_gpu)) offer.workers = offer.procs;
+  const bool starts_workers = has_node_to_itself(setup) && !std::ranges::all_of(setup.stages, &Stage::is_per_node);
+  if (starts_workers && (asked_workers(setup) > 0 || setup.options.framework.worker_per_gpu))
+    offer.workers = offer.procs;
   return offer;
+}
+
+// A --setup may yet fetch or change the scripts.
+void list_scripts(JobSetup& setup) {
+  if (!setup.options.setup.empty()) return;
+  std::map<std::string, std::uint64_t> scripts;
+  for (const Stage& stage : setup.stages) scripts.insert(stage.facts.scripts.begin(), stage.facts.scripts.end());
+  for (const auto& [path, hash] : scripts)
+    setup.hello.software.push_back({.name = printable(path), .version = cat(hash), .is_script = true});
 }
 
 void run_quick_checks(JobSetup& setup) {
@@ -145,6 +173,7 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
             .max_restarts = options.max_restarts,
             .replicas_return = topology.habits.replicas_return,
             .leader_decides = framework.has_driver || servers > 0,
+            .hosts_mpi = framework.uses_mpi,
             .nodes = topology.node ? topology.node->count : topology.counts.trainer,
             .recovery = options.recovery,
             .declared = topology.counts,
@@ -166,7 +195,7 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
 
 void JobSetup::examine() {
   mpi_parameters = open_mpi_parameters(env);
-  for (const Strings& command : options.stages) stages.push_back(read_stage(command, options));
+  for (const Strings& command : options.stages) stages.push_back(read_stage(command, *this));
   if (options.keeps_standbys) {
     for (Stage& stage : stages) stage.standby_obstacle = standby_obstacle_of(stage, options.framework);
   }
@@ -175,6 +204,7 @@ void JobSetup::examine() {
         cat("--per-node has no effect, since ", options.framework.name, " decides what runs on each node"));
   hello.offer = make_offer(*this);
   run_quick_checks(*this);
+  list_scripts(*this);
   if (topology.replica.is_leader()) std::ranges::copy(recovery_findings(*this), std::back_inserter(findings));
 }
 
@@ -203,9 +233,9 @@ PlanInput JobSetup::plan_input(const Roster& roster, const fs::path& scratch) co
           .roster = roster,
           .inherited = env,
           .stage = stages.at(roster.round.stage),
-          .procs_per_node = options.procs_per_node > 0 ? options.procs_per_node : topology.workers,
+          .procs_per_node = asked_workers(*this),
           .is_count_binding = options.procs_per_node > 0,
-          .corrects_launchers = options.corrects_launchers,
+          .launcher_policy = options.launcher_policy,
           .max_restarts = options.max_restarts,
           .cpus = cpus,
           .gpus = gpus,
@@ -213,7 +243,8 @@ PlanInput JobSetup::plan_input(const Roster& roster, const fs::path& scratch) co
           .nccl_conf_sets_interface = nccl_conf_sets("NCCL_SOCKET_IFNAME", env),
           .mpi_parameters = mpi_parameters,
           .hook_folder = options.uses_python_hook ? (install_prefix() / python_hook_folder).native() : "",
-          .scratch = scratch};
+          .scratch = scratch,
+          .workers_folder = workers_folder};
 }
 
 }  // namespace muster

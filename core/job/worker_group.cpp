@@ -60,9 +60,10 @@ Plan WorkerGroup::prepare() {
       .description = description_for_workers(setup),
       .all_gather = peers_.all_gather,
       .host_mpi = [this] { workers_want_mpi(); },
-      .launchers = [this](const auto& request, const auto& reply) { serve_launchers(request, reply); },
+      .hook = [this](const auto& request, const auto& reply) { serve_hook(request, reply); },
       .warn = [this](const std::string& text) { context_.log.warn(text); }};
-  channel_.emplace(context_.supervisor.loop(), context_.scratch / "channel", *roster_, trainer_, std::move(services));
+  channel_.emplace(context_.supervisor.loop(), setup.workers_folder / "channel", *roster_, trainer_,
+                   std::move(services));
   return plan;
 }
 
@@ -73,56 +74,50 @@ void WorkerGroup::workers_started() {
   if (std::ranges::any_of(processes_, is_to_start)) return;
   observer_.all_workers_started();
   peers_.spawner.prepare_after(*roster_, /*is_member=*/true);
-  watch_for_launchers();
+  begin_hook_service();
 }
 
 // It begins when the last worker has started, which is before any of them can be heard from.
-void WorkerGroup::watch_for_launchers() {
+void WorkerGroup::begin_hook_service() {
   const JobSetup& setup = context_.setup;
   if (trainer_ == nullptr || !setup.options.runs_users_command || setup.options.framework.has_driver) return;
   LauncherArbiter::Situation situation{.roster = roster_,
                                        .cluster = setup.plan_input(*roster_, context_.scratch).launcher_cluster(),
-                                       .launcher = setup.stages.at(roster_->round.stage).launcher,
-                                       .per_node = setup.options.per_node,
-                                       .corrects_launchers = setup.options.corrects_launchers,
+                                       .policy = setup.options.launcher_policy,
+                                       .expects_launcher = stage().facts.launcher.has_value(),
+                                       .per_node_for = stage().is_per_node_by_choice ? "" : stage().starter(),
+                                       .for_rank_0 = stage().facts.for_rank_0,
                                        .musters_port = setup.topology.leader.value_or(Endpoint{}).port};
   std::map<pid_t, int> copies;
-  for (const auto& [launch, child] : processes_) {
-    if (launch.kind != Launch::Kind::worker) continue;
-    copies[child->pid()] = launch.rank;
-    situation.copies.insert(launch.rank);
+  for (const Process& process : processes_) {
+    if (process.launch.kind != Launch::Kind::worker) continue;
+    copies[process.child->pid()] = process.launch.rank;
+    situation.copies.insert(process.launch.rank);
   }
-  const auto dismiss = [this](int rank) {
-    observer_.dismiss(processes_.at(worker_of(rank)).launch);
-    lifecycle_.dismiss(worker_of(rank));
-    // Any other signal would run its traps, which may clean away files that the remaining copy needs.
-    processes_.at(worker_of(rank)).child->signal_group(SIGKILL);
-  };
   const auto refuse = [this](int rank, const std::string& reason) {
     lifecycle_.failed(attribution_.of_rank(rank, Outcome::of(Kind::cannot_start, exit_status::bad_input, reason)));
   };
-  launchers_.emplace(LauncherService::Context{.loop = context_.supervisor.loop(),
-                                              .log = context_.log,
-                                              .signs = {setup.options.programs.recognise_launcher,
-                                                        setup.options.framework.rendezvous_threads},
-                                              .ask_leader = peers_.tell_leader,
-                                              .tell_of_world = peers_.tell_leader,
-                                              .dismiss = dismiss,
-                                              .refuse = refuse,
-                                              .uses_mpi = [this] { return mpi_ && mpi_->is_used(); }},
-                     std::move(situation), copies);
+  hook_service_.emplace(HookService::Context{.loop = context_.supervisor.loop(),
+                                             .log = context_.log,
+                                             .workers_folder = setup.workers_folder,
+                                             .signs = {setup.options.programs.recognise_launcher,
+                                                       setup.options.framework.rendezvous_threads},
+                                             .tell_leader = peers_.tell_leader,
+                                             .refuse = refuse,
+                                             .uses_mpi = [this] { return mpi_ && mpi_->is_used(); }},
+                        situation, copies);
 }
 
-void WorkerGroup::serve_launchers(const channel::Request& request, const ChannelServer::Reply& reply) {
-  if (launchers_) {
-    launchers_->serve(request, reply);
+void WorkerGroup::serve_hook(const channel::Request& request, const ChannelServer::Reply& reply) {
+  if (hook_service_) {
+    hook_service_->serve(request, reply);
   } else {
     reply({wire::encode(LauncherAnswer{})});
   }
 }
 
 void WorkerGroup::answered(const message::AnswerLaunch& answer) {
-  if (launchers_) launchers_->arbiter().answered(answer);
+  if (hook_service_) hook_service_->arbiter().answered(answer);
 }
 
 void WorkerGroup::restore_channel() {
@@ -251,11 +246,18 @@ void WorkerGroup::exited(ProcessId id, Exit exit) {
   const bool is_expected = stop_reason_ == StopReason::failure && exit.signal == SIGABRT;
   if (!lifecycle_.is_judging() && is_crash(exit) && stop_reason_ != StopReason::finished && !is_expected)
     context_.log.warn(cat(process.launch.name, ' ', exit.text(), " while it was stopping, and may not have saved"));
+  if (exit.status() == 0) process.hidden_failure = hidden_failure_of(process.launch);
+  if (process.hidden_failure) exit = {.code = process.hidden_failure->status.value_or(exit_status::failure)};
   if (exit.status() == 0 || stopper_) {
     judge_exit(id, exit);
   } else {
     process.child->await_last_lines([this, id, exit] { judge_exit(id, exit); });
   }
+}
+
+std::optional<PipedRuns::Failure> WorkerGroup::hidden_failure_of(const Launch& launch) const {
+  if (!hook_service_ || launch.kind != Launch::Kind::worker || stage().facts.heeds_failures) return std::nullopt;
+  return hook_service_->piped_runs().hidden_failure(launch.rank);
 }
 
 void WorkerGroup::judge_exit(ProcessId id, Exit exit) {
@@ -264,14 +266,20 @@ void WorkerGroup::judge_exit(ProcessId id, Exit exit) {
   // This comes first, since leaving without MPI_Finalize turns the success into a failure.
   const bool succeeded = launch.kind == Launch::Kind::worker && exit.status() == 0;
   if (mpi_ && succeeded) mpi_->succeeded(launch.rank);
-  if (launchers_ && launch.kind == Launch::Kind::worker) launchers_->arbiter().finished(launch.rank);
+  if (hook_service_ && launch.kind == Launch::Kind::worker) hook_service_->arbiter().finished(launch.rank);
   lifecycle_.exited(id, exit);
   if (stopper_) stopper_->command_exited();
 }
 
 Outcome WorkerGroup::explain_exit(ProcessId id, Exit exit) {
   const Process& process = processes_.at(id);
-  return attribution_.of_exit(process.launch, *process.child, exit, /*has_peers=*/!is_alone());
+  if (process.hidden_failure && !process.hidden_failure->status) {
+    const char* what = "has lost a process that was killed, and a pipe hid that";
+    return attribution_.of_process(process.launch, *process.child, Outcome::of(Kind::worker, exit.status(), what));
+  }
+  Outcome outcome = attribution_.of_exit(process.launch, *process.child, exit, /*has_peers=*/!is_alone());
+  if (process.hidden_failure) outcome.summary += ", and a pipe hid that";
+  return outcome;
 }
 
 void WorkerGroup::report(const Outcome& outcome) {
@@ -297,7 +305,7 @@ void WorkerGroup::stop(const StopOrder& order, std::function<void(std::optional<
   lifecycle_.stop();
   if (order.reason == StopReason::stale) lifecycle_.stop_judging();
   // A launcher that starts from now on is not held, since the leader would never answer.
-  launchers_.reset();
+  hook_service_.reset();
   if (order.cause.kind == Kind::hang) log_process_states();
   if (!stopper_) {
     Stopper::Context stopping = context_.stopper_context([this, stopped = std::move(stopped)] {
@@ -325,7 +333,8 @@ std::vector<Stopper::Command> WorkerGroup::commands_to_stop() const {
   const bool is_server = context_.setup.topology.replica.role == Role::ps;
   std::vector<Stopper::Command> commands;
   for (ProcessId id = 0; id < processes_.size(); ++id) {
-    const auto& [launch, child] = processes_[id];
+    const Launch& launch = processes_[id].launch;
+    const std::unique_ptr<Child>& child = processes_[id].child;
     if (!child) continue;
     Part part = Part::worker;
     if (launch.kind == Launch::Kind::service) part = Part::service;

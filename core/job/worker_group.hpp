@@ -4,10 +4,10 @@
 
 #include "job/channel_server.hpp"
 #include "job/failure_attribution.hpp"
+#include "job/hook_service.hpp"
 #include "job/probe_poller.hpp"
 #include "job/round_lifecycle.hpp"
 #include "job/worker_observer.hpp"
-#include "launch/launcher_service.hpp"
 #include "mpi_host/mpi_world.hpp"
 #include "plan/spawner.hpp"
 #include "stop/stuck_workers.hpp"
@@ -42,7 +42,7 @@ class WorkerGroup final : RoundLifecycle::Effects {
   void answered(const message::AnswerLaunch& answer);
 
   /// What the job's last line should warn of, or "".
-  [[nodiscard]] std::string warning() { return launchers_ ? launchers_->arbiter().warning() : ""; }
+  [[nodiscard]] std::string warning() { return hook_service_ ? hook_service_->arbiter().warning() : ""; }
   WorkerObserver& observer() { return observer_; }
 
  private:
@@ -51,6 +51,7 @@ class WorkerGroup final : RoundLifecycle::Effects {
   struct Process {
     Launch launch;
     std::unique_ptr<Child> child;
+    std::optional<PipedRuns::Failure> hidden_failure;  // Although it has exited with 0.
   };
 
   std::optional<Outcome> host_mpi() override;
@@ -61,13 +62,14 @@ class WorkerGroup final : RoundLifecycle::Effects {
   void report(const Outcome& outcome) override;
 
   void workers_started();
-  void watch_for_launchers();
+  void begin_hook_service();
   void limit_probe(const Process& probe);
-  void serve_launchers(const channel::Request& request, const ChannelServer::Reply& reply);
+  void serve_hook(const channel::Request& request, const ChannelServer::Reply& reply);
   [[nodiscard]] ProcessId worker_of(int rank) const;
   [[nodiscard]] Spawned spawn_process(const Launch& launch, Command command) const;
   Plan prepare();
   void exited(ProcessId id, Exit exit);
+  [[nodiscard]] std::optional<PipedRuns::Failure> hidden_failure_of(const Launch& launch) const;
   void judge_exit(ProcessId id, Exit exit);
   [[nodiscard]] std::vector<Stopper::Command> commands_to_stop() const;
   void before_signals(const Descendants& descendants);
@@ -78,6 +80,7 @@ class WorkerGroup final : RoundLifecycle::Effects {
 
   [[nodiscard]] StringMap mpi_variables(int rank, const Environment& env) const;
   [[nodiscard]] bool is_alone() const;
+  [[nodiscard]] const Stage& stage() const { return context_.setup.stages.at(roster_->round.stage); }
 
   const RoundContext& context_;
   Peers peers_;
@@ -92,7 +95,7 @@ class WorkerGroup final : RoundLifecycle::Effects {
   std::optional<ReadinessProbe> probe_;
   std::optional<ProbePoller> probe_poller_;
   Subscription probe_deadline_;
-  std::optional<LauncherService> launchers_;
+  std::optional<HookService> hook_service_;
   std::deque<Process> processes_;
   StopReason stop_reason_ = StopReason::finished;
   std::optional<StuckWorkers> stuck_workers_;

@@ -80,10 +80,6 @@ void WorkerObserver::exited(const Launch& launch, Exit exit) {
   }
 }
 
-void WorkerObserver::dismiss(const Launch& launch) {
-  for (Observed& process : processes_) process.is_dismissed = process.is_dismissed || &process.launch == &launch;
-}
-
 void WorkerObserver::read_output(Observed& process, std::string_view output) {
   const JobOptions& options = context_.setup.options;
   const std::string& label = process.child.label();
@@ -114,7 +110,7 @@ bool WorkerObserver::poll_progress() {
 }
 
 WatchSettings WorkerObserver::settings() const {
-  WatchSettings settings{.scratch = context_.scratch,
+  WatchSettings settings{.workers_folder = context_.setup.workers_folder,
                          .signs = context_.setup.options.programs.waits,
                          .nccl_monitor = nccl_monitor_of(context_.setup)};
   for (const Observed* worker : workers_)
@@ -213,7 +209,6 @@ ReplicaSnapshot WorkerObserver::snapshot_of(const Look& look, Depth depth) const
   ReplicaSnapshot snapshot{.monitored = look.monitored};
   for (std::size_t copy = 0; copy < workers_.size(); ++copy) {
     const Observed& process = *workers_[copy];
-    if (process.is_dismissed) continue;
     std::vector<Sighting> sightings = sightings_of(copy, look, known, depth);
     if (depth == Depth::evidence) add_errors(process, sightings);
     for (Sighting& sighting : sightings) {

@@ -20,8 +20,6 @@ class WorkerObserver {
   void add(const Launch& launch, Child& child, Progress progress);
   void all_workers_started();
   void exited(const Launch& launch, Exit exit);
-  /// That worker has been ended as not needed, and is no rank.
-  void dismiss(const Launch& launch);
 
   /// Whether any process has shown progress since the last call.
   bool poll_progress();
@@ -36,7 +34,6 @@ class WorkerObserver {
     Child& child;
     Progress progress;
     std::optional<Exit> exit;
-    bool is_dismissed = false;
   };
   struct Mailbox;
   using Histories = std::map<int, Sampler::History>;

@@ -5,10 +5,6 @@
 namespace muster {
 namespace {
 
-// A script may start two launchers at once, which the nodes then come to in any order.
-constexpr Duration wait_for_sibling = 2s;
-// A launcher that nobody expected may be a side job whose result the other nodes wait for.
-constexpr Duration wait_for_unexpected = 30s;
 constexpr Duration wait_before_notice = 10s;
 
 bool is_same(const message::AskLaunch& one, const message::AskLaunch& other) {
@@ -22,7 +18,12 @@ LaunchMatcher::LaunchMatcher(std::shared_ptr<const Roster> roster, Duration join
 
 void LaunchMatcher::ask(Replica trainer, const message::AskLaunch& launch, Time now) {
   const Waiting launcher{trainer, launch, now, now + wait_before_notice};
-  if (!launch.runs_already) {
+  if (launch.state == message::AskLaunch::State::held) {
+    if (launch.has_sibling) {
+      awaited_siblings_.insert(trainer);
+    } else {
+      awaited_siblings_.erase(trainer);
+    }
     refuse_if_mismatched(launcher);
     waiting_.push_back(launcher);
   } else if (launch.worlds_joined >= most_worlds_joined_) {
@@ -101,20 +102,15 @@ void LaunchMatcher::judge_unmatched(Time now) {
     run_alone(0, name_of(*finished_.begin()) + " has finished without it");
     return;
   }
-  const bool is_deadlock = now - waiting_.back().since >= wait_for_sibling && all_are_waiting();
-  if (is_deadlock) {
+  if (all_are_waiting() && awaited_siblings_.empty()) {
     end_deadlock();
     return;
   }
   Waiting& first = waiting_.front();
-  const Duration waited = now - first.since;
-  const bool is_for_all = first.launch.is_expected || first.launch.wants_peers || follows_a_solo_launcher(first);
-  if (!is_for_all && waited >= wait_for_unexpected) {
-    run_alone(0, cat(first_absent(first), " has not come to it within ", duration_text(wait_for_unexpected)));
-  } else if (waited >= join_timeout_) {
+  if (now - first.since >= join_timeout_) {
     fail(first, exit_status::unavailable,
          cat("waited for ", first_absent(first), ", which did not come to it within ", duration_text(join_timeout_),
-             " (--join-timeout)"));
+             " (--join-timeout); if it is meant for one node, move it into --setup"));
   } else if (now >= first.next_notice) {
     first.next_notice = now + notice_interval;
     decisions_.notices.push_back(cat('`', first.launch.title, "` on ", name_of(first.trainer), " waits for ",
@@ -152,13 +148,13 @@ void LaunchMatcher::note_alone(const Waiting& launcher) {
   const Replica other = first.trainer;
   if (other == launcher.trainer && first.launch.copy == launcher.launch.copy) return;
   const std::string where = other == launcher.trainer ? "in another worker there" : "on " + name_of(other);
-  const char* cure = launcher.launch.runs_already
+  const char* cure = launcher.launch.state == message::AskLaunch::State::unhooked
                          ? "Muster could not correct it, so make it the command itself, or pass --per-node, or keep "
                            "Muster's entry in PYTHONPATH (mpirun is not needed with --framework mpi)"
-                         : "pass --per-node, so that the nodes wait for each other";
+                         : "pass --per-node, and have every node's script come to it in the same way";
   fail(launcher, exit_status::bad_input,
        cat("also runs ", where, ", and each would train a world of its own; ", cure,
-           ". If that is what you want, pass --raw-args"));
+           ". If that is what you want, pass --independent"));
 }
 
 void LaunchMatcher::answer(std::size_t position, Verdict verdict, int port) {
@@ -180,13 +176,6 @@ bool LaunchMatcher::all_are_waiting() const {
   std::set<Replica> trainers;
   for (const Waiting& launcher : waiting_) trainers.insert(launcher.trainer);
   return trainers.size() == roster_->trainers.size();
-}
-
-// Another node that has been sent off with a different launcher may take any time over it.
-bool LaunchMatcher::follows_a_solo_launcher(const Waiting& launcher) const {
-  return std::ranges::any_of(ran_alone_, [&](const auto& entry) {
-    return entry.second.trainer != launcher.trainer && entry.second.launch.outline != launcher.launch.outline;
-  });
 }
 
 std::string LaunchMatcher::name_of(Replica trainer) const {

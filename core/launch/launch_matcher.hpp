@@ -21,9 +21,10 @@ namespace muster {
 /// since each would train a world of its own.
 ///
 /// Launchers with the same arguments meet at once. If only their values differ, as in `--log node-1.txt`, they meet
-/// after a moment in which no better partner has come.
+/// when every node waits and no better partner has come.
 ///
-/// It serves one round, and does no I/O.
+/// A node that is merely slow changes nothing: the time only ends a wait, with a failure. It serves one round, and does
+/// no I/O.
 class LaunchMatcher {
  public:
   struct Decisions {
@@ -62,7 +63,6 @@ class LaunchMatcher {
   void note_alone(const Waiting& launcher);
   void fail(const Waiting& launcher, int status, const std::string& problem);
   [[nodiscard]] bool all_are_waiting() const;
-  [[nodiscard]] bool follows_a_solo_launcher(const Waiting& launcher) const;
   [[nodiscard]] std::string name_of(Replica trainer) const;
   [[nodiscard]] std::string first_absent(const Waiting& launcher) const;
 
@@ -70,6 +70,7 @@ class LaunchMatcher {
   Duration join_timeout_;
   std::vector<Waiting> waiting_;  // in the order of their coming
   std::set<Replica> finished_;
+  std::set<Replica> awaited_siblings_;
   std::map<std::string, Waiting> ran_alone_;  // by title: the first that did
   std::vector<Waiting> met_unequal_;          // those that have met with a launcher whose arguments were others
   int most_worlds_joined_ = 0;

@@ -7,7 +7,11 @@ namespace muster::message {
 
 /// Its command has come to a launcher.
 struct AskLaunch {
+  /// Only one that is held needs an answer. The others run alone already.
+  enum class State : std::uint8_t { held, released, unhooked };
+
   Round round;
+  State state = State::held;
   int id = 0;                   // Counts this replica's launchers.
   std::string title;            // Such as "torchrun train.py".
   std::uint64_t outline = 0;    // A hash of that, its kind of cluster, and the names of its program's options.
@@ -15,12 +19,11 @@ struct AskLaunch {
   int copy = 0;                 // Which of the replica's copies of the command has started it.
   int worlds_joined = 0;        // By that copy so far.
   bool wants_peers = false;     // Its own flags ask for several nodes.
-  bool is_expected = false;     // The command was started once on each node in order to run it.
-  bool runs_already = false;    // It could not be held, and needs no answer.
+  bool has_sibling = false;     // The replica is about to tell of another, which was started with it.
   int free_port = 0;
   static auto fields(auto& self) {
-    return std::tie(self.round, self.id, self.title, self.outline, self.arguments, self.copy, self.worlds_joined,
-                    self.wants_peers, self.is_expected, self.runs_already, self.free_port);
+    return std::tie(self.round, self.state, self.id, self.title, self.outline, self.arguments, self.copy,
+                    self.worlds_joined, self.wants_peers, self.has_sibling, self.free_port);
   }
 };
 

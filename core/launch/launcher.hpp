@@ -1,6 +1,7 @@
 // All that core knows of launchers: programs, such as torchrun, that start a node's workers themselves.
 #pragma once
 
+#include <set>
 #include <tuple>
 
 #include "base/environment.hpp"
@@ -15,8 +16,16 @@ constexpr const char* python_hook_folder = "lib/muster/python";
 /// launcher_variable's value for a command whose launcher has been given the job's cluster, or is meant to do without.
 /// The hook makes that "running" when the launcher starts.
 constexpr const char* launcher_is_settled = "settled";
+/// The same for a side job, whose worlds and failures are not the job's. The hook makes that "aside".
+constexpr const char* launcher_is_set_aside = "set aside";
 /// Its value for a program that only has a launcher's name.
 constexpr const char* launcher_is_none = "none";
+
+enum class LauncherPolicy : std::uint8_t {
+  correct,
+  leave,        // --raw-args
+  independent,  // Each is a job of its own.
+};
 
 /// The job as a launcher must be told of it.
 struct LauncherCluster {
@@ -26,13 +35,14 @@ struct LauncherCluster {
   int gpus = 0;                    // On this node.
   std::string address;             // The leader's.
   int port = 0;                    // A free one there.
-  std::string scratch;             // A folder for any file that the launcher needs.
+  std::string own_address;
+  std::string scratch;  // A folder for any file that the launcher needs.
 
   [[nodiscard]] int nodes() const { return static_cast<int>(procs_by_node.size()); }
   [[nodiscard]] int procs() const { return procs_by_node.at(node); }
   static auto fields(auto& self) {
     return std::tie(self.node, self.procs_by_node, self.is_count_binding, self.gpus, self.address, self.port,
-                    self.scratch);
+                    self.own_address, self.scratch);
   }
 };
 
@@ -81,8 +91,9 @@ struct LauncherAnswer {
   };
 
   Order order = Order::run_as_it_is;
+  bool is_side_job = false;
   LauncherCluster cluster;
-  static auto fields(auto& self) { return std::tie(self.order, self.cluster); }
+  static auto fields(auto& self) { return std::tie(self.order, self.is_side_job, self.cluster); }
 };
 
 /// What a look at the processes below a replica's copies of the command has found.
@@ -93,10 +104,12 @@ struct ScanFindings {
     LauncherClaim claim;
   };
 
-  std::vector<Unhooked> unhooked;  // Each is told once.
-  bool is_port_used = false;       // Something has met on the job's port.
-  bool serves_rendezvous = false;  // A process outside any launcher has one of the framework's rendezvous threads.
-  int scan = 0;                    // The last one that was asked for before these were found.
+  std::vector<Unhooked> unhooked;    // Each is told once.
+  bool is_port_used = false;         // Something has met on the job's port.
+  std::set<int> serving_rendezvous;  // The copies with one of the framework's rendezvous threads outside any launcher.
+  std::set<int> busy;                // The copies with a process that is not asleep.
+  int launchers_starting = 0;        // Those that the hook holds, or is about to.
+  int scan = 0;                      // The last one that was asked for before these were found.
 };
 
 /// A launcher's arguments and variables, made to describe the job.
@@ -111,9 +124,6 @@ struct Launcher {
   std::string name;
   /// Where its own arguments begin in the command. 0 if it is in a script, where they are not known yet.
   std::size_t arguments_at = 0;
-  /// For one in a script: its title, and those of the launchers before it that the script runs only on a condition.
-  std::string title_in_script;
-  Strings conditional;
 
   /// These two may read the files that the arguments name. `folder` is the launcher's working folder, if it is not
   /// ours.
@@ -133,8 +143,18 @@ struct Launcher {
   }
 };
 
-/// The launcher that a command is sure to run, behind its wrappers or in its scripts, which are looked for in `folder`.
-using LauncherFinder = std::optional<Launcher> (*)(const Strings& command, const fs::path& folder);
+/// What a command's words and its shell scripts show, before it runs.
+struct CommandFacts {
+  std::optional<Launcher> launcher;  // One that it is sure to run.
+  Strings for_rank_0;                // The titles of the launchers that a script runs only there.
+  std::string task_runner;           // Such as "make", if the command ends in one.
+  bool needs_rank = false;           // A script reads RANK or WORLD_SIZE, and has no value of its own for it.
+  bool heeds_failures = false;  // A script looks at the status of what it runs, so no pipe hides a failure from it.
+  std::map<std::string, std::uint64_t> scripts;  // A hash of each shell or Python script, by its path.
+};
+
+/// It looks for the scripts in `folder`.
+using FactFinder = CommandFacts (*)(const Strings& command, const fs::path& folder);
 
 /// The launcher that a process with these arguments is.
 using LauncherRecogniser = std::optional<Launcher> (*)(const Strings& argv);

@@ -6,17 +6,15 @@
 #include "base/log.hpp"
 #include "launch/launch_messages.hpp"
 #include "launch/launcher.hpp"
-#include "launch/world_census.hpp"
 
 namespace muster {
 
 /// Decides, for one trainer in one round, what becomes of the launchers that its copies of the command come to as they
-/// run. It does no I/O.
+/// run. It has no clock, and does no I/O.
 ///
-/// The start-up hook holds a launcher and asks here. If the copies of the command are workers, each comes to the same
-/// launcher, so the arbiter waits for them all, and keeps only the first. It then asks the leader's LaunchMatcher
-/// whether the other nodes have come too. A launcher that got past the hook can only be judged, and refused if it is
-/// wrong.
+/// The start-up hook holds a launcher and asks here. One that can only be a side job is let go. Two copies that come to
+/// the same launcher fail the job, since each has run the steps before it. Any other launcher is put to the leader's
+/// LaunchMatcher. One that got past the hook can only be judged, and refused if it is wrong.
 ///
 /// A copy is known by its rank, which is -1 for the one copy of a command that runs per node.
 class LauncherArbiter {
@@ -27,10 +25,11 @@ class LauncherArbiter {
     std::shared_ptr<const Roster> roster;
     LauncherCluster cluster;
     std::set<int> copies;
-    std::optional<Launcher> launcher;  // One that the command is sure to run.
-    std::optional<bool> per_node;      // What the user has said.
-    bool corrects_launchers = true;
-    int musters_port = 0;  // On the leader.
+    LauncherPolicy policy = LauncherPolicy::correct;
+    bool expects_launcher = false;  // The command is sure to run one.
+    std::string per_node_for;       // The program for whose sake it runs per node, unless the user has said so.
+    Strings for_rank_0;             // The titles of the launchers that its script runs only there.
+    int musters_port = 0;           // On the leader.
   };
 
   class Effects {
@@ -38,10 +37,10 @@ class LauncherArbiter {
     virtual ~Effects() = default;
     virtual void tell_leader(const message::AskLaunch& launch) = 0;
     virtual void tell_leader(const message::JoinedWorld& joined) = 0;
-    /// Ends a copy that is not needed. That counts as its success.
-    virtual void dismiss(int copy) = 0;
     /// Fails the job. The reason is the end of a sentence about the copy.
     virtual void refuse(int copy, const std::string& reason) = 0;
+    /// The copy serves a world that neither the hook nor the job's port accounts for.
+    virtual void has_own_rendezvous(int copy) = 0;
     /// Has the copies' processes looked at soon. Returns the number that those findings will have.
     virtual int scan() = 0;
     virtual int free_port() = 0;
@@ -54,44 +53,42 @@ class LauncherArbiter {
 
   // From the start-up hook.
   void hold(int copy, const LauncherRequest& request, Reply reply);
-  void joining(int copy, pid_t pid, int size);
-  void joined(int copy, int rank, int size);
+  void joining(int copy, pid_t pid, int size, int port);
 
   void found(const ScanFindings& findings);
   void answered(const message::AnswerLaunch& answer);
-  void finished(int copy);
-  void tick(Time now);
+  void finished(int copy) { copies_.at(copy).has_finished = true; }
+  /// Looks again, while it holds a launcher.
+  void tick();
 
   [[nodiscard]] bool are_all_in_world();
-  /// That the nodes have trained apart, or "".
-  [[nodiscard]] std::string warning() const;
+  /// That the nodes have trained apart because of --raw-args, or "".
+  [[nodiscard]] const std::string& warning() const { return warning_; }
 
  private:
   struct Copy {
     bool has_finished = false;
     int worlds_joined = 0;
-    std::set<pid_t> in_world;        // Its processes that have joined one, and have not been seen to end.
-    std::set<std::string> launched;  // The titles of those that it has run for the whole job.
+    std::set<pid_t> in_world;  // Its processes that have joined one, and have not been seen to end.
   };
 
   struct Held {
     int copy = 0;
     LauncherRequest request;
     Reply reply;
-    int scan = 0;  // The one whose findings must be in before it is judged.
-    Time since;
   };
 
+  void leave_as_it_is(int copy, const LauncherClaim& claim, const Reply& reply);
   void refuse_if_short_of_ranks(int copy, int size);
   void judge_unhooked(int copy, const LauncherClaim& claim);
   void release_side_jobs();
-  void ask_leader();
-  bool refuse_if_unlike(const std::vector<Held>& group);
-  void warn_if_apart();
-  void warn_apart(const std::string& evidence);
+  bool refuse_if_multiplied();
+  void settle(const ScanFindings& findings);
+  void release_alone(const Held& held);
+  void warn_apart(const LauncherClaim& claim);
 
   [[nodiscard]] message::AskLaunch question(int copy, const LauncherRequest& request) const;
-  [[nodiscard]] bool is_expected(const LauncherClaim& claim) const;
+  [[nodiscard]] bool is_for_one_worker(const Held& held) const;
   [[nodiscard]] bool is_in_world(int copy);
   [[nodiscard]] bool is_side_job(int copy);
   [[nodiscard]] bool forms_jobs_world(const LauncherClaim& claim) const;
@@ -100,18 +97,16 @@ class LauncherArbiter {
   Effects& effects_;
   const Log& log_;
   std::map<int, Copy> copies_;
-  std::vector<Held> held_;                  // Not yet put to the leader.
-  std::map<int, std::vector<Held>> asked_;  // By the question's id. Each copy's launcher, the one to keep first.
+  std::vector<Held> held_;               // Not yet put to the leader.
+  std::map<int, Held> asked_;            // By the question's id.
+  std::map<std::string, int> first_to_;  // By a launcher's title: the copy that came to it first.
   int last_id_ = 0;
+  int awaited_scan_ = 0;  // Its findings must be in before the held launchers are judged.
   int last_scan_ = 0;
   int most_worlds_joined_ = 0;
   bool has_launched_ = false;
-  bool has_dismissed_ = false;
   bool has_unreported_world_ = false;  // The workers have used the job's port, though the hook has told of no world.
-  WorldCensus census_;
-  std::string lasting_warning_;
-  bool has_warned_ = false;
-  Time now_{};
+  std::string warning_;
 };
 
 }  // namespace muster

@@ -22,6 +22,8 @@ constexpr Duration thorough_interval = 10s;
 // The hook takes a launcher over before that has imported anything.
 constexpr Duration longest_start_up = 1s;
 
+bool has_hook_on_path(const Environment& env) { return contains(value_of(env, "PYTHONPATH"), python_hook_folder); }
+
 }  // namespace
 
 struct LauncherWatch::Shared {
@@ -81,7 +83,8 @@ class LauncherWatch::Scanner {
       if (settled_.contains(process.parent)) settled_.insert(process.pid);
       if (!settled_.contains(process.pid)) inspect(process, has_children, findings);
       if (is_thorough && !settled_.contains(process.pid) && serves_rendezvous(process.pid))
-        findings.serves_rendezvous = true;
+        findings.serving_rendezvous.insert(copy_of_.at(process.pid));
+      if (process.state == 'R' || process.state == 'D') findings.busy.insert(copy_of_.at(process.pid));
     }
     if (is_thorough || !findings.unhooked.empty())
       findings.is_port_used = !std::ranges::includes(*old_connections_, connections_on(port_));
@@ -110,6 +113,8 @@ class LauncherWatch::Scanner {
 
   void inspect(const ProcessInfo& process, bool has_children, ScanFindings& findings) {
     const Strings argv = process_arguments(process.pid);
+    const bool is_held_by_hook = argv.size() > 2 && argv[0].ends_with("/muster") && argv[1] == "launcher";
+    if (is_held_by_hook) ++findings.launchers_starting;
     const auto launcher = recognise_(argv);
     if (!launcher || process.is_fork) return;
     const Environment env = process_environment(process.pid);
@@ -118,8 +123,11 @@ class LauncherWatch::Scanner {
       settled_.insert(process.pid);
       return;
     }
-    const bool may_have_hook = launcher->spans_nodes() && contains(value_of(env, "PYTHONPATH"), python_hook_folder);
-    if (may_have_hook && !has_children && process.cpu_time < longest_start_up) return;
+    const bool may_have_hook = launcher->spans_nodes() && has_hook_on_path(env);
+    if (may_have_hook && !has_children && process.cpu_time < longest_start_up) {
+      ++findings.launchers_starting;
+      return;
+    }
 
     settled_.insert(process.pid);
     try {
@@ -133,7 +141,9 @@ class LauncherWatch::Scanner {
   [[nodiscard]] bool serves_rendezvous(pid_t pid) const {
     if (rendezvous_threads_.empty()) return false;
     const Strings names = thread_names(pid);
-    return std::ranges::find_first_of(names, rendezvous_threads_) != names.end();
+    if (std::ranges::find_first_of(names, rendezvous_threads_) == names.end()) return false;
+    // The hook would have told of a world, so there this is a store with some other use.
+    return !has_hook_on_path(process_environment(pid));
   }
 
   LauncherRecogniser recognise_;

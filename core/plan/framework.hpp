@@ -28,6 +28,7 @@ struct Framework {
   bool divides_gpus = false;   // A worker takes several GPUs if there are enough.
   bool uses_servers = false;   // Parameter servers are awaited, and run the command.
   bool has_driver = false;     // The leader's worker alone decides a stage.
+  bool has_launchers = false;  // A task runner's recipe is likely to start one.
   bool uses_mpi = false;       // The MPI world is hosted before the workers start.
 
   /// The longest name that it gives a Unix socket, counted from the scratch folder.
@@ -49,13 +50,16 @@ struct ProgramKnowledge {
   /// The variables of a command that is no worker, such as one of --setup.
   Environment (*plain_environment)(const PlanInput& input) = nullptr;
 
-  LauncherFinder find_launcher = nullptr;
+  FactFinder read_command = nullptr;
   LauncherRecogniser recognise_launcher = nullptr;
   ProcessClassifier classify_process = nullptr;
   /// The script, module or executable that a command runs, and then its arguments.
   Strings (*find_program)(const Strings& command) = nullptr;
   /// The workers that a launcher's closing summary lists, the one that it blames first.
   std::vector<LaunchedFailure> (*read_launcher_summary)(const Strings& output) = nullptr;
+  /// The signal that killed one of a launcher's workers, if the launcher has passed that on in a status of its own;
+  /// else 0.
+  int (*read_workers_signal)(const Strings& output, Exit launchers_exit) = nullptr;
 
   /// What the frameworks' errors mean.
   ErrorSigns errors;

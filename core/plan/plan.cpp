@@ -53,6 +53,7 @@ LauncherCluster PlanInput::launcher_cluster() const {
                           .gpus = gpus,
                           .address = roster.leader().address,
                           .port = roster.leader().ports.front(),
+                          .own_address = member()->address,
                           .scratch = scratch};
   for (const Member& trainer : roster.trainers) cluster.procs_by_node.at(trainer.node) = trainer.procs;
   return cluster;

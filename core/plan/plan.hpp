@@ -43,9 +43,16 @@ struct Plan {
 /// One of the commands that the job runs in order.
 struct Stage {
   Strings command;
-  std::optional<Launcher> launcher;  // One that it is sure to run.
-  bool is_per_node = false;          // It starts its own workers, so each node runs one copy.
-  std::string standby_obstacle;      // Under --standby: why no interpreter can wait to run it, or "".
+  CommandFacts facts;
+  bool is_per_node = false;            // It starts its own workers, so each node runs one copy.
+  bool is_per_node_by_choice = false;  // The user has said so.
+  std::string standby_obstacle;        // Under --standby: why no interpreter can wait to run it, or "".
+
+  /// The launcher or task runner for whose sake it runs per node, or "".
+  [[nodiscard]] std::string starter() const {
+    if (facts.launcher) return facts.launcher->name;
+    return is_per_node ? facts.task_runner : "";
+  }
 };
 
 struct Framework;
@@ -61,7 +68,7 @@ struct PlanInput {
   Stage stage;
   int procs_per_node = 0;         // 0: neither the user nor the platform has said
   bool is_count_binding = false;  // The user has said.
-  bool corrects_launchers = true;
+  LauncherPolicy launcher_policy = LauncherPolicy::correct;
   int max_restarts = 0;
   int cpus = 1;  // of the node
   int gpus = 0;
@@ -70,6 +77,7 @@ struct PlanInput {
   StringMap mpi_parameters;  // what Open MPI's parameter files set
   std::string hook_folder;   // of the Python start-up hook, or "" to do without
   fs::path scratch;          // a private folder that is removed at the job's end
+  fs::path workers_folder;   // likewise, for the files that a worker writes, whichever user it has become
 
   /// This replica in the roster. Null for one that is not awaited.
   [[nodiscard]] const Member* member() const { return roster.find(topology.replica); }

@@ -74,6 +74,11 @@ int count_amd_gpus(const Environment& env, const fs::path& root) {
   return present;
 }
 
+Strings mig_slices(const Environment& env) {
+  const std::string& list = value_of(env, "CUDA_VISIBLE_DEVICES");
+  return list.starts_with("MIG-") ? split(list, ",") : Strings{};
+}
+
 Strings visible_gpus(const Environment& env, const fs::path& root) {
   const std::size_t present = count_present_gpus(root);
   Strings visible;

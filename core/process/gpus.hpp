@@ -22,6 +22,9 @@ bool has_wsl_driver(const fs::path& root = "/");
 /// The visible GPUs, as CUDA_VISIBLE_DEVICES would list them.
 Strings visible_gpus(const Environment& env, const fs::path& root = "/");
 
+/// The entries of CUDA_VISIBLE_DEVICES, if it begins with a slice of a GPU that MIG has cut up.
+Strings mig_slices(const Environment& env);
+
 /// The AMD GPUs that ROCm would see. They decide how many workers start, but Muster's own kernels cannot use them.
 int count_amd_gpus(const Environment& env, const fs::path& root = "/");
 

@@ -1,5 +1,6 @@
 #include "rendezvous/messages.hpp"
 
+#include <array>
 #include <csignal>
 
 #include "base/format.hpp"
@@ -22,6 +23,12 @@ struct Describer {
   }
   std::string operator()(const message::AskLaunch& ask) const { return cat("AskLaunch(", ask.title, ')'); }
   std::string operator()(const message::JoinedWorld& joined) const { return cat("JoinedWorld(", joined.count, ')'); }
+  std::string operator()(const message::WorldNews& news) const {
+    constexpr std::array deeds = {
+        "joins", "leaves", "trains", "computes gradients", "is alone in MPI", "serves a rendezvous"};
+    const std::size_t deed = std::min(static_cast<std::size_t>(news.kind), deeds.size() - 1);
+    return cat("WorldNews(pid ", news.pid, ' ', deeds.at(deed), ')');
+  }
   std::string operator()(const message::AnswerLaunch& answer) const {
     using Verdict = message::AnswerLaunch::Verdict;
     if (answer.verdict == Verdict::together) return cat("AnswerLaunch(together, on port ", answer.port, ')');

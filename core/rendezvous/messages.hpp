@@ -6,6 +6,7 @@
 #include "rendezvous/policy.hpp"
 #include "topology/metric_messages.hpp"
 #include "topology/snapshot.hpp"
+#include "worlds/world_news.hpp"
 
 namespace muster {
 
@@ -48,7 +49,8 @@ struct Software {
   std::string name;
   std::string version;
   bool must_match = false;
-  static auto fields(auto& self) { return std::tie(self.name, self.version, self.must_match); }
+  bool is_script = false;  // Its version is a hash of its text.
+  static auto fields(auto& self) { return std::tie(self.name, self.version, self.must_match, self.is_script); }
 };
 
 struct Hello {
@@ -240,8 +242,8 @@ struct Imports {
 
 using Any =
     std::variant<Hello, Idle, Result, Leaving, Contribute, Active, Done, Welcome, Refused, Notice, Start, Gathered,
-                 Stop, End, Release, Ping, Pong, Fenced, Dropped, AskLaunch, JoinedWorld, AnswerLaunch, Survey,
-                 Surveyed, AskStatus, AnswerStatus, Reserve, Unfit, Imports, MetricBatch, MetricReceipt>;
+                 Stop, End, Release, Ping, Pong, Fenced, Dropped, AskLaunch, JoinedWorld, WorldNews, AnswerLaunch,
+                 Survey, Surveyed, AskStatus, AnswerStatus, Reserve, Unfit, Imports, MetricBatch, MetricReceipt>;
 
 }  // namespace message
 

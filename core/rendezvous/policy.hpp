@@ -33,7 +33,8 @@ struct Policy {
   int max_restarts = 0;
   bool replicas_return = false;
   bool leader_decides = false;  // a stage is over when the leader's workers are done
-  int nodes = 1;                // the trainers', as the platform counts them
+  bool hosts_mpi = false;
+  int nodes = 1;  // the trainers', as the platform counts them
   Recovery recovery;
   Counts declared;  // The replicas that the platform has told the leader of.
   bool has_token = false;

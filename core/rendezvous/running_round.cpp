@@ -20,6 +20,7 @@ RunningRound::RunningRound(LeaderContext& context, Gathers& gathers)
       gathers_(gathers),
       watch_(context.policy.hang_timeout, context.now),
       launchers_(context.roster, context.policy.join_timeout),
+      worlds_(context.roster, context.policy.hosts_mpi),
       quorum_(context.policy),
       surveys_(context) {}
 
@@ -61,6 +62,7 @@ void RunningRound::finish(Seat& seat, const std::vector<Pace>& paces) {
   }
 
   if (finished_ == context_.roster->trainers.size() + context_.roster->servers.size()) {
+    close_worlds();
     judge_.all_succeeded(context_.now);
     if (const auto straggler = find_straggler(paces_)) {
       context_.record({.kind = JobEvent::Kind::notice, .text = straggler->text});
@@ -104,6 +106,22 @@ void RunningRound::handle(const Seat& seat, const message::AskLaunch& launch) {
 
 void RunningRound::handle(const Seat& /*seat*/, const message::JoinedWorld& joined) {
   if (is_this(joined.round)) launchers_.joined_world(joined.count);
+}
+
+void RunningRound::handle(const Seat& seat, const message::WorldNews& news) {
+  const Member* member = context_.roster->find(seat.replica());
+  if (!is_this(news.round) || member == nullptr || end_ || !judge_.is_healthy()) return;
+  if (const auto refusal = worlds_.hear({news, seat.replica(), member->platforms_node, seat.hello.host}))
+    fail(*refusal);
+}
+
+void RunningRound::close_worlds() {
+  if (end_ || !judge_.is_healthy()) return;
+  if (const auto refusal = worlds_.closing_failure()) {
+    fail(*refusal);
+  } else if (const std::string warning = worlds_.closing_warning(); !warning.empty()) {
+    context_.warn(warning);
+  }
 }
 
 int RunningRound::call_roll() { return context_.send_if(&Seat::is_member, message::Ping{roll_call_token}); }

@@ -6,12 +6,13 @@
 #include "rendezvous/round_judge.hpp"
 #include "rendezvous/silence_watch.hpp"
 #include "rendezvous/surveys.hpp"
+#include "worlds/world_judge.hpp"
 
 namespace muster {
 
 /// The phase in which a round's workers run. It keeps count of who has finished, and takes each report to the part
-/// that judges it: a failure to RoundJudge, progress to SilenceWatch, a launcher to LaunchMatcher, and a node that
-/// has come to Quorum.
+/// that judges it: a failure to RoundJudge, progress to SilenceWatch, a launcher to LaunchMatcher, a world to
+/// WorldJudge, and a node that has come to Quorum.
 class RunningRound final : RoundJudge::Effects {
  public:
   /// Of the context's roster.
@@ -27,6 +28,7 @@ class RunningRound final : RoundJudge::Effects {
   void handle(const Seat& seat, const message::Surveyed& answer) { surveys_.answer(seat.replica(), answer); }
   void handle(const Seat& seat, const message::AskLaunch& launch);
   void handle(const Seat& seat, const message::JoinedWorld& joined);
+  void handle(const Seat& seat, const message::WorldNews& news);
   /// A member whose link is broken may be dead, or have progress or a failure to tell of. Nothing is judged without it.
   void tick(bool has_broken_link);
 
@@ -44,6 +46,7 @@ class RunningRound final : RoundJudge::Effects {
   void notice(const std::string& text) override { context_.broadcast(message::Notice{text}); }
 
   void finish(Seat& seat, const std::vector<Pace>& paces);
+  void close_worlds();
   void check_silence();
   void check_growth();
   void settle_launchers();
@@ -58,6 +61,7 @@ class RunningRound final : RoundJudge::Effects {
   RoundJudge judge_{*this};
   SilenceWatch watch_;
   LaunchMatcher launchers_;
+  WorldJudge worlds_;
   Quorum quorum_;
   Surveys surveys_;
   std::size_t finished_ = 0;  // Of the roster's members.

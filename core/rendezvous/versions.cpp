@@ -3,6 +3,18 @@
 #include "rendezvous/handshake.hpp"
 
 namespace muster {
+namespace {
+
+std::string describe_difference(const Seat& seat, const message::Software& its, const Seat& leader,
+                                const message::Software& leaders) {
+  if (its.is_script)
+    return cat(seat.name(), " has another copy of ", its.name, " than ", leader.name(),
+               "; give every node the same code");
+  return cat(seat.name(), " has ", its.name, ' ', its.version, ", but ", leader.name(), " has ", leaders.version,
+             "; use one image on every node");
+}
+
+}  // namespace
 
 VersionDifferences compare_versions(Seating& seating, const Roster& roster) {
   VersionDifferences differences;
@@ -12,8 +24,7 @@ VersionDifferences compare_versions(Seating& seating, const Roster& roster) {
       const auto other = std::ranges::find(seat.hello.software, own.name, &message::Software::name);
       if (roster.find(replica) == nullptr || other == seat.hello.software.end() || other->version == own.version)
         continue;
-      const std::string text = cat(seat.name(), " has ", own.name, ' ', other->version, ", but ", leader->name(),
-                                   " has ", own.version, "; use one image on every node");
+      const std::string text = describe_difference(seat, *other, *leader, own);
       if (own.must_match && other->must_match) {
         differences.fatal = text;
       } else {

@@ -16,9 +16,10 @@ void MetricsFiles::refresh() {
       !files_.empty() && ::stat(path_.c_str(), &at_path) == 0 && ::fstat(files_.back().get(), &newest) == 0;
   if (has_both && at_path.st_ino == newest.st_ino) return;
   if (files_.size() == most_files) throw failure("it has been replaced ", most_files, " times; append to it instead");
-  Fd file(::open(path_.c_str(), O_RDONLY | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0666));
+  Fd file(::open(path_.c_str(), O_RDONLY | O_CREAT | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC, 0666));
   if (!file && errno == ENOENT) return;  // Its folder is gone, so nothing is being written there either.
   if (!file) throw failure(errno_text());
+  ::fchmod(file.get(), 0666);  // A worker may have become another user. Its folder keeps strangers out.
   files_.push_back(std::move(file));
 }
 

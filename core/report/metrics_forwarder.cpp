@@ -32,9 +32,9 @@ std::optional<int> rank_in_name(const fs::path& file) {
 
 }  // namespace
 
-MetricsForwarder::MetricsForwarder(EventLoop& loop, fs::path scratch, Replica replica, Send send, Warn warn)
+MetricsForwarder::MetricsForwarder(EventLoop& loop, fs::path folder, Replica replica, Send send, Warn warn)
     : loop_(loop),
-      scratch_(std::move(scratch)),
+      folder_(std::move(folder)),
       send_(std::move(send)),
       warn_(std::move(warn)),
       batch_{.sender = replica} {}
@@ -114,7 +114,7 @@ MetricsForwarder::State MetricsForwarder::read_for_a_moment() {
 }
 
 void MetricsForwarder::begin_pass() {
-  for (const fs::path& file : entries_like(scratch_, "metrics*.jsonl")) {
+  for (const fs::path& file : entries_like(folder_, "metrics*.jsonl")) {
     const int unranked = first_unranked + static_cast<int>(processes_.size());
     const auto [entry, is_new] = processes_.try_emplace(file.filename(), rank_in_name(file).value_or(unranked));
     if (is_new) sources_.try_emplace(entry->second, file, warn_);

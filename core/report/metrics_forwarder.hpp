@@ -8,20 +8,20 @@
 
 namespace muster {
 
-/// In the scratch folder: the file of a replica's first worker. The others' are named metrics-NAME.jsonl.
+/// In the workers' folder: the file of a replica's first worker. The others' are named metrics-NAME.jsonl.
 constexpr const char* first_metrics_file = "metrics.jsonl";
 
 /// Reads the metrics files of this replica's processes, and sends the leader what no lower rank is known to write.
 ///
 /// Most often every rank logs the same names at every step. A replica then sends one batch in a round, learns from the
-/// receipt that it is outranked, and from there on skips those lines without parsing them. The files are in the scratch
-/// folder, so the event loop reads them itself, for a few milliseconds at a time.
+/// receipt that it is outranked, and from there on skips those lines without parsing them. The files are in the
+/// workers' folder, so the event loop reads them itself, for a few milliseconds at a time.
 class MetricsForwarder {
  public:
   /// Returns false if there is no leader to take the batch.
   using Send = std::function<bool(const message::MetricBatch&)>;
 
-  MetricsForwarder(EventLoop& loop, fs::path scratch, Replica replica, Send send, Warn warn);
+  MetricsForwarder(EventLoop& loop, fs::path folder, Replica replica, Send send, Warn warn);
   MetricsForwarder(const MetricsForwarder&) = delete;
   MetricsForwarder& operator=(const MetricsForwarder&) = delete;
   ~MetricsForwarder() = default;
@@ -60,7 +60,7 @@ class MetricsForwarder {
   bool send_batch();
 
   EventLoop& loop_;
-  fs::path scratch_;
+  fs::path folder_;
   Send send_;
   Warn warn_;
   Round round_;

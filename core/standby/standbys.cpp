@@ -45,7 +45,8 @@ bool starts_python(const std::string& program) {
 
 // A standby interpreter is the command itself, so whatever ran before Python in it would run twice.
 std::string standby_obstacle_of(const Stage& stage, const Framework& framework) {
-  if (stage.launcher) return stage.launcher->name + " starts the workers; leave it out, and Muster starts them";
+  if (stage.facts.launcher)
+    return stage.facts.launcher->name + " starts the workers; leave it out, and Muster starts them";
   if (stage.is_per_node) return "the command starts its own workers (--per-node)";
   if (framework.uses_mpi) return "MPI reads its rank as it is loaded";
   if (!starts_python(stage.command.front())) return cat(excerpt(stage.command.front()), " is not Python itself");

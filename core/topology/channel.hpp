@@ -27,15 +27,14 @@ constexpr const char* host_mpi = "host_mpi";
 /// From the worker API, which prints nothing itself.
 constexpr const char* warning = "warning";
 
-// LauncherService answers the rest.
+// HookService answers the rest.
 constexpr const char* launcher = "launcher";  // A LauncherRequest, which gets a LauncherAnswer once there is one.
-constexpr const char* joining = "joining";    // "PID SIZE", before that process joins a world of that size.
-constexpr const char* joined = "joined";      // "RANK SIZE", once it has.
+constexpr const char* report = "report";      // The JSON of a HookReport.
 constexpr const char* note = "note";          // A line for the replica's log.
 constexpr const char* refusal = "refusal";    // The reason why the job cannot work.
 
-inline bool is_about_launchers(const std::string& kind) {
-  return kind == launcher || kind == joining || kind == joined || kind == note || kind == refusal;
+inline bool is_of_hook(const std::string& kind) {
+  return kind == launcher || kind == report || kind == note || kind == refusal;
 }
 
 struct Request {

@@ -81,7 +81,7 @@ Look take_look(const WatchSettings& settings, Depth depth, const std::map<int, S
   WaitingCalls calls(settings.signs);
   std::vector<std::pair<std::size_t, RankLook>> ranks;
   for (std::size_t copy = 0; copy < settings.copies.size(); ++copy) {
-    for (RankProcesses& rank : find_ranks(settings.copies[copy], settings.scratch))
+    for (RankProcesses& rank : find_ranks(settings.copies[copy], settings.workers_folder))
       ranks.emplace_back(copy, RankLook(std::move(rank), calls));
   }
   Look look;

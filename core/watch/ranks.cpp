@@ -10,9 +10,9 @@ namespace muster {
 namespace {
 
 // The hook names its socket "counts-PID-RANK".
-std::map<pid_t, std::pair<int, fs::path>> counts_sockets(const fs::path& scratch) {
+std::map<pid_t, std::pair<int, fs::path>> counts_sockets(const fs::path& workers_folder) {
   std::map<pid_t, std::pair<int, fs::path>> sockets;
-  for (const fs::path& path : entries_like(scratch, "counts-*-*")) {
+  for (const fs::path& path : entries_like(workers_folder, "counts-*-*")) {
     const Strings parts = split(path.filename().native(), "-");
     if (parts.size() != 3) continue;
     sockets[static_cast<pid_t>(parse_integer(parts[1]).value_or(0))] = {
@@ -93,11 +93,11 @@ ProcessInfo innermost_program(const RankProcesses& rank) {
 
 }  // namespace
 
-std::vector<RankProcesses> find_ranks(const WatchedCopy& copy, const fs::path& scratch) {
+std::vector<RankProcesses> find_ranks(const WatchedCopy& copy, const fs::path& workers_folder) {
   std::vector<ProcessInfo> tree = process_tree(copy.pid);
   std::erase_if(tree, [](const ProcessInfo& process) { return process.has_ended(); });
   if (tree.empty()) return {};
-  const auto sockets = counts_sockets(scratch);
+  const auto sockets = counts_sockets(workers_folder);
   std::vector<RankProcesses> ranks = split_by_rank(
       tree, [&](pid_t pid, bool has_owner) { return has_owner || pid == copy.pid ? -1 : rank_from_launcher(pid); });
   // A program may start its own ranks, as mp.spawn and Lightning do, and those have them in no variable. What a

@@ -22,7 +22,7 @@ struct RankProcesses {
 };
 
 /// The copy itself, unless it has started ranks of its own. Empty if it has ended.
-std::vector<RankProcesses> find_ranks(const WatchedCopy& copy, const fs::path& scratch);
+std::vector<RankProcesses> find_ranks(const WatchedCopy& copy, const fs::path& workers_folder);
 
 struct Focus {
   ProcessInfo process;

@@ -76,7 +76,7 @@ class Sampler::Loop {
 
   void search() {
     for (std::size_t copy = 0; copy < settings_.copies.size(); ++copy) {
-      const std::vector<RankProcesses> ranks = find_ranks(settings_.copies[copy], settings_.scratch);
+      const std::vector<RankProcesses> ranks = find_ranks(settings_.copies[copy], settings_.workers_folder);
       forget_earlier_program(copy, ranks);
       for (const RankProcesses& rank : ranks) {
         const auto known = watched_.find(rank.rank);

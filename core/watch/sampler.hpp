@@ -11,7 +11,7 @@ namespace muster {
 /// What a replica's looks at its workers need to know. Threads keep copies, since they may outlive the round.
 struct WatchSettings {
   std::vector<WatchedCopy> copies;
-  fs::path scratch;
+  fs::path workers_folder;
   WaitSigns signs;
   std::optional<Endpoint> nccl_monitor;
 };

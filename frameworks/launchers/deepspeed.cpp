@@ -7,6 +7,7 @@
 //   node-1 slots=8
 #include <numeric>
 
+#include "frameworks/launchers/deepspeed_env.hpp"
 #include "frameworks/launchers/flags.hpp"
 #include "frameworks/launchers/known.hpp"
 
@@ -133,6 +134,9 @@ Correction correct_deepspeed(const Strings& arguments, const Environment& env, c
     hosts += cat("node-", node, " slots=", std::ranges::max(nodes[node]) + 1, '\n');
     filter.push_back(cat("node-", node, ':', join(nodes[node], ",")));
   }
+  // Its launchers for MPI and Slurm pass no --local_rank, so a script that was written for them may not know it.
+  const bool would_leave_node = cluster.nodes() > 1 || flags.has("force_multi") || read_hostfile(flags).size() > 1;
+  if (would_leave_node && upper(flags.value("launcher").value_or("pdsh")) != "PDSH") flags.set("no_local_rank");
   for (const char* name : {"num_nodes", "num_gpus", "exclude", "launcher", "launcher_args"}) flags.remove(name);
 
   // With a host file it replaces CUDA_VISIBLE_DEVICES by the slots' numbers, so any other devices must be named.
@@ -158,11 +162,27 @@ Correction correct_deepspeed(const Strings& arguments, const Environment& env, c
 
   Correction correction = flags.correction(env);
   correction.files[hostfile] = hosts;
+  if (would_leave_node) {
+    for (const std::string& file : export_as_deepspeed_does(correction.env))
+      correction.changes.push_back(cat("the variables in ", file, " were set"));
+  }
   return correction;
 }
 
 }  // namespace
 
 Launcher deepspeed_launcher() { return {.name = "deepspeed", .read = read_deepspeed, .correct = correct_deepspeed}; }
+
+// It exits with its worker's negative code, which wraps around: 247 for SIGKILL.
+//
+//   [2026-03-01 09:30:00,250] [ERROR] [launch.py:325:sigkill_handler] ['python', 'train.py'] exits with return code =
+//   -9
+int read_deepspeed_signal(const Strings& output, Exit launchers_exit) {
+  constexpr int statuses = 256;
+  const int signal = statuses - launchers_exit.code;
+  const std::string ending = cat("] exits with return code = -", signal);
+  const auto tells_of_it = [&](const std::string& line) { return trim(line).ends_with(ending); };
+  return std::ranges::any_of(output, tells_of_it) ? signal : 0;
+}
 
 }  // namespace muster::frameworks

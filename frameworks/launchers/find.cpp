@@ -13,7 +13,7 @@
 #include <utility>
 
 #include "frameworks/launchers/programs.hpp"
-#include "frameworks/launchers/shell_syntax.hpp"
+#include "frameworks/launchers/script_habits.hpp"
 
 namespace muster::frameworks {
 namespace {
@@ -68,40 +68,45 @@ class LauncherSearch {
     return contains(read_script(folder_ / target->name).value_or(""), "init_process_group(");
   }
 
-  void note_conditional(const Launcher& launcher) { conditional_.push_back(launcher.title_in_script); }
-  [[nodiscard]] const Strings& conditional() const { return conditional_; }
+  /// Notes what a command shows that is not the far end of a pipe, and so may be the script's purpose.
+  void note_step(const Strings& command);
+  void note_launcher(const std::string& title) { titles_.insert(title); }
+  void note_for_rank_0(const std::string& title) { facts_.for_rank_0.push_back(title); }
+  CommandFacts finish(std::optional<Launcher> launcher);
 
   void change_folder(const std::string& to) {
     if (!contains(to, "$")) folder_ /= to;
   }
 
  private:
-  std::optional<Launcher> in_text(const std::string& script);
-  std::optional<Launcher> in_file(const std::string& name, bool needs_shebang);
+  std::optional<Launcher> in_text(const std::string& script, const Strings& arguments);
+  std::optional<Launcher> in_file(const Strings& command, std::size_t at, bool needs_shebang);
+  void note_script(const fs::path& file, const std::optional<std::string>& text);
   std::optional<Launcher> in_shell_arguments(const Strings& command, std::size_t at);
 
   fs::path folder_;
   fs::path folder_of_script_;
   int scripts_read_ = 0;
-  Strings conditional_;
+  CommandFacts facts_;
+  std::multiset<std::string> titles_;  // Of all the launchers in the scripts.
 };
 
 // Follows one script from its first command to its last.
 class ScriptWalk {
  public:
-  explicit ScriptWalk(LauncherSearch& search) : search_(search) {}
+  ScriptWalk(LauncherSearch& search, Strings arguments) : search_(search), arguments_(std::move(arguments)) {}
 
-  std::optional<Launcher> through(const std::string& script) {
-    std::vector<ShellCommand> commands = shell_commands(script);
+  std::optional<Launcher> through(std::vector<ShellCommand> commands) {
     for (std::size_t at = 0; at < commands.size(); ++at) {
       ShellCommand& command = commands[at];
       const bool is_in_doubt =
           command.separator == "&&" && (is_guarded_ || follows_test_ || has_alternative(commands, at));
       is_guarded_ = command.separator == "||" || is_in_doubt;
+      is_for_rank_0_ = command.separator == "&&" && (is_for_rank_0_ || follows_test_for_rank_0_);
       take_keywords(command.words);
       // Only mpirun gets here. A script that runs per node for its sake has no ranks, which a later Python may need.
       if (blocks_.front().launcher && python_target(command.words, skip_wrappers(command.words))) return std::nullopt;
-      if (!command.words.empty()) run(command.words);
+      if (!command.words.empty()) run(command);
       if (blocks_.front().launcher && blocks_.front().launcher->spans_nodes()) break;
     }
     return blocks_.front().launcher;
@@ -116,6 +121,7 @@ class ScriptWalk {
     bool is_sure_to_run = false;       // One of its branches is.
     bool others_launch = true;         // Each earlier branch does.
     bool others_may_leave = false;
+    bool is_for_rank_0 = false;  // That branch.
   };
 
   void take_keywords(Strings& words) {
@@ -132,9 +138,11 @@ class ScriptWalk {
   bool take_keyword(const std::string& word) {
     static const std::set<std::string_view> plain = {"if", "while", "until", "do", "done", "!"};
     if (word == "then") {
-      if (!std::exchange(follows_elif_, false)) blocks_.emplace_back();
+      if (!std::exchange(follows_elif_, false)) blocks_.push_back({.is_for_rank_0 = follows_test_for_rank_0_});
     } else if (word == "{") {
-      blocks_.push_back({.function = std::exchange(next_function_, ""), .is_sure_to_run = !is_guarded_});
+      blocks_.push_back({.function = std::exchange(next_function_, ""),
+                         .is_sure_to_run = !is_guarded_,
+                         .is_for_rank_0 = is_for_rank_0_});
     } else if (word == "elif" || word == "else") {
       next_branch(word == "else");
     } else if (word == "fi" || word == "esac" || word == "}") {
@@ -151,6 +159,7 @@ class ScriptWalk {
     block.others_may_leave = block.others_may_leave || block.may_leave;
     block.launcher.reset();
     block.may_leave = false;
+    block.is_for_rank_0 = false;
     block.is_sure_to_run = is_last;
     follows_elif_ = !is_last;
   }
@@ -163,9 +172,8 @@ class ScriptWalk {
       functions_[block.function] = block.launcher;
     } else if (block.is_sure_to_run && block.others_launch && block.launcher) {
       reach(*block.launcher);
-    } else {
-      if (block.launcher) search_.note_conditional(*block.launcher);
-      if (block.may_leave || block.others_may_leave) blocks_.back().may_leave = true;
+    } else if (block.may_leave || block.others_may_leave) {
+      blocks_.back().may_leave = true;
     }
   }
 
@@ -194,24 +202,40 @@ class ScriptWalk {
     words.insert(words.begin(), value.begin(), value.end());
   }
 
-  void run(Strings words) {
+  // An entrypoint's script ends in `exec "$@"`.
+  void expand_arguments(Strings& words) {
+    if (words.front() == "shift" || (words.front() == "set" && std::ranges::count(words, "--") > 0)) arguments_.clear();
+    const auto all =
+        std::ranges::find_if(words, [](const std::string& word) { return word == "$@" || word == "${@}"; });
+    if (all != words.end() && !arguments_.empty()) words.insert(words.erase(all), arguments_.begin(), arguments_.end());
+  }
+
+  void come_to(Launcher launcher, const Strings& words) {
+    if (launcher.arguments_at > 0) {
+      const std::string title = title_of(launcher, words);
+      search_.note_launcher(title);
+      if (is_for_rank_0_ || std::ranges::any_of(blocks_, &Block::is_for_rank_0)) search_.note_for_rank_0(title);
+    }
+    launcher.arguments_at = 0;
+    if (!is_guarded_) reach(launcher);
+  }
+
+  void run(const ShellCommand& command) {
+    Strings words = command.words;
     const bool follows_failure = is_guarded_ && !follows_test_;
     if (words.size() > 1 && (words.front() == "export" || words.front() == "eval")) words.erase(words.begin());
     if (words.size() == 1) note_assignment(words.front());
     expand_program(words);
+    expand_arguments(words);
+    if (!command.is_piped_to()) search_.note_step(words);
     const std::string& program = words.front();
     follows_test_ = is_test(program);
+    follows_test_for_rank_0_ = follows_test_ && is_test_for_rank_0(words);
     if (program == "cd" && words.size() == 2) search_.change_folder(words[1]);
 
-    auto launcher = functions_.contains(program) ? functions_.at(program) : search_.in_command(words);
+    const auto launcher = functions_.contains(program) ? functions_.at(program) : search_.in_command(words);
     if (launcher) {
-      if (launcher->arguments_at > 0) launcher->title_in_script = title_of(*launcher, words);
-      launcher->arguments_at = 0;
-      if (is_guarded_) {
-        search_.note_conditional(*launcher);
-      } else {
-        reach(*launcher);
-      }
+      come_to(*launcher, words);
       return;
     }
     // A script that fails forms no world, so only a way out that may succeed matters.
@@ -222,30 +246,63 @@ class ScriptWalk {
   }
 
   LauncherSearch& search_;
+  Strings arguments_;  // The script's own, as far as they are known.
   std::vector<Block> blocks_ = {Block{}};
   std::map<std::string, std::optional<Launcher>> functions_;
   std::map<std::string, Strings> variables_;
   std::string next_function_;
   bool follows_elif_ = false;
   bool follows_test_ = false;
-  bool is_guarded_ = false;  // The command runs only after a test or a failure.
+  bool follows_test_for_rank_0_ = false;
+  bool is_for_rank_0_ = false;  // The command runs only after such a test.
+  bool is_guarded_ = false;     // The command runs only after a test or a failure.
 };
 
-std::optional<Launcher> LauncherSearch::in_text(const std::string& script) {
+std::optional<Launcher> LauncherSearch::in_text(const std::string& script, const Strings& arguments) {
   ++scripts_read_;
   if (scripts_read_ > most_scripts) return std::nullopt;
-  return ScriptWalk(*this).through(script);
+  std::vector<ShellCommand> commands = shell_commands(script);
+  facts_.needs_rank = facts_.needs_rank || needs_rank(script, commands);
+  facts_.heeds_failures = facts_.heeds_failures || heeds_failures(script, commands);
+  return ScriptWalk(*this, arguments).through(std::move(commands));
+}
+
+void LauncherSearch::note_script(const fs::path& file, const std::optional<std::string>& text) {
+  if (text) facts_.scripts[file.lexically_normal()] = std::hash<std::string>()(*text);
+}
+
+void LauncherSearch::note_step(const Strings& command) {
+  const std::size_t at = skip_wrappers(command);
+  if (at == command.size()) return;
+  facts_.task_runner = task_runner_at(command, at);
+
+  const auto target = python_target(command, at);
+  const bool is_launcher = launcher_at(command, at).has_value();
+  if (!target && !is_launcher) return;
+  fs::path file = folder_ / find_program(command).front();
+  if (!is_launcher && target->is_module) file = folder_ / (join(split(target->name, "."), "/") + ".py");
+  note_script(file, read_script(file));
+}
+
+// A launcher that the script has in another place too may be the whole job's, started in another way on rank 0.
+CommandFacts LauncherSearch::finish(std::optional<Launcher> launcher) {
+  facts_.launcher = std::move(launcher);
+  std::erase_if(facts_.for_rank_0, [this](const std::string& title) { return titles_.count(title) > 1; });
+  return std::move(facts_);
 }
 
 // A path with a variable in it, such as "$(dirname "$0")/train.sh", mostly names a file beside the calling script.
-std::optional<Launcher> LauncherSearch::in_file(const std::string& name, bool needs_shebang) {
+std::optional<Launcher> LauncherSearch::in_file(const Strings& command, std::size_t at, bool needs_shebang) {
+  const std::string& name = command[at];
   const fs::path file = contains(name, "$") ? folder_of_script_ / fs::path(name).filename() : folder_ / name;
   const auto script = read_script(file);
-  if (!script || (needs_shebang && !has_shell_shebang(*script))) return std::nullopt;
+  if (!script) return std::nullopt;
+  if (!needs_shebang || script->starts_with("#!")) note_script(file, *script);
+  if (needs_shebang && !has_shell_shebang(*script)) return std::nullopt;
 
   const fs::path outer_folder = folder_;
   const fs::path outer_folder_of_script = std::exchange(folder_of_script_, file.parent_path());
-  auto launcher = in_text(*script);
+  auto launcher = in_text(*script, {command.begin() + static_cast<std::ptrdiff_t>(at) + 1, command.end()});
   folder_ = outer_folder;
   folder_of_script_ = outer_folder_of_script;
   return launcher;
@@ -257,7 +314,8 @@ std::optional<Launcher> LauncherSearch::in_shell_arguments(const Strings& comman
   for (; at < command.size(); ++at) {
     const std::string& word = command[at];
     if (word.starts_with("--")) continue;
-    if (!word.starts_with('-') && !word.starts_with('+')) return is_text ? in_text(word) : in_file(word, false);
+    if (!word.starts_with('-') && !word.starts_with('+'))
+      return is_text ? in_text(word, {}) : in_file(command, at, false);
     is_text = is_text || contains(word, "c");
     if (word.find_first_of("oO") != std::string::npos) ++at;
   }
@@ -267,19 +325,22 @@ std::optional<Launcher> LauncherSearch::in_shell_arguments(const Strings& comman
 std::optional<Launcher> LauncherSearch::in_command(const Strings& command) {
   const std::size_t at = skip_wrappers(command);
   if (at == command.size()) return std::nullopt;
-  if (auto launcher = launcher_at(command, at)) return launcher;
+  if (auto launcher = launcher_at(command, at)) {
+    // Another user could not read the files of a correction, so the start-up hook makes that as that user.
+    if (changes_user(command, at)) launcher->arguments_at = 0;
+    return launcher;
+  }
   const std::string& program = command[at];
   if (is_shell(program) || program == "source" || program == ".") return in_shell_arguments(command, at + 1);
-  return contains(program, "/") ? in_file(program, true) : std::nullopt;
+  return contains(program, "/") ? in_file(command, at, true) : std::nullopt;
 }
 
 }  // namespace
 
-std::optional<Launcher> find_launcher(const Strings& command, const fs::path& folder) {
+CommandFacts read_command(const Strings& command, const fs::path& folder) {
   LauncherSearch search(folder);
-  auto launcher = search.in_command(command);
-  if (launcher) launcher->conditional = search.conditional();
-  return launcher;
+  search.note_step(command);
+  return search.finish(search.in_command(command));
 }
 
 }  // namespace muster::frameworks

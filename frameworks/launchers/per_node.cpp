@@ -17,9 +17,19 @@ void set_node_variables(Environment& env, const LauncherCluster& cluster) {
   if (cluster.is_count_binding || !has_count) env["NPROC_PER_NODE"] = env.at("PET_NPROC_PER_NODE");
 }
 
+// A plain step that finds RANK takes itself for one of torchrun's workers, and looks for LOCAL_RANK. On one node it can
+// be spared that, unless the command is known to want the two.
+void withhold_rank(const PlanInput& input, Environment& env) {
+  const Stage& stage = input.stage;
+  if (input.roster.node_count() > 1 || stage.is_per_node_by_choice || stage.facts.needs_rank) return;
+  for (const char* name : {"RANK", "WORLD_SIZE"}) {
+    if (!input.inherited.contains(name)) env.erase(name);
+  }
+}
+
 void refuse_if_multiplied(const PlanInput& input) {
   const Roster& roster = input.roster;
-  const std::optional<Launcher>& launcher = input.stage.launcher;
+  const std::optional<Launcher>& launcher = input.stage.facts.launcher;
   std::string advice = "leave out --per-node";
   if (launcher) {
     advice = cat("take `", launcher->name, "` and its options out of the command, and use --framework ",
@@ -74,18 +84,22 @@ std::string describe_changes(const Launcher& launcher, const Strings& changes) {
 }
 
 Plan per_node_plan(const PlanInput& input) {
-  refuse_if_multiplied(input);
+  const bool is_independent = input.launcher_policy == LauncherPolicy::independent;
+  if (!is_independent) refuse_if_multiplied(input);
   const LauncherCluster cluster = input.launcher_cluster();
   Launch launch{.name = cat("node ", cluster.node), .argv = input.stage.command, .env = worker_environment(input)};
   // Only the launcher knows how many workers will share the cores.
   if (!input.inherited.contains("OMP_NUM_THREADS")) launch.env.erase("OMP_NUM_THREADS");
 
   // mpirun's ranks would inherit RANK and WORLD_SIZE, and many libraries believe those before MPI's own.
-  const std::optional<Launcher>& launcher = input.stage.launcher;
+  const std::optional<Launcher>& launcher = input.stage.facts.launcher;
   if (launcher && !launcher->spans_nodes()) return {.launches = {launch}};
 
   set_node_variables(launch.env, cluster);
-  if (!launcher || !input.corrects_launchers || !can_correct_now(*launcher, launch)) return {.launches = {launch}};
+  withhold_rank(input, launch.env);
+  if (is_independent) unset_torchrun_cluster(launch.env);
+  if (!launcher || input.launcher_policy != LauncherPolicy::correct || !can_correct_now(*launcher, launch))
+    return {.launches = {launch}};
 
   Correction correction = correct_launcher(*launcher, launch.argv, launch.env, cluster);
   launch.argv = std::move(correction.arguments);

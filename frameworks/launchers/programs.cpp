@@ -17,7 +17,8 @@ const StringMap wrappers = {
     {"chrt", ""},    {"conda", "run"}, {"dumb-init", ""},     {"env", ""},     {"exec", ""},      {"hatch", "run"},
     {"ionice", ""},  {"mamba", "run"}, {"micromamba", "run"}, {"nice", ""},    {"nohup", ""},     {"nsys", "profile"},
     {"numactl", ""}, {"pdm", "run"},   {"pipenv", "run"},     {"pixi", "run"}, {"poetry", "run"}, {"setsid", ""},
-    {"stdbuf", ""},  {"taskset", ""},  {"time", ""},          {"timeout", ""}, {"tini", ""},      {"uv", "run"}};
+    {"stdbuf", ""},  {"taskset", ""},  {"time", ""},          {"timeout", ""}, {"tini", ""},      {"uv", "run"},
+    {"gosu", ""},    {"runuser", ""},  {"setpriv", ""},       {"su-exec", ""}};
 
 // Their values may well be a launcher's name, as in `conda run -n deepspeed python train.py`.
 const std::set<std::string_view> options_with_names = {
@@ -48,7 +49,8 @@ std::size_t skip_own_words(const Strings& command, std::size_t wrapper_at) {
       needs_subcommand = false;
       continue;
     }
-    if (word.starts_with('-') || options_with_names.contains(before)) continue;
+    const bool is_user = program_name(before) == "gosu" || program_name(before) == "su-exec";
+    if (word.starts_with('-') || options_with_names.contains(before) || is_user) continue;
     if (!needs_subcommand && is_known_program(command, at)) return at;
     const bool may_be_value = before.starts_with('-') && before != "--" && !contains(before, "=");
     const bool is_quantity = word.find_first_of("0123456789$") == 0;
@@ -84,6 +86,7 @@ std::optional<Launcher> launcher_named(const std::string& name, const Strings& c
   const std::string subcommand = next < command.size() ? command[next] : "";
   if ((name == "accelerate" || name == "accelerate.commands.accelerate_cli") && subcommand == "launch")
     return with_arguments_at(accelerate_launcher(), next + 1);
+  if (name == "fabric" && subcommand == "run") return with_arguments_at(fabric_launcher(), next + 1);
   if ((name == "tune" || name == "torchtune._cli.tune") && subcommand == "run") {
     const Strings arguments(command.begin() + static_cast<std::ptrdiff_t>(next) + 1, command.end());
     return with_arguments_at(tune_launcher(arguments), next + 1);
@@ -93,6 +96,15 @@ std::optional<Launcher> launcher_named(const std::string& name, const Strings& c
   if (!is_script && (stem == "mpirun" || stem == "mpiexec" || stem == "horovodrun"))
     return Launcher{.name = name, .arguments_at = next, .read = read_mpirun};
   return std::nullopt;
+}
+
+// A launcher's module is inside its package. And `ds` is a name that anybody might give a script, so it must be
+// installed.
+bool is_users_own(const std::string& program, const std::optional<PythonTarget>& target) {
+  if (target && target->is_module) return !contains(target->name, ".");
+  const fs::path file = target ? target->name : program;
+  const bool is_installed = file.parent_path().filename() == "bin" || (!target && !file.has_parent_path());
+  return file.filename() == "ds" && !is_installed;
 }
 
 bool asks_for_help(const Strings& arguments) {
@@ -122,6 +134,21 @@ std::size_t skip_wrappers(const Strings& command) {
   return at;
 }
 
+bool changes_user(const Strings& command, std::size_t program_at) {
+  static const std::set<std::string_view> names = {"gosu", "runuser", "setpriv", "su-exec"};
+  const auto is_such = [](const std::string& word) { return names.contains(program_name(word)); };
+  return std::ranges::any_of(command | std::views::take(program_at), is_such);
+}
+
+std::string task_runner_at(const Strings& command, std::size_t at) {
+  static const std::set<std::string_view> names = {"doit", "dvc", "gmake", "inv",       "invoke", "just",
+                                                   "make", "nox", "poe",   "snakemake", "task",   "tox"};
+  const fs::path program = command.at(at);
+  const bool is_in_project = program.is_relative() && program.has_parent_path();
+  if (is_in_project || !names.contains(program.filename().native())) return "";
+  return program.filename();
+}
+
 // Python's options are letters, which may share a dash, as in `-um MODULE`. Those that take a value end the group.
 std::optional<PythonTarget> python_target(const Strings& command, std::size_t at) {
   if (at >= command.size() || !is_python(command[at])) return std::nullopt;
@@ -144,6 +171,7 @@ std::optional<PythonTarget> python_target(const Strings& command, std::size_t at
 std::optional<Launcher> launcher_at(const Strings& command, std::size_t at) {
   if (at >= command.size()) return std::nullopt;
   const auto target = python_target(command, at);
+  if (is_users_own(command[at], target)) return std::nullopt;
   const std::string name = program_name(target ? target->name : command[at]);
   auto launcher = launcher_named(name, command, target ? target->arguments_at : at + 1);
   if (launcher && asks_for_help(launcher->arguments_in(command))) return std::nullopt;

@@ -11,6 +11,12 @@ bool is_shell(const std::string& program);
 /// The position of the program behind any wrappers: 5 in `A=1 timeout 1h uv run torchrun train.py`.
 std::size_t skip_wrappers(const Strings& command);
 
+/// Whether one of the wrappers before `program_at` runs the program as another user.
+bool changes_user(const Strings& command, std::size_t program_at);
+
+/// The name of the program at `at` if it runs recipes, as make does; else "".
+std::string task_runner_at(const Strings& command, std::size_t at);
+
 /// What a Python interpreter has been told to run.
 struct PythonTarget {
   std::string name;  // A module's, or a script's path.

@@ -9,6 +9,8 @@ namespace muster::frameworks {
 struct ShellCommand {
   Strings words;
   std::string separator;  // What came before it, such as ";", "&&", "|" or "(".
+
+  [[nodiscard]] bool is_piped_to() const { return separator == "|" || separator == "|&"; }
 };
 
 /// Comments and here-documents are left out. A substitution such as $(date) stays in its word as it was written.

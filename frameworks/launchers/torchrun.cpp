@@ -43,10 +43,34 @@ LauncherClaim read_torchrun(const Strings& arguments, const Environment& env, co
   return claim;
 }
 
+// Under the static rendezvous an agent never learns that another has restarted its workers. But only that one keeps the
+// nodes in order, so it stays if the user has numbered them.
+bool needs_c10d(const LauncherFlags& flags, const Environment& env, const LauncherCluster& cluster) {
+  const int restarts = number_or(flags.value("max_restarts").value_or(value_of(env, "PET_MAX_RESTARTS")), 0);
+  const bool is_static = !flags.has("standalone") && flags.value("rdzv_backend").value_or("static") == "static";
+  return cluster.nodes() > 1 && restarts > 0 && !(is_static && flags.has("node_rank"));
+}
+
+// Left to itself, it would go by host names to find which node serves the rendezvous, and how each is reached.
+void meet_by_c10d(LauncherFlags& flags, const LauncherCluster& cluster) {
+  Strings settings = split(flags.value("rdzv_conf").value_or(""), ",");
+  std::erase_if(settings, [](const std::string& setting) { return setting.starts_with("is_host"); });
+  settings.emplace_back(cluster.node == 0 ? "is_host=true" : "is_host=false");
+  flags.set("rdzv_backend", "c10d");
+  flags.set("rdzv_endpoint", Endpoint{cluster.address, cluster.port}.text());
+  flags.set("rdzv_id", "muster");
+  flags.set("rdzv_conf", join(settings, ","));
+  flags.set("local_addr", cluster.own_address);
+}
+
 // Flags that are absent stay so, since the variables say the same.
-void put_cluster_in_flags(LauncherFlags& flags, const LauncherCluster& cluster) {
+void put_cluster_in_flags(LauncherFlags& flags, const Environment& env, const LauncherCluster& cluster) {
+  if (needs_c10d(flags, env, cluster)) {
+    meet_by_c10d(flags, cluster);
+  } else {
+    for (const char* name : {"rdzv_backend", "rdzv_id"}) flags.remove(name);
+  }
   if (cluster.nodes() > 1) flags.remove("standalone");
-  for (const char* name : {"rdzv_backend", "rdzv_id"}) flags.remove(name);
   flags.replace("nnodes", cat(cluster.nodes()));
   flags.replace("node_rank", cat(cluster.node));
   flags.replace("master_addr", cluster.address);
@@ -57,8 +81,8 @@ void put_cluster_in_flags(LauncherFlags& flags, const LauncherCluster& cluster) 
 
 Correction correct_torchrun(const Strings& arguments, const Environment& env, const LauncherCluster& cluster) {
   LauncherFlags flags(arguments, torchrun_syntax);
-  put_cluster_in_flags(flags, cluster);
-  flags.remove("rdzv_endpoint");
+  put_cluster_in_flags(flags, env, cluster);
+  if (!flags.has("rdzv_backend")) flags.remove("rdzv_endpoint");
   return flags.correction(env);
 }
 
@@ -71,7 +95,7 @@ LauncherClaim read_tune(const Strings& arguments, const Environment& env, const 
 
 Correction correct_tune(const Strings& arguments, const Environment& env, const LauncherCluster& cluster) {
   LauncherFlags flags(arguments, torchrun_syntax);
-  put_cluster_in_flags(flags, cluster);
+  put_cluster_in_flags(flags, env, cluster);
   flags.set("rdzv_endpoint", Endpoint{cluster.address, cluster.port}.text());
   return flags.correction(env);
 }

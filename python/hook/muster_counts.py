@@ -10,6 +10,7 @@ import _thread
 import atexit
 import contextlib
 import json
+import os
 import socket
 import sys
 import time
@@ -70,10 +71,15 @@ def read_counts(c10d: ModuleType) -> list[dict[str, Any]]:
     return [progress for progress in counts if progress is not None]
 
 
-def serve(path: str, c10d: ModuleType) -> None:
+def serve(folder: str, name: str, c10d: ModuleType) -> None:
     listener = socket.socket(socket.AF_UNIX)
     listener.settimeout(None)
-    listener.bind(path)
+    # /proc/net/unix shows every user the path that is bound, and the folder's name may be a secret.
+    descriptor = os.open(folder, os.O_PATH)
+    try:
+        listener.bind(f"/proc/self/fd/{descriptor}/{name}")
+    finally:
+        os.close(descriptor)
     listener.listen()
     # A thread that is inside PyTorch when Python shuts down would abort the process.
     may_read = _thread.allocate_lock()

@@ -1,32 +1,53 @@
-"""What the start-up hook does once it has noticed a launcher, or the import of PyTorch or `muster`."""
+"""What the start-up hook does once it has noticed a launcher, or the import of a framework or `muster`.
+
+The hook's files are run and not imported, so that the program finds no trace of them in sys.modules.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib.util
 import os
 import runpy
-import socket
-import struct
 import sys
-import time
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from types import ModuleType
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType, SimpleNamespace
 from typing import Any, Callable
 
 FOLDER = os.path.dirname(__file__)
 MUSTER = os.path.join(FOLDER, "../../../bin/muster")
 CLUSTER_VARIABLES = ("PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT", "PET_NPROC_PER_NODE")
-ANSWER_SECONDS = 2
-SECONDS_FOR_STORE = 0.5
-SECONDS_BETWEEN_KNOCKS = 0.001
+# What MUSTER_LAUNCHER becomes when the launcher that `muster launcher` has settled starts.
+RUNNING_STATES = {"settled": "running", "set aside": "aside"}
 
-# Gives the channel and the rank, which a standby interpreter learns only after its imports. The rank is None under a
-# launcher, whose worlds the replica knows already.
-Place = Callable[[], "tuple[str, str | None]"]
+# By a module that sitecustomize.py watches: the file and the function that get it once it has been imported.
+HANDLERS = {
+    "accelerate.state": ("muster_libraries", "load_onto_numbered_cpu"),
+    "jax._src.api": ("muster_training", "watch_jax"),
+    "jax._src.distributed": ("muster_worlds", "watch_jax"),
+    "keras.src.optimizers.base_optimizer": ("muster_training", "watch_keras"),
+    "lightning.fabric.connector": ("muster_libraries", "watch_lightning"),
+    "lightning.pytorch.trainer.connectors.accelerator_connector": ("muster_libraries", "watch_lightning"),
+    "lightning_fabric.connector": ("muster_libraries", "watch_lightning"),
+    "mpi4py.MPI": ("muster_training", "look_at_mpi"),
+    "pytorch_lightning.trainer.connectors.accelerator_connector": ("muster_libraries", "watch_lightning"),
+    "tf_keras.src.optimizers.optimizer": ("muster_training", "watch_keras"),
+    "torch.autograd": ("muster_training", "watch_autograd"),
+    "torch.distributed.distributed_c10d": ("muster_worlds", "watch_torch"),
+    "torch.distributed.launcher.api": ("muster_elastic", "watch_agent"),
+    "torch.optim.optimizer": ("muster_training", "watch_optimizers"),
+}
 
 
-def handle_launcher() -> None:
+@functools.lru_cache(maxsize=None)
+def load(file: str) -> Any:
+    """In the file, `hook` stands for this one."""
+    shared = {"hook": SimpleNamespace(**globals())}
+    return SimpleNamespace(**runpy.run_path(os.path.join(FOLDER, f"{file}.py"), shared))
+
+
+def handle_launcher(finder: Any) -> None:
     """Hands this process over to `muster launcher`, from which it comes back with MUSTER_LAUNCHER set."""
     state = os.environ.get("MUSTER_LAUNCHER")
     if state is None:
@@ -34,14 +55,28 @@ def handle_launcher() -> None:
             arguments = [os.fsdecode(word) for word in file.read().split(b"\0")[1:-1]]
         os.execv(MUSTER, [MUSTER, "launcher", "--", sys.executable, *arguments])
     elif state == "none":
-        # It is some other command of that name, such as `accelerate config`, and may yet start a launcher.
+        # It is some other command of that name, such as `accelerate config` or the user's own `tune`.
         del os.environ["MUSTER_LAUNCHER"]
-    elif state == "settled":
-        os.environ["MUSTER_LAUNCHER"] = "running"
+        finder.read_variables()
+        sys.meta_path.insert(0, finder)
+    elif state in RUNNING_STATES:
+        os.environ["MUSTER_LAUNCHER"] = RUNNING_STATES[state]
+        if state == "settled":
+            load("muster_reporter").Reporter(finder).tell_of_launcher()
     else:
-        # It is a side job of another launcher's worker, and must not take that launcher's cluster for its own.
-        for name in CLUSTER_VARIABLES:
-            os.environ.pop(name, None)
+        handle_inner_launcher(state)
+
+
+def handle_inner_launcher(outer_state: str) -> None:
+    """It must not take the outer launcher's cluster for its own."""
+    for name in CLUSTER_VARIABLES:
+        os.environ.pop(name, None)
+    if outer_state != "running":
+        os.environ["MUSTER_LAUNCHER"] = "aside"
+    elif os.environ.get("ACCELERATE_USE_CPU") == "True":
+        # This torchrun stands in for mpirun, which would have given each rank cores of its own. Without that,
+        # accelerate's setting pins every rank to the first core.
+        os.environ.pop("KMP_AFFINITY", None)
 
 
 def is_bare_folder(spec: ModuleSpec) -> bool:
@@ -60,84 +95,48 @@ def find_our_package(asker: object) -> ModuleSpec | None:
     return PathFinder.find_spec("muster", [os.path.join(os.path.dirname(FOLDER), "packages")])
 
 
-def with_length(data: bytes) -> bytes:
-    return struct.pack("=I", len(data)) + data
-
-
-def tell_replica(place: Place, kind: str, text: str) -> None:
-    """Waits for the answer, so that the replica knows of the world before this process can start a launcher."""
-    channel, rank = place()
-    if rank is None:
-        return
-    request = with_length(kind.encode()) + struct.pack("=i", int(rank)) + with_length(text.encode())
-    with socket.socket(socket.AF_UNIX) as replica:
-        replica.settimeout(ANSWER_SECONDS)
-        replica.connect(channel)
-        replica.sendall(with_length(request))
-        replica.recv(1)
-
-
-def await_store() -> None:
-    """PyTorch sleeps for most of a second if rank 0 does not listen yet, and standby interpreters all come at once."""
-    # A name that is text would first import a codec.
-    store: Any = (os.environb[b"MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
-    deadline = time.monotonic() + SECONDS_FOR_STORE
-    while time.monotonic() < deadline:
-        with contextlib.suppress(ConnectionRefusedError), socket.create_connection(store, SECONDS_FOR_STORE):
-            return
-        time.sleep(SECONDS_BETWEEN_KNOCKS)
-
-
-def call_before(module: ModuleType, name: str, report: Callable[..., None]) -> None:
-    original = getattr(module, name, None)
+def call_before(owner: object, name: str, report: Callable[..., object]) -> None:
+    """Has `report` get the arguments of each call of that function, if this release of the library has it."""
+    original = getattr(owner, name, None)
     if original is None:
         return
 
+    @functools.wraps(original)
     def reporting(*args: Any, **kwargs: Any) -> Any:
         with contextlib.suppress(Exception):
-            report(*args)
+            report(*args, **kwargs)
         return original(*args, **kwargs)
 
-    setattr(module, name, reporting)
+    setattr(owner, name, reporting)
 
 
-def find_and_watch(name: str, place: Place) -> ModuleSpec | None:
-    """Finds the module of init_process_group, and has it tell the replica of each world that this process joins.
+class ImportWatcher:
+    def __init__(self, finder: Any) -> None:
+        self.reporter = load("muster_reporter").Reporter(finder)
+        self.is_finding = False
 
-    That function calls `rendezvous` before it waits for the others, and `_update_default_pg` when they have come.
-    Neither stays on the stack, and nothing is touched that runs during the training.
-    """
-    spec = importlib.util.find_spec(name)
-    # Any other kind of loader may be shared with other modules.
-    if spec is None or type(spec.loader) is not SourceFileLoader:
+    def find(self, name: str) -> ModuleSpec | None:
+        """Has the other finders find the module, and arranges for its handler to get it."""
+        if self.is_finding or name in sys.modules:
+            return None
+        self.is_finding = True
+        try:
+            spec = importlib.util.find_spec(name)
+        except (ImportError, ValueError):
+            return None
+        finally:
+            self.is_finding = False
+        # Any other kind of loader may be shared with other modules.
+        if spec is None or type(spec.loader) not in (SourceFileLoader, ExtensionFileLoader):
+            return spec
+        loader: Any = spec.loader
+        execute = loader.exec_module
+
+        def execute_and_watch(module: ModuleType) -> None:
+            execute(module)
+            file, function = HANDLERS[name]
+            with contextlib.suppress(Exception):
+                getattr(load(file), function)(module, self.reporter)
+
+        loader.exec_module = execute_and_watch
         return spec
-    execute = spec.loader.exec_module
-
-    def joining(url: str, rank: int = -1, size: int = -1) -> None:
-        if size < 0:
-            size = int(os.environ.get("WORLD_SIZE", "0"))
-        tell_replica(place, "joining", f"{os.getpid()} {size}")
-        if rank < 0:
-            rank = int(os.environ["RANK"])
-        if "muster_standby" in sys.modules and url == "env://" and rank > 0:
-            await_store()
-
-    serve_counts = runpy.run_path(os.path.join(FOLDER, "muster_counts.py"))["serve"]
-    served_in: set[int] = set()
-
-    def joined(module: ModuleType, group: Any) -> None:
-        if group is None:
-            return
-        if os.getpid() not in served_in:
-            served_in.add(os.getpid())
-            path = f"{os.path.dirname(place()[0])}/counts-{os.getpid()}-{group.rank()}"
-            serve_counts(path, module)
-        tell_replica(place, "joined", f"{group.rank()} {group.size()}")
-
-    def execute_and_watch(module: ModuleType) -> None:
-        execute(module)
-        call_before(module, "rendezvous", joining)
-        call_before(module, "_update_default_pg", lambda group: joined(module, group))
-
-    spec.loader.exec_module = execute_and_watch  # type: ignore[method-assign]
-    return spec

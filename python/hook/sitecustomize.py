@@ -1,7 +1,7 @@
 """Muster's start-up hook. Python imports it before any script, since Muster puts its folder first on PYTHONPATH.
 
 It runs in every Python that a job starts, and often has to be compiled afresh, since an image is read-only. So it only
-notices a launcher, the import of PyTorch or `muster`, or --standby, and leaves the rest to the other modules here.
+notices a launcher, the import of a framework or `muster`, or --standby, and leaves the rest to the other modules here.
 """
 
 import os
@@ -10,8 +10,13 @@ import sys
 FOLDER = os.path.dirname(__file__)
 # The scripts and modules that may be launchers. frameworks/launchers/programs.cpp decides whether they are.
 LAUNCHERS = """accelerate accelerate-launch accelerate.commands.accelerate_cli accelerate.commands.launch
-    deepspeed deepspeed.launcher.runner ds torchrun torch.distributed.launch torch.distributed.run
+    deepspeed deepspeed.launcher.runner ds fabric torchrun torch.distributed.launch torch.distributed.run
     tune torchtune._cli.tune"""
+# muster_hook.py says what becomes of each of these when it is imported.
+WATCHED = """accelerate.state jax._src.api jax._src.distributed keras.src.optimizers.base_optimizer
+    lightning.fabric.connector lightning.pytorch.trainer.connectors.accelerator_connector lightning_fabric.connector
+    mpi4py.MPI pytorch_lightning.trainer.connectors.accelerator_connector tf_keras.src.optimizers.optimizer
+    torch.autograd torch.distributed.distributed_c10d torch.distributed.launcher.api torch.optim.optimizer"""
 
 
 def call(function: str, *args: object) -> object:
@@ -28,20 +33,24 @@ class Finder:
     """An import finder. It keeps its own copy of the variables, which the program may change."""
 
     def __init__(self) -> None:
-        self.has_found = False
+        self.watched = set(WATCHED.split())
+        self.watcher = None
         self.read_variables()
 
     def read_variables(self) -> None:
-        self.channel = os.environ.get("MUSTER_CHANNEL", "")
-        self.rank = None if "MUSTER_LAUNCHER" in os.environ else os.environ.get("MUSTER_RANK", "-1")
+        # A launcher's worker notes its place, since its own children may be given other ranks.
+        if os.environ.get("MUSTER_LAUNCHER") == "running" and "LOCAL_RANK" in os.environ:
+            place = (os.environ.get(name, "") for name in ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"))
+            os.environ["MUSTER_LAUNCHER"] = " ".join(("worker", *place))
+        self.variables = os.environ.copy()
 
     def find_spec(self, name: str, *_: object) -> object:
         if name == "muster":
             return call("find_our_package", self)
-        if name != "torch.distributed.distributed_c10d" or self.has_found:
+        if name not in self.watched:
             return None
-        self.has_found = True
-        return call("find_and_watch", name, lambda: (self.channel, self.rank))
+        self.watcher = self.watcher or call("ImportWatcher", self)  # type: ignore[assignment]
+        return self.watcher and self.watcher.find(name)
 
 
 def program_name() -> str:
@@ -59,7 +68,7 @@ finder = Finder()
 quick_exit = None
 try:
     if "MUSTER_CHANNEL" in os.environ and program_name() in LAUNCHERS.split():
-        call("handle_launcher")
+        call("handle_launcher", finder)
     elif "MUSTER_CHANNEL" in os.environ or standby_socket:
         sys.meta_path.insert(0, finder)  # type: ignore[arg-type]
     if "MUSTER_IMPORTS" in os.environ or standby_socket:

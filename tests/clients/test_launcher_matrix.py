@@ -21,6 +21,7 @@ LAUNCHERS = {
     "accelerate on CPUs": "accelerate launch --config_file cpu.yaml train.py",
     "accelerate with DeepSpeed": "accelerate launch --config_file deepspeed.yaml train.py",
     "deepspeed": "deepspeed --num_gpus 2 train.py",
+    "fabric run": "fabric run train.py --accelerator cpu --devices 2",
     "tune run": "tune run --nproc_per_node 2 train.py --config none.yaml",
 }
 

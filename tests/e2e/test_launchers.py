@@ -7,6 +7,7 @@ import pytest
 from blaming import WITH_TORCH
 from harness import MUSTER, OFFLINE, Process, emulation, results, run, succeeded
 from launching import ALL_REDUCE, WRAPPERS, assert_one_world, script
+from variants import as_variants, variant
 
 FOR_ONE_NODE = f"torchrun --standalone --nnodes=1 --nproc_per_node=1 {ALL_REDUCE}"
 
@@ -15,17 +16,14 @@ def on_two_nodes(*words):
     return run([*OFFLINE, *emulation("azureml", "run", *words)], WITH_TORCH)
 
 
-@pytest.mark.parametrize("wrapper", ["nothing", "script"])
+@pytest.mark.parametrize("wrapper", ["nothing", *as_variants("script")])
 def test_a_line_for_one_node_spans_both(wrapper):
     done = on_two_nodes("--", *WRAPPERS[wrapper](FOR_ONE_NODE))
     assert_one_world(succeeded(done), 2)
     assert done.stderr.count("--standalone was removed; --nnodes=1 became 2") == 2
 
 
-def test_workers_that_each_start_the_launcher_form_one_world():
-    assert_one_world(succeeded(on_two_nodes("--procs-per-node", 2, "--", *WRAPPERS["subprocess"](FOR_ONE_NODE))), 4)
-
-
+@variant
 def test_a_script_that_reads_the_variables_needs_no_hook():
     flags = "--nnodes $WORLD_SIZE --node_rank $RANK --master_addr $MASTER_ADDR --master_port $MASTER_PORT"
     command = script(f"export PYTHONPATH=.\ntorchrun {flags} --nproc_per_node $NPROC_PER_NODE {ALL_REDUCE}")
@@ -41,7 +39,7 @@ def test_a_wrong_launcher_that_evades_the_hook_is_refused(line):
     assert "PYTHONPATH" in done.stderr.splitlines()[-1]
 
 
-@pytest.mark.parametrize("options", [[], ["--no-python-hook"]])
+@pytest.mark.parametrize("options", [[], *as_variants(["--no-python-hook"])])
 def test_a_workers_side_job_is_left_alone(options):
     Path("train.py").write_text(
         "import subprocess, torch.distributed as dist\n"
@@ -54,42 +52,11 @@ def test_a_workers_side_job_is_left_alone(options):
     assert "muster: warning" not in done.stderr
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        lambda: script("python -c 'import worker'\ntorchrun --no-python true"),
-        lambda: WRAPPERS["Makefile"]("torchrun --no-python true; python worker.py"),
-    ],
-    ids=["before a launcher that was found", "after one that was hidden"],
-)
-def test_a_step_that_would_lack_its_other_ranks_is_refused(command):
+def test_a_step_that_would_lack_its_other_ranks_is_refused():
     Path("worker.py").write_text(Path(ALL_REDUCE).read_text())
-    done = on_two_nodes("--procs-per-node", 2, "--", *command())
+    done = on_two_nodes("--procs-per-node", 2, "--", *script("python -c 'import worker'\ntorchrun --no-python true"))
     assert done.returncode == 78
     assert "give each step a --stage of its own" in done.stderr.splitlines()[-1]
-
-
-OWN_WORLD = """
-import os, time, torch.distributed as dist, torch.multiprocessing as mp
-def work(rank, port):
-    dist.init_process_group("gloo", f"tcp://127.0.0.1:{port}", rank=rank, world_size=2)
-    print("joined")
-    while not os.path.exists("warned"):
-        time.sleep(0.01)
-    os._exit(0)
-mp.start_processes(work, args=(12400 + int(os.environ["RANK"]),), nprocs=2, start_method="fork")
-"""
-
-
-@pytest.mark.parametrize(("options", "warnings"), [([], 2), (["--no-python-hook"], 1)])
-def test_a_world_of_the_programs_own_gets_a_warning_at_once_and_at_the_end(options, warnings):
-    Path("own.py").write_text(OWN_WORLD)
-    job = Process([*OFFLINE, *emulation("azureml", "run", *options, "--", "python", "own.py")], WITH_TORCH)
-    job.wait_for("the nodes trained apart", warnings).wait_for("joined", 4)
-    Path("warned").touch()
-    assert job.wait() == 0
-    assert job.output.count("the nodes trained apart") == 2 * warnings
-    assert "the nodes trained apart" in job.output.splitlines()[-1]
 
 
 SAVES_WITH_A_LOADER = """
@@ -111,8 +78,7 @@ print("saved")
     ("name", "line", "status"),
     [
         ("SIGTERM", "exec python save.py SIGTERM", 143),
-        ("SIGUSR1", "exec python save.py SIGUSR1", 0),
-        ("SIGTERM", "torchrun save.py SIGTERM", 143),
+        *as_variants(("SIGUSR1", "exec python save.py SIGUSR1", 0), ("SIGTERM", "torchrun save.py SIGTERM", 143)),
         ("SIGUSR1", "torchrun save.py SIGUSR1", 0),
     ],
 )

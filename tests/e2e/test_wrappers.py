@@ -2,21 +2,23 @@
 
 import os
 import re
+import shlex
 import sys
 from pathlib import Path
 
 import pytest
 from harness import MPIRUN, MUSTER, ROOT, SHOW, emulate, muster, results, run, succeeded
-from launching import WRAPPERS, makefile, script
+from launching import WRAPPERS, makefile, python_wrapper, script
 
+ECHO = (ROOT / "tests/programs/launcher_echo.py").read_text()
 LINE = "torchrun --standalone --nnodes 1 --nproc_per_node 3 train.py --nnodes 9"
 
 
 @pytest.fixture(autouse=True)
 def env():
     Path("bin").mkdir()
-    for name in ("torchrun", "accelerate", "accelerate-launch", "deepspeed", "ds", "tune"):
-        Path("bin", name).write_text(f"#!{sys.executable}\n{(ROOT / 'tests/programs/launcher_echo.py').read_text()}")
+    for name in ("torchrun", "accelerate", "accelerate-launch", "deepspeed", "ds", "fabric", "tune"):
+        Path("bin", name).write_text(f"#!{sys.executable}\n{ECHO}")
         Path("bin", name).chmod(0o755)
     return {"PATH": f"{Path('bin').resolve()}:/usr/bin:/bin"}
 
@@ -32,7 +34,8 @@ def cluster_of(launch):
 
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 def test_one_launcher_runs_on_each_node_with_the_jobs_cluster(env, wrapper):
-    done = emulate("azureml", "run", "--procs-per-node", 2, "--", *WRAPPERS[wrapper](LINE), env=env)
+    options = ["--per-node"] if wrapper == "subprocess" else []
+    done = emulate("azureml", "run", *options, "--procs-per-node", 2, "--", *WRAPPERS[wrapper](LINE), env=env)
     args = ["--nnodes", "2", "--nproc_per_node", "2", "train.py", "--nnodes", "9"]
     assert [cluster_of(launch) for launch in launches(done)] == [("2", "0", args), ("2", "1", args)]
     assert not any("MUSTER_RANK" in launch for launch in launches(done))
@@ -46,6 +49,7 @@ def test_one_launcher_runs_on_each_node_with_the_jobs_cluster(env, wrapper):
         "accelerate-launch",
         "deepspeed",
         "ds",
+        "fabric run",
         "tune run --nproc_per_node 1",
         "python3 -m torch.distributed.run --nnodes 1",
         "python3 -umtorch.distributed.launch --nnodes 1",
@@ -59,7 +63,7 @@ def test_the_hook_knows_every_launcher(env, launcher):
     for module in re.findall(r"m ?(\w+\.[\w.]+)", launcher):
         path = Path(module.replace(".", "/") + ".py")
         path.parent.mkdir(parents=True)
-        path.write_text((ROOT / "tests/programs/launcher_echo.py").read_text())
+        path.write_text(ECHO)
     done = emulate("local", "run", "--", *makefile(f"{launcher} train.py"), env=env)
     assert len(launches(done)) == done.stderr.count("the job's cluster") == 2
 
@@ -131,12 +135,77 @@ def test_raw_args_leave_the_flags_and_warn(env, wrapper):
     assert "the nodes trained apart" in done.stderr.splitlines()[-1]
 
 
-def test_workers_that_start_different_jobs_are_not_merged(env):
-    done = muster("run", "--procs-per-node", 2, "--", *makefile("torchrun trial.py --seed $$RANK"), env=env)
-    assert (done.returncode, results(done.stdout)) == (78, [])
-    assert "(--seed differs)" in done.stderr
-    assert "--raw-args" in done.stderr
+def test_a_launcher_that_was_hidden_from_several_copies_is_refused_with_the_cure(env):
+    done = muster("run", "--procs-per-node", 2, "--", *python_wrapper(LINE), env=env)
+    assert done.returncode == 78
+    assert "its earlier steps have run 2 times on this node; pass --per-node" in done.stderr
     assert "connection closed" not in done.stderr
+
+
+def test_a_task_runners_steps_run_once_on_each_node(env):
+    done = emulate("local", "run", "--procs-per-node", 4, "--", *makefile(f"echo row >>rows; {LINE}"), env=env)
+    assert (len(launches(done)), Path("rows").read_text()) == (2, "row\n" * 2)
+
+
+@pytest.mark.parametrize("wrapper", ["nothing", "script", "Makefile"])
+def test_independent_nodes_each_run_the_launcher_by_themselves(env, wrapper):
+    done = emulate("local", "run", "--independent", "--", *WRAPPERS[wrapper]("torchrun a.py"), env=env)
+    assert [cluster_of(launch) for launch in launches(done)] == [(None, None, ["a.py"])] * 2
+    assert "warning" not in done.stderr
+
+
+def test_the_other_nodes_may_wait_for_what_rank_0s_launcher_makes(env):
+    text = 'if [ "$NODE_RANK" = 0 ]; then torchrun prepare.py; touch made; fi\n'
+    text += "until [ -e made ]; do sleep 0.01; done\ntorchrun train.py"
+    found = launches(emulate("local", "run", "--", *script(text), env=env))
+    assert [launch.get("PET_NNODES") for launch in found] == [None, "2", "2"]
+
+
+def test_launchers_that_start_at_once_find_their_own(env):
+    text = "torchrun a.py --seed $NODE_RANK & torchrun a.py --seed $((1 - NODE_RANK)); wait"
+    found = launches(emulate("local", "run", "--", *script(text), env=env))
+    assert len({(*launch["args"], launch["PET_MASTER_PORT"]) for launch in found}) == 2
+
+
+@pytest.mark.parametrize("command", [["-m", "ds"], ["ds"]])
+def test_the_users_own_ds_is_no_launcher(command):
+    for name in ("ds", "ds.py"):
+        Path(name).write_text("import sys; print(sys.argv[1:])")
+    done = muster("run", "--procs-per-node", 2, "--", "python3", *command, "--lr", 3)
+    assert succeeded(done).count("['--lr', '3']") == 2
+
+
+@pytest.mark.parametrize(("text", "rank"), [("torchrun a.py", None), ("torchrun --node_rank $RANK a.py", "0")])
+def test_on_one_node_a_plain_step_has_a_rank_only_if_the_script_needs_one(env, text, rank):
+    done = muster("run", "--", *script(f"{text} >/dev/null\n{shlex.join(SHOW)}"), env=env)
+    assert results(succeeded(done))[0].get("RANK") == rank
+
+
+@pytest.mark.parametrize(
+    ("ending", "text", "status"),
+    [
+        ("raise ValueError('torn')", "{} 2>&1 | tee log; echo done", 1),
+        ("raise SystemExit(3)", "({}) | cat", 3),
+        ("os._exit(4)", "{} | cat", 4),
+        ("os.kill(os.getpid(), 9)", "{} | cat", 1),
+        ("os._exit(0)", "{} | cat", 0),
+        ("pass", "{} | cat", 0),
+        ("raise SystemExit(3)", "{} | cat || echo ignored", 0),
+        ("raise SystemExit(3)", "exec > >(cat); if {}; then echo well; fi", 0),
+        ("raise SystemExit(3)", "if out=$({}); then echo well; fi", 0),
+        ("raise SystemExit(3)", "{} | cat; torchrun again.py", 0),
+    ],
+)
+def test_a_pipe_does_not_hide_the_last_launchers_failure(env, ending, text, status):
+    Path("torchrun").write_text(f"import os\n{ending}\n")
+    done = muster("run", "--", "bash", "-c", text.format("python3 ./torchrun a.py"), env=env)
+    assert (done.returncode, "a pipe hid that" in done.stderr) == (status, status != 0)
+
+
+def test_torchruns_settings_reach_it_and_another_runs_leftovers_do_not(env):
+    given = {"TORCHELASTIC_HEALTH_CHECK_PORT": "8099", "TORCHELASTIC_USE_AGENT_STORE": "True"}
+    [launch] = launches(muster("run", "--", "torchrun", "a.py", env=env | given))
+    assert [launch.get(name) for name in given] == ["8099", None]
 
 
 def test_a_step_for_one_node_is_told_from_the_training_by_its_options(env):

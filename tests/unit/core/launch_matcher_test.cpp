@@ -1,7 +1,6 @@
 #include "launch/launch_matcher.hpp"
 
 #include "generators.hpp"
-#include "launch/world_census.hpp"
 #include "support.hpp"
 
 namespace muster {
@@ -31,18 +30,18 @@ std::string decided(LaunchMatcher& matcher, Time now) {
 constexpr Replica node_0{Role::trainer, 0};
 constexpr Replica node_1{Role::trainer, 1};
 
-TEST(LaunchMatcher, AnExpectedLauncherWaitsForASlowNodeUntilTheJoinTimeout) {
+TEST(LaunchMatcher, ALauncherWaitsForASlowNodeUntilTheJoinTimeout) {
   LaunchMatcher matcher = matcher_of(2);
-  matcher.ask(node_0, {.title = "a", .is_expected = true}, 0s);
+  matcher.ask(node_0, {.title = "a"}, 0s);
   EXPECT_EQ(matcher.decide(11s).notices.size(), 1U);
   EXPECT_EQ(decided(matcher, 19min), "");
   EXPECT_THAT(decided(matcher, 20min), testing::StartsWith("status 69, `a` on node 0 waited for node 1"));
 }
 
-TEST(LaunchMatcher, AnUnexpectedOneGoesAloneButNeverOnASecondNode) {
+TEST(LaunchMatcher, OneThatHasRunAloneNeverRunsOnASecondNode) {
   LaunchMatcher matcher = matcher_of(2);
-  matcher.ask(node_0, {.title = "a"}, 0s);
-  EXPECT_EQ(decided(matcher, 30s), "0: alone");
+  matcher.ask(node_0, {.state = message::AskLaunch::State::released, .title = "a"}, 0s);
+  matcher.finished(node_0);
   matcher.ask(node_1, {.title = "a"}, 1min);
   EXPECT_THAT(decided(matcher, 2min), testing::StartsWith("status 78, `a` on node 1 also runs on node 0"));
 }
@@ -62,15 +61,14 @@ TEST(LaunchMatcher, LaunchersForSeveralNodesMayRunDifferentPrograms) {
   LaunchMatcher matcher = matcher_of(2);
   matcher.ask(node_0, {.title = "server", .outline = 1, .wants_peers = true}, 0s);
   matcher.ask(node_1, {.title = "client", .outline = 2, .wants_peers = true}, 0s);
-  EXPECT_EQ(decided(matcher, 2s), "0: port 5000, 1: port 5000");
+  EXPECT_EQ(decided(matcher, 0s), "0: port 5000, 1: port 5000");
 }
 
 TEST(LaunchMatcher, ValuesMayDifferBetweenNodesButAMistakenMeetingIsFoundOut) {
   LaunchMatcher matcher = matcher_of(2);
   matcher.ask(node_0, {.title = "a", .arguments = 1}, 0s);
   matcher.ask(node_1, {.title = "a", .arguments = 2}, 0s);
-  EXPECT_EQ(decided(matcher, 1s), "");
-  EXPECT_EQ(decided(matcher, 2s), "0: port 5000, 1: port 5000");
+  EXPECT_EQ(decided(matcher, 0s), "0: port 5000, 1: port 5000");
   matcher.ask(node_1, {.title = "a", .arguments = 2}, 3s);
   EXPECT_EQ(decided(matcher, 3s), "");
   matcher.ask(node_0, {.title = "a", .arguments = 2}, 3s);
@@ -81,7 +79,7 @@ TEST(LaunchMatcher, TheOthersWaitForAsLongAsAStepForOneNodeTakes) {
   LaunchMatcher matcher = matcher_of(2);
   matcher.ask(node_0, {.title = "a", .outline = 1}, 0s);
   matcher.ask(node_1, {.title = "a", .outline = 2}, 0s);
-  EXPECT_EQ(decided(matcher, 2s), "0: alone");
+  EXPECT_EQ(decided(matcher, 0s), "0: alone");
   EXPECT_EQ(decided(matcher, 10min), "");
   matcher.ask(node_0, {.title = "a", .outline = 2}, 10min);
   EXPECT_EQ(decided(matcher, 10min), "0: port 5000, 1: port 5000");
@@ -100,8 +98,12 @@ TEST(LaunchMatcher, LaunchersThatStartAtOnceFindTheirOwnInAnyOrder) {
       const auto next = to_come.begin() + *rc::gen::inRange<std::ptrdiff_t>(0, std::ssize(to_come));
       const auto [node, launcher] = *next;
       to_come.erase(next);
+      const bool has_sibling = std::ranges::count(to_come, node, &std::pair<int, int>::first) > 0;
       matcher.ask({Role::trainer, node},
-                  {.id = launcher, .arguments = static_cast<std::uint64_t>(launcher), .free_port = 6000 + launcher},
+                  {.id = launcher,
+                   .arguments = static_cast<std::uint64_t>(launcher),
+                   .has_sibling = has_sibling,
+                   .free_port = 6000 + launcher},
                   0s);
       for (const auto& [trainer, answer] : matcher.decide(0s).answers)
         ports_by_launcher[answer.id].push_back(answer.port);
@@ -113,27 +115,6 @@ TEST(LaunchMatcher, LaunchersThatStartAtOnceFindTheirOwnInAnyOrder) {
     }
     RC_ASSERT(std::ssize(distinct) == launchers);
   }));
-}
-
-TEST(WorldCensus, AWorldIsApartOnlyIfAllOfItIsHereAndNobodyIsInAnother) {
-  WorldCensus census(1, 2);
-  census.add(0, 0, 2);
-  EXPECT_EQ(census.size_apart(), 0);
-  census.add(0, 1, 2);
-  EXPECT_EQ(census.size_apart(), 2);
-  census.add(0, 0, 2);
-  EXPECT_EQ(census.size_apart(), 0);
-}
-
-TEST(WorldCensus, OnOneNodeItIsTheWorkersThatMayStandApart) {
-  WorldCensus together(2, 1);
-  WorldCensus apart(2, 1);
-  for (const int copy : {0, 1}) {
-    together.add(copy, copy, 2);
-    apart.add(copy, 0, 1);
-  }
-  EXPECT_EQ(together.size_apart(), 0);
-  EXPECT_EQ(apart.size_apart(), 1);
 }
 
 }  // namespace

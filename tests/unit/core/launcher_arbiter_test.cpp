@@ -33,9 +33,12 @@ class SimulatedNode final : public LauncherArbiter::Effects {
     });
   }
   void tick() {
-    if (scans_ > std::exchange(scans_done_, scans_)) arbiter_.found({.scan = scans_});
-    arbiter_.tick(now_);
+    if (scans_ > std::exchange(scans_done_, scans_))
+      arbiter_.found({.busy = busy_, .launchers_starting = starting_, .scan = scans_});
+    arbiter_.tick();
   }
+  void set_busy(std::set<int> copies) { busy_ = std::move(copies); }
+  void set_launchers_starting(int count) { starting_ = count; }
   void end_process(pid_t pid) { ended_.insert(pid); }
   LauncherArbiter& arbiter() { return arbiter_; }
   [[nodiscard]] const Strings& happened() const { return happened_; }
@@ -43,7 +46,7 @@ class SimulatedNode final : public LauncherArbiter::Effects {
  private:
   void tell_leader(const message::AskLaunch& launch) override { matcher_.ask(replica_, launch, now_); }
   void tell_leader(const message::JoinedWorld& joined) override { matcher_.joined_world(joined.count); }
-  void dismiss(int copy) override { happened_.push_back(cat(copy, " is dismissed")); }
+  void has_own_rendezvous(int copy) override { happened_.push_back(cat(copy, " has its own rendezvous")); }
   void refuse(int copy, const std::string& reason) override { happened_.push_back(cat(copy, ' ', reason)); }
   int scan() override { return ++scans_; }
   int free_port() override { return 6000; }
@@ -56,6 +59,8 @@ class SimulatedNode final : public LauncherArbiter::Effects {
   LauncherArbiter arbiter_;
   Strings happened_;
   std::set<pid_t> ended_;
+  std::set<int> busy_;
+  int starting_ = 0;
   int scans_ = 0;
   int scans_done_ = 0;
 };
@@ -103,29 +108,66 @@ class SimulatedJob {
   std::string failure_;
 };
 
-TEST(LauncherArbiter, WaitsHalfAMinuteForTheOtherCopiesAndRefusesOneThatComesLater) {
+TEST(LauncherArbiter, ALauncherDoesNotStartWhileAnotherCopyMayBeOnItsWayToIt) {
   SimulatedJob job(1, 2);
-  job[0].come_to(0, torchrun({"a.py"}));
-  job.run_for(29s);
-  EXPECT_THAT(job[0].happened(), IsEmpty());
-  job.run_for(2s);
-  job[0].come_to(1, torchrun({"a.py"}));
-  job[0].arbiter().finished(0);
+  job[0].set_busy({1});
+  job[0].come_to(0, torchrun({"a.py", "--key", "secret"}));
+  job.run_for(10min);
+  job[0].come_to(1, torchrun({"a.py", "--key", "secret"}));
   job.run_for(1s);
-  EXPECT_THAT(job[0].happened(), ElementsAre("0 runs torchrun a.py with the cluster", HasSubstr("comes after theirs")));
+  EXPECT_THAT(job[0].happened(), ElementsAre(AllOf(HasSubstr("pass --per-node"), Not(HasSubstr("secret")))));
 }
 
-TEST(LauncherArbiter, NamesTheOptionInWhichCopiesDifferButNotItsValue) {
+TEST(LauncherArbiter, ACopyThatSleepsMayWaitForTheLaunchersResultButMustNotRunItToo) {
   SimulatedJob job(1, 2);
-  job[0].come_to(0, torchrun({"a.py", "--key", "secret-0"}));
-  job[0].come_to(1, torchrun({"a.py", "--key", "secret-1"}));
+  job[0].come_to(0, torchrun({"a.py"}));
   job.run_for(1s);
-  EXPECT_THAT(job[0].happened(), ElementsAre(AllOf(HasSubstr("(--key differs)"), Not(HasSubstr("secret")))));
+  job[0].arbiter().finished(0);
+  job[0].come_to(1, torchrun({"a.py"}));
+  job.run_for(1s);
+  EXPECT_THAT(job[0].happened(), ElementsAre("0 runs torchrun a.py alone", HasSubstr("have run 2 times")));
+}
+
+TEST(LauncherArbiter, TheOnlyCopyThatGoesOnGetsTheCluster) {
+  SimulatedJob job(1, 2);
+  job[0].arbiter().finished(1);
+  job[0].come_to(0, torchrun({"a.py"}));
+  job.run_for(1s);
+  EXPECT_THAT(job[0].happened(), ElementsAre("0 runs torchrun a.py with the cluster"));
+}
+
+TEST(LauncherArbiter, AStepForRank0DoesNotWaitForNodesThatMayWaitForIt) {
+  SimulatedJob job(2, 0, {.for_rank_0 = {"torchrun prepare.py"}});
+  job[0].come_to(-1, torchrun({"prepare.py"}));
+  job.run_for(1s);
+  EXPECT_THAT(job[0].happened(), ElementsAre("-1 runs torchrun prepare.py alone"));
+}
+
+TEST(LauncherArbiter, LaunchersThatStartAtOnceAreNotPairedWithTheWrongOnes) {
+  SimulatedJob job(2, 0);
+  for (const int second : {0, 1}) {
+    for (const int node : {0, 1}) {
+      job[node].set_launchers_starting(2);
+      job[node].come_to(-1, torchrun({node == second ? "a.py" : "b.py"}));
+    }
+    job.run_for(1min);
+  }
+  for (const int node : {0, 1}) {
+    EXPECT_THAT(job[node].happened(), testing::UnorderedElementsAre("-1 runs torchrun a.py with the cluster",
+                                                                    "-1 runs torchrun b.py with the cluster"));
+  }
+}
+
+TEST(LauncherArbiter, IndependentCopiesEachRunTheirOwn) {
+  SimulatedJob job(1, 2, {.policy = LauncherPolicy::independent});
+  for (const int copy : {0, 1}) job[0].come_to(copy, torchrun({"a.py"}));
+  EXPECT_THAT(job[0].happened(), ElementsAre("0 runs torchrun a.py alone", "1 runs torchrun a.py alone"));
+  EXPECT_EQ(job[0].arbiter().warning(), "");
 }
 
 TEST(LauncherArbiter, ALauncherIsASideJobForAsLongAsItsCopyIsInAWorld) {
   SimulatedJob job(1, 1);
-  job[0].arbiter().joining(0, /*pid=*/77, /*size=*/1);
+  job[0].arbiter().joining(0, /*pid=*/77, /*size=*/1, /*port=*/0);
   job[0].come_to(0, torchrun({"evaluate.py"}));
   job.run_for(1s);
   job[0].end_process(77);
@@ -143,19 +185,11 @@ TEST(LauncherArbiter, AWorldThatOnlyTheJobsPortShowsMakesSideJobsToo) {
   EXPECT_THAT(job[0].happened(), ElementsAre("0 runs torchrun evaluate.py alone"));
 }
 
-TEST(LauncherArbiter, RefusesAWorldThatNeedsTheCopiesWhichWereDismissed) {
-  SimulatedJob job(1, 2);
-  for (const int copy : {0, 1}) job[0].come_to(copy, torchrun({"a.py"}));
-  job.run_for(1s);
-  job[0].arbiter().joining(0, /*pid=*/77, /*size=*/2);
-  EXPECT_THAT(job[0].happened().back(), HasSubstr("joins a world after its launcher"));
-}
-
 TEST(LauncherArbiter, RefusesAWorldOfOneRankForEachNodeUnlessTheUserHasAskedForIt) {
-  for (const std::optional<bool> per_node : {std::optional<bool>(), std::optional(true)}) {
-    SimulatedJob job(2, 0, {.launcher = Launcher{.name = "torchrun"}, .per_node = per_node});
-    job[0].arbiter().joining(-1, /*pid=*/77, /*size=*/2);
-    EXPECT_EQ(job[0].happened().size(), per_node ? 0U : 1U);
+  for (const std::string starter : {"torchrun", ""}) {
+    SimulatedJob job(2, 0, {.expects_launcher = true, .per_node_for = starter});
+    job[0].arbiter().joining(-1, /*pid=*/77, /*size=*/2, /*port=*/0);
+    EXPECT_EQ(job[0].happened().size(), starter.empty() ? 0U : 1U);
   }
 }
 
@@ -177,31 +211,30 @@ TEST(LauncherArbiter, OneForASingleNodeThatGotPastTheHookFailsTheJobOnlyOnASecon
   EXPECT_THAT(job.failure(), HasSubstr("each would train a world of its own"));
 }
 
-TEST(LauncherArbiter, ARendezvousOnAnotherNodeThanTheLeadersIsWarnedOf) {
+TEST(LauncherArbiter, ARendezvousIsTheCopysOwnUnlessTheJobsPortIsUsed) {
   SimulatedJob job(2, 1);
-  for (const int node : {0, 1}) job[node].arbiter().found({.serves_rendezvous = true});
-  EXPECT_EQ(job[0].arbiter().warning(), "");
-  EXPECT_THAT(job[1].arbiter().warning(), HasSubstr("the nodes trained apart"));
+  job[0].arbiter().found({.is_port_used = true, .serving_rendezvous = {0}});
+  job[1].arbiter().found({.serving_rendezvous = {1}});
+  EXPECT_THAT(job[0].happened(), IsEmpty());
+  EXPECT_THAT(job[1].happened(), ElementsAre("1 has its own rendezvous"));
 }
 
-RC_GTEST_PROP(LauncherArbiter, HoweverTheCopiesArriveEachNodeRunsTheLauncherOnceWithTheCluster, ()) {
+RC_GTEST_PROP(LauncherArbiter, HoweverLateItsCopiesComeAHiddenLauncherRunsOnceOnEachNodeOrIsRefused, ()) {
   const int nodes = any_between(1, 4);
-  const int workers = any_between(1, 4);
+  const int workers = any_between(1, 3);
   SimulatedJob job(nodes, workers);
   std::multimap<int, int> arrivals;
-  for (int rank = 0; rank < nodes * workers; ++rank) arrivals.emplace(any_between(0, 25), rank);
+  for (int rank = 0; rank < nodes * workers; ++rank) arrivals.emplace(any_between(0, 600), rank);
   int now = 0;
   for (const auto& [second, rank] : arrivals) {
     job.run_for(1s * (second - std::exchange(now, second)));
     job[rank / workers].come_to(rank, torchrun({"train.py"}));
   }
   job.run_for(1s);
-  RC_ASSERT(job.failure().empty());
   for (int node = 0; node < nodes; ++node) {
-    Strings expected;
-    for (int worker = 1; worker < workers; ++worker) expected.push_back(cat(node * workers + worker, " is dismissed"));
-    expected.push_back(cat(node * workers, " runs torchrun train.py with the cluster"));
-    RC_ASSERT(job[node].happened() == expected);
+    const Strings& happened = job[node].happened();
+    if (workers == 1) RC_ASSERT(happened == Strings{cat(node, " runs torchrun train.py with the cluster")});
+    if (workers > 1) RC_ASSERT(contains(happened.back(), "pass --per-node"));
   }
 }
 

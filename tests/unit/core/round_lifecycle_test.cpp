@@ -58,15 +58,6 @@ TEST(Round, StartsItsWorkersWhenAProbingCommandHasEnded) {
   EXPECT_EQ(round.take(), "start 2");
 }
 
-TEST(Round, ADismissedWorkerCountsAsDone) {
-  RecordedRound round;
-  round.lifecycle.begin({.launches = {a_worker, a_worker}}, false);
-  round.lifecycle.dismiss(1);
-  round.end(1, {.signal = SIGKILL});
-  round.end(0, {});
-  EXPECT_EQ(round.take(), "start 0, start 1, report 0");
-}
-
 TEST(Round, SucceedsWhenItsLastWorkerDoes) {
   RecordedRound round;
   round.lifecycle.begin({.launches = {a_worker, a_worker}}, false);

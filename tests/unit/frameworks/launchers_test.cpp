@@ -1,5 +1,6 @@
 #include "base/words.hpp"
 #include "frameworks/launchers/find.hpp"
+#include "frameworks/launchers/known.hpp"
 #include "frameworks/launchers/per_node.hpp"
 #include "frameworks/launchers/programs.hpp"
 #include "frameworks/launchers/shell_syntax.hpp"
@@ -10,7 +11,7 @@ namespace muster::frameworks {
 namespace {
 
 std::string launcher_in(const Strings& command, const fs::path& folder = "") {
-  return find_launcher(command, folder).value_or(Launcher{}).name;
+  return read_command(command, folder).launcher.value_or(Launcher{}).name;
 }
 
 TEST(FindLauncher, LooksBehindWrappers) {
@@ -18,6 +19,7 @@ TEST(FindLauncher, LooksBehindWrappers) {
        {"env A=1 /opt/bin/torchrun t.py", "python3 -u -m torch.distributed.run t.py", "python /opt/bin/torchrun t.py",
         "uv run --frozen --with deepspeed torchrun t.py", "conda run --no-capture-output -n deepspeed torchrun t.py",
         "timeout -s INT 1h nice -n 5 numactl -l taskset -c 0-7 torchrun t.py", "poetry run -- torchrun t.py",
+        "gosu app torchrun t.py", "setpriv --reuid 1000 --clear-groups torchrun t.py",
         "nohup bash -e -o pipefail -c 'torchrun t.py'"}) {
     EXPECT_EQ(launcher_in(split_words(line)), "torchrun") << line;
   }
@@ -27,7 +29,8 @@ TEST(FindLauncher, IsNotFooledByANameAmongTheArguments) {
   for (const char* line : {"python train.py torchrun", "conda run -n deepspeed python t.py", "uv add deepspeed",
                            "uv run --extra deepspeed t.py", "timeout 5 echo torchrun",
                            "nohup ./solver --mode deepspeed", "python -c torchrun", "python deepspeed.py",
-                           "./mpirun.sh", "accelerate config", "tune run recipe --config a.yaml", "torchrun --help"}) {
+                           "python -m ds --lr 3", "python -m deepspeed", "fabric consolidate a", "./mpirun.sh",
+                           "accelerate config", "tune run recipe --config a.yaml", "torchrun --help"}) {
     EXPECT_EQ(launcher_in(split_words(line)), "") << line;
   }
 }
@@ -62,9 +65,36 @@ TEST(FindLauncher, DoesNotCountOneThatTheScriptMayNotComeTo) {
   }
 }
 
-TEST(FindLauncher, KnowsTheChoresBeforeIt) {
-  const char* script = "[ $RANK = 0 ] && torchrun a.py\nif [ $RANK = 0 ]; then deepspeed b.py; fi\ntorchrun c.py";
-  EXPECT_EQ(find_launcher({"sh", "-c", script}, "").value().conditional, (Strings{"torchrun a.py", "deepspeed b.py"}));
+CommandFacts facts_of(const std::string& script) { return read_command({"sh", "-c", script}, ""); }
+
+TEST(ReadCommand, KnowsTheLaunchersThatOnlyRank0Runs) {
+  const char* script = R"(
+    [ $RANK = 0 ] && cd . && torchrun a.py
+    if [[ "${NODE_RANK:-0}" -eq 0 ]]; then deepspeed b.py; touch done; else torchrun other.py; fi
+    if [ $MODE = 0 ]; then torchrun any.py; fi
+    if (( RANK == 0 )); then torchrun c.py; fi
+    torchrun c.py)";
+  EXPECT_EQ(facts_of(script).for_rank_0, (Strings{"torchrun a.py", "deepspeed b.py"}));
+}
+
+TEST(ReadCommand, ATaskRunnerCountsIfTheCommandEndsInIt) {
+  EXPECT_EQ(read_command({"uv", "run", "/usr/bin/make", "train"}, "").task_runner, "make");
+  EXPECT_EQ(facts_of("cd src && just train 2>&1 | tee log").task_runner, "just");
+  EXPECT_EQ(facts_of("make -C extension; python t.py").task_runner, "");
+  EXPECT_EQ(facts_of("./task").task_runner, "");
+}
+
+TEST(ReadCommand, AScriptNeedsRankOnlyIfItHasNoneOfItsOwn) {
+  EXPECT_TRUE(facts_of("torchrun --nnodes ${WORLD_SIZE} t.py").needs_rank);
+  for (const char* script : {"torchrun --node_rank ${RANK:-0} t.py", "RANK=0; echo $RANK", "echo $NODE_RANK"})
+    EXPECT_FALSE(facts_of(script).needs_rank) << script;
+}
+
+TEST(ReadCommand, KnowsWhetherAScriptHeedsFailures) {
+  for (const char* script : {"set -o pipefail", "exit ${PIPESTATUS[0]}", "torchrun t.py | tee log || true"})
+    EXPECT_TRUE(facts_of(script).heeds_failures) << script;
+  for (const char* script : {"cd a || true; torchrun t.py | tee log", "python t.py | tee log || exit 1"})
+    EXPECT_FALSE(facts_of(script).heeds_failures) << script;
 }
 
 TEST(FindLauncher, FollowsScriptsThatCallScripts) {
@@ -76,6 +106,9 @@ TEST(FindLauncher, FollowsScriptsThatCallScripts) {
   write_file(folder.path() / "circle.sh", "sh circle.sh\nsh circle.sh\n");
   write_file(folder.path() / "worker.py", "dist.init_process_group()\n");
   EXPECT_EQ(launcher_in({"sh", "jobs/outer.sh"}, folder.path()), "accelerate launch");
+  write_file(folder.path() / "entrypoint.sh", "mkdir -p out\nexec gosu app \"$@\"\n");
+  EXPECT_EQ(launcher_in({"sh", "entrypoint.sh", "torchrun", "t.py"}, folder.path()), "torchrun");
+  EXPECT_EQ(launcher_in({"sh", "entrypoint.sh", "python", "t.py", "torchrun"}, folder.path()), "");
   EXPECT_EQ(launcher_in({"sh", "circle.sh"}, folder.path()), "");
   EXPECT_EQ(launcher_in({"sh", "-c", "python worker.py; torchrun t.py"}, folder.path()), "");
 }
@@ -102,13 +135,18 @@ TEST(ShellSyntax, NoScriptIsAnError) {
   }));
 }
 
-const LauncherCluster second_of_two = {
-    .node = 1, .procs_by_node = {4, 4}, .gpus = 4, .address = "a.invalid", .port = 5000, .scratch = "s"};
+const LauncherCluster second_of_two = {.node = 1,
+                                       .procs_by_node = {4, 4},
+                                       .gpus = 4,
+                                       .address = "a.invalid",
+                                       .port = 5000,
+                                       .own_address = "b.invalid",
+                                       .scratch = "s"};
 
 Correction corrected(const std::string& line, const LauncherCluster& cluster = second_of_two,
                      const Environment& env = {}) {
   const Strings command = split_words(line);
-  return correct_launcher(find_launcher(command, "").value(), command, env, cluster);
+  return correct_launcher(read_command(command, "").launcher.value(), command, env, cluster);
 }
 
 std::string corrected_line(const std::string& line, const LauncherCluster& cluster = second_of_two) {
@@ -131,6 +169,19 @@ TEST(Torchrun, IsLeftAsItIsWhereItIsRightForOneNode) {
   EXPECT_EQ(corrected_line(line, {.procs_by_node = {4}}), line);
   EXPECT_EQ(corrected_line(line, {.procs_by_node = {4}, .is_count_binding = true}),
             "torchrun --standalone --nproc_per_node 4 t.py");
+}
+
+TEST(Torchrun, ItsOwnRestartsGetARendezvousThatTellsTheOtherNodes) {
+  EXPECT_EQ(corrected_line("torchrun --standalone --max-restarts 2 --rdzv-conf timeout=9 t.py"),
+            "torchrun --max-restarts 2 --rdzv_conf timeout=9,is_host=false --rdzv_backend c10d --rdzv_endpoint "
+            "a.invalid:5000 --rdzv_id muster --local_addr b.invalid t.py");
+  EXPECT_EQ(corrected_line("torchrun --node_rank 0 --max_restarts 2 t.py"),
+            "torchrun --node_rank 1 --max_restarts 2 t.py");
+}
+
+TEST(Fabric, ItsFlagsAreFoundAfterTheScriptToo) {
+  EXPECT_EQ(corrected_line("fabric run t.py --lr 1 --num-nodes 1 --devices=2"),
+            "fabric run --num_nodes 2 --devices=2 --node_rank 1 --main_address a.invalid --main_port 5000 t.py --lr 1");
 }
 
 TEST(Accelerate, ItsCountIsForTheMachinesThatItWasWrittenFor) {
@@ -193,6 +244,29 @@ TEST(DeepSpeed, GetsAHostFileAndKeepsItsDevices) {
             cat("deepspeed --include node-0:0,1@node-1:2,3 ", cluster, " t.py"));
   EXPECT_THAT(corrected("deepspeed t.py", second_of_two, {{"CUDA_VISIBLE_DEVICES", "4,5,6,7"}}).arguments,
               testing::Contains("node-0:0,1,2,3@node-1:4,5,6,7"));
+}
+
+TEST(DeepSpeed, AScriptForItsOtherLaunchersGetsNoLocalRank) {
+  EXPECT_THAT(corrected("deepspeed --launcher OpenMPI t.py").arguments, testing::Contains("--no_local_rank"));
+  EXPECT_THAT(corrected("deepspeed --launcher pdsh t.py").arguments,
+              testing::Not(testing::Contains("--no_local_rank")));
+}
+
+TEST(DeepSpeed, ItsFileOfVariablesIsAppliedAsPeopleWriteIt) {
+  const ScratchFolder home("");
+  write_file(home.path() / "vars", "# NCCL=no\r\n\r\nHCA = mlx5_1\r\nOPTS=\"a=1 b\"\nPATH=/x:$PATH:${HCA}y\n");
+  const Environment given = {{"HOME", home.path()}, {"DS_ENV_FILE", "vars"}, {"PATH", "/bin"}};
+  const Environment env = corrected("deepspeed t.py", second_of_two, given).env;
+  EXPECT_EQ((Strings{env.at("HCA"), env.at("OPTS"), env.at("PATH")}), (Strings{"mlx5_1", "a=1 b", "/x:/bin:mlx5_1y"}));
+  EXPECT_FALSE(
+      corrected("deepspeed t.py", {.procs_by_node = {2}, .is_count_binding = true}, given).env.contains("HCA"));
+}
+
+TEST(DeepSpeed, ItsWrappedStatusIsASignalOnlyIfItHasSaidSo) {
+  const Strings output = {"[ERROR] [launch.py:325:sigkill_handler] ['python', 't.py'] exits with return code = -9"};
+  EXPECT_EQ(read_deepspeed_signal(output, {.code = 247}), 9);
+  EXPECT_EQ(read_deepspeed_signal(output, {.code = 1}), 0);
+  EXPECT_EQ(read_deepspeed_signal({"done"}, {.code = 247}), 0);
 }
 
 TEST(Program, IsFoundBehindWrappersInterpretersAndLaunchers) {

@@ -17,8 +17,8 @@ Plan plan_for(const Framework& framework, Replica replica, const Strings& comman
   const Roster roster = make_roster(offers);
   const Environment inherited;
   const ProgramKnowledge programs = program_knowledge(framework);
-  const auto launcher = programs.find_launcher(command, "");
-  const Stage stage{.command = command, .launcher = launcher, .is_per_node = launcher.has_value()};
+  const CommandFacts facts = programs.read_command(command, "");
+  const Stage stage{.command = command, .facts = facts, .is_per_node = facts.launcher.has_value()};
   return make_plan({.framework = framework,
                     .programs = programs,
                     .topology = topology,

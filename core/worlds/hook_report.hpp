@@ -1,0 +1,20 @@
+#pragma once
+
+#include "worlds/world_news.hpp"
+
+namespace muster {
+
+/// What the start-up hook has seen one of its processes do.
+struct HookReport {
+  /// Nothing if the process only begins to run a launcher. `given` is filled in only below a launcher.
+  std::optional<message::WorldNews> news;
+  int pid = 0;
+  bool is_piped = false;      // A shell's pipeline will lose its exit status, so the hook keeps that in a file.
+  bool is_listening = false;  // On a TCP port.
+  Strings peers;              // The addresses to which it has TCP connections.
+};
+
+/// Throws an input error if the text is no JSON.
+HookReport read_hook_report(std::string_view json);
+
+}  // namespace muster

@@ -1,0 +1,29 @@
+#include "worlds/piped_runs.hpp"
+
+namespace muster {
+
+void PipedRuns::saw(int copy, const HookReport& report) {
+  const std::optional<message::WorldNews>& news = report.news;
+  // A launcher answers for its workers.
+  if (news && (news->kind != message::WorldNews::Kind::joins || news->is_launched)) return;
+  std::vector<Run>& runs = last_runs_[copy];
+  std::erase_if(runs, [&](const Run& run) { return run.pid == report.pid || !sources_.is_alive(run.pid); });
+  const bool is_side_job = std::ranges::any_of(runs, [](const Run& run) { return !run.is_piped; });
+  if (is_side_job) return;
+  const bool is_spawned = news && news->company == message::WorldNews::Company::spawned;
+  runs.push_back({report.pid, report.is_piped, is_spawned});
+}
+
+std::optional<PipedRuns::Failure> PipedRuns::hidden_failure(int copy) const {
+  if (!last_runs_.contains(copy)) return std::nullopt;
+  for (const Run& run : last_runs_.at(copy)) {
+    if (!run.is_piped || sources_.is_alive(run.pid)) continue;
+    const std::optional<int> status = sources_.status_of(run.pid);
+    // A program may kill its own workers when it has no more use for them.
+    const bool has_failed = status ? *status != 0 : !run.is_spawned;
+    if (has_failed) return Failure{status};
+  }
+  return std::nullopt;
+}
+
+}  // namespace muster

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+
+#include "worlds/hook_report.hpp"
+
+namespace muster {
+
+/// The launchers and ranks whose exit status a pipe hides, as in `torchrun train.py | tee log`. It does no I/O.
+class PipedRuns {
+ public:
+  struct Sources {
+    std::function<bool(pid_t)> is_alive;
+    /// What the start-up hook has kept of its exit. A process that was killed has left nothing.
+    std::function<std::optional<int>(pid_t)> status_of;
+  };
+
+  struct Failure {
+    std::optional<int> status;
+  };
+
+  explicit PipedRuns(Sources sources) : sources_(std::move(sources)) {}
+
+  void saw(int copy, const HookReport& report);
+
+  /// Of the last launcher or world that this copy of the command has run.
+  [[nodiscard]] std::optional<Failure> hidden_failure(int copy) const;
+
+ private:
+  struct Run {
+    pid_t pid = 0;
+    bool is_piped = false;
+    bool is_spawned = false;
+  };
+
+  Sources sources_;
+  std::map<int, std::vector<Run>> last_runs_;  // By copy: those that were alive when its latest began.
+};
+
+}  // namespace muster

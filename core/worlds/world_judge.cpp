@@ -1,0 +1,161 @@
+#include "worlds/world_judge.hpp"
+
+namespace muster {
+namespace {
+
+using Company = message::WorldNews::Company;
+
+std::pair<bool, int> worker_of(const Testimony& one) { return {one.news.is_launched, one.news.given.rank}; }
+
+bool is_as_given(const Testimony& join) { return join.news.used == join.news.given; }
+
+// A world of one is no more than a library's way to run on one device. But only one of them can have the job's port.
+bool is_private_world_of_one(const message::WorldNews& join) {
+  return join.used.size == 1 && (join.is_launched || join.used.port != join.given.port);
+}
+
+}  // namespace
+
+WorldJudge::WorldJudge(std::shared_ptr<const Roster> roster, bool hosts_mpi)
+    : roster_(std::move(roster)), hosts_mpi_(hosts_mpi) {
+  for (const Member& trainer : roster_->trainers) addresses_.insert(trainer.address);
+}
+
+std::optional<Outcome> WorldJudge::hear(const Testimony& testimony) {
+  const Kind kind = testimony.news.kind;
+  if (kind == Kind::joins) return joins(testimony);
+  if (kind == Kind::leaves) {
+    leaves(testimony);
+    return std::nullopt;
+  }
+  note_loner(testimony);
+  const auto loners = two_loners(kind);
+  if (!loners) return std::nullopt;
+  if (kind == Kind::serves_rendezvous) return refusal::of_own_worlds(loners->second, loners->first);
+  // Where MPI is not hosted, a program may import it, and yet go on to join the job's world.
+  const bool is_certain = kind == Kind::trains || (kind == Kind::is_alone_in_mpi && hosts_mpi_);
+  if (is_certain) return refusal::of_training_apart(loners->second, loners->first);
+  return std::nullopt;
+}
+
+std::optional<Outcome> WorldJudge::joins(const Testimony& join) {
+  const message::WorldNews& news = join.news;
+  leaves(join);
+  if (news.used.size < 1 || news.used.rank < 0) return std::nullopt;  // The library itself will complain.
+  if (news.used.rank >= news.used.size) return refusal::of_missing_rank(join);
+  if (is_private_world_of_one(news)) return std::nullopt;
+  if (is_as_given(join) && news.given.size > 1) is_jobs_world_joined_ = true;
+
+  Worlds& worlds = venues_[venue_of(join)];
+  std::vector<std::shared_ptr<Claim>>& claims = worlds.claims_by_rank[news.used.rank];
+  const bool is_side_job = is_jobs_world_joined_ && news.used.size != news.given.size;
+  if (!claims.empty() && news.used.has_address() && !is_side_job) {
+    const Claim& rival = *claims.back();
+    if (!rival.has_left && worker_of(rival.join) != worker_of(join)) {
+      const bool is_rival_right = rival.join.news.used.rank == rival.join.news.given.rank;
+      return is_rival_right ? refusal::of_same_rank(join, rival.join) : refusal::of_same_rank(rival.join, join);
+    }
+  }
+
+  const std::size_t nth = claims.size();
+  claims.push_back(std::make_shared<Claim>(Claim{join}));
+  latest_claims_[{join.replica, news.pid}] = claims.back();
+  if (nth == worlds.ranks_claimed.size()) worlds.ranks_claimed.push_back(0);
+  ++worlds.ranks_claimed[nth];
+  waiting_[news.is_launched].erase(news.given.rank);
+  if (worlds.ranks_claimed[nth] == news.used.size) return filled(worlds, nth, join);
+  if (news.company != Company::none) return std::nullopt;
+  waiting_[news.is_launched][news.given.rank] = claims.back();
+  return judge_wait(join);
+}
+
+void WorldJudge::leaves(const Testimony& testimony) {
+  const auto entry = latest_claims_.extract({testimony.replica, testimony.news.pid});
+  if (!entry) return;
+  Claim& claim = *entry.mapped();
+  claim.has_left = true;
+  waiting_[claim.join.news.is_launched].erase(claim.join.news.given.rank);
+}
+
+std::optional<Outcome> WorldJudge::filled(const Worlds& worlds, std::size_t nth, const Testimony& last_join) {
+  const message::WorldNews& news = last_join.news;
+  std::set<WorkerId> workers;
+  for (const auto& [rank, claims] : worlds.claims_by_rank) {
+    const std::shared_ptr<Claim>& claim = claims.at(nth);
+    const auto [is_launched, given_rank] = worker_of(claim->join);
+    workers.emplace(is_launched, given_rank);
+    std::map<int, std::shared_ptr<Claim>>& waiting = waiting_[is_launched];
+    if (waiting.contains(given_rank) && waiting.at(given_rank) == claim) waiting.erase(given_rank);
+  }
+  if (workers.size() > 1 && std::ssize(workers) >= news.given.size) is_jobs_world_joined_ = true;
+  if (is_jobs_world_joined_ || news.is_beside_launcher || news.used.size == 1) return std::nullopt;
+
+  const auto is_in_this_world = [&](const WorkerId& worker) { return workers.contains(worker); };
+  for (const OwnWorld& other : own_worlds_) {
+    const bool is_alike = other.join.news.is_launched == news.is_launched;
+    if (is_alike && std::ranges::none_of(other.workers, is_in_this_world))
+      return refusal::of_own_worlds(last_join, other.join);
+  }
+  if (std::ranges::count(own_worlds_, workers, &OwnWorld::workers) == 0) own_worlds_.push_back({last_join, workers});
+  return std::nullopt;
+}
+
+// If every worker waits, and none has another process, nobody is left to fill any of their worlds.
+std::optional<Outcome> WorldJudge::judge_wait(const Testimony& last_join) const {
+  const message::WorldNews& news = last_join.news;
+  const std::map<int, std::shared_ptr<Claim>>& waiting = waiting_.at(news.is_launched);
+  if (std::ssize(waiting) < news.given.size) return std::nullopt;
+  // A job of one worker may well be a part of a world that its user puts together by hand.
+  if (news.given.size == 1 && news.used.port != news.given.port) return std::nullopt;
+
+  const auto misses_leader = [this](const Testimony& join) {
+    return join.news.is_own_host && machine_of(join.replica) != machine_of(roster_->leader().replica);
+  };
+  const auto guilt = [&](const auto& entry) {
+    const Testimony& join = entry.second->join;
+    const auto& [used, given] = std::tie(join.news.used, join.news.given);
+    return std::tuple(used.size != given.size, misses_leader(join), used.rank != given.rank, used != given);
+  };
+  const Testimony& culprit = std::ranges::max_element(waiting, {}, guilt)->second->join;
+  return refusal::of_endless_wait(culprit, misses_leader(culprit));
+}
+
+void WorldJudge::note_loner(const Testimony& testimony) {
+  std::vector<Testimony>& loners = loners_[testimony.news.kind];
+  if (testimony.news.is_beside_launcher || loners.size() == 2) return;
+  if (!loners.empty() && loners.front().news.is_launched != testimony.news.is_launched) loners.clear();
+  if (loners.empty() || worker_of(loners.front()) != worker_of(testimony)) loners.push_back(testimony);
+}
+
+std::optional<std::pair<Testimony, Testimony>> WorldJudge::two_loners(Kind kind) const {
+  const auto loners = loners_.find(kind);
+  if (is_jobs_world_joined_ || loners == loners_.end() || loners->second.size() < 2) return std::nullopt;
+  return std::pair(loners->second.front(), loners->second.back());
+}
+
+std::optional<Outcome> WorldJudge::closing_failure() const {
+  const auto loners = two_loners(Kind::is_alone_in_mpi);
+  if (!loners) return std::nullopt;
+  return refusal::of_training_apart(loners->second, loners->first);
+}
+
+// Gradients alone prove nothing, since they also explain a trained model's answers.
+std::string WorldJudge::closing_warning() const {
+  const auto loners = two_loners(Kind::computes_gradients);
+  return loners ? warning_of_gradients(loners->first, loners->second) : "";
+}
+
+// No name is resolved. One that is not known is taken for the leader's, since that is where rank 0 is.
+WorldJudge::Venue WorldJudge::venue_of(const Testimony& join) const {
+  const WorldPlace& used = join.news.used;
+  std::string machine = machine_of(roster_->leader().replica);
+  if (addresses_.contains(used.host) && !roster_->on_loopback()) machine = used.host;
+  if (join.news.is_own_host || used.size == 1) machine = machine_of(join.replica);
+  return {machine, used.port, used.file, used.size};
+}
+
+std::string WorldJudge::machine_of(Replica trainer) const {
+  return roster_->on_loopback() ? "" : roster_->find(trainer)->address;
+}
+
+}  // namespace muster
