@@ -31,9 +31,4 @@ void WorkersFolder::restore() const {
   fs::permissions(outer_->path(), passable, shows_when_used);
 }
 
-bool has_secret_name(const fs::path& folder) {
-  std::error_code absent;
-  return fs::status(folder, absent).permissions() == open_to_all;
-}
-
 }  // namespace muster

@@ -22,7 +22,4 @@ class WorkersFolder {
   fs::path path_;
 };
 
-/// Whether the folder is such an open one, whose path must not show in a command line or in /proc/net/unix.
-bool has_secret_name(const fs::path& folder);
-
 }  // namespace muster

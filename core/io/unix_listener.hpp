@@ -7,7 +7,11 @@ namespace muster {
 /// Hands over the connections to a socket at a path, which it removes at the end of its life. See accept_all.
 class UnixListener {
  public:
-  UnixListener(EventLoop& loop, std::string path, std::function<void(Fd)> accepted, Starved starved = nullptr);
+  /// Whose processes may connect, if they can reach its folder.
+  enum class Users : std::uint8_t { own, any };
+
+  UnixListener(EventLoop& loop, std::string path, std::function<void(Fd)> accepted, Starved starved = nullptr,
+               Users users = Users::own);
   UnixListener(const UnixListener&) = delete;
   UnixListener& operator=(const UnixListener&) = delete;
   ~UnixListener();
@@ -23,6 +27,7 @@ class UnixListener {
   std::string path_;
   std::function<void(Fd)> accepted_;
   Starved starved_;
+  Users users_;
   Fd socket_;
   Subscription accepting_;
 };

@@ -1,5 +1,7 @@
 #include "job/hook_service.hpp"
 
+#include <fcntl.h>
+
 #include <csignal>
 
 #include "io/network.hpp"
@@ -49,7 +51,7 @@ void HookService::serve(const channel::Request& request, const std::function<voi
 void HookService::saw(int copy, const HookReport& report) {
   const std::optional<message::WorldNews>& news = report.news;
   if (news && news->kind == message::WorldNews::Kind::joins && !news->is_launched)
-    arbiter_.joining(copy, report.pid, news->used.size, news->used.port);
+    arbiter_.joining(copy, {report.pid, news->used.size, news->used.port, report.reads_size});
   piped_runs_.saw(copy, report);
   witness_.saw(copy, report);
 }
@@ -61,11 +63,12 @@ void HookService::tell_leader(const message::WorldNews& news) {
 // The process's forks may each have added a byte before its own.
 std::optional<int> HookService::kept_status(pid_t pid) const {
   const fs::path file = context_.workers_folder / cat("exit-", pid);
-  std::error_code absent;
-  if (!fs::is_regular_file(file, absent)) return 0;  // The folder has been cleaned, so nothing is known against it.
-  const std::string statuses = read_file(file).value_or("");
-  if (statuses.empty()) return std::nullopt;
-  return static_cast<unsigned char>(statuses.back());
+  // The worker may be another user's, and have put anything there.
+  const Fd statuses(::open(file.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  if (!statuses) return 0;  // The folder has been cleaned, so nothing is known against it.
+  unsigned char status = 0;
+  if (::lseek(statuses.get(), -1, SEEK_END) < 0 || ::read(statuses.get(), &status, 1) != 1) return std::nullopt;
+  return status;
 }
 
 int HookService::free_port() { return PortReservation(1).ports().front(); }

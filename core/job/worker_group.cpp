@@ -256,7 +256,7 @@ void WorkerGroup::exited(ProcessId id, Exit exit) {
 }
 
 std::optional<PipedRuns::Failure> WorkerGroup::hidden_failure_of(const Launch& launch) const {
-  if (!hook_service_ || launch.kind != Launch::Kind::worker || stage().facts.heeds_failures) return std::nullopt;
+  if (!hook_service_ || launch.kind != Launch::Kind::worker) return std::nullopt;
   return hook_service_->piped_runs().hidden_failure(launch.rank);
 }
 
@@ -278,7 +278,7 @@ Outcome WorkerGroup::explain_exit(ProcessId id, Exit exit) {
     return attribution_.of_process(process.launch, *process.child, Outcome::of(Kind::worker, exit.status(), what));
   }
   Outcome outcome = attribution_.of_exit(process.launch, *process.child, exit, /*has_peers=*/!is_alone());
-  if (process.hidden_failure) outcome.summary += ", and a pipe hid that";
+  if (process.hidden_failure) outcome.summary += ", and a pipe hid that (to go on regardless, add `|| true`)";
   return outcome;
 }
 

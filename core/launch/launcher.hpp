@@ -149,7 +149,6 @@ struct CommandFacts {
   Strings for_rank_0;                // The titles of the launchers that a script runs only there.
   std::string task_runner;           // Such as "make", if the command ends in one.
   bool needs_rank = false;           // A script reads RANK or WORLD_SIZE, and has no value of its own for it.
-  bool heeds_failures = false;  // A script looks at the status of what it runs, so no pipe hides a failure from it.
   std::map<std::string, std::uint64_t> scripts;  // A hash of each shell or Python script, by its path.
 };
 

@@ -7,6 +7,8 @@ namespace {
 
 using Order = LauncherAnswer::Order;
 
+constexpr int most_scans_for_busy_copies = 20;
+
 }  // namespace
 
 LauncherArbiter::LauncherArbiter(Situation situation, Effects& effects, const Log& log)
@@ -33,11 +35,11 @@ void LauncherArbiter::leave_as_it_is(int copy, const LauncherClaim& claim, const
          .is_side_job = is_side_job || !warning_.empty()});
 }
 
-void LauncherArbiter::joining(int copy, pid_t pid, int size, int port) {
-  if (port == job_.cluster.port) refuse_if_short_of_ranks(copy, size);
+void LauncherArbiter::joining(int copy, const Join& join) {
+  refuse_if_short_of_ranks(copy, join);
   Copy& joiner = copies_.at(copy);
   if (!is_in_world(copy)) ++joiner.worlds_joined;
-  joiner.in_world.insert(pid);
+  joiner.in_world.insert(join.pid);
   // Where a launcher is expected, a world is only some step before it.
   if (joiner.worlds_joined <= most_worlds_joined_ || job_.expects_launcher) return;
   most_worlds_joined_ = joiner.worlds_joined;
@@ -46,17 +48,19 @@ void LauncherArbiter::joining(int copy, pid_t pid, int size, int port) {
 }
 
 // A script may have both a launcher and a step that is a worker itself. No number of copies suits both.
-void LauncherArbiter::refuse_if_short_of_ranks(int copy, int size) {
+void LauncherArbiter::refuse_if_short_of_ranks(int copy, const Join& join) {
   const LauncherCluster& cluster = job_.cluster;
   const bool wants_more_ranks = std::ranges::max(cluster.procs_by_node) > 1;
   // On one machine that is what the script would do without Muster.
-  const bool is_closing_step = cluster.nodes() == 1 && !cluster.is_count_binding && has_launched_;
-  if (job_.per_node_for.empty() || !wants_more_ranks || size != cluster.nodes() || is_closing_step) return;
+  const bool is_as_without_muster =
+      cluster.nodes() == 1 && !cluster.is_count_binding && (has_launched_ || !join.reads_size);
+  const bool is_jobs_world = join.size == cluster.nodes() && join.port == cluster.port;
+  if (job_.per_node_for.empty() || !wants_more_ranks || !is_jobs_world || is_as_without_muster) return;
   const char* cure = job_.expects_launcher || has_launched_
                          ? "give each step a --stage of its own"
                          : "pass --per-node=false to run the command once for each worker";
   effects_.refuse(copy, cat("runs once on each node, for the sake of its ", job_.per_node_for,
-                            ", but one of its steps joins a world, which would have only ", count_of(size, "rank"),
+                            ", but one of its steps joins a world, which would have only ", count_of(join.size, "rank"),
                             "; ", cure, ", or pass --per-node if that world is right"));
 }
 
@@ -155,11 +159,15 @@ bool LauncherArbiter::refuse_if_multiplied() {
 }
 
 // A script may start several launchers at once. The leader hears of them together, or it might pair the wrong ones.
-// And a copy that is still busy may be on its way to the same launcher, which had better not have started by then.
+// And a copy that is still busy may be on its way to the same launcher. That fails the job whenever it comes, but it is
+// cleaner if the launcher has not started by then.
 void LauncherArbiter::settle(const ScanFindings& findings) {
   const bool awaits_sibling = std::cmp_greater(findings.launchers_starting, held_.size() + asked_.size());
   const auto is_holding = [this](int copy) { return std::ranges::count(held_, copy, &Held::copy) > 0; };
-  if (awaits_sibling || !std::ranges::all_of(findings.busy, is_holding)) return;
+  if (held_.empty() || awaits_sibling) return;
+  ++held_.front().scans_waited;
+  if (!std::ranges::all_of(findings.busy, is_holding) && held_.front().scans_waited < most_scans_for_busy_copies)
+    return;
 
   std::erase_if(held_, [this](const Held& held) {
     if (!is_for_one_worker(held)) return false;
@@ -217,6 +225,15 @@ void LauncherArbiter::answered(const message::AnswerLaunch& answer) {
   if (answer.verdict == Verdict::together) order = {.order = Order::take_cluster, .cluster = job_.cluster};
   order.cluster.port = answer.port;
   entry.mapped().reply(order);
+}
+
+std::string LauncherArbiter::warning() const {
+  const bool is_for_task_runner = !job_.per_node_for.empty() && !job_.expects_launcher;
+  const bool has_finished = std::ranges::all_of(copies_, [](const auto& entry) { return entry.second.has_finished; });
+  const bool has_idled = job_.policy == LauncherPolicy::correct && !has_launched_ && most_worlds_joined_ == 0;
+  if (!is_for_task_runner || !has_finished || !has_idled) return warning_;
+  return cat(job_.per_node_for, " ran once on each node, and started no launcher, so it had one worker in place of ",
+             job_.cluster.procs(), "; pass --per-node=false to run it once for each worker");
 }
 
 void LauncherArbiter::warn_apart(const LauncherClaim& claim) {

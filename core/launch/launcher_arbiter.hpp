@@ -10,7 +10,7 @@
 namespace muster {
 
 /// Decides, for one trainer in one round, what becomes of the launchers that its copies of the command come to as they
-/// run. It has no clock, and does no I/O.
+/// run. It does no I/O.
 ///
 /// The start-up hook holds a launcher and asks here. One that can only be a side job is let go. Two copies that come to
 /// the same launcher fail the job, since each has run the steps before it. Any other launcher is put to the leader's
@@ -30,6 +30,13 @@ class LauncherArbiter {
     std::string per_node_for;       // The program for whose sake it runs per node, unless the user has said so.
     Strings for_rank_0;             // The titles of the launchers that its script runs only there.
     int musters_port = 0;           // On the leader.
+  };
+
+  struct Join {
+    pid_t pid = 0;
+    int size = 0;
+    int port = 0;
+    bool reads_size = false;  // From WORLD_SIZE.
   };
 
   class Effects {
@@ -53,7 +60,7 @@ class LauncherArbiter {
 
   // From the start-up hook.
   void hold(int copy, const LauncherRequest& request, Reply reply);
-  void joining(int copy, pid_t pid, int size, int port);
+  void joining(int copy, const Join& join);
 
   void found(const ScanFindings& findings);
   void answered(const message::AnswerLaunch& answer);
@@ -62,8 +69,8 @@ class LauncherArbiter {
   void tick();
 
   [[nodiscard]] bool are_all_in_world();
-  /// That the nodes have trained apart because of --raw-args, or "".
-  [[nodiscard]] const std::string& warning() const { return warning_; }
+  /// What the job's last line should warn of, or "".
+  [[nodiscard]] std::string warning() const;
 
  private:
   struct Copy {
@@ -76,10 +83,11 @@ class LauncherArbiter {
     int copy = 0;
     LauncherRequest request;
     Reply reply;
+    int scans_waited = 0;
   };
 
   void leave_as_it_is(int copy, const LauncherClaim& claim, const Reply& reply);
-  void refuse_if_short_of_ranks(int copy, int size);
+  void refuse_if_short_of_ranks(int copy, const Join& join);
   void judge_unhooked(int copy, const LauncherClaim& claim);
   void release_side_jobs();
   bool refuse_if_multiplied();

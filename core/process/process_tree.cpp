@@ -162,6 +162,13 @@ std::vector<ProcessInfo> scan_process_tree(pid_t root) {
   return tree;
 }
 
+bool is_at_or_below(pid_t pid, pid_t ancestor) {
+  constexpr int deepest = 256;
+  for (int depth = 0; depth < deepest && pid > 0 && pid != ancestor; ++depth)
+    pid = process_info(pid).value_or(ProcessInfo{}).parent;
+  return pid == ancestor;
+}
+
 void signal_tree(pid_t root, int signal) {
   for (const ProcessInfo& process : process_tree(root)) {
     if (process.pid != ::getpid()) ::kill(process.pid, signal);

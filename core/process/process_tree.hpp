@@ -52,6 +52,8 @@ std::vector<ProcessInfo> process_tree(pid_t root, const std::set<pid_t>& leaves 
 /// Likewise, but it reads every process of the machine. That is slower, and misses none whose sibling ends meanwhile.
 std::vector<ProcessInfo> scan_process_tree(pid_t root);
 
+bool is_at_or_below(pid_t pid, pid_t ancestor);
+
 /// Signals `root` and everything below it, but never the caller.
 void signal_tree(pid_t root, int signal);
 

@@ -20,13 +20,6 @@ struct Candidate {
   Strings identity;
 };
 
-bool is_at_or_below(pid_t pid, pid_t ancestor) {
-  constexpr int deepest = 256;
-  for (int depth = 0; depth < deepest && pid > 0 && pid != ancestor; ++depth)
-    pid = process_info(pid).value_or(ProcessInfo{}).parent;
-  return pid == ancestor;
-}
-
 // A supervisor is a fork that leads a session, and keeps its scratch folder open. The way through /proc works whatever
 // TMPDIR, mounts and network the job has.
 std::optional<fs::path> socket_of(const ProcessInfo& process) {

@@ -60,6 +60,9 @@ HookReport read_hook_report(std::string_view json) {
   const Json facts = parse_json(json);
   HookReport report{.pid = whole_number(facts["pid"]),
                     .is_piped = is_true(facts["is_piped"]),
+                    .may_join = is_true(facts["may_join"]),
+                    .may_be_killed = is_true(facts["may_be_killed"]),
+                    .reads_size = is_true(facts["reads_size"]),
                     .is_listening = is_true(facts["is_listening"]),
                     .peers = short_texts(facts["peers"])};
   const auto kind = kinds.find(facts["kind"].text());

@@ -6,12 +6,16 @@ namespace muster {
 
 /// What the start-up hook has seen one of its processes do.
 struct HookReport {
-  /// Nothing if the process only begins to run a launcher. `given` is filled in only below a launcher.
+  /// Nothing if the process only begins to run a launcher, or imports a framework. `given` is filled in only below a
+  /// launcher.
   std::optional<message::WorldNews> news;
   int pid = 0;
-  bool is_piped = false;      // A shell's pipeline will lose its exit status, so the hook keeps that in a file.
-  bool is_listening = false;  // On a TCP port.
-  Strings peers;              // The addresses to which it has TCP connections.
+  bool is_piped = false;       // A shell's pipeline will lose its exit status, so the hook keeps that in a file.
+  bool may_join = false;       // It has only imported a framework so far.
+  bool may_be_killed = false;  // The program or the script may end it when it has no more use for it.
+  bool reads_size = false;     // It leaves the size of its world to WORLD_SIZE.
+  bool is_listening = false;   // On a TCP port.
+  Strings peers;               // The addresses to which it has TCP connections.
 };
 
 /// Throws an input error if the text is no JSON.

@@ -6,12 +6,14 @@ void PipedRuns::saw(int copy, const HookReport& report) {
   const std::optional<message::WorldNews>& news = report.news;
   // A launcher answers for its workers.
   if (news && (news->kind != message::WorldNews::Kind::joins || news->is_launched)) return;
+  // After a launcher or a world, a program that joins none is a lesser step, such as one that draws a plot.
+  if (report.may_join && has_trained_.contains(copy)) return;
+  if (!report.may_join) has_trained_.insert(copy);
   std::vector<Run>& runs = last_runs_[copy];
   std::erase_if(runs, [&](const Run& run) { return run.pid == report.pid || !sources_.is_alive(run.pid); });
-  const bool is_side_job = std::ranges::any_of(runs, [](const Run& run) { return !run.is_piped; });
+  const bool is_side_job = std::ranges::any_of(runs, [](const Run& run) { return run.is_settled && !run.is_piped; });
   if (is_side_job) return;
-  const bool is_spawned = news && news->company == message::WorldNews::Company::spawned;
-  runs.push_back({report.pid, report.is_piped, is_spawned});
+  runs.push_back({report.pid, report.is_piped, report.may_be_killed, !report.may_join});
 }
 
 std::optional<PipedRuns::Failure> PipedRuns::hidden_failure(int copy) const {
@@ -19,8 +21,7 @@ std::optional<PipedRuns::Failure> PipedRuns::hidden_failure(int copy) const {
   for (const Run& run : last_runs_.at(copy)) {
     if (!run.is_piped || sources_.is_alive(run.pid)) continue;
     const std::optional<int> status = sources_.status_of(run.pid);
-    // A program may kill its own workers when it has no more use for them.
-    const bool has_failed = status ? *status != 0 : !run.is_spawned;
+    const bool has_failed = status ? *status != 0 : !run.may_be_killed;
     if (has_failed) return Failure{status};
   }
   return std::nullopt;

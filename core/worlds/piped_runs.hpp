@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "worlds/hook_report.hpp"
 
@@ -23,17 +24,20 @@ class PipedRuns {
 
   void saw(int copy, const HookReport& report);
 
-  /// Of the last launcher or world that this copy of the command has run.
+  /// Of the last launcher or world that this copy of the command has run, or else of its last program that might have
+  /// joined one.
   [[nodiscard]] std::optional<Failure> hidden_failure(int copy) const;
 
  private:
   struct Run {
     pid_t pid = 0;
     bool is_piped = false;
-    bool is_spawned = false;
+    bool may_be_killed = false;
+    bool is_settled = false;  // It is known to be a launcher or a rank.
   };
 
   Sources sources_;
+  std::set<int> has_trained_;                  // The copies that have run a launcher or joined a world.
   std::map<int, std::vector<Run>> last_runs_;  // By copy: those that were alive when its latest began.
 };
 

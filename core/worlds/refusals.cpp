@@ -92,7 +92,7 @@ Outcome refusal::of_training_apart(const Testimony& one, const Testimony& other)
   const char* what = one.news.kind == News::Kind::trains ? "trains without having joined the job's world"
                                                          : "is the only rank of its MPI world";
   return refuse(one, what, cat("it is the same for ", worker_name(other), ", so they would train apart"),
-                one.news.cure + or_independent);
+                one.news.cure + ". If the workers join it later, or are meant to work apart, pass --independent");
 }
 
 std::string warning_of_gradients(const Testimony& one, const Testimony& other) {

@@ -5,8 +5,6 @@ namespace {
 
 using Company = message::WorldNews::Company;
 
-std::pair<bool, int> worker_of(const Testimony& one) { return {one.news.is_launched, one.news.given.rank}; }
-
 bool is_as_given(const Testimony& join) { return join.news.used == join.news.given; }
 
 // A world of one is no more than a library's way to run on one device. But only one of them can have the job's port.
@@ -20,6 +18,8 @@ WorldJudge::WorldJudge(std::shared_ptr<const Roster> roster, bool hosts_mpi)
     : roster_(std::move(roster)), hosts_mpi_(hosts_mpi) {
   for (const Member& trainer : roster_->trainers) addresses_.insert(trainer.address);
 }
+
+WorldJudge::WorkerId WorldJudge::worker_of(const Testimony& one) { return {one.news.is_launched, one.news.given.rank}; }
 
 std::optional<Outcome> WorldJudge::hear(const Testimony& testimony) {
   const Kind kind = testimony.news.kind;
@@ -40,7 +40,7 @@ std::optional<Outcome> WorldJudge::hear(const Testimony& testimony) {
 
 std::optional<Outcome> WorldJudge::joins(const Testimony& join) {
   const message::WorldNews& news = join.news;
-  leaves(join);
+  leaves(join);                                                       // A process is in one world at a time.
   if (news.used.size < 1 || news.used.rank < 0) return std::nullopt;  // The library itself will complain.
   if (news.used.rank >= news.used.size) return refusal::of_missing_rank(join);
   if (is_private_world_of_one(news)) return std::nullopt;
@@ -62,10 +62,10 @@ std::optional<Outcome> WorldJudge::joins(const Testimony& join) {
   latest_claims_[{join.replica, news.pid}] = claims.back();
   if (nth == worlds.ranks_claimed.size()) worlds.ranks_claimed.push_back(0);
   ++worlds.ranks_claimed[nth];
-  waiting_[news.is_launched].erase(news.given.rank);
+  waiting_like(join).erase(news.given.rank);
   if (worlds.ranks_claimed[nth] == news.used.size) return filled(worlds, nth, join);
   if (news.company != Company::none) return std::nullopt;
-  waiting_[news.is_launched][news.given.rank] = claims.back();
+  waiting_like(join)[news.given.rank] = claims.back();
   return judge_wait(join);
 }
 
@@ -74,7 +74,7 @@ void WorldJudge::leaves(const Testimony& testimony) {
   if (!entry) return;
   Claim& claim = *entry.mapped();
   claim.has_left = true;
-  waiting_[claim.join.news.is_launched].erase(claim.join.news.given.rank);
+  waiting_like(claim.join).erase(claim.join.news.given.rank);
 }
 
 std::optional<Outcome> WorldJudge::filled(const Worlds& worlds, std::size_t nth, const Testimony& last_join) {
@@ -82,10 +82,10 @@ std::optional<Outcome> WorldJudge::filled(const Worlds& worlds, std::size_t nth,
   std::set<WorkerId> workers;
   for (const auto& [rank, claims] : worlds.claims_by_rank) {
     const std::shared_ptr<Claim>& claim = claims.at(nth);
-    const auto [is_launched, given_rank] = worker_of(claim->join);
-    workers.emplace(is_launched, given_rank);
-    std::map<int, std::shared_ptr<Claim>>& waiting = waiting_[is_launched];
-    if (waiting.contains(given_rank) && waiting.at(given_rank) == claim) waiting.erase(given_rank);
+    const WorkerId worker = worker_of(claim->join);
+    workers.insert(worker);
+    Waiting& waiting = waiting_like(claim->join);
+    if (waiting.contains(worker.rank) && waiting.at(worker.rank) == claim) waiting.erase(worker.rank);
   }
   if (workers.size() > 1 && std::ssize(workers) >= news.given.size) is_jobs_world_joined_ = true;
   if (is_jobs_world_joined_ || news.is_beside_launcher || news.used.size == 1) return std::nullopt;
@@ -101,9 +101,9 @@ std::optional<Outcome> WorldJudge::filled(const Worlds& worlds, std::size_t nth,
 }
 
 // If every worker waits, and none has another process, nobody is left to fill any of their worlds.
-std::optional<Outcome> WorldJudge::judge_wait(const Testimony& last_join) const {
+std::optional<Outcome> WorldJudge::judge_wait(const Testimony& last_join) {
   const message::WorldNews& news = last_join.news;
-  const std::map<int, std::shared_ptr<Claim>>& waiting = waiting_.at(news.is_launched);
+  const Waiting& waiting = waiting_like(last_join);
   if (std::ssize(waiting) < news.given.size) return std::nullopt;
   // A job of one worker may well be a part of a world that its user puts together by hand.
   if (news.given.size == 1 && news.used.port != news.given.port) return std::nullopt;
@@ -117,20 +117,30 @@ std::optional<Outcome> WorldJudge::judge_wait(const Testimony& last_join) const 
     return std::tuple(used.size != given.size, misses_leader(join), used.rank != given.rank, used != given);
   };
   const Testimony& culprit = std::ranges::max_element(waiting, {}, guilt)->second->join;
+  // One name may seem to mean different machines on different nodes.
+  if (std::ranges::all_of(waiting, [](const auto& entry) { return is_as_given(entry.second->join); }))
+    return std::nullopt;
   return refusal::of_endless_wait(culprit, misses_leader(culprit));
 }
 
 void WorldJudge::note_loner(const Testimony& testimony) {
-  std::vector<Testimony>& loners = loners_[testimony.news.kind];
-  if (testimony.news.is_beside_launcher || loners.size() == 2) return;
-  if (!loners.empty() && loners.front().news.is_launched != testimony.news.is_launched) loners.clear();
-  if (loners.empty() || worker_of(loners.front()) != worker_of(testimony)) loners.push_back(testimony);
+  const message::WorldNews& news = testimony.news;
+  if (news.is_beside_launcher) return;
+  Loners& loners = loners_[news.kind];
+  if (!loners.first_two.empty() && loners.first_two.front().news.is_launched != news.is_launched) loners = {};
+  const bool is_new = loners.first_two.empty() || worker_of(loners.first_two.front()) != worker_of(testimony);
+  if (is_new && loners.first_two.size() < 2) loners.first_two.push_back(testimony);
+  if (!news.is_connected) loners.unconnected = testimony;
 }
 
+// Connected workers may meet by other means, but not with one that has no connection. That one comes second.
 std::optional<std::pair<Testimony, Testimony>> WorldJudge::two_loners(Kind kind) const {
-  const auto loners = loners_.find(kind);
-  if (is_jobs_world_joined_ || loners == loners_.end() || loners->second.size() < 2) return std::nullopt;
-  return std::pair(loners->second.front(), loners->second.back());
+  if (is_jobs_world_joined_ || !loners_.contains(kind)) return std::nullopt;
+  const auto& [first_two, unconnected] = loners_.at(kind);
+  for (const Testimony& other : first_two) {
+    if (unconnected && worker_of(other) != worker_of(*unconnected)) return std::pair(other, *unconnected);
+  }
+  return std::nullopt;
 }
 
 std::optional<Outcome> WorldJudge::closing_failure() const {
@@ -149,8 +159,9 @@ std::string WorldJudge::closing_warning() const {
 WorldJudge::Venue WorldJudge::venue_of(const Testimony& join) const {
   const WorldPlace& used = join.news.used;
   std::string machine = machine_of(roster_->leader().replica);
+  if (join.news.is_own_host) machine = machine_of(join.replica);
   if (addresses_.contains(used.host) && !roster_->on_loopback()) machine = used.host;
-  if (join.news.is_own_host || used.size == 1) machine = machine_of(join.replica);
+  if (used.size == 1) machine = machine_of(join.replica);
   return {machine, used.port, used.file, used.size};
 }
 

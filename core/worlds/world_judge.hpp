@@ -32,8 +32,13 @@ class WorldJudge {
 
  private:
   using Kind = message::WorldNews::Kind;
-  using WorkerId = std::pair<bool, int>;  // Whether a launcher has started it, and its given rank.
   using ProcessId = std::pair<Replica, int>;
+
+  struct WorkerId {
+    bool is_launched = false;
+    int rank = 0;  // As given.
+    auto operator<=>(const WorkerId&) const = default;
+  };
 
   /// What tells one world from another.
   struct Venue {
@@ -61,10 +66,21 @@ class WorldJudge {
     std::set<WorkerId> workers;
   };
 
+  /// The workers that have done one thing outside any world.
+  struct Loners {
+    std::vector<Testimony> first_two;
+    std::optional<Testimony> unconnected;
+  };
+
+  /// The claims on worlds that have not filled, by the worker's rank.
+  using Waiting = std::map<int, std::shared_ptr<Claim>>;
+
+  static WorkerId worker_of(const Testimony& one);
+  Waiting& waiting_like(const Testimony& one) { return one.news.is_launched ? waiting_launched_ : waiting_copies_; }
   std::optional<Outcome> joins(const Testimony& join);
   void leaves(const Testimony& testimony);
   std::optional<Outcome> filled(const Worlds& worlds, std::size_t nth, const Testimony& last_join);
-  [[nodiscard]] std::optional<Outcome> judge_wait(const Testimony& last_join) const;
+  std::optional<Outcome> judge_wait(const Testimony& last_join);
   void note_loner(const Testimony& testimony);
   [[nodiscard]] std::optional<std::pair<Testimony, Testimony>> two_loners(Kind kind) const;
   [[nodiscard]] Venue venue_of(const Testimony& join) const;
@@ -76,9 +92,10 @@ class WorldJudge {
   bool is_jobs_world_joined_ = false;
   std::map<Venue, Worlds> venues_;
   std::map<ProcessId, std::shared_ptr<Claim>> latest_claims_;
-  std::map<bool, std::map<int, std::shared_ptr<Claim>>> waiting_;  // By WorkerId: in a world that has not filled.
+  Waiting waiting_copies_;
+  Waiting waiting_launched_;
   std::vector<OwnWorld> own_worlds_;
-  std::map<Kind, std::vector<Testimony>> loners_;  // The first two workers to do each thing outside any world.
+  std::map<Kind, Loners> loners_;
 };
 
 }  // namespace muster

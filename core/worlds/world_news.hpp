@@ -27,7 +27,7 @@ struct WorldNews {
   enum class Kind : std::uint8_t {
     joins,
     leaves,  // Or it has ended.
-    // It does these three outside any world, and with no connection to the job's machines.
+    // It does these three outside any world.
     trains,
     computes_gradients,
     is_alone_in_mpi,
@@ -47,6 +47,7 @@ struct WorldNews {
   WorldPlace given;  // The worker's place in the job. Its rank tells the worker from the others.
   bool is_launched = false;
   bool is_beside_launcher = false;  // A step of a script whose launcher does the training.
+  bool is_connected = false;        // It listens on a TCP port, or has a connection to one of the job's machines.
   Frame location;
   std::string cure;  // How the process's library is made to train together.
 
@@ -58,7 +59,8 @@ struct WorldNews {
 
   static auto fields(auto& self) {
     return std::tie(self.round, self.kind, self.pid, self.given, self.is_launched, self.is_beside_launcher,
-                    self.location, self.cure, self.used, self.is_own_host, self.company, self.variables_with_rank);
+                    self.is_connected, self.location, self.cure, self.used, self.is_own_host, self.company,
+                    self.variables_with_rank);
   }
 };
 

@@ -5,24 +5,24 @@ namespace muster {
 void WorldWitness::saw(int copy, const HookReport& report) {
   using Kind = message::WorldNews::Kind;
   if (!report.news) return;
-  const Kind kind = report.news->kind;
-  if (kind == Kind::joins) {
+  message::WorldNews news = *report.news;
+  if (news.kind == Kind::joins) {
     tick();  // It may take the rank of one that has just ended.
-    in_world_.insert(report.pid);
-  } else if (kind == Kind::leaves) {
+    in_world_[report.pid] = copy;
+  } else if (news.kind == Kind::leaves) {
     in_world_.erase(report.pid);
-  } else if (may_meet_by_other_means(report)) {
-    return;
   }
-  tell(copy, *report.news);
+  news.is_connected = is_connected(report);
+  tell(copy, news);
 }
 
 void WorldWitness::saw_own_rendezvous(int copy) { tell(copy, {.kind = message::WorldNews::Kind::serves_rendezvous}); }
 
 void WorldWitness::tick() {
-  std::erase_if(in_world_, [this](pid_t pid) {
+  std::erase_if(in_world_, [this](const auto& entry) {
+    const auto [pid, copy] = entry;
     if (effects_.is_alive(pid)) return false;
-    tell(-1, {.kind = message::WorldNews::Kind::leaves, .pid = pid});
+    tell(copy, {.kind = message::WorldNews::Kind::leaves, .pid = pid});
     return true;
   });
 }
@@ -42,7 +42,7 @@ void WorldWitness::tell(int copy, message::WorldNews news) {
 }
 
 // RPC, Horovod, TensorFlow, JAX and a program's own sockets all show as TCP among the job's machines.
-bool WorldWitness::may_meet_by_other_means(const HookReport& report) {
+bool WorldWitness::is_connected(const HookReport& report) {
   const auto is_in_job = [this](const std::string& address) {
     return is_loopback(address) || std::ranges::count(job_.roster->trainers, address, &Member::address) > 0;
   };

@@ -1,14 +1,14 @@
 #pragma once
 
+#include <map>
 #include <memory>
-#include <set>
 
 #include "worlds/hook_report.hpp"
 
 namespace muster {
 
 /// Passes on to the leader's WorldJudge what one trainer's processes do about worlds in one round, with the place that
-/// each was given. It leaves out what is no evidence, and does no I/O.
+/// each was given. It does no I/O.
 ///
 /// A copy of the command is known by its rank, which is -1 for the one copy of a command that runs per node.
 class WorldWitness {
@@ -37,11 +37,11 @@ class WorldWitness {
 
  private:
   void tell(int copy, message::WorldNews news);
-  [[nodiscard]] bool may_meet_by_other_means(const HookReport& report);
+  [[nodiscard]] bool is_connected(const HookReport& report);
 
   Situation job_;
   Effects& effects_;
-  std::set<pid_t> in_world_;
+  std::map<pid_t, int> in_world_;  // The copy of each such process.
 };
 
 }  // namespace muster

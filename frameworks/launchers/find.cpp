@@ -263,7 +263,6 @@ std::optional<Launcher> LauncherSearch::in_text(const std::string& script, const
   if (scripts_read_ > most_scripts) return std::nullopt;
   std::vector<ShellCommand> commands = shell_commands(script);
   facts_.needs_rank = facts_.needs_rank || needs_rank(script, commands);
-  facts_.heeds_failures = facts_.heeds_failures || heeds_failures(script, commands);
   return ScriptWalk(*this, arguments).through(std::move(commands));
 }
 

@@ -1,23 +1,6 @@
 #include "frameworks/launchers/script_habits.hpp"
 
-#include "frameworks/launchers/programs.hpp"
-
 namespace muster::frameworks {
-namespace {
-
-bool runs_python(const Strings& words) {
-  const std::size_t at = skip_wrappers(words);
-  return launcher_at(words, at) || python_target(words, at);
-}
-
-// Whether the pipeline that begins at `at` is followed by `||` and something other than `exit`.
-bool has_fallback(const std::vector<ShellCommand>& commands, std::size_t at) {
-  ++at;
-  while (at < commands.size() && commands[at].is_piped_to()) ++at;
-  return at < commands.size() && commands[at].separator == "||" && commands[at].words.front() != "exit";
-}
-
-}  // namespace
 
 bool needs_rank(const std::string& script, const std::vector<ShellCommand>& commands) {
   return std::ranges::any_of(Strings{"RANK", "WORLD_SIZE"}, [&](const std::string& name) {
@@ -28,14 +11,6 @@ bool needs_rank(const std::string& script, const std::vector<ShellCommand>& comm
     const bool has_default = contains(script, cat("${", name, ':')) || std::ranges::any_of(commands, sets_it);
     return reads_it && !has_default;
   });
-}
-
-bool heeds_failures(const std::string& script, const std::vector<ShellCommand>& commands) {
-  if (contains(script, "pipefail") || contains(upper(script), "PIPESTATUS")) return true;
-  for (std::size_t at = 0; at < commands.size(); ++at) {
-    if (runs_python(commands[at].words) && has_fallback(commands, at)) return true;
-  }
-  return false;
 }
 
 bool is_test_for_rank_0(const Strings& words) {

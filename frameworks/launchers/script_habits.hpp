@@ -8,9 +8,6 @@ namespace muster::frameworks {
 /// Whether it reads RANK or WORLD_SIZE, and has no value of its own for it.
 bool needs_rank(const std::string& script, const std::vector<ShellCommand>& commands);
 
-/// Whether it looks behind pipes, or goes on in spite of a launcher's or a Python's failure.
-bool heeds_failures(const std::string& script, const std::vector<ShellCommand>& commands);
-
 /// Such as `[ "$NODE_RANK" = 0 ]`.
 bool is_test_for_rank_0(const Strings& words);
 

@@ -6,6 +6,7 @@ The agent's settings are spelt as torchrun's flags, so that `muster launcher` ca
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import json
 import os
@@ -91,7 +92,13 @@ def watch_agent(api: Any, _: Any) -> None:
     def launch_settled(config: Any, entrypoint: object, args: list[object], *more: Any, **named: Any) -> Any:
         # A launcher that is known by its name has been settled already.
         is_new = "MUSTER_LAUNCHER" not in os.environ and "MUSTER_CHANNEL" in os.environ
-        with settled(config, as_program(entrypoint, args)) if is_new else contextlib.nullcontext():
+        with contextlib.ExitStack() as variables:
+            # The program must run whatever goes wrong here. Its workers' joins are still judged.
+            if is_new:
+                config = copy.copy(config)  # The program may use its own again.
+                config.rdzv_configs = dict(config.rdzv_configs)
+                with contextlib.suppress(Exception):
+                    variables.enter_context(settled(config, as_program(entrypoint, args)))
             return launch(config, entrypoint, args, *more, **named)
 
     api.launch_agent = launch_settled

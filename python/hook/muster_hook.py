@@ -1,6 +1,14 @@
 """What the start-up hook does once it has noticed a launcher, or the import of a framework or `muster`.
 
 The hook's files are run and not imported, so that the program finds no trace of them in sys.modules.
+
+MUSTER_LAUNCHER tells a process where it stands:
+
+    (not set)                    No launcher is above it.
+    none                         It has a launcher's name, and `muster launcher` has found that it is none.
+    settled, set aside           It is the job's launcher, or a side job's, and is about to start.
+    running, aside               It is that launcher, or is below it.
+    worker RANK SIZE HOST PORT   It is one of the workers of the job's launcher, or is below one.
 """
 
 from __future__ import annotations
@@ -21,7 +29,7 @@ CLUSTER_VARIABLES = ("PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MAST
 # What MUSTER_LAUNCHER becomes when the launcher that `muster launcher` has settled starts.
 RUNNING_STATES = {"settled": "running", "set aside": "aside"}
 
-# By a module that sitecustomize.py watches: the file and the function that get it once it has been imported.
+# By a module of one of sitecustomize.py's FRAMEWORKS: the file and the function that get it once it has been imported.
 HANDLERS = {
     "accelerate.state": ("muster_libraries", "load_onto_numbered_cpu"),
     "jax._src.api": ("muster_training", "watch_jax"),
@@ -117,7 +125,7 @@ class ImportWatcher:
 
     def find(self, name: str) -> ModuleSpec | None:
         """Has the other finders find the module, and arranges for its handler to get it."""
-        if self.is_finding or name in sys.modules:
+        if name not in HANDLERS or self.is_finding or name in sys.modules:
             return None
         self.is_finding = True
         try:

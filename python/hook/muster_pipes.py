@@ -4,29 +4,64 @@ from __future__ import annotations
 
 import functools
 import os
-from typing import Any, NoReturn
+import re
+import sys
+from typing import Any
 
 hook: Any = globals()["hook"]  # See load in muster_hook.py.
 
+processes = hook.load("muster_processes")
+
 SHELLS = ("sh", "ash", "bash", "dash", "ksh", "zsh", "busybox")
+DESCRIPTORS_OF_SCRIPTS = (255, 10)  # Bash's, and that of the other shells.
+LONGEST_SCRIPT = 1 << 20
+LEAVES_EARLY = re.compile(rb"(.*/)?(head\0|e?grep\0(.*\0)?-\w*[qm])")
+LOOKS_BEHIND_PIPES = re.compile(r"-\w*o\s+pipefail|setopt\s+pipe_?fail|PIPESTATUS|pipestatus")
+HAS_FALLBACK = re.compile(r"\|\|\s*(?!exit\b)\S")
 
 
-def is_in_pipeline() -> bool:
+def script_of(shell: int) -> str:
+    """Its arguments and its file, with a line for each command and without comments."""
+    text = processes.read(shell, "cmdline").replace(b"\0", b" ")
+    for descriptor in DESCRIPTORS_OF_SCRIPTS:
+        path = f"/proc/{shell}/fd/{descriptor}"
+        if os.path.isfile(path) and os.path.getsize(path) < LONGEST_SCRIPT:
+            text += b"\n" + processes.read(shell, f"fd/{descriptor}")
+    return re.sub(r"(^|\s)#.*", "", os.fsdecode(text)).replace("\\\n", " ")
+
+
+def is_heeded(shells: list[int], piping_shell: int) -> bool:
+    """Whether the script looks behind its pipes, or says what to do if this program fails.
+
+    Only the shell that made the pipe counts for the first, with those that it is a subshell of, since pipefail is not
+    inherited.
+    """
+    arguments = processes.read(piping_shell, "cmdline")
+    own = [shell for shell in shells if processes.read(shell, "cmdline") == arguments]
+    if any(LOOKS_BEHIND_PIPES.search(script_of(shell)) for shell in own):
+        return True
+    words = os.fsdecode(processes.read("self", "cmdline")).split("\0")
+    names = [os.path.basename(word) for word in words[1:] if word.endswith(".py")] or [os.path.basename(sys.argv[0])]
+    lines = (line for shell in {*own, *shells[: shells.index(piping_shell)]} for line in script_of(shell).splitlines())
+    return any(HAS_FALLBACK.search(line.partition(name)[2]) for line in lines for name in names)
+
+
+def is_hidden_by_pipe() -> bool:
     """Whether a shell above this process has piped its output into another of that shell's children.
 
-    After `exec > >(tee log)` the shell itself writes to that pipe, and no status is lost.
+    After `exec > >(tee log)` the shell itself writes to that pipe, and no status is lost. And a program that fails
+    because `head` has had enough, or because `timeout` has stopped it, does what the script meant it to.
     """
-    processes = hook.load("muster_processes")
     pipe = processes.link("self", "fd/1")
-    if not pipe.startswith("pipe:"):
+    shells = [pid for pid in processes.ancestors() if os.path.basename(processes.link(pid, "exe")) in SHELLS]
+    is_time_boxed = os.path.basename(processes.link(os.getppid(), "exe")) == "timeout"
+    if not pipe.startswith("pipe:") or not shells or is_time_boxed:
         return False
-    shells = {
-        pid
-        for pid in processes.ancestors()
-        if os.path.basename(processes.link(pid, "exe")) in SHELLS and processes.link(pid, "fd/1") != pipe
-    }
-    readers = (pid for pid in processes.all_pids() if processes.link(pid, "fd/0") == pipe)
-    return bool(shells) and any(processes.parent_of(pid) in shells for pid in readers)
+    for reader in processes.all_pids():
+        shell = processes.parent_of(reader) if processes.link(reader, "fd/0") == pipe else 0
+        if shell in shells and processes.link(shell, "fd/1") != pipe:
+            return not LEAVES_EARLY.match(processes.read(reader, "cmdline")) and not is_heeded(shells, shell)
+    return False
 
 
 def keep_status(path: str) -> None:
@@ -43,21 +78,22 @@ def keep_status(path: str) -> None:
     if not stream:
         raise OSError(f"cannot write {path}")
     libc.on_exit(libc.fputc, stream)
-    exit_at_once = os._exit
     pid = os.getpid()
 
-    def keep_and_exit(status: int) -> NoReturn:
+    def keep(status: int) -> None:
         if os.getpid() == pid:
             libc.fputc(status, stream)
             libc.fflush(stream)
-        exit_at_once(status)
 
-    os._exit = keep_and_exit
+    # These run no handlers. What becomes of the program after an exec is not known, so it counts as a success.
+    hook.call_before(os, "_exit", keep)
+    for name in ("execv", "execve"):
+        hook.call_before(os, name, lambda *_, **__: keep(0))
 
 
 @functools.lru_cache(maxsize=None)
 def keep_status_once(path: str) -> bool:
-    if not is_in_pipeline():
+    if not is_hidden_by_pipe():
         return False
     try:
         keep_status(path)

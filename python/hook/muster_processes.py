@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
+import itertools
 import os
 import socket
+import struct
+
+LISTENING = "0A"  # A state of TCP.
 
 
 def link(pid: int | str, name: str) -> str:
@@ -20,10 +23,6 @@ def read(pid: int | str, name: str) -> bytes:
             return file.read()
     except OSError:
         return b""
-
-
-def name_of(pid: int) -> str:
-    return os.fsdecode(read(pid, "comm").strip())
 
 
 def parent_of(pid: int) -> int:
@@ -54,6 +53,14 @@ def family_of(root: int) -> list[int]:
     return family
 
 
+def is_python(pid: int) -> bool:
+    return "python" in os.path.basename(link(pid, "exe"))
+
+
+def is_below_python(replica: int) -> bool:
+    return any(map(is_python, itertools.takewhile(lambda pid: pid != replica, ancestors())))
+
+
 def has_local_rank(pid: int) -> bool:
     return b"\0LOCAL_RANK=" in b"\0" + read(pid, "environ")
 
@@ -66,24 +73,28 @@ def is_alone_in_worker(replica: int, is_launched: bool) -> bool:
     lineage = lineage[: lineage.index(replica)]
     if is_launched:
         lineage = [os.getpid(), *filter(has_local_rank, lineage[1:])]
-    others = set(family_of(lineage[-1])) - {os.getpid()}
-    return not any("python" in os.path.basename(link(pid, "exe")) or name_of(pid) == "sleep" for pid in others)
+    family = set(family_of(lineage[-1])) - {os.getpid()}
+    if any(map(is_python, family)):
+        return False
+    # What a script runs beside this process may be a step before the next rank, unless it only reads the output.
+    beside = family - set(lineage) - set(family_of(os.getpid()))
+    return all(link(pid, "fd/0") == link("self", "fd/1") for pid in beside)
+
+
+def address_in(word: str) -> str:
+    """Makes 127.0.0.1 of 0100007F:7530. The kernel prints each four bytes as a number."""
+    digits = word.partition(":")[0]
+    packed = b"".join(struct.pack("=I", int(digits[at : at + 8], 16)) for at in range(0, len(digits), 8))
+    return socket.inet_ntop(socket.AF_INET if len(packed) == 4 else socket.AF_INET6, packed).replace("::ffff:", "")
 
 
 def tcp_connections() -> tuple[bool, list[str]]:
     """Whether this process listens on a port, and the addresses of its peers."""
-    is_listening = False
-    peers = set()
-    for descriptor in os.listdir("/proc/self/fd"):
-        if not link("self", f"fd/{descriptor}").startswith("socket:"):
-            continue
-        with contextlib.suppress(OSError):
-            # Python's socket would make the program's own non-blocking, if the program has set a default timeout.
-            is_blocking = os.get_blocking(int(descriptor))
-            with socket.socket(fileno=os.dup(int(descriptor))) as copy:
-                os.set_blocking(copy.fileno(), is_blocking)
-                if copy.family not in (socket.AF_INET, socket.AF_INET6) or copy.type != socket.SOCK_STREAM:
-                    continue
-                is_listening = is_listening or copy.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN) != 0
-                peers.add(copy.getpeername()[0].replace("::ffff:", ""))
-    return is_listening, sorted(peers)
+    remote, state, inode = 2, 3, 9  # Columns of the kernel's table.
+    open_files = {link("self", f"fd/{descriptor}") for descriptor in os.listdir("/proc/self/fd")}
+    rows = [
+        line.split() for table in ("tcp", "tcp6") for line in read("self", f"net/{table}").decode().splitlines()[1:]
+    ]
+    own = [row for row in rows if f"socket:[{row[inode]}]" in open_files]
+    peers = {address_in(row[remote]) for row in own if row[state] != LISTENING}
+    return any(row[state] == LISTENING for row in own), sorted(peers)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import signal
 import socket
 import struct
 import sys
@@ -88,18 +89,34 @@ class Reporter:
         rank = int(self.variables.get("MUSTER_RANK", "-1"))
         text = json.dumps({"pid": os.getpid(), **facts}, ensure_ascii=False).encode(errors="replace")
         with self.connect() as replica:
-            replica.sendall(with_length(with_length(b"report") + struct.pack("=i", rank) + with_length(text)))
+            replica.sendall(
+                with_length(with_length(b"report") + struct.pack("=i", rank) + with_length(text)), socket.MSG_NOSIGNAL
+            )
             replica.recv(1)
 
     def tell(self, kind: str, **facts: object) -> None:
         if self.is_of_job():
             self.send({"kind": kind, "given": self.place_from_launcher(), "stack": stack(), **facts})
 
-    def keep_status_if_piped(self) -> bool:
-        """Returns whether a pipe would hide it."""
-        if os.getppid() == self.replicas_pid():
-            return False
-        return hook.load("muster_pipes").keep_status_if_piped(self.folder)
+    def keep_status_if_piped(self) -> dict[str, bool]:
+        """Returns the facts for the replica."""
+        if os.getppid() == self.replicas_pid() or not hook.load("muster_pipes").keep_status_if_piped(self.folder):
+            return {}
+        # A script's shell has what it starts with & ignore SIGINT.
+        is_in_background = signal.getsignal(signal.SIGINT) == signal.SIG_IGN
+        return {"is_piped": True, "may_be_killed": is_in_background or self.is_spawned()}
+
+    @staticmethod
+    def is_spawned() -> bool:
+        multiprocessing = sys.modules.get("multiprocessing")
+        return multiprocessing is not None and multiprocessing.parent_process() is not None
+
+    def tell_of_framework(self) -> None:
+        """A rank may fail before it joins, and the others would then wait for it in vain."""
+        if "MUSTER_LAUNCHER" in self.variables or not self.has_peers() or os.getppid() == self.replicas_pid():
+            return
+        if not hook.load("muster_processes").is_below_python(self.replicas_pid()):
+            self.send({"kind": "imports", "may_join": True, **self.keep_status_if_piped()})
 
     def tell_of_launcher(self) -> None:
-        self.send({"kind": "launches", "is_piped": self.keep_status_if_piped()})
+        self.send({"kind": "launches", **self.keep_status_if_piped()})

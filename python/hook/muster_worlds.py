@@ -19,17 +19,15 @@ SECONDS_BETWEEN_KNOCKS = 0.001
 
 
 def is_own_host(host: str) -> bool:
-    own_name = socket.gethostname().partition(".")[0].lower()
-    return host in ("::1", "::", "0.0.0.0") or host.partition(".")[0].lower() in ("localhost", "127", own_name)
-
-
-def is_spawned() -> bool:
-    multiprocessing = sys.modules.get("multiprocessing")
-    return multiprocessing is not None and multiprocessing.parent_process() is not None
+    """It goes by the name's look, since resolving it could take long."""
+    if host in ("localhost", "::1", "::", "0.0.0.0") or host.startswith(("127.", "localhost.")):
+        return True
+    shorter, longer = sorted((f"{host.lower()}.", f"{socket.gethostname().lower()}."), key=len)
+    return longer.startswith(shorter)
 
 
 def company_of(reporter: Any, used: dict[str, Any]) -> str:
-    if is_spawned():
+    if reporter.is_spawned():
         return "spawned"
     given = reporter.place_from_launcher()
     replica = reporter.replicas_pid()
@@ -46,7 +44,7 @@ def note_world(reporter: Any, size: int) -> None:
         reporter.training_watches.pop()()
 
 
-def tell_of_join(reporter: Any, used: dict[str, Any]) -> None:
+def tell_of_join(reporter: Any, used: dict[str, Any], reads_size: bool = False) -> None:
     note_world(reporter, used["size"])
     if not reporter.is_of_job():
         return
@@ -57,7 +55,8 @@ def tell_of_join(reporter: Any, used: dict[str, Any]) -> None:
         is_own_host=is_own_host(used.get("host", "")),
         company=company_of(reporter, used) if has_address else "some",
         variables_with_rank=[name for name in MISTAKEN_FOR_RANK if os.environ.get(name) == str(used["rank"])],
-        is_piped=reporter.place_from_launcher() is None and reporter.keep_status_if_piped(),
+        reads_size=reads_size,
+        **({} if reporter.place_from_launcher() else reporter.keep_status_if_piped()),
     )
 
 
@@ -115,7 +114,7 @@ class TorchWatch:
             supply_withheld_rank(self.reporter)
         used = place_in(url, rank, world_size)
         self.has_told = True
-        tell_of_join(self.reporter, used)
+        tell_of_join(self.reporter, used, reads_size=url == "env://" and world_size < 0)
         if "muster_standby" in sys.modules and url == "env://" and used["rank"] > 0:
             await_store()
 
@@ -136,6 +135,7 @@ def watch_torch(c10d: ModuleType, reporter: Any) -> None:
     watch = TorchWatch(c10d, reporter)
     hook.call_before(c10d, "rendezvous", watch.joining)
     hook.call_before(c10d, "_update_default_pg", watch.updated)
+    reporter.tell_of_framework()
 
 
 def watch_jax(distributed: ModuleType, reporter: Any) -> None:

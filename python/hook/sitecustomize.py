@@ -12,11 +12,7 @@ FOLDER = os.path.dirname(__file__)
 LAUNCHERS = """accelerate accelerate-launch accelerate.commands.accelerate_cli accelerate.commands.launch
     deepspeed deepspeed.launcher.runner ds fabric torchrun torch.distributed.launch torch.distributed.run
     tune torchtune._cli.tune"""
-# muster_hook.py says what becomes of each of these when it is imported.
-WATCHED = """accelerate.state jax._src.api jax._src.distributed keras.src.optimizers.base_optimizer
-    lightning.fabric.connector lightning.pytorch.trainer.connectors.accelerator_connector lightning_fabric.connector
-    mpi4py.MPI pytorch_lightning.trainer.connectors.accelerator_connector tf_keras.src.optimizers.optimizer
-    torch.autograd torch.distributed.distributed_c10d torch.distributed.launcher.api torch.optim.optimizer"""
+FRAMEWORKS = "accelerate jax keras lightning lightning_fabric mpi4py pytorch_lightning tf_keras torch"
 
 
 def call(function: str, *args: object) -> object:
@@ -33,7 +29,7 @@ class Finder:
     """An import finder. It keeps its own copy of the variables, which the program may change."""
 
     def __init__(self) -> None:
-        self.watched = set(WATCHED.split())
+        self.frameworks = FRAMEWORKS.split()
         self.watcher = None
         self.read_variables()
 
@@ -47,7 +43,7 @@ class Finder:
     def find_spec(self, name: str, *_: object) -> object:
         if name == "muster":
             return call("find_our_package", self)
-        if name not in self.watched:
+        if name.partition(".")[0] not in self.frameworks:
             return None
         self.watcher = self.watcher or call("ImportWatcher", self)  # type: ignore[assignment]
         return self.watcher and self.watcher.find(name)

@@ -57,7 +57,8 @@ PYTORCH = [
 HYDRA = "python hydra_train.py hydra.run.dir=run hydra.sweep.dir=sweep hydra.job.chdir=true hydra.output_subdir=null"
 LIBRARIES = [
     Command("python lightning_fit.py 1 1", 2, "give Lightning's Trainer", "-- python lightning_fit.py 1 2"),
-    Command("python lightning_fit.py 2 1", 4, "num_nodes", "--procs-per-node 2 -- python lightning_fit.py 2 2"),
+    Command("python lightning_fit.py 2 1", 2),
+    Command("python lightning_fit.py 3 1", 2, "set num_nodes to the job's nodes", "-- python lightning_fit.py 1 2"),
     Command("fabric run fabric_loop.py --accelerator cpu --devices 2", 4),
     Command("python fabric_loop.py 1 1", 2, "give Lightning's Trainer", "-- python fabric_loop.py 1 2"),
     Command("bash trainer.sh", 2),
@@ -65,7 +66,7 @@ LIBRARIES = [
     Command("accelerate launch --cpu accelerate_loop.py", 2),
     Command("deepspeed --num_gpus 1 deepspeed_train.py", 2),
     Command(f"{HYDRA} +scale=1", 2, "call init_process_group()", f"-- {HYDRA} +scale=1 +distributed=true"),
-    Command(f"{HYDRA} -m +scale=1,2", 1, "pass --independent", f"--independent -- {HYDRA} -m +scale=1,2"),
+    Command(f"{HYDRA} +scale=1,2 -m", 1, "pass --independent", f"--independent -- {HYDRA} +scale=1,2 -m"),
     Command("python jax_train.py", 2, "pass --framework jax", "--framework jax -- python jax_train.py --distributed"),
 ]
 CASES = [("newest", command) for command in PYTORCH + LIBRARIES] + [("torch-2.8", command) for command in PYTORCH]

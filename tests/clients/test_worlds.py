@@ -97,8 +97,10 @@ print("weight", w.item())"""
     assert succeeded(on_two_nodes("torch", "--independent", "python", "-c", script)).count("weight 0.0") == 2
 
 
-def test_a_pipe_does_not_hide_a_ranks_failure():
-    Path("train.py").write_text(Path(ALL_REDUCE).read_text() + "if result['rank'] == 1: raise KeyError('label')\n")
+@pytest.mark.parametrize("order", [1, -1], ids=["after the world", "before it"])
+def test_a_pipe_does_not_hide_a_ranks_failure(order):
+    fails = "import os, torch\nif os.environ['RANK'] == '1': raise KeyError('label')\n"
+    Path("train.py").write_text("".join([Path(ALL_REDUCE).read_text(), fails][::order]))
     done = on_two_nodes("torch", "sh", "-c", "python train.py 2>&1 | tee -a log")
     assert done.returncode == 1
     assert re.search(r"status 1: rank 1 .*a pipe hid that[\s\S]*KeyError: 'label'", done.stderr)
@@ -125,6 +127,17 @@ def test_jax_with_a_wrong_rank_is_named():
     script = "import jax, os; jax.distributed.initialize(os.environ['JAX_COORDINATOR_ADDRESS'], 2, 0)"
     done = on_two_nodes("frameworks", "--framework", "jax", "python", "-c", script)
     assert (done.returncode, "joins as the same rank" in done.stderr) == (78, True)
+
+
+def test_torchruns_code_keeps_its_restarts_and_leaves_its_callers_settings():
+    script = f"""from torch.distributed.launcher.api import LaunchConfig, elastic_launch
+import sys
+config = LaunchConfig(1, 1, 1, rdzv_backend="c10d", rdzv_endpoint="localhost:0", max_restarts=1)
+elastic_launch(config, sys.executable)({ALL_REDUCE!r})
+assert config.max_nodes == 1"""
+    done = on_two_nodes("torch", "python", "-c", script)
+    assert_one_world(succeeded(done), 2)
+    assert "is_host=true" in done.stderr
 
 
 def test_torchruns_own_restart_reaches_both_nodes():

@@ -71,6 +71,8 @@ def test_a_worker_that_drops_root_keeps_its_launcher_and_its_metrics_and_strange
     secret = Path(re.search(r"channel (\S+)", job.output)[1]).parent
     assert secret.name not in Path(f"/proc/{job.pid}/net/unix").read_text()
     assert run([*AS_NOBODY, "ls", secret.parent]).returncode != 0
+    knock = f"import socket; s = socket.socket(socket.AF_UNIX); s.connect('{secret}/channel'); print(s.recv(1))"
+    assert run([*AS_NOBODY, "/usr/bin/python3", "-c", knock]).stdout == "b''\n"
     job.popen.stdin.close()
     assert (job.wait(), "node-0 slots=3" in job.output) == (0, True)
     assert '"loss"' in Path("logs/muster-job.jsonl").read_text()

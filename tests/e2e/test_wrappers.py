@@ -147,6 +147,11 @@ def test_a_task_runners_steps_run_once_on_each_node(env):
     assert (len(launches(done)), Path("rows").read_text()) == (2, "row\n" * 2)
 
 
+def test_a_task_runner_that_starts_no_launcher_is_pointed_out():
+    done = muster("run", "--procs-per-node", 2, "--", *makefile("true"))
+    assert (done.returncode, "one worker in place of 2; pass --per-node=false" in done.stderr) == (0, True)
+
+
 @pytest.mark.parametrize("wrapper", ["nothing", "script", "Makefile"])
 def test_independent_nodes_each_run_the_launcher_by_themselves(env, wrapper):
     done = emulate("local", "run", "--independent", "--", *WRAPPERS[wrapper]("torchrun a.py"), env=env)
@@ -188,6 +193,13 @@ def test_on_one_node_a_plain_step_has_a_rank_only_if_the_script_needs_one(env, t
         ("raise SystemExit(3)", "({}) | cat", 3),
         ("os._exit(4)", "{} | cat", 4),
         ("os.kill(os.getpid(), 9)", "{} | cat", 1),
+        ("raise SystemExit(3)", "echo '{} | cat # no pipefail' >inner; set -o pipefail; bash inner", 3),
+        ("raise SystemExit(3)", "echo 'set -o pipefail; ({} | cat); true' >inner; bash inner", 0),
+        ("raise SystemExit(3)", "echo '{} || true' >inner; sh inner | cat", 0),
+        ("while True: print(1)", "{} | head -n 1", 0),
+        ("os.execv('/bin/true', ['true'])", "{} | cat", 0),
+        ("os.kill(os.getpid(), 15)", "{} | cat & wait", 0),
+        ("os.kill(os.getpid(), 15)", "timeout 1h {} | cat", 0),
         ("os._exit(0)", "{} | cat", 0),
         ("pass", "{} | cat", 0),
         ("raise SystemExit(3)", "{} | cat || echo ignored", 0),

@@ -112,7 +112,7 @@ TEST(LauncherArbiter, ALauncherDoesNotStartWhileAnotherCopyMayBeOnItsWayToIt) {
   SimulatedJob job(1, 2);
   job[0].set_busy({1});
   job[0].come_to(0, torchrun({"a.py", "--key", "secret"}));
-  job.run_for(10min);
+  job.run_for(5s);
   job[0].come_to(1, torchrun({"a.py", "--key", "secret"}));
   job.run_for(1s);
   EXPECT_THAT(job[0].happened(), ElementsAre(AllOf(HasSubstr("pass --per-node"), Not(HasSubstr("secret")))));
@@ -126,6 +126,22 @@ TEST(LauncherArbiter, ACopyThatSleepsMayWaitForTheLaunchersResultButMustNotRunIt
   job[0].come_to(1, torchrun({"a.py"}));
   job.run_for(1s);
   EXPECT_THAT(job[0].happened(), ElementsAre("0 runs torchrun a.py alone", HasSubstr("have run 2 times")));
+}
+
+TEST(LauncherArbiter, ACopyThatStaysBusyDoesNotHoldAnothersLauncherForEver) {
+  SimulatedJob job(1, 2);
+  job[0].set_busy({1});
+  job[0].come_to(0, torchrun({"a.py"}));
+  job.run_for(1min);
+  EXPECT_THAT(job[0].happened(), ElementsAre("0 runs torchrun a.py alone"));
+}
+
+TEST(LauncherArbiter, OnOneNodeAWorldOfOneBeforeTheLauncherIsRightIfTheProgramHasAskedForThat) {
+  for (const bool reads_size : {false, true}) {
+    SimulatedJob job(1, 0, {.expects_launcher = true, .per_node_for = "torchrun"});
+    job[0].arbiter().joining(-1, {.pid = 77, .size = 1, .reads_size = reads_size});
+    EXPECT_EQ(job[0].happened().empty(), !reads_size);
+  }
 }
 
 TEST(LauncherArbiter, TheOnlyCopyThatGoesOnGetsTheCluster) {
@@ -167,7 +183,7 @@ TEST(LauncherArbiter, IndependentCopiesEachRunTheirOwn) {
 
 TEST(LauncherArbiter, ALauncherIsASideJobForAsLongAsItsCopyIsInAWorld) {
   SimulatedJob job(1, 1);
-  job[0].arbiter().joining(0, /*pid=*/77, /*size=*/1, /*port=*/0);
+  job[0].arbiter().joining(0, {.pid = 77, .size = 1});
   job[0].come_to(0, torchrun({"evaluate.py"}));
   job.run_for(1s);
   job[0].end_process(77);
@@ -188,7 +204,7 @@ TEST(LauncherArbiter, AWorldThatOnlyTheJobsPortShowsMakesSideJobsToo) {
 TEST(LauncherArbiter, RefusesAWorldOfOneRankForEachNodeUnlessTheUserHasAskedForIt) {
   for (const std::string starter : {"torchrun", ""}) {
     SimulatedJob job(2, 0, {.expects_launcher = true, .per_node_for = starter});
-    job[0].arbiter().joining(-1, /*pid=*/77, /*size=*/2, /*port=*/0);
+    job[0].arbiter().joining(-1, {.pid = 77, .size = 2});
     EXPECT_EQ(job[0].happened().size(), starter.empty() ? 0U : 1U);
   }
 }

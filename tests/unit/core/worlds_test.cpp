@@ -171,6 +171,24 @@ TEST(Worlds, WorkersThatAreConnectedMayMeetByOtherMeans) {
   EXPECT_EQ(job.refusal(), "");
 }
 
+TEST(Worlds, AConnectionOfOneWorkerAloneExcusesNobody) {
+  JobOfWorlds job(2, 1);
+  job.does(1, Deed::trains);
+  job.does(0, Deed::trains, {"127.0.0.1"});
+  EXPECT_THAT(job.refusal(), HasSubstr("rank 1 on node 1 (host) trains without"));
+}
+
+TEST(Worlds, JoinsAsGivenAreRightEvenIfEachNodeTakesTheAddressForItsOwn) {
+  WorldJudge judge(std::make_shared<const Roster>(
+                       make_roster({{.address = "a"}, {.replica = {Role::trainer, 1}, .node = 1, .address = "b"}})),
+                   false);
+  for (const int rank : {0, 1}) {
+    const WorldPlace place{rank, 2, "name", 7};
+    const message::WorldNews news{.given = place, .used = place, .is_own_host = true, .company = Company::none};
+    EXPECT_FALSE(judge.hear({news, {Role::trainer, rank}}));
+  }
+}
+
 TEST(Worlds, NothingIsApartBesideTheJobsWorldOrItsLauncher) {
   for (const bool expects_launcher : {false, true}) {
     JobOfWorlds job(3, 1, expects_launcher);
@@ -232,10 +250,11 @@ RC_GTEST_PROP(HookReport, ValuesOfAnyKindAreRead, ()) {
 
 class Piped : public testing::Test {
  protected:
-  void begin(pid_t pid, bool is_piped, Company company = Company::none) {
+  void begin(pid_t pid, bool is_piped, bool may_be_killed = false) {
     alive_.insert(pid);
-    runs_.saw(0, {.news = message::WorldNews{.company = company}, .pid = pid, .is_piped = is_piped});
+    runs_.saw(0, {.news = message::WorldNews{}, .pid = pid, .is_piped = is_piped, .may_be_killed = may_be_killed});
   }
+  void import_framework(pid_t pid) { runs_.saw(0, {.pid = pid, .is_piped = true, .may_join = true}); }
   void end(pid_t pid, std::optional<int> status) {
     alive_.erase(pid);
     statuses_[pid] = status;
@@ -267,8 +286,19 @@ TEST_F(Piped, ARanksSideJobMayFail) {
   EXPECT_FALSE(hidden());
 }
 
+TEST_F(Piped, AProgramThatJoinsNothingCountsOnlyUntilAWorldHasRun) {
+  import_framework(1);
+  end(1, 1);
+  EXPECT_TRUE(hidden());
+  begin(2, false);
+  end(2, 0);
+  import_framework(3);
+  end(3, 1);
+  EXPECT_FALSE(hidden());
+}
+
 TEST_F(Piped, AKillIsAFailureUnlessTheProgramHasSpawnedThatProcess) {
-  begin(1, true, Company::spawned);
+  begin(1, true, /*may_be_killed=*/true);
   end(1, std::nullopt);
   EXPECT_FALSE(hidden());
   begin(2, true);

@@ -90,13 +90,6 @@ TEST(ReadCommand, AScriptNeedsRankOnlyIfItHasNoneOfItsOwn) {
     EXPECT_FALSE(facts_of(script).needs_rank) << script;
 }
 
-TEST(ReadCommand, KnowsWhetherAScriptHeedsFailures) {
-  for (const char* script : {"set -o pipefail", "exit ${PIPESTATUS[0]}", "torchrun t.py | tee log || true"})
-    EXPECT_TRUE(facts_of(script).heeds_failures) << script;
-  for (const char* script : {"cd a || true; torchrun t.py | tee log", "python t.py | tee log || exit 1"})
-    EXPECT_FALSE(facts_of(script).heeds_failures) << script;
-}
-
 TEST(FindLauncher, FollowsScriptsThatCallScripts) {
   const ScratchFolder folder("");
   make_folder(folder.path() / "jobs");
