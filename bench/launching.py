@@ -8,7 +8,19 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from measure import DEADLINE, ENV, MPIRUN, Bench, Row, free_port, interleave, launcher_pss_mb, median_ratio, seconds_of
+from measure import (
+    DEADLINE,
+    ENV,
+    MPIRUN,
+    Bench,
+    Row,
+    free_port,
+    interleave,
+    launcher_pss_mb,
+    median_ratio,
+    output_of,
+    seconds_of,
+)
 
 
 def launcher(bench: Bench) -> list[str]:
@@ -56,6 +68,32 @@ def hook(bench: Bench) -> Iterator[Row]:
     yield Row("the hook, where Python may keep its bytecode", added_ms("kept", [], "pass"), "ms", at_most=2)
     yield Row("  where it may not, with `import own`", added_ms("own", read_only, "import own"), "ms", at_most=2)
     yield Row("  where it may not, with `pass`", added_ms("bare", read_only, "pass"), "ms")
+
+
+TINY_STEPS = """
+import time, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+model = torch.nn.Linear(4, 1)
+optimizer, rows, seconds = torch.optim.SGD(model.parameters(), lr=0), torch.ones(1, 4), []
+for _ in range(5000):
+    began = time.perf_counter()
+    model(rows).sum().backward()
+    optimizer.step()
+    seconds.append(time.perf_counter() - began)
+print("step", sorted(seconds)[len(seconds) // 2])
+"""
+
+
+def hooked_step(bench: Bench) -> Iterator[Row]:
+    """A step with next to no arithmetic and no collective, in which any cost of the hook would show."""
+
+    def step(*options: str) -> float:
+        command = [bench.muster, "run", "--procs-per-node", "2", *options, "--", bench.python, "-c", TINY_STEPS]
+        return statistics.mean(map(float, re.findall(r"step (\S+)", output_of(command))))
+
+    seconds = interleave(bench.rounds, {"with": step, "without": lambda: step("--no-python-hook")})
+    yield Row("a tiny step in a world, with the hook", 1e6 * statistics.median(seconds["with"]), "µs")
+    yield Row("  with / without", median_ratio(seconds["with"], seconds["without"]), at_most=1.05)
 
 
 def after_a_death(bench: Bench, restarts: int) -> float:

@@ -18,6 +18,7 @@ from measure import Bench, CommandFailed
 ON_THE_CPU = [
     launching.startup,
     launching.hook,
+    launching.hooked_step,
     launching.failures,
     launching.gathering,
     launching.output,

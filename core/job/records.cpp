@@ -14,9 +14,13 @@ constexpr Duration time_to_copy_logs = 1min;
 
 }  // namespace
 
-Records::Records(const JobSetup& setup, EventLoop& loop, const Log& log, const fs::path& scratch,
+Records::Records(const JobSetup& setup, EventLoop& loop, const Log& log, fs::path scratch,
                  MetricsRoute::TellLeader tell_leader)
-    : setup_(setup), loop_(loop), log_(log), scratch_(scratch), metrics_(setup, loop, log, std::move(tell_leader)) {
+    : setup_(setup),
+      loop_(loop),
+      log_(log),
+      scratch_(std::move(scratch)),
+      metrics_(setup, loop, log, std::move(tell_leader)) {
   check_folders();
   if (!setup.log_folder().empty()) open_log_folder();
   if (setup.topology.replica.is_leader() && (folder_ || !setup.event_file.empty())) begin_journal();

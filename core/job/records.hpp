@@ -13,7 +13,7 @@ namespace muster {
 /// Folders and servers may stall, so other threads do the work, and what they cannot do in time is warned of.
 class Records {
  public:
-  Records(const JobSetup& setup, EventLoop& loop, const Log& log, const fs::path& scratch,
+  Records(const JobSetup& setup, EventLoop& loop, const Log& log, fs::path scratch,
           MetricsRoute::TellLeader tell_leader);
   Records(const Records&) = delete;
   Records& operator=(const Records&) = delete;

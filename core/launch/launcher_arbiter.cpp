@@ -143,19 +143,19 @@ void LauncherArbiter::release_side_jobs() {
 }
 
 bool LauncherArbiter::refuse_if_multiplied() {
-  for (const Held& held : held_) {
-    const std::string title = held.request.claim.title();
-    const int first = first_to_.try_emplace(title, held.copy).first->second;
-    if (first == held.copy) continue;
-    effects_.refuse(held.copy,
-                    cat("comes to `", title, "`, as rank ", first, " does. Muster had not seen that launcher in the ",
-                        "command, and started it once for each worker, so its earlier steps have run ", copies_.size(),
-                        " times on this node; pass --per-node to run it once on each node, or --independent if each ",
-                        "worker is meant to run a job of its own"));
-    held_.clear();
-    return true;
-  }
-  return false;
+  for (const Held& held : held_) first_to_.try_emplace(held.request.claim.title(), held.copy);
+  const auto second = std::ranges::find_if(
+      held_, [this](const Held& held) { return first_to_.at(held.request.claim.title()) != held.copy; });
+  if (second == held_.end()) return false;
+  const std::string title = second->request.claim.title();
+  effects_.refuse(
+      second->copy,
+      cat("comes to `", title, "`, as rank ", first_to_.at(title), " does. Muster had not seen that launcher ",
+          "in the command, and started it once for each worker, so its earlier steps have run ", copies_.size(),
+          " times on this node; pass --per-node to run it once on each node, or --independent if each ",
+          "worker is meant to run a job of its own"));
+  held_.clear();
+  return true;
 }
 
 // A script may start several launchers at once. The leader hears of them together, or it might pair the wrong ones.

@@ -20,6 +20,7 @@
 
 #include <csignal>
 #include <set>
+#include <utility>
 
 #include "base/files.hpp"
 #include "process/filters.hpp"

@@ -296,7 +296,7 @@ std::optional<Launcher> LauncherSearch::in_file(const Strings& command, std::siz
   const fs::path file = contains(name, "$") ? folder_of_script_ / fs::path(name).filename() : folder_ / name;
   const auto script = read_script(file);
   if (!script) return std::nullopt;
-  if (!needs_shebang || script->starts_with("#!")) note_script(file, *script);
+  if (!needs_shebang || script->starts_with("#!")) note_script(file, script);
   if (needs_shebang && !has_shell_shebang(*script)) return std::nullopt;
 
   const fs::path outer_folder = folder_;

@@ -238,8 +238,8 @@ RC_GTEST_PROP(Worlds, AnyNumberingOfTheRanksIsRightInAnyOrderAndAgainAndAgain, (
 }
 
 RC_GTEST_PROP(HookReport, ValuesOfAnyKindAreRead, ()) {
-  const Strings values = {"null",          "-7", "1e99", "\"joins\"", "\"\\u001b\"", "[[]]", "[{\"line\": \"x\"}]",
-                          "{\"rank\": []}"};
+  const Strings values = {"null",           "-7", "1e99", "\"joins\"", R"("\u001b")", "[[]]", R"([{"line": "x"}])",
+                          R"({"rank": []})"};
   Strings members;
   for (const char* key : {"kind", "pid", "given", "used", "stack", "company", "peers", "variables_with_rank"})
     members.push_back(cat('"', key, "\": ", *rc::gen::elementOf(values)));
