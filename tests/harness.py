@@ -60,6 +60,10 @@ def build_flags():
     return cached_setting("CMAKE_CXX_FLAGS_RELEASE")
 
 
+def has_sanitizers():
+    return "-fsanitize" in build_flags()
+
+
 def run(command, env=None, **options):
     options = {"capture_output": True, "text": True, "timeout": DEADLINE, **options}
     if "input" not in options:

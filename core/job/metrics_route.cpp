@@ -11,7 +11,8 @@ constexpr Duration wait_for_next_batch = 5s;
 
 }  // namespace
 
-MetricsRoute::MetricsRoute(const JobSetup& setup, EventLoop& loop, const Log& log, TellLeader tell_leader)
+MetricsRoute::MetricsRoute(const JobSetup& setup, EventLoop& loop, const Log& log, const fs::path& scratch,
+                           TellLeader tell_leader)
     : setup_(setup),
       loop_(loop),
       log_(log),
@@ -21,8 +22,8 @@ MetricsRoute::MetricsRoute(const JobSetup& setup, EventLoop& loop, const Log& lo
           [this](const message::MetricBatch& batch) { return send(batch); },
           [this](const std::string& text) { warn(text); }) {
   if (!setup.topology.replica.is_leader()) return;
-  relay_.emplace(loop, log, setup.workers_folder / first_metrics_file, setup.topology, setup.env, setup.events_folder(),
-                 setup.options.make_sinks);
+  relay_.emplace(loop, log, setup.workers_folder / first_metrics_file, scratch, setup.topology, setup.env,
+                 setup.events_folder(), setup.options.make_sinks);
   ticker_ = loop.every(1s, [this] {
     merger_.tick(Clock::now());
     relay_->append(merger_.take_lines());

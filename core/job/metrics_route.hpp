@@ -18,7 +18,7 @@ class MetricsRoute {
   /// Returns false if there is no leader to tell.
   using TellLeader = std::function<bool(const Message&)>;
 
-  MetricsRoute(const JobSetup& setup, EventLoop& loop, const Log& log, TellLeader tell_leader);
+  MetricsRoute(const JobSetup& setup, EventLoop& loop, const Log& log, const fs::path& scratch, TellLeader tell_leader);
   MetricsRoute(const MetricsRoute&) = delete;
   MetricsRoute& operator=(const MetricsRoute&) = delete;
   ~MetricsRoute() = default;

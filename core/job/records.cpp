@@ -20,7 +20,7 @@ Records::Records(const JobSetup& setup, EventLoop& loop, const Log& log, fs::pat
       loop_(loop),
       log_(log),
       scratch_(std::move(scratch)),
-      metrics_(setup, loop, log, std::move(tell_leader)) {
+      metrics_(setup, loop, log, scratch_, std::move(tell_leader)) {
   check_folders();
   if (!setup.log_folder().empty()) open_log_folder();
   if (setup.topology.replica.is_leader() && (folder_ || !setup.event_file.empty())) begin_journal();

@@ -6,11 +6,12 @@
 
 namespace muster {
 
-MetricsRelay::MetricsRelay(EventLoop& loop, const Log& log, const fs::path& file, const Topology& topology,
-                           const Environment& env, const fs::path& events_folder, SinkMaker make_sinks)
+MetricsRelay::MetricsRelay(EventLoop& loop, const Log& log, const fs::path& file, const fs::path& scratch,
+                           const Topology& topology, const Environment& env, const fs::path& events_folder,
+                           SinkMaker make_sinks)
     : loop_(loop),
       log_(log),
-      others_file_(file.parent_path() / "relayed-metrics.jsonl"),
+      others_file_(scratch / "relayed-metrics.jsonl"),
       state_(std::make_shared<RelayState>(file, others_file_)) {
   const Warn warn = [state = state_](const std::string& text) { state->warn(text); };
   const bool is_mounted = !contains(events_folder.native(), "://");

@@ -11,8 +11,8 @@ namespace muster {
 /// memory and holds nobody up.
 class MetricsRelay {
  public:
-  MetricsRelay(EventLoop& loop, const Log& log, const fs::path& file, const Topology& topology, const Environment& env,
-               const fs::path& events_folder, SinkMaker make_sinks);
+  MetricsRelay(EventLoop& loop, const Log& log, const fs::path& file, const fs::path& scratch, const Topology& topology,
+               const Environment& env, const fs::path& events_folder, SinkMaker make_sinks);
   MetricsRelay(const MetricsRelay&) = delete;
   MetricsRelay& operator=(const MetricsRelay&) = delete;
   ~MetricsRelay() = default;

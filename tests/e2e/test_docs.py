@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, CACHE, MUSTER, ROOT, build_flags, run, succeeded
+from variants import full_size
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Other tests are using the build, so nothing may build here. These tests are part of `./dev test`, so for that it is
@@ -47,7 +48,10 @@ def write_readers_files(page):
         Path("job.yaml").write_text(job_files[0])
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.name)
+WITH_COMMANDS = [pytest.param(PAGES[0], marks=full_size), *(page for page in PAGES[1:] if blocks(page, "sh"))]
+
+
+@pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: page.name)
 def test_every_command_runs_and_prints_what_the_page_shows(installed, page):
     write_readers_files(page)
     script = "".join(blocks(page, "sh")).replace(" && ", "; ")

@@ -18,10 +18,12 @@ from harness import (
     succeeded,
     wait_until,
 )
+from variants import full_size
 
 EMBEDDER = BUILD / "tests/embedder"
 
 
+@full_size
 def test_the_installed_tree_runs_the_main_job(installed):
     job = ["muster", "train", "--data", FASHION_MNIST, "--hidden", "512,256", "--epochs", 3, "--output", "out"]
     succeeded(run([installed / "bin/muster", "emulate", "--platform", "vertex", "--nodes", 2, "--", *job]))

@@ -10,7 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from harness import DEADLINE, MUSTER, Process, build_flags, emulate, free_port, muster, succeeded, wait_until
+from harness import DEADLINE, MUSTER, Process, emulate, free_port, muster, succeeded, wait_until
+from variants import full_size
 
 WORKSPACE = "/subscriptions/s/resourceGroups/g/providers/Microsoft.MachineLearningServices/workspaces/w"
 
@@ -234,7 +235,7 @@ def test_a_backlog_is_awaited_for_as_long_as_mlflow_takes_it(workspace):
     assert ("waiting for MLflow" in done.stderr, "did not reach" in done.stderr) == (True, False)
 
 
-@pytest.mark.skipif("-fsanitize" in build_flags(), reason="parsing the backlog takes the sanitizers too long")
+@full_size
 def test_after_a_signal_a_slow_mlflow_gets_each_latest_value_and_the_loss_is_told(workspace):
     workspace.awake.set()
     lines = [*({"step": step, "loss": step} for step in range(200_000)), {"objective": 0.5}]

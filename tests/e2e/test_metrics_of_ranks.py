@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import MUSTER, TORCH_PYTHON, Cluster, Process, emulate, muster, statuses, succeeded
+from variants import full_size
 
 HYPERTUNE = {"CLOUD_ML_HP_METRIC_FILE": "report"}
 
@@ -116,6 +117,7 @@ cat lines >> $MUSTER_METRICS; [ $RANK = {nodes * workers - 1} ] && log last 1; t
         assert sum(sent) < steps / 2
 
 
+@full_size
 def test_a_long_backlog_of_another_node_arrives_whole():
     program = """import os
 if os.environ["RANK"] == "1":

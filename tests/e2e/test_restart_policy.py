@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import IDLE, MUSTER, Cluster, Process, emulate, muster, statuses, succeeded, wait_until
+from harness import IDLE, MUSTER, Cluster, Process, emulate, has_sanitizers, muster, statuses, succeeded, wait_until
 
 SAVES_ON_USR1 = """
 import signal, sys
@@ -135,11 +135,12 @@ def test_the_emulator_knows_that_it_was_not_needed():
 
 
 def test_at_the_time_limit_every_worker_saves():
-    options = ["--time-limit", "3s", "--stop-signal", "usr1", "--max-restarts", 3, "--log-dir", "logs"]
+    limit = "20s" if has_sanitizers() else "3s"  # The workers must have started by then.
+    options = ["--time-limit", limit, "--stop-signal", "usr1", "--max-restarts", 3, "--log-dir", "logs"]
     done = emulate("vertex", "run", *options, "--", "bash", "-c", 'python3 -c "$0" | cat', SAVES_ON_USR1)
     assert (done.returncode, done.stdout.count("saved")) == (124, 2)
     report = json.loads(Path("logs/muster-failure-trainer-1.json").read_text())
-    assert (report["kind"], report["summary"]) == ("signal", "its time of 3s is up (--time-limit)")
+    assert (report["kind"], report["summary"]) == ("signal", f"its time of {limit} is up (--time-limit)")
 
 
 @pytest.mark.parametrize("index", [0, 1])

@@ -24,6 +24,7 @@ from harness import (
     succeeded,
 )
 from sample_table import as_text, metrics, model, predictions, preprocessing, weights
+from variants import full_size
 
 HEADER = ["day", "shop", "income", "label"]
 TRAIN = ["train", "--data", "t.csv", "--model", "tabular"]
@@ -46,6 +47,7 @@ def table():
     Path("t.csv").write_text(as_text(make_rows(3000), HEADER))
 
 
+@full_size
 def test_it_learns_with_no_other_option():
     one_thread = {"OMP_NUM_THREADS": "1"}  # Threads that spin for each other crawl beside other tests.
     output = succeeded(muster(*TRAIN, "--device", "cpu", "--output", "out", env=one_thread))

@@ -26,6 +26,7 @@ from harness import (
     run,
     succeeded,
 )
+from variants import full_size
 
 MODEL = "model.safetensors"
 
@@ -41,7 +42,8 @@ def train(data, *options, **more):
 @pytest.mark.parametrize(
     "platform",
     [
-        *(name for name in PLATFORMS if name != "azureml"),
+        pytest.param("vertex", marks=full_size),
+        *(name for name in PLATFORMS if name not in ("azureml", "vertex")),
         *(f"azureml --distribution {name}" for name in ("mpi", "pytorch", "tensorflow")),
     ],
 )
