@@ -17,7 +17,8 @@ muster_add_component(frameworks
   SOURCES catalog.cpp ${files} driver.cpp mpi_libraries.cpp variables.cpp
           launchers/accelerate.cpp launchers/deepspeed.cpp launchers/deepspeed_env.cpp launchers/fabric.cpp
           launchers/find.cpp launchers/flags.cpp launchers/per_node.cpp launchers/programs.cpp
-          launchers/script_habits.cpp launchers/shell_syntax.cpp launchers/torchrun.cpp
+          launchers/script_habits.cpp launchers/script_walk.cpp launchers/shell_syntax.cpp
+          launchers/torchrun.cpp
   USES plan yaml)
 
 # catalog.cpp gets the list as a header.

@@ -16,7 +16,6 @@ constexpr Duration between_hook_ticks = 500ms;
 HookService::HookService(Context context, const LauncherArbiter::Situation& situation,
                          const std::map<pid_t, int>& copies)
     : context_(std::move(context)),
-      copies_(situation.copies),
       is_independent_(situation.policy == LauncherPolicy::independent),
       watch_(context_.loop, context_.signs, copies, situation.cluster.port,
              [this](const ScanFindings& findings) { arbiter_.found(findings); }),
@@ -28,11 +27,14 @@ HookService::HookService(Context context, const LauncherArbiter::Situation& situ
         watch_.pause(arbiter_.are_all_in_world());
         arbiter_.tick();
         witness_.tick();
-      })) {}
+        piped_runs_.tick(context_.loop.now());
+      })) {
+  for (const auto& [pid, copy] : copies) pids_[copy] = pid;
+}
 
 void HookService::serve(const channel::Request& request, const std::function<void(const Strings&)>& reply) {
   // A script may have changed its rank's variable.
-  const int copy = copies_.contains(request.rank) ? request.rank : *copies_.begin();
+  const int copy = pids_.contains(request.rank) ? request.rank : pids_.begin()->first;
   if (request.kind == channel::launcher) {
     arbiter_.hold(copy, wire::decode<LauncherRequest>(request.bytes),
                   [reply](const LauncherAnswer& answer) { reply({wire::encode(answer)}); });
@@ -52,8 +54,18 @@ void HookService::saw(int copy, const HookReport& report) {
   const std::optional<message::WorldNews>& news = report.news;
   if (news && news->kind == message::WorldNews::Kind::joins && !news->is_launched)
     arbiter_.joining(copy, {report.pid, news->used.size, news->used.port, report.reads_size});
-  piped_runs_.saw(copy, report);
+  piped_runs_.saw(copy, report, context_.loop.now());
   witness_.saw(copy, report);
+}
+
+std::optional<PipedRuns::Failure> HookService::hidden_failure(int copy) {
+  piped_runs_.tick(context_.loop.now());
+  return piped_runs_.hidden_failure(copy);
+}
+
+void HookService::exited(int copy, bool has_succeeded) {
+  arbiter_.finished(copy);
+  if (has_succeeded) witness_.succeeded(copy, pids_.at(copy));
 }
 
 void HookService::tell_leader(const message::WorldNews& news) {

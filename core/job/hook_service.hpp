@@ -28,7 +28,9 @@ class HookService final : LauncherArbiter::Effects, WorldWitness::Effects {
   /// The request must be one of the hook's.
   void serve(const channel::Request& request, const std::function<void(const Strings&)>& reply);
   LauncherArbiter& arbiter() { return arbiter_; }
-  [[nodiscard]] const PipedRuns& piped_runs() const { return piped_runs_; }
+  /// For a copy that has exited with 0.
+  std::optional<PipedRuns::Failure> hidden_failure(int copy);
+  void exited(int copy, bool has_succeeded);
 
  private:
   void tell_leader(const message::AskLaunch& launch) override { context_.tell_leader(launch); }
@@ -45,7 +47,7 @@ class HookService final : LauncherArbiter::Effects, WorldWitness::Effects {
   [[nodiscard]] std::optional<int> kept_status(pid_t pid) const;
 
   Context context_;
-  std::set<int> copies_;
+  std::map<int, pid_t> pids_;  // By copy.
   bool is_independent_;
   LauncherWatch watch_;
   LauncherArbiter arbiter_;

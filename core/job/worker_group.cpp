@@ -255,9 +255,9 @@ void WorkerGroup::exited(ProcessId id, Exit exit) {
   }
 }
 
-std::optional<PipedRuns::Failure> WorkerGroup::hidden_failure_of(const Launch& launch) const {
+std::optional<PipedRuns::Failure> WorkerGroup::hidden_failure_of(const Launch& launch) {
   if (!hook_service_ || launch.kind != Launch::Kind::worker) return std::nullopt;
-  return hook_service_->piped_runs().hidden_failure(launch.rank);
+  return hook_service_->hidden_failure(launch.rank);
 }
 
 void WorkerGroup::judge_exit(ProcessId id, Exit exit) {
@@ -266,7 +266,7 @@ void WorkerGroup::judge_exit(ProcessId id, Exit exit) {
   // This comes first, since leaving without MPI_Finalize turns the success into a failure.
   const bool succeeded = launch.kind == Launch::Kind::worker && exit.status() == 0;
   if (mpi_ && succeeded) mpi_->succeeded(launch.rank);
-  if (hook_service_ && launch.kind == Launch::Kind::worker) hook_service_->arbiter().finished(launch.rank);
+  if (hook_service_ && launch.kind == Launch::Kind::worker) hook_service_->exited(launch.rank, succeeded);
   lifecycle_.exited(id, exit);
   if (stopper_) stopper_->command_exited();
 }

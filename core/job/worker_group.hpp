@@ -69,7 +69,7 @@ class WorkerGroup final : RoundLifecycle::Effects {
   [[nodiscard]] Spawned spawn_process(const Launch& launch, Command command) const;
   Plan prepare();
   void exited(ProcessId id, Exit exit);
-  [[nodiscard]] std::optional<PipedRuns::Failure> hidden_failure_of(const Launch& launch) const;
+  [[nodiscard]] std::optional<PipedRuns::Failure> hidden_failure_of(const Launch& launch);
   void judge_exit(ProcessId id, Exit exit);
   [[nodiscard]] std::vector<Stopper::Command> commands_to_stop() const;
   void before_signals(const Descendants& descendants);

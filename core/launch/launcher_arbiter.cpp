@@ -29,10 +29,11 @@ void LauncherArbiter::hold(int copy, const LauncherRequest& request, Reply reply
 void LauncherArbiter::leave_as_it_is(int copy, const LauncherClaim& claim, const Reply& reply) {
   const bool is_independent = job_.policy == LauncherPolicy::independent;
   const bool is_side_job = is_in_world(copy);
-  if (!is_independent && !is_side_job && !forms_jobs_world(claim)) warn_apart(claim);
+  const bool is_apart = !is_independent && !is_side_job && !forms_jobs_world(claim);
+  if (is_apart) warn_apart(claim);
   // A private launcher would wait for ever for the nodes that Muster's variables tell it of.
   reply({.order = is_independent || claim.is_private ? Order::run_alone : Order::run_as_it_is,
-         .is_side_job = is_side_job || !warning_.empty()});
+         .is_side_job = is_side_job || is_apart});
 }
 
 void LauncherArbiter::joining(int copy, const Join& join) {

@@ -53,6 +53,7 @@ Reported::Company read_company(const std::string& name) {
 HookReport read_hook_report(std::string_view json) {
   static const std::map<std::string, Reported::Kind> kinds = {
       {"joins", Reported::Kind::joins},
+      {"has_joined", Reported::Kind::has_joined},
       {"leaves", Reported::Kind::leaves},
       {"trains", Reported::Kind::trains},
       {"computes_gradients", Reported::Kind::computes_gradients},
@@ -63,8 +64,9 @@ HookReport read_hook_report(std::string_view json) {
                     .may_join = is_true(facts["may_join"]),
                     .may_be_killed = is_true(facts["may_be_killed"]),
                     .reads_size = is_true(facts["reads_size"]),
-                    .is_listening = is_true(facts["is_listening"]),
+                    .listens_on = short_texts(facts["listens_on"]),
                     .peers = short_texts(facts["peers"])};
+  if (!facts["milliseconds_left"].is_null()) report.time_left = Duration(whole_number(facts["milliseconds_left"]));
   const auto kind = kinds.find(facts["kind"].text());
   if (kind == kinds.end()) return report;
   report.news = {.kind = kind->second,

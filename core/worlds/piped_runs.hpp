@@ -3,6 +3,7 @@
 #include <functional>
 #include <set>
 
+#include "base/time.hpp"
 #include "worlds/hook_report.hpp"
 
 namespace muster {
@@ -22,7 +23,9 @@ class PipedRuns {
 
   explicit PipedRuns(Sources sources) : sources_(std::move(sources)) {}
 
-  void saw(int copy, const HookReport& report);
+  void saw(int copy, const HookReport& report, Clock::time_point now);
+  /// Notices the runs that have ended before their time limit.
+  void tick(Clock::time_point now);
 
   /// Of the last launcher or world that this copy of the command has run, or else of its last program that might have
   /// joined one.
@@ -33,7 +36,8 @@ class PipedRuns {
     pid_t pid = 0;
     bool is_piped = false;
     bool may_be_killed = false;
-    bool is_settled = false;  // It is known to be a launcher or a rank.
+    bool is_settled = false;                      // It is known to be a launcher or a rank.
+    std::optional<Clock::time_point> time_limit;  // A run that `timeout` stops does what the script meant it to.
   };
 
   Sources sources_;

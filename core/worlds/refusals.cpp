@@ -26,14 +26,18 @@ std::string given_and_used(const News& join) {
 
 std::string line_of(const News& news) { return news.location.is_known() ? cat(" (", news.location.text(), ')') : ""; }
 
-Outcome refuse(const Testimony& culprit, const std::string& what, std::string cause, std::string cure) {
-  const News& news = culprit.news;
-  Outcome outcome = Outcome::of(Outcome::Kind::cannot_start, exit_status::bad_input,
-                                cat(worker_name(culprit), " (", culprit.host, ") ", what, line_of(news)));
+Outcome blame(const Testimony& culprit, Outcome::Kind kind, int status, const std::string& what) {
+  Outcome outcome = Outcome::of(kind, status, cat(worker_name(culprit), " (", culprit.host, ") ", what));
   outcome.replica = culprit.replica.name();
   outcome.host = culprit.host;
   outcome.node = culprit.node;
-  outcome.rank = news.given.rank;
+  outcome.rank = culprit.news.given.rank;
+  return outcome;
+}
+
+Outcome refuse(const Testimony& culprit, const std::string& what, std::string cause, std::string cure) {
+  const News& news = culprit.news;
+  Outcome outcome = blame(culprit, Outcome::Kind::cannot_start, exit_status::bad_input, what + line_of(news));
   outcome.error = {.location = news.location, .cause = std::move(cause), .cure = std::move(cure), .is_permanent = true};
   return outcome;
 }
@@ -79,6 +83,16 @@ Outcome refusal::of_endless_wait(const Testimony& join, bool misses_leader) {
   return refuse(join, given_and_used(news), cause + ", so the ranks would wait for ever", take_the_variables);
 }
 
+Outcome refusal::of_desertion(const Testimony& finish, const Testimony& join) {
+  Outcome outcome = blame(finish, Outcome::Kind::worker, exit_status::failure,
+                          "exited with status 0 without having joined the world");
+  outcome.error.cause = cat(worker_name(join), " would wait for it for ever", line_of(join.news));
+  outcome.error.cure =
+      "every rank must call init_process_group. If a pipe such as `| tee` has hidden a failure, that rank's output "
+      "has the reason";
+  return outcome;
+}
+
 Outcome refusal::of_own_worlds(const Testimony& join, const Testimony& other) {
   const bool is_seen = join.news.kind == News::Kind::joins;
   const std::string what = is_seen ? given_and_used(join.news) : "serves a rendezvous of its own";
@@ -93,6 +107,12 @@ Outcome refusal::of_training_apart(const Testimony& one, const Testimony& other)
                                                          : "is the only rank of its MPI world";
   return refuse(one, what, cat("it is the same for ", worker_name(other), ", so they would train apart"),
                 one.news.cure + ". If the workers join it later, or are meant to work apart, pass --independent");
+}
+
+std::string warning_of_listeners(const Testimony& one, const Testimony& other) {
+  return cat(worker_name(one), " and ", worker_name(other), " trained", line_of(one.news),
+             " without having joined the job's world; unless they met later on the TCP ports on which they listened, ",
+             "they have trained apart. To train together, ", one.news.cure, or_independent);
 }
 
 std::string warning_of_gradients(const Testimony& one, const Testimony& other) {

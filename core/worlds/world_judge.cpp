@@ -4,6 +4,7 @@ namespace muster {
 namespace {
 
 using Company = message::WorldNews::Company;
+using Contact = message::WorldNews::Contact;
 
 bool is_as_given(const Testimony& join) { return join.news.used == join.news.given; }
 
@@ -24,6 +25,11 @@ WorldJudge::WorkerId WorldJudge::worker_of(const Testimony& one) { return {one.n
 std::optional<Outcome> WorldJudge::hear(const Testimony& testimony) {
   const Kind kind = testimony.news.kind;
   if (kind == Kind::joins) return joins(testimony);
+  if (kind == Kind::finishes) return finishes(testimony);
+  if (kind == Kind::has_joined) {
+    has_joined(testimony);
+    return std::nullopt;
+  }
   if (kind == Kind::leaves) {
     leaves(testimony);
     return std::nullopt;
@@ -58,7 +64,7 @@ std::optional<Outcome> WorldJudge::joins(const Testimony& join) {
   }
 
   const std::size_t nth = claims.size();
-  claims.push_back(std::make_shared<Claim>(Claim{join}));
+  claims.push_back(std::make_shared<Claim>(Claim{join, nth}));
   latest_claims_[{join.replica, news.pid}] = claims.back();
   if (nth == worlds.ranks_claimed.size()) worlds.ranks_claimed.push_back(0);
   ++worlds.ranks_claimed[nth];
@@ -66,6 +72,9 @@ std::optional<Outcome> WorldJudge::joins(const Testimony& join) {
   if (worlds.ranks_claimed[nth] == news.used.size) return filled(worlds, nth, join);
   if (news.company != Company::none) return std::nullopt;
   waiting_like(join)[news.given.rank] = claims.back();
+  for (const Testimony& finish : finishes_) {
+    if (auto failure = judge_desertion(*claims.back(), finish)) return failure;
+  }
   return judge_wait(join);
 }
 
@@ -75,6 +84,29 @@ void WorldJudge::leaves(const Testimony& testimony) {
   Claim& claim = *entry.mapped();
   claim.has_left = true;
   waiting_like(claim.join).erase(claim.join.news.given.rank);
+}
+
+// Its world may have ranks of which nothing is heard, such as those that run without the hook.
+void WorldJudge::has_joined(const Testimony& testimony) {
+  const auto entry = latest_claims_.find({testimony.replica, testimony.news.pid});
+  if (entry != latest_claims_.end()) entry->second->is_inside = true;
+}
+
+std::optional<Outcome> WorldJudge::finishes(const Testimony& finish) {
+  finishes_.push_back(finish);
+  for (const auto& [rank, claim] : waiting_copies_) {
+    if (auto failure = judge_desertion(*claim, finish)) return failure;
+  }
+  return std::nullopt;
+}
+
+std::optional<Outcome> WorldJudge::judge_desertion(const Claim& claim, const Testimony& finish) const {
+  const Testimony& join = claim.join;
+  if (claim.is_inside || join.news.is_launched || !is_as_given(join)) return std::nullopt;
+  for (const auto& [rank, claims] : venues_.at(venue_of(join)).claims_by_rank) {
+    if (claim.nth < claims.size() && worker_of(claims[claim.nth]->join) == worker_of(finish)) return std::nullopt;
+  }
+  return refusal::of_desertion(finish, join);
 }
 
 std::optional<Outcome> WorldJudge::filled(const Worlds& worlds, std::size_t nth, const Testimony& last_join) {
@@ -107,6 +139,9 @@ std::optional<Outcome> WorldJudge::judge_wait(const Testimony& last_join) {
   if (std::ssize(waiting) < news.given.size) return std::nullopt;
   // A job of one worker may well be a part of a world that its user puts together by hand.
   if (news.given.size == 1 && news.used.port != news.given.port) return std::nullopt;
+  // One name may seem to mean different machines on different nodes.
+  if (std::ranges::all_of(waiting, [](const auto& entry) { return is_as_given(entry.second->join); }))
+    return std::nullopt;
 
   const auto misses_leader = [this](const Testimony& join) {
     return join.news.is_own_host && machine_of(join.replica) != machine_of(roster_->leader().replica);
@@ -117,9 +152,6 @@ std::optional<Outcome> WorldJudge::judge_wait(const Testimony& last_join) {
     return std::tuple(used.size != given.size, misses_leader(join), used.rank != given.rank, used != given);
   };
   const Testimony& culprit = std::ranges::max_element(waiting, {}, guilt)->second->join;
-  // One name may seem to mean different machines on different nodes.
-  if (std::ranges::all_of(waiting, [](const auto& entry) { return is_as_given(entry.second->join); }))
-    return std::nullopt;
   return refusal::of_endless_wait(culprit, misses_leader(culprit));
 }
 
@@ -130,15 +162,16 @@ void WorldJudge::note_loner(const Testimony& testimony) {
   if (!loners.first_two.empty() && loners.first_two.front().news.is_launched != news.is_launched) loners = {};
   const bool is_new = loners.first_two.empty() || worker_of(loners.first_two.front()) != worker_of(testimony);
   if (is_new && loners.first_two.size() < 2) loners.first_two.push_back(testimony);
-  if (!news.is_connected) loners.unconnected = testimony;
+  if (news.contact == Contact::none) loners.without_contact = testimony;
+  if (news.contact == Contact::connected) loners.is_any_connected = true;
 }
 
-// Connected workers may meet by other means, but not with one that has no connection. That one comes second.
+// Workers may meet by other means, but not with one that has no contact. That one comes second.
 std::optional<std::pair<Testimony, Testimony>> WorldJudge::two_loners(Kind kind) const {
   if (is_jobs_world_joined_ || !loners_.contains(kind)) return std::nullopt;
-  const auto& [first_two, unconnected] = loners_.at(kind);
-  for (const Testimony& other : first_two) {
-    if (unconnected && worker_of(other) != worker_of(*unconnected)) return std::pair(other, *unconnected);
+  const std::optional<Testimony>& without_contact = loners_.at(kind).without_contact;
+  for (const Testimony& other : loners_.at(kind).first_two) {
+    if (without_contact && worker_of(other) != worker_of(*without_contact)) return std::pair(other, *without_contact);
   }
   return std::nullopt;
 }
@@ -149,8 +182,14 @@ std::optional<Outcome> WorldJudge::closing_failure() const {
   return refusal::of_training_apart(loners->second, loners->first);
 }
 
-// Gradients alone prove nothing, since they also explain a trained model's answers.
+// Workers that only listened at their first step may have connected later. And gradients alone prove nothing, since
+// they also explain a trained model's answers.
 std::string WorldJudge::closing_warning() const {
+  if (!is_jobs_world_joined_ && loners_.contains(Kind::trains)) {
+    const Loners& trainers = loners_.at(Kind::trains);
+    if (trainers.first_two.size() == 2 && !trainers.is_any_connected)
+      return warning_of_listeners(trainers.first_two.front(), trainers.first_two.back());
+  }
   const auto loners = two_loners(Kind::computes_gradients);
   return loners ? warning_of_gradients(loners->first, loners->second) : "";
 }

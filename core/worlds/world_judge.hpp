@@ -14,6 +14,7 @@ namespace muster {
 ///
 ///   two workers take one rank of one world          both join as rank 0 of 2, having read LOCAL_RANK
 ///   all workers wait, and no world can fill         rank 0 and rank 1 each wait on their own node's localhost
+///   a worker finishes, and others wait for it       it failed before its first import, and `| tee` hid that
 ///   two worlds fill that have no worker in common   each node spawns ranks 0 and 1 of 2
 ///   two workers train outside any world             Lightning without num_nodes
 ///
@@ -51,6 +52,8 @@ class WorldJudge {
 
   struct Claim {
     Testimony join;
+    std::size_t nth = 0;     // Of the worlds at its venue.
+    bool is_inside = false;  // It no longer waits for the others.
     bool has_left = false;
   };
 
@@ -69,7 +72,8 @@ class WorldJudge {
   /// The workers that have done one thing outside any world.
   struct Loners {
     std::vector<Testimony> first_two;
-    std::optional<Testimony> unconnected;
+    std::optional<Testimony> without_contact;
+    bool is_any_connected = false;
   };
 
   /// The claims on worlds that have not filled, by the worker's rank.
@@ -79,6 +83,9 @@ class WorldJudge {
   Waiting& waiting_like(const Testimony& one) { return one.news.is_launched ? waiting_launched_ : waiting_copies_; }
   std::optional<Outcome> joins(const Testimony& join);
   void leaves(const Testimony& testimony);
+  void has_joined(const Testimony& testimony);
+  std::optional<Outcome> finishes(const Testimony& finish);
+  [[nodiscard]] std::optional<Outcome> judge_desertion(const Claim& claim, const Testimony& finish) const;
   std::optional<Outcome> filled(const Worlds& worlds, std::size_t nth, const Testimony& last_join);
   std::optional<Outcome> judge_wait(const Testimony& last_join);
   void note_loner(const Testimony& testimony);
@@ -94,6 +101,7 @@ class WorldJudge {
   std::map<ProcessId, std::shared_ptr<Claim>> latest_claims_;
   Waiting waiting_copies_;
   Waiting waiting_launched_;
+  std::vector<Testimony> finishes_;
   std::vector<OwnWorld> own_worlds_;
   std::map<Kind, Loners> loners_;
 };

@@ -26,7 +26,9 @@ namespace message {
 struct WorldNews {
   enum class Kind : std::uint8_t {
     joins,
-    leaves,  // Or it has ended.
+    has_joined,  // The call has returned.
+    leaves,      // Or it has ended.
+    finishes,    // The whole worker has, with status 0, and has left no process behind.
     // It does these three outside any world.
     trains,
     computes_gradients,
@@ -41,13 +43,20 @@ struct WorldNews {
     spawned,  // The process is one of several that the worker has spawned.
   };
 
+  /// What TCP shows of other ways in which the workers may meet.
+  enum class Contact : std::uint8_t {
+    none,
+    listens,    // Where another worker could reach it.
+    connected,  // To one of the job's machines.
+  };
+
   Round round;
   Kind kind = Kind::joins;
   int pid = 0;
   WorldPlace given;  // The worker's place in the job. Its rank tells the worker from the others.
   bool is_launched = false;
   bool is_beside_launcher = false;  // A step of a script whose launcher does the training.
-  bool is_connected = false;        // It listens on a TCP port, or has a connection to one of the job's machines.
+  Contact contact = Contact::none;
   Frame location;
   std::string cure;  // How the process's library is made to train together.
 
@@ -59,7 +68,7 @@ struct WorldNews {
 
   static auto fields(auto& self) {
     return std::tie(self.round, self.kind, self.pid, self.given, self.is_launched, self.is_beside_launcher,
-                    self.is_connected, self.location, self.cure, self.used, self.is_own_host, self.company,
+                    self.contact, self.location, self.cure, self.used, self.is_own_host, self.company,
                     self.variables_with_rank);
   }
 };

@@ -12,17 +12,28 @@ void WorldWitness::saw(int copy, const HookReport& report) {
   } else if (news.kind == Kind::leaves) {
     in_world_.erase(report.pid);
   }
-  news.is_connected = is_connected(report);
+  news.contact = contact_of(report);
   tell(copy, news);
 }
 
 void WorldWitness::saw_own_rendezvous(int copy) { tell(copy, {.kind = message::WorldNews::Kind::serves_rendezvous}); }
+
+void WorldWitness::succeeded(int copy, pid_t group) {
+  succeeded_[group] = copy;
+  tick();
+}
 
 void WorldWitness::tick() {
   std::erase_if(in_world_, [this](const auto& entry) {
     const auto [pid, copy] = entry;
     if (effects_.is_alive(pid)) return false;
     tell(copy, {.kind = message::WorldNews::Kind::leaves, .pid = pid});
+    return true;
+  });
+  std::erase_if(succeeded_, [this](const auto& entry) {
+    const auto [group, copy] = entry;
+    if (effects_.is_alive(-group)) return false;
+    tell(copy, {.kind = message::WorldNews::Kind::finishes});
     return true;
   });
 }
@@ -42,12 +53,18 @@ void WorldWitness::tell(int copy, message::WorldNews news) {
 }
 
 // RPC, Horovod, TensorFlow, JAX and a program's own sockets all show as TCP among the job's machines.
-bool WorldWitness::is_connected(const HookReport& report) {
-  const auto is_in_job = [this](const std::string& address) {
-    return is_loopback(address) || std::ranges::count(job_.roster->trainers, address, &Member::address) > 0;
+message::WorldNews::Contact WorldWitness::contact_of(const HookReport& report) {
+  using Contact = message::WorldNews::Contact;
+  const Roster& roster = *job_.roster;
+  const bool has_one_machine = roster.on_loopback() || roster.node_count() == 1;
+  const auto is_open_to_all = [&](const std::string& address) { return has_one_machine || !is_loopback(address); };
+  const auto is_in_job = [&](const std::string& address) {
+    if (is_loopback(address)) return has_one_machine;
+    return std::ranges::count(roster.trainers, address, &Member::address) > 0;
   };
-  const bool has_servers = !job_.roster->servers.empty();
-  return has_servers || report.is_listening || std::ranges::any_of(report.peers, is_in_job) || effects_.uses_mpi();
+  if (!roster.servers.empty() || effects_.uses_mpi() || std::ranges::any_of(report.peers, is_in_job))
+    return Contact::connected;
+  return std::ranges::any_of(report.listens_on, is_open_to_all) ? Contact::listens : Contact::none;
 }
 
 }  // namespace muster

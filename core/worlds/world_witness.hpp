@@ -23,6 +23,7 @@ class WorldWitness {
    public:
     virtual ~Effects() = default;
     virtual void tell_leader(const message::WorldNews& news) = 0;
+    /// As for kill(2), a negative number means a process group.
     virtual bool is_alive(pid_t pid) = 0;
     /// Whether the workers have joined the MPI world.
     virtual bool uses_mpi() = 0;
@@ -32,16 +33,19 @@ class WorldWitness {
 
   void saw(int copy, const HookReport& report);
   void saw_own_rendezvous(int copy);
-  /// Tells of the processes that have ended in a world.
+  /// What it has left running in its process group may still join a world.
+  void succeeded(int copy, pid_t group);
+  /// Tells of the processes that have ended in a world, and of the copies of which nothing is left.
   void tick();
 
  private:
   void tell(int copy, message::WorldNews news);
-  [[nodiscard]] bool is_connected(const HookReport& report);
+  [[nodiscard]] message::WorldNews::Contact contact_of(const HookReport& report);
 
   Situation job_;
   Effects& effects_;
-  std::map<pid_t, int> in_world_;  // The copy of each such process.
+  std::map<pid_t, int> in_world_;   // The copy of each such process.
+  std::map<pid_t, int> succeeded_;  // The copy of each such group.
 };
 
 }  // namespace muster

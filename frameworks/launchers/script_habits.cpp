@@ -13,6 +13,11 @@ bool needs_rank(const std::string& script, const std::vector<ShellCommand>& comm
   });
 }
 
+bool makefile_needs_rank(const std::string& makefile) {
+  const bool reads_it = contains(makefile, "$(RANK)") || contains(makefile, "${RANK}") || contains(makefile, "$$RANK");
+  return reads_it && !contains('\n' + makefile, "\nRANK");
+}
+
 bool is_test_for_rank_0(const Strings& words) {
   const Strings parts = split(join(words, " "), " ()");
   for (std::size_t at = 0; at + 2 < parts.size(); ++at) {

@@ -8,6 +8,9 @@ namespace muster::frameworks {
 /// Whether it reads RANK or WORLD_SIZE, and has no value of its own for it.
 bool needs_rank(const std::string& script, const std::vector<ShellCommand>& commands);
 
+/// Whether its recipes pass RANK on, which it does not set.
+bool makefile_needs_rank(const std::string& makefile);
+
 /// Such as `[ "$NODE_RANK" = 0 ]`.
 bool is_test_for_rank_0(const Strings& words);
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import getopt
 import os
 import re
 import sys
@@ -17,6 +19,9 @@ DESCRIPTORS_OF_SCRIPTS = (255, 10)  # Bash's, and that of the other shells.
 LONGEST_SCRIPT = 1 << 20
 LEAVES_EARLY = re.compile(rb"(.*/)?(head\0|e?grep\0(.*\0)?-\w*[qm])")
 LOOKS_BEHIND_PIPES = re.compile(r"-\w*o\s+pipefail|setopt\s+pipe_?fail|PIPESTATUS|pipestatus")
+OPTIONS_OF_TIMEOUT = ("fk:ps:v", ["foreground", "kill-after=", "preserve-status", "signal=", "verbose"])
+SECONDS_BY_UNIT = {"m": 60, "h": 3600, "d": 86400}
+SECONDS_FOR_REPORT = 2  # The replica counts from when it reads the report.
 HAS_FALLBACK = re.compile(r"\|\|\s*(?!exit\b)\S")
 
 
@@ -46,16 +51,34 @@ def is_heeded(shells: list[int], piping_shell: int) -> bool:
     return any(HAS_FALLBACK.search(line.partition(name)[2]) for line in lines for name in names)
 
 
+def seconds_allowed_by(timeout: int) -> float:
+    """From such as `timeout -k 10 1.5h python train.py`. 0 means no limit."""
+    words = os.fsdecode(processes.read(timeout, "cmdline")).split("\0")[1:]
+    limit = getopt.getopt(words, *OPTIONS_OF_TIMEOUT)[1][0]
+    return float(limit.rstrip("smhd")) * SECONDS_BY_UNIT.get(limit[-1], 1)
+
+
+def milliseconds_left() -> int | None:
+    """Until a `timeout` above this process stops it. It errs on the early side."""
+    left = []
+    for pid in processes.ancestors():
+        if processes.read(pid, "comm") != b"timeout\n":
+            continue
+        with contextlib.suppress(getopt.GetoptError, IndexError, ValueError):
+            if seconds_allowed_by(pid):
+                left.append(seconds_allowed_by(pid) - processes.age_of(pid) - SECONDS_FOR_REPORT)
+    return int(1000 * min(left)) if left else None
+
+
 def is_hidden_by_pipe() -> bool:
     """Whether a shell above this process has piped its output into another of that shell's children.
 
     After `exec > >(tee log)` the shell itself writes to that pipe, and no status is lost. And a program that fails
-    because `head` has had enough, or because `timeout` has stopped it, does what the script meant it to.
+    because `head` has had enough does what the script meant it to.
     """
     pipe = processes.link("self", "fd/1")
     shells = [pid for pid in processes.ancestors() if os.path.basename(processes.link(pid, "exe")) in SHELLS]
-    is_time_boxed = os.path.basename(processes.link(os.getppid(), "exe")) == "timeout"
-    if not pipe.startswith("pipe:") or not shells or is_time_boxed:
+    if not pipe.startswith("pipe:") or not shells:
         return False
     for reader in processes.all_pids():
         shell = processes.parent_of(reader) if processes.link(reader, "fd/0") == pipe else 0

@@ -6,6 +6,7 @@ import itertools
 import os
 import socket
 import struct
+import time
 
 LISTENING = "0A"  # A state of TCP.
 
@@ -29,6 +30,13 @@ def parent_of(pid: int) -> int:
     """From such as "41 (python) S 40 41 41". It is 0 for a process that has gone."""
     fields = read(pid, "stat").rpartition(b")")[2].split()
     return int(fields[1]) if fields else 0
+
+
+def age_of(pid: int) -> float:
+    """In seconds."""
+    start_column = 19  # After the name.
+    ticks = int(read(pid, "stat").rpartition(b")")[2].split()[start_column])
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
 
 
 def all_pids() -> list[int]:
@@ -88,13 +96,31 @@ def address_in(word: str) -> str:
     return socket.inet_ntop(socket.AF_INET if len(packed) == 4 else socket.AF_INET6, packed).replace("::ffff:", "")
 
 
-def tcp_connections() -> tuple[bool, list[str]]:
-    """Whether this process listens on a port, and the addresses of its peers."""
-    remote, state, inode = 2, 3, 9  # Columns of the kernel's table.
-    open_files = {link("self", f"fd/{descriptor}") for descriptor in os.listdir("/proc/self/fd")}
+def open_files_of(pid: int) -> set[str]:
+    try:
+        return {link(pid, f"fd/{descriptor}") for descriptor in os.listdir(f"/proc/{pid}/fd")}
+    except OSError:
+        return set()
+
+
+def tcp_sockets() -> dict[str, list[str]]:
+    """The addresses on which this process listens, and those of its peers.
+
+    A connection to a process of its own, such as a logger's service, leads to no other worker.
+    """
+    local, remote, state, inode = 1, 2, 3, 9  # Columns of the kernel's table.
     rows = [
         line.split() for table in ("tcp", "tcp6") for line in read("self", f"net/{table}").decode().splitlines()[1:]
     ]
-    own = [row for row in rows if f"socket:[{row[inode]}]" in open_files]
-    peers = {address_in(row[remote]) for row in own if row[state] != LISTENING}
-    return any(row[state] == LISTENING for row in own), sorted(peers)
+
+    def rows_of(pids: list[int]) -> list[list[str]]:
+        files = {file for pid in pids for file in open_files_of(pid)}
+        return [row for row in rows if f"socket:[{row[inode]}]" in files]
+
+    own = rows_of([os.getpid()])
+    ends_in_family = {(row[local], row[remote]) for row in rows_of(family_of(os.getpid()))}
+    outward = [row for row in own if row[state] != LISTENING and (row[remote], row[local]) not in ends_in_family]
+    return {
+        "listens_on": sorted({address_in(row[local]) for row in own if row[state] == LISTENING}),
+        "peers": sorted({address_in(row[remote]) for row in outward}),
+    }

@@ -38,6 +38,7 @@ class Reporter:
         self.world_size = 0
         # What ends each watch for training, which a world makes needless.
         self.training_watches: list[Any] = []
+        self.known_replica = 0
 
     @property
     def variables(self) -> Mapping[str, str]:
@@ -80,9 +81,11 @@ class Reporter:
         return replica
 
     def replicas_pid(self) -> int:
-        with self.connect() as replica:
-            credentials = replica.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
-        return struct.unpack("3i", credentials)[0]
+        if not self.known_replica:
+            with self.connect() as replica:
+                credentials = replica.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
+            self.known_replica = struct.unpack("3i", credentials)[0]
+        return self.known_replica
 
     def send(self, facts: dict[str, object]) -> None:
         """Waits for the answer, so that the replica knows before this process can fail or start a launcher."""
@@ -98,13 +101,17 @@ class Reporter:
         if self.is_of_job():
             self.send({"kind": kind, "given": self.place_from_launcher(), "stack": stack(), **facts})
 
-    def keep_status_if_piped(self) -> dict[str, bool]:
+    def keep_status_if_piped(self) -> dict[str, object]:
         """Returns the facts for the replica."""
         if os.getppid() == self.replicas_pid() or not hook.load("muster_pipes").keep_status_if_piped(self.folder):
             return {}
         # A script's shell has what it starts with & ignore SIGINT.
         is_in_background = signal.getsignal(signal.SIGINT) == signal.SIG_IGN
-        return {"is_piped": True, "may_be_killed": is_in_background or self.is_spawned()}
+        return {
+            "is_piped": True,
+            "may_be_killed": is_in_background or self.is_spawned(),
+            "milliseconds_left": hook.load("muster_pipes").milliseconds_left(),
+        }
 
     @staticmethod
     def is_spawned() -> bool:

@@ -47,10 +47,8 @@ class Alarm:
         if self.reporter.world_size > 1 or not self.reporter.has_peers():
             return
         # A world of one has sockets, which lead to nobody else.
-        is_listening, peers = False, []
-        if self.reporter.world_size == 0:
-            is_listening, peers = hook.load("muster_processes").tcp_connections()
-        self.reporter.tell(self.kind, cure=self.cure(), is_listening=is_listening, peers=peers)
+        sockets = hook.load("muster_processes").tcp_sockets() if self.reporter.world_size == 0 else {}
+        self.reporter.tell(self.kind, cure=self.cure(), **sockets)
 
 
 def watch_optimizers(optimizer: ModuleType, reporter: Any) -> None:

@@ -126,8 +126,10 @@ class TorchWatch:
         if self.counts_served_in != os.getpid():
             self.counts_served_in = os.getpid()
             self.counts.serve(self.reporter.folder, f"counts-{os.getpid()}-{group.rank()}", self.c10d)
-        # With MPI or a store of the program's own, there has been no rendezvous.
-        if not has_told:
+        if has_told:
+            self.reporter.tell("has_joined")
+        else:
+            # With MPI or a store of the program's own, there has been no rendezvous.
             tell_of_join(self.reporter, {"rank": group.rank(), "size": group.size()})
 
 

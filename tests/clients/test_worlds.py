@@ -106,6 +106,38 @@ def test_a_pipe_does_not_hide_a_ranks_failure(order):
     assert re.search(r"status 1: rank 1 .*a pipe hid that[\s\S]*KeyError: 'label'", done.stderr)
 
 
+@pytest.mark.parametrize("line", ["python train.py 2>&1 | tee -a log", "exec > >(cat); python train.py; true"])
+def test_a_rank_that_fails_before_its_first_import_is_not_awaited(line):
+    fails = "import os\nif os.environ['RANK'] == '1': raise KeyError('label')\n"
+    Path("train.py").write_text(fails + Path(ALL_REDUCE).read_text())
+    done = on_two_nodes("torch", "bash", "-c", line)
+    assert done.returncode == 1
+    assert re.search(r"status 1: rank 1 .*without having joined the world", done.stderr)
+
+
+TALKS_TO_ITS_OWN_SERVICE = """
+import os, socket, time, torch
+listener = socket.create_server(("127.0.0.1", 0))
+address = listener.getsockname()
+if os.fork() == 0:
+    client = listener.accept()[0]
+    client.send(b"!")
+    time.sleep(600)
+listener.close()
+service = socket.create_connection(address)
+service.recv(1)
+torch.optim.SGD([torch.ones(1)], lr=1).step()
+time.sleep(600)
+"""
+
+
+def test_a_loggers_service_is_no_way_to_meet():
+    done = run(
+        [*OFFLINE, MUSTER, "run", "--procs-per-node", 2, "python", "-c", TALKS_TO_ITS_OWN_SERVICE], inside("torch")
+    )
+    assert (done.returncode, "they would train apart" in done.stderr) == (78, True)
+
+
 @pytest.mark.parametrize(
     ("script", "cure"),
     [

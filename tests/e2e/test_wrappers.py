@@ -147,6 +147,11 @@ def test_a_task_runners_steps_run_once_on_each_node(env):
     assert (len(launches(done)), Path("rows").read_text()) == (2, "row\n" * 2)
 
 
+def test_a_recipe_that_shares_work_out_by_rank_gets_all_of_it():
+    done = muster("run", "--procs-per-node", 2, "--", *makefile("@echo $$RANK of $$WORLD_SIZE"))
+    assert succeeded(done) == "0 of 1\n"
+
+
 def test_a_task_runner_that_starts_no_launcher_is_pointed_out():
     done = muster("run", "--procs-per-node", 2, "--", *makefile("true"))
     assert (done.returncode, "one worker in place of 2; pass --per-node=false" in done.stderr) == (0, True)
@@ -199,7 +204,8 @@ def test_on_one_node_a_plain_step_has_a_rank_only_if_the_script_needs_one(env, t
         ("while True: print(1)", "{} | head -n 1", 0),
         ("os.execv('/bin/true', ['true'])", "{} | cat", 0),
         ("os.kill(os.getpid(), 15)", "{} | cat & wait", 0),
-        ("os.kill(os.getpid(), 15)", "timeout 1h {} | cat", 0),
+        ("raise SystemExit(3)", "timeout -k 5 0.5h {} | cat", 3),
+        ("import time; time.sleep(600)", "timeout --signal=TERM 1 {} | cat", 0),
         ("os._exit(0)", "{} | cat", 0),
         ("pass", "{} | cat", 0),
         ("raise SystemExit(3)", "{} | cat || echo ignored", 0),

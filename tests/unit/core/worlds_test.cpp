@@ -43,6 +43,18 @@ class JobOfWorlds final : WorldWitness::Effects {
   void does(int worker, Deed deed, const Strings& peers = {}) {
     report(worker, {.news = message::WorldNews{.kind = deed, .cure = "join it"}, .peers = peers});
   }
+  void trains_and_listens(int worker, const std::string& address) {
+    report(worker, {.news = message::WorldNews{.kind = Deed::trains}, .listens_on = {address}});
+  }
+  void has_joined(int worker, pid_t pid) {
+    report(worker, {.news = message::WorldNews{.kind = Deed::has_joined, .pid = pid}, .pid = pid});
+  }
+  /// Returns its process group, in which something is left.
+  pid_t succeed(int worker) {
+    node_ = worker / workers_;
+    witnesses_.at(node_).succeeded(worker, ++last_pid_);
+    return -last_pid_;
+  }
   void end(pid_t pid) {
     ended_.insert(pid);
     for (node_ = 0; node_ < std::ssize(witnesses_); ++node_) witnesses_[node_].tick();
@@ -174,8 +186,62 @@ TEST(Worlds, WorkersThatAreConnectedMayMeetByOtherMeans) {
 TEST(Worlds, AConnectionOfOneWorkerAloneExcusesNobody) {
   JobOfWorlds job(2, 1);
   job.does(1, Deed::trains);
-  job.does(0, Deed::trains, {"127.0.0.1"});
+  job.does(0, Deed::trains, {"10.0.0.2"});
   EXPECT_THAT(job.refusal(), HasSubstr("rank 1 on node 1 (host) trains without"));
+}
+
+TEST(Worlds, NodesDoNotMeetOnLoopback) {
+  for (const int nodes : {1, 2}) {
+    JobOfWorlds job(nodes, 2 / nodes);
+    job.does(0, Deed::trains, {"127.0.0.1"});
+    job.trains_and_listens(1, "127.0.0.1");
+    EXPECT_EQ(job.refusal().empty(), nodes == 1);
+    EXPECT_EQ(job.judge().closing_warning().empty(), nodes == 1);
+  }
+}
+
+TEST(Worlds, WorkersThatOnlyListenMayMeetLaterAndArePointedOut) {
+  JobOfWorlds job(2, 1);
+  for (const int worker : {0, 1}) job.trains_and_listens(worker, "0.0.0.0");
+  EXPECT_EQ(job.refusal(), "");
+  EXPECT_THAT(job.judge().closing_warning(), HasSubstr("unless they met later"));
+}
+
+TEST(Worlds, AWorkerThatFinishesWithoutJoiningIsNamedWhicheverComesFirst) {
+  for (const bool is_awaited_already : {false, true}) {
+    JobOfWorlds job(3, 1);
+    if (is_awaited_already) job.join_as_given(0);
+    const pid_t leftovers = job.succeed(2);
+    EXPECT_EQ(job.refusal(), "");
+    job.end(leftovers);
+    if (!is_awaited_already) job.join_as_given(0);
+    EXPECT_THAT(job.refusal(), HasSubstr("status 1, rank 2 on node 2 (host) exited with status 0 without having joined "
+                                         "the world | rank 0 on node 0 would wait for it for ever (train.py:9"));
+  }
+}
+
+TEST(Worlds, AWorkerThatHasJoinedOneWorldMayStillMissTheNext) {
+  JobOfWorlds job(2, 1);
+  for (const pid_t pid : {job.join_as_given(0), job.join_as_given(1)}) job.end(pid);
+  job.end(job.succeed(1));
+  EXPECT_EQ(job.refusal(), "");
+  job.join_as_given(0);
+  EXPECT_THAT(job.refusal(), HasSubstr("without having joined"));
+}
+
+TEST(Worlds, AWorkerThatHasJoinedMayFinishBeforeTheLastOneComes) {
+  JobOfWorlds job(3, 1);
+  job.join_as_given(0);
+  job.end(job.join_as_given(1));
+  job.end(job.succeed(1));
+  EXPECT_EQ(job.refusal(), "");
+}
+
+TEST(Worlds, AWorkerWithoutTheHookMayFinishOnceTheOthersAreInside) {
+  JobOfWorlds job(2, 1);
+  job.has_joined(0, job.join_as_given(0));
+  job.end(job.succeed(1));
+  EXPECT_EQ(job.refusal(), "");
 }
 
 TEST(Worlds, JoinsAsGivenAreRightEvenIfEachNodeTakesTheAddressForItsOwn) {
@@ -252,9 +318,14 @@ class Piped : public testing::Test {
  protected:
   void begin(pid_t pid, bool is_piped, bool may_be_killed = false) {
     alive_.insert(pid);
-    runs_.saw(0, {.news = message::WorldNews{}, .pid = pid, .is_piped = is_piped, .may_be_killed = may_be_killed});
+    runs_.saw(0, {.news = message::WorldNews{}, .pid = pid, .is_piped = is_piped, .may_be_killed = may_be_killed}, {});
   }
-  void import_framework(pid_t pid) { runs_.saw(0, {.pid = pid, .is_piped = true, .may_join = true}); }
+  void begin_behind_timeout(pid_t pid, Duration limit) {
+    alive_.insert(pid);
+    runs_.saw(0, {.news = message::WorldNews{}, .pid = pid, .is_piped = true, .time_left = limit}, {});
+  }
+  void tick_at(Duration time) { runs_.tick(Clock::time_point{} + time); }
+  void import_framework(pid_t pid) { runs_.saw(0, {.pid = pid, .is_piped = true, .may_join = true}, {}); }
   void end(pid_t pid, std::optional<int> status) {
     alive_.erase(pid);
     statuses_[pid] = status;
@@ -276,6 +347,19 @@ TEST_F(Piped, OnlyTheLastRunCounts) {
   begin(2, false);
   end(2, 1);
   EXPECT_FALSE(hidden());
+}
+
+TEST_F(Piped, OnlyAnEndBeforeItsTimeLimitIsAFailure) {
+  begin_behind_timeout(1, 60s);
+  tick_at(59s);
+  end(1, 1);
+  tick_at(60s);
+  EXPECT_FALSE(hidden());
+  begin_behind_timeout(2, 60s);
+  end(2, 1);
+  tick_at(59s);
+  tick_at(61s);
+  EXPECT_TRUE(hidden());
 }
 
 TEST_F(Piped, ARanksSideJobMayFail) {

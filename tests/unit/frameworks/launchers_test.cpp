@@ -70,7 +70,7 @@ CommandFacts facts_of(const std::string& script) { return read_command({"sh", "-
 TEST(ReadCommand, KnowsTheLaunchersThatOnlyRank0Runs) {
   const char* script = R"(
     [ $RANK = 0 ] && cd . && torchrun a.py
-    if [[ "${NODE_RANK:-0}" -eq 0 ]]; then deepspeed b.py; touch done; else torchrun other.py; fi
+    if [[ "${NODE_RANK:-0}" -eq 0 ]]; then gosu me deepspeed b.py; touch done; else torchrun other.py; fi
     if [ $MODE = 0 ]; then torchrun any.py; fi
     if (( RANK == 0 )); then torchrun c.py; fi
     torchrun c.py)";
