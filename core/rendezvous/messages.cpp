@@ -24,8 +24,8 @@ struct Describer {
   std::string operator()(const message::AskLaunch& ask) const { return cat("AskLaunch(", ask.title, ')'); }
   std::string operator()(const message::JoinedWorld& joined) const { return cat("JoinedWorld(", joined.count, ')'); }
   std::string operator()(const message::WorldNews& news) const {
-    constexpr std::array deeds = {
-        "joins", "leaves", "trains", "computes gradients", "is alone in MPI", "serves a rendezvous"};
+    constexpr std::array deeds = {"joins",  "has joined",         "leaves",          "finishes",
+                                  "trains", "computes gradients", "is alone in MPI", "serves a rendezvous"};
     const std::size_t deed = std::min(static_cast<std::size_t>(news.kind), deeds.size() - 1);
     return cat("WorldNews(pid ", news.pid, ' ', deeds.at(deed), ')');
   }
