@@ -12,6 +12,7 @@ import launching
 import recovering
 import tables
 import training
+import unlucky
 import watching
 from measure import Bench, CommandFailed
 
@@ -25,6 +26,7 @@ ON_THE_CPU = [
     launching.doctor,
     recovering.crash,
     recovering.node_loss,
+    unlucky.goodput,
     watching.watched,
     watching.hang_report,
     watching.status,

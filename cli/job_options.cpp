@@ -14,6 +14,25 @@ constexpr int most_restarts = 100000;
 
 Strings log_levels() { return {"info", "debug", "warning", "error"}; }
 
+std::optional<Duration> read_hang_timeout(const Arguments& arguments) {
+  const std::string word = upper(std::string(trim(arguments.text("hang-timeout"))));
+  if (!arguments.has("hang-timeout") || word == "AUTO") return std::nullopt;
+  return word == "OFF" ? 0s : arguments.duration("hang-timeout", 0s);
+}
+
+// As with other exporters, ":9090" means all addresses.
+Endpoint prometheus_address(const std::string& text) {
+  std::string address = text;
+  if (text.starts_with(':')) address = "0.0.0.0" + text;
+  if (!contains(text, ":")) address = "127.0.0.1:" + text;
+  try {
+    return parse_endpoint("--prometheus", address);
+  } catch (const Error&) {
+    throw usage_error("--prometheus is ", excerpt(text), "; expected PORT or HOST:PORT, with a port from 1 to ",
+                      max_port);
+  }
+}
+
 }  // namespace
 
 Option log_level_option() {
@@ -35,8 +54,11 @@ Options job_options() {
       {"max-restarts", "N", "restart the whole job up to N times after a failure (default 0)", true},
       {"join-timeout", "TIME", "how long to wait for the other replicas (default 20m)", true},
       {"peer-timeout", "TIME", "how long a replica may be silent before it counts as lost (default 30s)", true},
-      {"hang-timeout", "TIME", "fail if no worker shows output or metrics for this long (default: off)", true},
+      {"hang-timeout", "TIME", "fail without progress for this long; auto (default) ends only deadlocks; or off", true},
       {"progress", "REGEX", "only matching lines, and metrics, count as progress; its first group is the step", true},
+      {"fail-on-nan", "", "end the attempt if a loss among the metrics stays not finite", true},
+      {"prometheus", "[HOST:]PORT",
+       "the leader serves the job's state and metrics at /metrics (default host: loopback)", true},
       {"grace", "TIME", "how long workers get after SIGTERM (default: nine tenths of the platform's)", true},
       {"log-dir", "DIR", "for the journal, event files and failure reports (default: the platform's log folder)", true},
       {"checkpoint-dir", "DIR", "for checkpoints, as MUSTER_CHECKPOINT_DIR (default: the platform's folder)", true},
@@ -61,7 +83,9 @@ JobOptions read_job_options(const Arguments& arguments) {
   options.recovery = read_recovery(arguments);
   options.join_timeout = arguments.duration("join-timeout", options.join_timeout, 100ms);
   options.peer_timeout = arguments.duration("peer-timeout", options.peer_timeout, 250ms);
-  options.hang_timeout = arguments.duration("hang-timeout", options.hang_timeout);
+  options.hang_timeout = read_hang_timeout(arguments);
+  options.fails_on_nan = arguments.flag("fail-on-nan");
+  if (!arguments.text("prometheus").empty()) options.prometheus = arguments.parse("prometheus", prometheus_address);
   if (!arguments.text("progress").empty())
     options.progress = arguments.parse("progress", [](const std::string& text) { return LinePattern(text); });
   options.shown_ranks =

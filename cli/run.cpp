@@ -23,6 +23,7 @@ JobOptions read_run_options(const Arguments& arguments) {
   options.stages = read_commands(arguments, "stage");
   if (options.stages.empty()) options.stages.emplace_back();
   options.setup = read_commands(arguments, "setup");
+  options.health_checks = read_commands(arguments, "health-check");
   options.setup_timeout = arguments.duration("setup-timeout", options.setup_timeout, 100ms);
   if (arguments.has("per-node")) options.per_node = arguments.flag("per-node");
   options.runs_users_command = true;
@@ -78,7 +79,9 @@ Subcommand run_command() {
       {"stage", "'COMMAND'", "run stages in order across the cluster; repeatable; what follows -- is appended to each",
        true},
       {"setup", "'COMMAND'", "run once on each node before the first stage, while the others wait; repeatable", true},
-      {"setup-timeout", "TIME", "how long a node's setup may take (default 1h)", true},
+      {"health-check", "'COMMAND'",
+       "run on each node before every attempt; a node where it fails is left out; repeatable", true},
+      {"setup-timeout", "TIME", "how long a node's setup or health check may take (default 1h)", true},
       {"per-node", "", "the command starts its own workers, so run one copy on each node; implied by a launcher", true},
       {"independent", "", "the workers or nodes are meant to work apart, as in a sweep", true},
       {"no-python-hook", "", "leave PYTHONPATH alone; a hidden launcher is then refused, and not corrected", true},

@@ -17,7 +17,8 @@ muster_add_component(yaml SOURCES scalars.cpp yaml.cpp USES base LINKS ${YAML_LI
 
 muster_add_component(topology SOURCES document.cpp event_file.cpp roster.cpp stack.cpp USES base)
 
-muster_add_component(blame SOURCES blame.cpp status_view.cpp straggler.cpp verdicts.cpp wording.cpp USES topology)
+muster_add_component(blame SOURCES blame.cpp standstill.cpp status_view.cpp straggler.cpp verdicts.cpp wording.cpp
+  USES topology)
 
 muster_add_component(io
   SOURCES event_loop.cpp network.cpp stream.cpp tcp.cpp unix_listener.cpp
@@ -45,10 +46,10 @@ muster_add_component(worlds
   USES topology)
 
 muster_add_component(rendezvous
-  SOURCES admission.cpp beacon.cpp coordinator.cpp follower_transport.cpp gathering.cpp gathers.cpp handshake.cpp
-          leader_context.cpp leader_dialler.cpp leader_transport.cpp membership.cpp messages.cpp next_step.cpp
-          participant.cpp quorum.cpp reserves.cpp round_judge.cpp running_round.cpp seating.cpp session.cpp shutdown.cpp
-          silence_watch.cpp surveys.cpp versions.cpp
+  SOURCES admission.cpp beacon.cpp coordinator.cpp fitness.cpp follower_transport.cpp gathering.cpp gathers.cpp
+          handshake.cpp leader_context.cpp leader_dialler.cpp leader_transport.cpp membership.cpp messages.cpp
+          next_step.cpp node_judge.cpp participant.cpp quorum.cpp reserves.cpp round_judge.cpp running_round.cpp
+          seating.cpp session.cpp shutdown.cpp silence_watch.cpp surveys.cpp versions.cpp
   USES blame io launch worlds
   LINKS ${SODIUM_LIBRARY})
 
@@ -62,12 +63,13 @@ target_link_libraries(muster_pmix_host PRIVATE muster_headers ${PMIX_LIBRARY})
 
 muster_add_component(diagnose
   SOURCES check_cuda.cpp check_folders.cpp check_machine.cpp check_own_libraries.cpp checkup.cpp error_scan.cpp
-          known_errors.cpp loader.cpp nvidia_driver.cpp output_reading.cpp python_install.cpp worker_failure.cpp
+          known_errors.cpp loader.cpp nvidia_driver.cpp output_reading.cpp python_install.cpp rich_traceback.cpp
+          worker_failure.cpp
   USES topology process)
 
 muster_add_component(watch
-  SOURCES collective_counts.cpp line_tables.cpp look.cpp python_process.cpp ranks.cpp sampler.cpp
-          waiting_calls.cpp
+  SOURCES collective_counts.cpp gauges.cpp line_tables.cpp look.cpp memory_trend.cpp nvml.cpp python_process.cpp
+          ranks.cpp sampler.cpp waiting_calls.cpp
   USES topology process
   LINKS Boost::headers)
 
@@ -78,14 +80,15 @@ muster_add_component(plan SOURCES plan.cpp USES launch diagnose watch)
 muster_add_component(standby SOURCES standby_process.cpp standbys.cpp USES plan rendezvous)
 
 muster_add_component(report
-  SOURCES failure_report.cpp file_appender.cpp folder_claim.cpp job_identity.cpp journal.cpp log_folder.cpp metrics.cpp
-          metrics_files.cpp metrics_forwarder.cpp metrics_merger.cpp metrics_relay.cpp service_logs.cpp sink_feeder.cpp
+  SOURCES failure_report.cpp file_appender.cpp folder_claim.cpp job_identity.cpp journal.cpp log_folder.cpp
+          loss_watch.cpp metrics.cpp metrics_files.cpp metrics_forwarder.cpp metrics_merger.cpp metrics_relay.cpp
+          prometheus_server.cpp scoreboard.cpp service_logs.cpp sink_feeder.cpp timeline.cpp
   USES blame io
   LINKS Boost::headers ${SODIUM_LIBRARY})
 
 muster_add_component(job
-  SOURCES channel_server.cpp dry_run.cpp ending.cpp failure_attribution.cpp hook_service.cpp job.cpp
-          metrics_route.cpp preparation.cpp probe_poller.cpp progress.cpp records.cpp recovery_checks.cpp
+  SOURCES channel_server.cpp dry_run.cpp early_warnings.cpp ending.cpp failure_attribution.cpp hook_service.cpp
+          job.cpp metrics_route.cpp preparation.cpp probe_poller.cpp progress.cpp records.cpp recovery_checks.cpp
           round_context.cpp round_lifecycle.cpp round_runner.cpp setup.cpp setup_daemons.cpp setup_runner.cpp
           worker_group.cpp worker_observer.cpp
   USES pattern stop standby status mpi_host report)

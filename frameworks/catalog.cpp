@@ -22,6 +22,7 @@ void add_signs(const Framework& framework, ProgramKnowledge& programs) {
   append(programs.errors.echoes, framework.errors.echoes);
   append(programs.errors.continued, framework.errors.continued);
   append(programs.waits.frames, framework.waits.frames);
+  append(programs.waits.computing_frames, framework.waits.computing_frames);
   append(programs.waits.calls, framework.waits.calls);
   append(programs.waits.libraries, framework.waits.libraries);
 }

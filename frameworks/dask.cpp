@@ -44,13 +44,13 @@ ReadinessProbe all_workers_have_joined(const Roster& roster, const Endpoint& das
 
 Plan dask_plan(const PlanInput& input) {
   const Member& member = *input.member();
-  const Endpoint scheduler = input.endpoint(input.roster.leader(), scheduler_port);
-  const Endpoint dashboard = input.endpoint(input.roster.leader(), dashboard_port);
+  const Endpoint scheduler = input.endpoint(input.roster.head(), scheduler_port);
+  const Endpoint dashboard = input.endpoint(input.roster.head(), dashboard_port);
   Launch driver = driver_launch(input);
   driver.env["DASK_SCHEDULER_ADDRESS"] = "tcp://" + scheduler.text();
 
   Plan plan;
-  if (member.replica.is_leader()) {
+  if (input.roster.is_head(member.replica)) {
     const Strings arguments = {"scheduler",         "--host",         scheduler.host,        "--port",
                                cat(scheduler.port), "--no-dashboard", "--dashboard-address", dashboard.text()};
     plan.launches.push_back(dask_service(driver, input, "dask scheduler", arguments));
@@ -59,7 +59,7 @@ Plan dask_plan(const PlanInput& input) {
     const std::string name = cat("dask worker ", member.replica.index);
     plan.launches.push_back(dask_service(driver, input, name, worker_arguments(input, driver.env)));
   }
-  if (member.replica.is_leader()) {
+  if (input.roster.is_head(member.replica)) {
     plan.launches.push_back(driver);
     plan.probe = all_workers_have_joined(input.roster, dashboard);
   }

@@ -8,7 +8,7 @@ constexpr const char* coordinator_port = "coordinator";
 // A bare jax.distributed.initialize() takes its rank only from a cluster that it detects, so we pose as Open MPI.
 Plan jax_plan(const PlanInput& input) {
   Plan plan = common_plan(input);
-  const Endpoint coordinator = input.endpoint(input.roster.leader(), coordinator_port);
+  const Endpoint coordinator = input.endpoint(input.roster.head(), coordinator_port);
   const int per_worker = std::max(1, input.gpus / input.local_size());
   int local_rank = input.member()->first_local_rank;
   for (Launch& launch : plan.launches) {
@@ -46,8 +46,9 @@ Framework jax_framework() {
                      .timeout = {"Barrier timed out"},
                      .continued = {"XlaRuntimeError", "JaxRuntimeError"}},
           // Work is queued, and a rank waits when it needs a result.
-          .waits = {.frames = {"jax/_src/array.py", "jax/_src/distributed.py", "jax/_src/interpreters/pxla.py:__call__",
-                               "jax/_src/api.py:try_to_block", "jax/experimental/multihost_utils.py"},
+          .waits = {.frames = {"jax/_src/distributed.py", "jax/experimental/multihost_utils.py"},
+                    .computing_frames = {"jax/_src/array.py", "jax/_src/interpreters/pxla.py:__call__",
+                                         "jax/_src/api.py:try_to_block"},
                     .libraries = {"/jaxlib/"}},
           .checks = {check_jax}};
 }

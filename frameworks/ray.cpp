@@ -44,7 +44,7 @@ Launch ray_node(const Launch& driver, const PlanInput& input, const Endpoint& he
   node.env.erase("RAY_ADDRESS");
   // By the time it is stopped, the driver has no more use for it.
   node.env.try_emplace("RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S", "0");
-  if (member.replica.is_leader()) {
+  if (input.roster.is_head(member.replica)) {
     node.name = "ray head";
     const int port_for_clients = input.endpoint(member, client_port).port;
     node.argv =
@@ -63,7 +63,7 @@ Plan ray_plan(const PlanInput& input) {
   if (input.inherited.contains("RAY_ADDRESS") && input.roster.trainers.size() == 1)
     return {.launches = {driver}, .notes = {"starts no cluster, since RAY_ADDRESS names one"}};
 
-  const Endpoint head = input.endpoint(input.roster.leader(), head_port);
+  const Endpoint head = input.endpoint(input.roster.head(), head_port);
   driver.env["RAY_ADDRESS"] = head.text();
   // Whoever reaches Ray's ports can run code, and before 2.61 Ray ignores its token unless the mode asks for it.
   driver.env.try_emplace("RAY_AUTH_MODE", "token");
@@ -71,7 +71,7 @@ Plan ray_plan(const PlanInput& input) {
     driver.env.try_emplace("RAY_AUTH_TOKEN", cat(own_secret_prefix, input.roster.secret));
   driver.env.try_emplace("RAY_TMPDIR", input.scratch);
   Plan plan{.launches = {ray_node(driver, input, head)}};
-  if (!input.topology.replica.is_leader()) return plan;
+  if (!input.roster.is_head(input.topology.replica)) return plan;
 
   // A driver that started at once would see only the head's resources.
   plan.launches.push_back({.kind = Launch::Kind::probe,

@@ -83,18 +83,28 @@ Framework tensorflow_framework() {
       .signs = {"Could not start gRPC server"},
       .cause = "the port in TF_CONFIG is in use, most often by an earlier round of training in the same script",
       .cure = "give each round a --stage of its own"};
+  const KnownError late_strategy = {
+      .signs = {"Collective ops must be configured at program startup"},
+      .cause = "TensorFlow had already run something when the MultiWorkerMirroredStrategy was made",
+      .cure = "make the strategy first, before any dataset, tensor or look at the devices",
+      .permanent = true};
+  const KnownError keras_3 = {
+      .signs = {"Attempt to convert a value (PerReplica"},
+      .cause = "Keras 3, which comes with TensorFlow from 2.16, does not work with MultiWorkerMirroredStrategy",
+      .cure = "install tf-keras and set TF_USE_LEGACY_KERAS=1; in a loop of your own, pass such values to strategy.run",
+      .permanent = true};
   return {.name = "tensorflow",
           .plan = tensorflow_plan,
           .plan_outside_roster = tensorflow_plan,
           .worker_per_gpu = false,
           .uses_servers = true,
-          .errors = {.known = {master_task, port_in_use},
+          .errors = {.known = {master_task, port_in_use, late_strategy, keras_3},
                      .lost_peer = {"UnavailableError", "Collective ops is aborted"},
                      .timeout = {"Collective has timed out"},
                      .continued = {"errors_impl"}},
-          .waits = {.frames = {"eager/execute.py:quick_execute", "ops/gen_collective_ops.py",
-                               "eager/context.py:ensure_initialized", "training/server_lib.py:join",
-                               "coordinator/cluster_coordinator.py"}},
+          .waits = {.frames = {"ops/gen_collective_ops.py", "eager/context.py:ensure_initialized"},
+                    .computing_frames = {"eager/execute.py:quick_execute", "training/server_lib.py:join",
+                                         "coordinator/cluster_coordinator.py"}},
           .checks = {check_tensorflow}};
 }
 

@@ -15,9 +15,13 @@ void check_torch(const CheckupInput& input, Checkup& checkup) {
   check_cuda_build("torch", input.python->constant("torch", "version.py", "cuda"), input, checkup);
 }
 
+constexpr std::string_view cut_short = "a checkpoint is cut short, as when a job ends in the middle of a save";
+constexpr std::string_view cure_for_cut_short =
+    "delete it and resume from the one before; save under another name, and then rename";
+
 const std::vector<KnownError> torch_errors = {
     {.signs = {"collective operation timeout", "ms for recv operation", "ms for send operation", "monitoredBarrier in",
-               "watchdog got stuck"},
+               "watchdog got stuck", "watchdog detected operation timeout"},
      .cause = "a collective timed out, since a rank did not come to it or the network failed",
      .cure = "if a rank is only slow, as in an evaluation or a save, give init_process_group a longer timeout",
      .is_vague = true},
@@ -40,9 +44,17 @@ const std::vector<KnownError> torch_errors = {
      .cause = "a checkpoint could not be written, mostly because its disk is full",
      .cure = "give the node a larger disk, or keep fewer checkpoints"},
     {.signs = {"failed finding central directory", "MetadataIncompleteBuffer",
-               "incomplete metadata, file not fully covered"},
-     .cause = "a checkpoint is cut short, as when a job ends in the middle of a save",
-     .cure = "delete it and resume from the one before; save under another name, and then rename"},
+               "incomplete metadata, file not fully covered", "HeaderTooSmall", "header too small",
+               "InvalidHeaderLength", "invalid header length"},
+     .cause = cut_short,
+     .cure = cure_for_cut_short},
+    {.signs = {"EOFError", "pickle data was truncated"},
+     .cause = cut_short,
+     .cure = cure_for_cut_short,
+     .files = {"torch/serialization.py"}},
+    {.signs = {"/trainer_state.json'"},
+     .cause = "a checkpoint has no trainer_state.json, which is saved last, so it is cut short",
+     .cure = cure_for_cut_short},
     {.signs = {"Weights only load failed"},
      .cause = "from PyTorch 2.6, torch.load refuses a file that holds more than tensors",
      .cure = "pass weights_only=False if you trust the file"},
@@ -76,26 +88,26 @@ const std::vector<KnownError> torch_errors = {
 };
 
 ErrorSigns torch_error_signs() {
-  return {
-      .known = torch_errors,
-      .lost_peer = {"Connection was likely closed", "RendezvousConnectionError", "Received a dump signal",
-                    "Observed flight recorder dump signal"},
-      .timeout = {"collective operation timeout", "failed to pass monitoredBarrier", "timed out in monitoredBarrier",
-                  " clients joined.", "ms, keys: ", "ms, key: ", "Timed out initializing process group"},
-      .chatter = {"might be asynchronously reported", "For debugging consider passing", "TORCH_USE_CUDA_DSA",
-                  "Search for `cudaError", "torch/distributed/run.py:", "/elastic/multiprocessing/api.py:",
-                  "torch.distributed.elastic.multiprocessing.api:", "[launch.py:"},
-      .endings = {"] failed (exitcode: ", "api:failed (exitcode: "},
-      .libraries = {"torch/distributed/", "torch.distributed."},
-      .echoes = {"ChildFailedError", "api.SignalException"}};
+  return {.known = torch_errors,
+          .lost_peer = {"Connection was likely closed", "RendezvousConnectionError", "Received a dump signal",
+                        "Observed flight recorder dump signal"},
+          .timeout = {"collective operation timeout", "watchdog detected operation timeout",
+                      "failed to pass monitoredBarrier", "timed out in monitoredBarrier", " clients joined.",
+                      "ms, keys: ", "ms, key: ", "Timed out initializing process group"},
+          .chatter = {"might be asynchronously reported", "For debugging consider passing", "TORCH_USE_CUDA_DSA",
+                      "Search for `cudaError", "torch/distributed/run.py:", "/elastic/multiprocessing/api.py:",
+                      "torch.distributed.elastic.multiprocessing.api:", "[launch.py:"},
+          .endings = {"] failed (exitcode: ", "api:failed (exitcode: "},
+          .libraries = {"torch/distributed/", "torch.distributed."},
+          .echoes = {"ChildFailedError", "api.SignalException"}};
 }
 
 // On a GPU a collective returns at once, and the rank waits at the next call that needs a result.
 WaitSigns torch_wait_signs() {
   return {.frames = {"torch/distributed/distributed_c10d.py", "torch/distributed/rendezvous.py",
-                     "torch/distributed/utils.py", "torch/nn/parallel/distributed.py",
-                     "torch/autograd/graph.py:_engine_run_backward", "torch/autograd/__init__.py:backward",
-                     "torch/cuda/__init__.py:synchronize"},
+                     "torch/distributed/utils.py"},
+          .computing_frames = {"torch/nn/parallel/distributed.py", "torch/autograd/graph.py:_engine_run_backward",
+                               "torch/autograd/__init__.py:backward", "torch/cuda/__init__.py:synchronize"},
           .calls = {"work.wait(", "handle.wait("}};
 }
 

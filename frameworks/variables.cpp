@@ -99,7 +99,7 @@ void choose_interface(const PlanInput& input, Environment& env) {
 StringMap rank_variables(const PlanInput& input, int worker) {
   const Roster& roster = input.roster;
   const Member& member = *input.member();
-  const Endpoint store = input.endpoint(roster.leader(), store_port);
+  const Endpoint store = input.endpoint(roster.head(), store_port);
   const std::string& job = input.topology.job_id;
   StringMap env = {{"MASTER_ADDR", store.host},
                    {"MASTER_PORT", cat(store.port)},

@@ -9,7 +9,7 @@ constexpr const char* tracker_port = "tracker";
 
 Plan xgboost_plan(const PlanInput& input) {
   Plan plan = common_plan(input);
-  const Endpoint tracker = input.endpoint(input.roster.leader(), tracker_port);
+  const Endpoint tracker = input.endpoint(input.roster.head(), tracker_port);
   for (Launch& launch : plan.launches) {
     launch.env["DMLC_TRACKER_URI"] = tracker.host;
     launch.env["DMLC_TRACKER_PORT"] = cat(tracker.port);

@@ -33,6 +33,24 @@ std::string bar(const Span& span, const Axis& x, double y, double height) {
              time_text(span.to - span.from), "</title></rect>");
 }
 
+// A span that begins within `least` of where the last one began is drawn as a part of that.
+std::vector<Span> coarsened(std::vector<Span> spans, double least) {
+  constexpr std::size_t few = 32;
+  if (spans.size() <= few) return spans;
+  std::ranges::sort(spans, {}, &Span::from);
+  std::vector<Span> kept;
+  for (const Span& span : spans) {
+    if (kept.empty() || span.from - kept.back().from >= least) {
+      kept.push_back(span);
+      continue;
+    }
+    Span& last = kept.back();
+    if (span.to - span.from > last.to - last.from) last.activity = span.activity;
+    last.to = std::max(last.to, span.to);
+  }
+  return kept;
+}
+
 // Keeps the lowest and the highest of each stretch, so that no spike is lost.
 std::vector<Point> thinned(const std::vector<Point>& points) {
   constexpr std::ptrdiff_t stretches = 400;
@@ -51,11 +69,6 @@ std::vector<Point> thinned(const std::vector<Point>& points) {
 
 }  // namespace
 
-const char* activity_name(Activity activity) {
-  constexpr std::array names = {"waiting", "starting", "training", "restarting", "stalled", "away"};
-  return names.at(static_cast<std::size_t>(activity));
-}
-
 std::string time_text(double seconds) {
   if (seconds < 60) return fixed(seconds, 1) + " s";
   const double minutes = std::floor(seconds / 60);
@@ -66,23 +79,29 @@ std::string time_text(double seconds) {
 std::string timeline_chart(const JobHistory& history, const Escaper& escape) {
   constexpr int ticks = 4;
   constexpr std::size_t longest_name = 30;
+  const double own_pixels = history.replicas.size() > 16 ? 20 : 1;  // The least that is drawn in a replica's own row.
   const double row = history.replicas.size() > 16 ? 13 : 24;
   const Axis x{0, history.length, 190, 950};
   const double bottom = row * static_cast<double>(history.replicas.size());
   std::string svg = cat("<svg class='timeline' role='img' viewBox='0 0 960 ", at(bottom + 20), "'>");
+  // The job's own spans are drawn once, behind all the rows.
+  const double pixel = history.length / (x.end - x.start);
+  for (const Span& span : coarsened(history.spans, pixel)) svg += bar(span, x, 0, bottom);
   double y = 0;
   for (const ReplicaHistory& replica : history.replicas) {
     const std::string name = cat(replica.name, " on ", replica.host);
     svg += cat("<g class='replica'><title>", escape(name), "</title>");
     svg += label(x.start - 8, y + row / 2 + 2, "end", escape(name.size() > longest_name ? replica.name : name));
-    for (Span span : history.spans) {
-      span.from = std::max(span.from, replica.joined);
-      if (span.from < span.to) svg += bar(span, x, y, row - 4);
-    }
-    for (const Span& span : replica.own_spans) svg += bar(span, x, y, row - 4);
-    for (const double time : replica.failures)
+    svg += cat("<path class='gap' d='M", at(x.start), ' ', at(y), 'H', at(x(replica.joined)), 'v', at(row - 4), 'H',
+               at(x.end), "v4H", at(x.start), "z'/>");
+    for (const Span& span : coarsened(replica.own_spans, own_pixels * pixel)) svg += bar(span, x, y, row - 4);
+    double last_ring = -history.length - 1;
+    for (const double time : replica.failures) {
+      if (time - last_ring < own_pixels * pixel) continue;
+      last_ring = time;
       svg += cat("<circle class='culprit' cx='", at(x(time)), "' cy='", at(y + row / 2 - 2),
                  "' r='5'><title>blamed</title></circle>");
+    }
     svg += "</g>";
     y += row;
   }
@@ -93,7 +112,7 @@ std::string timeline_chart(const JobHistory& history, const Escaper& escape) {
   return svg + "</svg>";
 }
 
-std::string metric_chart(const std::vector<Point>& points) {
+std::string metric_chart(const std::vector<Point>& points, const char* axis) {
   std::vector<Point> finite;
   std::ranges::copy_if(points, std::back_inserter(finite),
                        [](const Point& point) { return std::isfinite(point.value); });
@@ -114,7 +133,7 @@ std::string metric_chart(const std::vector<Point>& points) {
   return cat("<svg role='img' viewBox='0 0 300 150'><path class='axes' d='M54 6V132H296'/><path class='curve' d='",
              path, "'/>", label(50, y.end + 4, "end", significant(highest.value, 3)),
              label(50, y.start, "end", significant(lowest.value, 3)),
-             label(x.start, 146, "start", "step " + significant(first.step, 12)),
+             label(x.start, 146, "start", cat(axis, ' ', significant(first.step, 12))),
              label(x.end, 146, "end", significant(last.step, 12)), "</svg>");
 }
 

@@ -7,7 +7,6 @@
 namespace muster {
 
 /// Also the name of its class in the style sheet.
-const char* activity_name(Activity activity);
 
 /// Such as "4.2 s", "3 min 20 s" or "2 h 5 min".
 std::string time_text(double seconds);
@@ -15,6 +14,6 @@ std::string time_text(double seconds);
 std::string timeline_chart(const JobHistory& history, const Escaper& escape);
 
 /// `points` is not empty.
-std::string metric_chart(const std::vector<Point>& points);
+std::string metric_chart(const std::vector<Point>& points, const char* axis = "step");
 
 }  // namespace muster

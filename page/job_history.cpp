@@ -31,15 +31,20 @@ class HistoryReader {
     if (event == "join") join(line);
     if (event == "loss") lose(line);
     if (event == "start") start(line);
-    if (event == "progress" && activity_ != Activity::training) change_to(Activity::training, now_);
+    if (event == "progress") timeline_.progress(now_);
+    if (event == "usage") add_usage(line);
+    if (event == "unfit") unfit_.try_emplace(line["replica"].text(), now_);
+    if (event == "reserve" || event == "join") readmit(line["replica"].text());
     if (event == "finish" || event == "reserve") finished_.try_emplace(line["replica"].text(), now_);
-    if (event == "notice") note(line["text"].text());
+    if (event == "notice" || event == "unfit") note(line["text"].text());
     if (event == "stop" || event == "end") stop(line, event == "end");
   }
 
   JobHistory finish() {
-    if (!history_.has_ended) change_to(Activity::waiting, now_);
-    for (const auto& [name, since] : lost_) replica(name).own_spans.push_back({Activity::away, since, now_});
+    history_.spans = timeline_.spans(now_);
+    history_.costs = timeline_.costs(now_);
+    for (const auto& [name, since] : unfit_) replica(name).own_spans.push_back({JobActivity::away, since, now_});
+    for (const auto& [name, since] : lost_) replica(name).own_spans.push_back({JobActivity::away, since, now_});
     history_.length = now_;
     std::ranges::sort(history_.replicas, {}, [](const ReplicaHistory& one) {
       return std::tuple(!one.name.starts_with("trainer"), one.name.substr(0, one.name.find(' ')), one.name.size(),
@@ -49,13 +54,6 @@ class HistoryReader {
   }
 
  private:
-  void change_to(Activity next, double time) {
-    time = std::clamp(time, since_, now_);
-    if (time > since_) history_.spans.push_back({activity_, since_, time});
-    since_ = time;
-    activity_ = next;
-  }
-
   ReplicaHistory& replica(const std::string& name) {
     const auto [place, is_new] = places_.try_emplace(name, history_.replicas.size());
     if (is_new) history_.replicas.push_back({.name = name, .joined = now_});
@@ -65,9 +63,21 @@ class HistoryReader {
   void note(std::string text) { history_.happenings.push_back({now_, std::move(text)}); }
 
   void add_metrics(const Json& line) {
-    for (const Json& value : line["values"].items())
-      history_.metrics[value.key()].push_back(
-          {number_in(line["step"]), parse_number(value.text()).value_or(std::nan(""))});
+    const double step = number_in(line["step"]);
+    for (const Json& value : line["values"].items()) {
+      history_.metrics[value.key()].push_back({step, parse_number(value.text()).value_or(std::nan(""))});
+      timeline_.reach_step(now_, value.key(), step);
+    }
+  }
+
+  void add_usage(const Json& line) {
+    for (const Json& worker : line["workers"].items()) {
+      UsageHistory& usage =
+          history_.usage[worker.has("rank") ? "rank " + worker["rank"].text() : line["replica"].text()];
+      for (const Json& figure : worker.items()) {
+        if (figure.key() != "rank" && !figure.is_null()) usage[figure.key()].push_back({now_, number_in(figure)});
+      }
+    }
   }
 
   void join(const Json& line) {
@@ -75,8 +85,13 @@ class HistoryReader {
     joiner.host = line["host"].text();
     const auto absence = lost_.extract(joiner.name);
     if (!absence) return;
-    joiner.own_spans.push_back({Activity::away, absence.mapped(), now_});
+    joiner.own_spans.push_back({JobActivity::away, absence.mapped(), now_});
     note(cat(joiner.name, " is back, on ", joiner.host));
+  }
+
+  void readmit(const std::string& name) {
+    if (const auto since = unfit_.extract(name))
+      replica(name).own_spans.push_back({JobActivity::away, since.mapped(), now_});
   }
 
   void lose(const Json& line) {
@@ -87,27 +102,24 @@ class HistoryReader {
   void lose_leader() {
     lost_.try_emplace("trainer 0", now_);
     note("the leader's record ends here, and a new leader's begins");
-    change_to(Activity::restarting, now_);
+    timeline_.lose_leader(now_);
   }
 
   void start(const Json& line) {
     history_.attempts = static_cast<int>(std::clamp(number_in(line["attempt"]), 0.0, 1e9)) + 1;
     note(cat("attempt ", line["attempt"].text(), ", stage ", line["stage"].text(), " starts"));
-    if (activity_ != Activity::restarting) change_to(Activity::starting, now_);
+    timeline_.start(now_);
   }
 
   void stop(const Json& line, bool is_end) {
     const Json& failure = line["failure"];
-    const bool has_broken = !failure.is_null() && (!is_end || failure["kind"].text() != "signal");
-    const Activity loss = is_end ? Activity::stalled : Activity::restarting;
-    if (has_broken && activity_ == Activity::training)
-      change_to(loss, now_ - number_in(line["seconds_since_progress"]));
-    // A stage that succeeds without a word has not been starting all along.
-    if (activity_ == Activity::starting) activity_ = has_broken ? loss : Activity::training;
-    change_to(has_broken ? Activity::restarting : Activity::waiting, now_);
+    const std::string& kind = failure["kind"].text();
+    Timeline::End how = kind == "hang" ? Timeline::End::hang : Timeline::End::failure;
+    if (failure.is_null() || (is_end && kind == "signal")) how = Timeline::End::orderly;
+    timeline_.stop(now_, how, number_in(line["seconds_since_progress"]), is_end);
 
     for (const auto& [name, since] : std::exchange(finished_, {}))
-      replica(name).own_spans.push_back({Activity::waiting, since, now_});
+      replica(name).own_spans.push_back({JobActivity::waiting, since, now_});
     if (places_.contains(failure["replica"].text())) replica(failure["replica"].text()).failures.push_back(now_);
     if (is_end) {
       // A leader that loses something after the job's success ends it a second time.
@@ -124,10 +136,10 @@ class HistoryReader {
   JobHistory history_;
   std::map<std::string, std::size_t> places_;  // In history_.replicas.
   std::map<std::string, double> lost_;
+  std::map<std::string, double> unfit_;
   std::map<std::string, double> finished_;
   double now_ = 0;
-  double since_ = 0;
-  Activity activity_ = Activity::waiting;
+  Timeline timeline_;
 };
 
 // The last few, since a folder may have served thousands.

@@ -5,23 +5,9 @@
 
 #include "base/files.hpp"
 #include "muster/json.hpp"
+#include "report/timeline.hpp"
 
 namespace muster {
-
-enum class Activity : std::uint8_t {
-  waiting,   // For other replicas.
-  starting,  // From a round's start to its first progress.
-  training,
-  restarting,  // From a failed attempt's last progress to the next attempt's first.
-  stalled,     // From the last progress to the failure that ended the job.
-  away,        // Of a replica that was lost.
-};
-
-struct Span {
-  Activity activity = Activity::waiting;
-  double from = 0;
-  double to = 0;
-};
 
 struct ReplicaHistory {
   std::string name;
@@ -42,6 +28,9 @@ struct Point {
   double value = 0;
 };
 
+/// Each of a rank's figures over time, by its key in the journal. A point's step is its time.
+using UsageHistory = std::map<std::string, std::vector<Point>>;
+
 struct JobHistory {
   std::string platform;
   std::string job_id;
@@ -51,6 +40,8 @@ struct JobHistory {
   bool has_ended = false;
   Json failure;  // As in muster-failure-ROLE-INDEX.json. Null if the job has not failed.
   std::vector<Span> spans;
+  Timeline::Costs costs;
+  std::map<std::string, UsageHistory> usage;  // By such as "rank 3".
   std::vector<ReplicaHistory> replicas;
   std::vector<Happening> happenings;
   std::vector<Json> earlier_failures;

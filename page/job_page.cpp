@@ -2,12 +2,16 @@
 
 #include "base/format.hpp"
 #include "page/charts.hpp"
+#include "report/loss_watch.hpp"
 
 namespace muster {
 namespace {
 
 constexpr std::size_t most_charts = 200;
 constexpr std::size_t most_earlier_failures = 20;
+constexpr std::size_t most_ranks = 64;
+constexpr std::size_t happenings_at_each_end = 250;
+constexpr double bytes_in_mebibyte = 1 << 20;
 
 // The policy is a second line of defence: even text that got past the escaping could run and fetch nothing.
 constexpr std::string_view page_head = R"(<!DOCTYPE html>
@@ -31,8 +35,9 @@ figure { display: inline-block; width: 300px; margin: 0 16px 10px 0; vertical-al
 .key { display: inline-block; width: 11px; height: 11px; margin-right: 6px; background: var(--colour); }
 rect { fill: var(--colour); }
 .waiting { --colour: #cbd2d9; } .starting { --colour: #7cb9e8; } .training { --colour: #2e8b6a; }
-.restarting { --colour: #f0a93b; } .stalled { --colour: #d9665b; } .away { --colour: #3e4c59; }
+.restarting { --colour: #f0a93b; } .hung { --colour: #8e5ea2; } .stalled { --colour: #d9665b; } .away { --colour: #3e4c59; }
 .culprit { fill: #fff; stroke: #a61b1b; stroke-width: 3; }
+.gap { fill: #fff; }
 .axes { fill: none; stroke: #cbd2d9; }
 .curve { fill: none; stroke: #1f6fb2; stroke-width: 2; stroke-linecap: round; stroke-linejoin: round; }
 </style>
@@ -45,6 +50,33 @@ std::string verdict_of(const JobHistory& history) {
   if (kind == "hang") return "The job hung";
   return cat(kind == "signal" ? "The job was stopped" : "The job failed", " with status ",
              history.failure["status"].text());
+}
+
+// A chart ends at its last finite value, and would look as if the loss had settled.
+std::string divergence_in(const JobHistory& history) {
+  LossWatch watch;
+  for (const auto& [name, points] : history.metrics) {
+    if (!is_loss(name)) continue;
+    for (const Point& point : points) watch.add({name, point.value, std::llround(std::clamp(point.step, -9e15, 9e15))});
+  }
+  const std::string divergence = watch.divergence(history.has_ended);
+  if (divergence.empty()) return "";
+  return (history.failure.is_null() ? ", but its " : ", and its ") + divergence;
+}
+
+double peak_of(const UsageHistory& usage, const std::string& key) {
+  return usage.contains(key) ? std::ranges::max(usage.at(key), {}, &Point::value).value : 0;
+}
+
+std::string memory_cell(const UsageHistory& usage, const std::string& key) {
+  return usage.contains(key) ? fixed(peak_of(usage, key) / bytes_in_mebibyte, 0) + " MiB" : "-";
+}
+
+std::string share_cell(const UsageHistory& usage, const std::string& key) {
+  if (!usage.contains(key)) return "-";
+  double sum = 0;
+  for (const Point& point : usage.at(key)) sum += point.value;
+  return fixed(100 * sum / static_cast<double>(usage.at(key).size()), 0) + '%';
 }
 
 std::string frame_text(const Json& frame) {
@@ -61,6 +93,7 @@ class PageWriter {
     page_ += "<h2>Timeline</h2>\n" + timeline_chart(history_, escape_);
     add_time_table();
     add_metrics();
+    add_usage();
     add_happenings();
     add_earlier_failures();
     return page_ + "</html>\n";
@@ -76,7 +109,7 @@ class PageWriter {
     const std::chrono::duration<double> since_1970(std::clamp(history_.began, 0.0, latest_time));
     const std::chrono::system_clock::time_point began(std::chrono::floor<std::chrono::seconds>(since_1970));
     add("title", cat("Muster: ", history_.job_id.empty() ? "a job" : history_.job_id));
-    add("h1", verdict_of(history_));
+    add("h1", verdict_of(history_) + divergence_in(history_));
     add("p class='muted'",
         cat(history_.job_id.empty() ? "A job" : history_.job_id, " on ", history_.platform, ", from ",
             utc_text(began).substr(0, std::size("2026-03-01T09:30:00") - 1), "Z, for ", time_text(history_.length),
@@ -92,6 +125,7 @@ class PageWriter {
     if (failure.has("location")) add("p", "Location: " + frame_text(failure["location"]));
     if (failure.has("cause"))
       add("p", cat("Cause: ", failure["cause"].text(), ". Cure: ", failure["cure"].text(), '.'));
+    if (failure.has("retry")) add("p", cat("Another try: ", failure["retry"].text(), '.'));
     Strings lines;
     for (const Json& line : failure["last_lines"].items()) lines.push_back(line.text());
     if (!lines.empty()) add("pre", join(lines, "\n"));
@@ -109,21 +143,55 @@ class PageWriter {
   }
 
   void add_time_table() {
-    std::map<Activity, double> totals = {
-        {Activity::waiting, 0}, {Activity::starting, 0}, {Activity::training, 0}, {Activity::restarting, 0}};
-    for (const Span& span : history_.spans) totals[span.activity] += span.to - span.from;
-    page_ += "<h2>Where the time went</h2>\n<table id='time'>";
+    const Timeline::Costs& costs = history_.costs;
+    std::map<JobActivity, double> totals = costs.seconds;
+    for (const JobActivity always : {JobActivity::waiting, JobActivity::starting, JobActivity::restarting})
+      totals.try_emplace(always);
+    page_ += "<h2>Where the time went</h2>\n";
+    add("p id='goodput'", cat("Goodput: ", fixed(100 * costs.goodput, 0), "% of the time went into new steps."));
+    page_ += "<table id='time'>";
     for (const auto& [activity, seconds] : totals) {
       std::string name = activity_name(activity);
-      if (activity == Activity::restarting) name = "lost to restarts";
-      if (activity == Activity::stalled) name = "stalled before the failure";
+      if (activity == JobActivity::restarting) name = "lost to restarts";
+      if (activity == JobActivity::hung) name = "lost to hangs";
+      if (activity == JobActivity::stalled) name = "stalled before the failure";
       page_ += cat("<tr><td><span class='key ", activity_name(activity), "'></span>", name, "</td>");
       add("td class='number'", time_text(seconds));
       add("td class='number'", fixed(history_.length > 0 ? 100 * seconds / history_.length : 0, 0) + '%');
     }
     page_ += "</table>\n";
+    if (costs.steps_done_again > 0) {
+      add("p id='again'", cat("Of the training, ", time_text(costs.seconds_done_again), " went into ",
+                              significant(costs.steps_done_again, 12), " steps that were done again."));
+    }
     add("p class='muted'",
-        "In the timeline, a dark bar is a replica that was away, and a ring marks the one that was blamed.");
+        "In the timeline, a dark bar is a replica that was away or unfit, and a ring marks the one that was blamed.");
+  }
+
+  // Of a large job, those with the most memory are shown.
+  void add_usage() {
+    std::vector<std::pair<std::string, UsageHistory>> ranks(history_.usage.begin(), history_.usage.end());
+    if (ranks.empty()) return;
+    std::ranges::stable_sort(ranks, std::greater{},
+                             [](const auto& rank) { return peak_of(rank.second, "memory_bytes"); });
+    add("h2", ranks.size() > most_ranks ? cat("What the ", most_ranks, " ranks with the most memory used")
+                                        : "What the ranks used");
+    ranks.resize(std::min(ranks.size(), most_ranks));
+    page_ += "<table id='usage'><tr><td><td>most memory<td>mean CPU<td>mean GPU<td>most GPU memory";
+    for (const auto& [name, usage] : ranks) {
+      page_ += "<tr>";
+      add("td", name);
+      for (const std::string& cell : {memory_cell(usage, "memory_bytes"), share_cell(usage, "cpu_share"),
+                                      share_cell(usage, "gpu_share"), memory_cell(usage, "gpu_memory_bytes")})
+        add("td class='number'", cell);
+    }
+    page_ += "</table>\n";
+    std::vector<Point> memory = ranks.front().second["memory_bytes"];
+    if (memory.size() < 2) return;
+    for (Point& point : memory) point = {std::round(point.step), point.value / bytes_in_mebibyte};
+    page_ += "<figure>";
+    add("figcaption", cat("The memory of ", ranks.front().first, ", in MiB"));
+    page_ += metric_chart(memory, "second") + "</figure>";
   }
 
   void add_metrics() {
@@ -145,7 +213,13 @@ class PageWriter {
 
   void add_happenings() {
     page_ += "<h2>What happened</h2>\n<table>";
-    for (const Happening& happening : history_.happenings) {
+    std::vector<Happening> shown = history_.happenings;
+    if (shown.size() > 2 * happenings_at_each_end + 1) {
+      const auto left_out = shown.begin() + happenings_at_each_end;
+      left_out->text = cat("(", shown.size() - 2 * happenings_at_each_end, " more, which the journal has)");
+      shown.erase(left_out + 1, shown.end() - happenings_at_each_end);
+    }
+    for (const Happening& happening : shown) {
       page_ += "<tr>";
       add("td class='number muted'", time_text(happening.time));
       add("td", happening.text);

@@ -20,6 +20,7 @@ muster_add_unit_tests(unit_tests
   unit/core/recovery_test.cpp unit/core/round_lifecycle_test.cpp unit/core/session_test.cpp unit/core/simulation.cpp
   unit/core/launcher_arbiter_test.cpp unit/core/round_judge_test.cpp unit/core/transport_test.cpp
   unit/core/admission_test.cpp unit/core/records_test.cpp unit/core/stop_test.cpp unit/core/worlds_test.cpp
+  unit/core/fitness_test.cpp unit/core/silence_test.cpp unit/core/trouble_test.cpp
   unit/frameworks/launchers_test.cpp unit/frameworks/plans_test.cpp
   unit/plugins/plugins_test.cpp ../plugins/slurm/node_lists.cpp
   unit/rehearsal/job_files_test.cpp unit/rehearsal/platform_model_test.cpp
@@ -75,6 +76,7 @@ target_link_libraries(host_program PRIVATE muster_worker PkgConfig::OPENMPI Open
 target_compile_definitions(host_program PRIVATE OMPI_SKIP_MPICXX)
 
 add_library(bucket_mount MODULE programs/bucket_mount.c)
+add_library(nvml_stub MODULE programs/nvml_stub.c)
 add_library(slow_epochs MODULE programs/slow_epochs.c)
 
 foreach(flaw NONE OTHER_ABI SHORT_TABLE MISSING_SYMBOL IMPOSSIBLE_JOB CRASH HANG NO_SCORE GREEDY WRONG_INDEX TWO_LEADERS

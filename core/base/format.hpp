@@ -10,6 +10,9 @@ namespace muster {
 std::string fixed(double value, int decimals);
 std::string significant(double value, int digits);
 
+/// Such as "512 MiB".
+inline std::string mebibytes(std::int64_t bytes) { return cat(bytes >> 20U, " MiB"); }
+
 /// "1 worker", "2 workers".
 std::string count_of(std::int64_t count, std::string_view noun);
 

@@ -15,6 +15,8 @@
 #include <map>
 #include <set>
 
+#include "base/format.hpp"
+
 namespace muster {
 namespace {
 
@@ -30,6 +32,18 @@ Workers those(Workers workers, const auto& fits) {
 const GroupProgress* progress_in(const WorkerSnapshot& worker, const std::string& group) {
   const auto found = std::ranges::find(worker.groups, group, &GroupProgress::group);
   return found == worker.groups.end() ? nullptr : &*found;
+}
+
+// Those that wait in the same collective of the group as the first does, by what they have called.
+std::map<std::string, Workers> camps_in(const std::string& group, const Workers& waiters) {
+  const std::int64_t number = progress_in(*waiters.front(), group)->waits_in;
+  std::map<std::string, Workers> camps;
+  for (const WorkerSnapshot* worker : waiters) {
+    const GroupProgress& own = *progress_in(*worker, group);
+    if (own.waits_in == number)
+      camps[own.sizes.empty() ? own.operation : cat(own.operation, " of ", own.sizes)].push_back(worker);
+  }
+  return camps;
 }
 
 class Judge {
@@ -128,24 +142,23 @@ class Judge {
     });
   }
 
-  // Between equal camps, as with two ranks, the one is wrong that has left the group's habit.
+  // A rank that an exception has sent into its `finally` is the odd one. Otherwise, between equal camps, as with two
+  // ranks, the one is wrong that has left the group's habit.
   [[nodiscard]] Blame by_operation() const {
     for (const auto& [group, waiters] : stalled_) {
       const std::int64_t number = progress_in(*waiters.front(), group)->waits_in;
-      std::map<std::string, Workers> camps;
-      for (const WorkerSnapshot* worker : waiters) {
-        const GroupProgress& own = *progress_in(*worker, group);
-        if (own.waits_in == number)
-          camps[own.sizes.empty() ? own.operation : cat(own.operation, " of ", own.sizes)].push_back(worker);
-      }
+      const std::map<std::string, Workers> camps = camps_in(group, waiters);
       if (camps.size() != 2) continue;
       const auto weight = [&, &group = group](const auto& camp) {
-        return std::pair(camp.second.size(), progress_in(*camp.second.front(), group)->has_precedent);
+        const WorkerSnapshot& first = *camp.second.front();
+        return std::tuple(first.handled_exception.empty(), camp.second.size(),
+                          progress_in(first, group)->has_precedent);
       };
       const auto& odd = *std::ranges::min_element(camps, {}, weight);
       const auto& usual = *std::ranges::max_element(camps, {}, weight);
       if (weight(odd) == weight(usual)) continue;
-      const bool is_tie = odd.second.size() == usual.second.size();
+      const bool is_unwinding = std::get<0>(weight(odd)) != std::get<0>(weight(usual));
+      const bool is_tie = !is_unwinding && odd.second.size() == usual.second.size();
       return {.culprits = odd.second,
               .evidence = cat(is_tie ? "This is a guess, since collective " : "Collective ", number, " is ", odd.first,
                               " there, but ", usual.first, " on ", names_of(usual.second),
@@ -218,6 +231,11 @@ class Judge {
     if (!holds_for_all([](const WorkerSnapshot& worker) { return worker.error.loss != PeerLoss::peer; }))
       return "A rank lost its connection only after another had timed out, so it may have come late, or have waited "
              "too.";
+    for (const auto& [group, waiters] : stalled_) {
+      Strings calls;
+      for (const auto& [call, camp] : camps_in(group, waiters)) calls.push_back(cat(call, " on ", names_of(camp)));
+      if (calls.size() > 1) return cat("The ranks are in different collectives: ", listed(calls), '.');
+    }
     if (waiting_.size() == all_.size())
       return "Every rank waits for the others, so suspect the network, or calls that come in different orders.";
     if (holds_for_all([](const WorkerSnapshot& worker) { return worker.stack.empty(); }))

@@ -26,6 +26,8 @@ Json worker_json(const WorkerSnapshot& worker, bool with_stacks) {
                             {"state", state_name(worker.state)},
                             {"step", if_known(worker.has_step, worker.step)},
                             {"seconds_since_progress", if_known(seconds >= 0, seconds)}});
+  const Json usage = usage_json(worker.usage);
+  for (const Json& figure : usage.items()) json.set(figure.key(), figure);
   if (with_stacks) {
     json.set("location", location_in(worker.stack).json());
     json.set("stack", stack_json(worker.stack));
@@ -33,21 +35,41 @@ Json worker_json(const WorkerSnapshot& worker, bool with_stacks) {
   return json;
 }
 
-Strings worker_row(const WorkerSnapshot& worker) {
+std::string percent_text(double share) { return share < 0 ? "-" : fixed(100 * share, 0) + '%'; }
+
+std::string memory_text(std::int64_t bytes) { return bytes < 0 ? "-" : mebibytes(bytes); }
+
+bool has_gpu(const WorkerSnapshot& worker) { return worker.usage.gpu_share >= 0 || worker.usage.gpu_memory_bytes >= 0; }
+
+Strings worker_row(const WorkerSnapshot& worker, bool with_gpu) {
   const Json json = worker_json(worker, false);
   Strings row;
   for (const char* key : {"rank", "node", "host", "pid", "state", "step"})
     row.push_back(json.has(key) ? json[key].text() : "-");
   row.push_back(worker.since_progress < 0s ? "none yet" : rough_duration(worker.since_progress) + " ago");
+  const Usage& usage = worker.usage;
+  row.insert(row.end(), {memory_text(usage.memory_bytes), percent_text(usage.cpu_share)});
+  if (with_gpu) row.insert(row.end(), {percent_text(usage.gpu_share), memory_text(usage.gpu_memory_bytes)});
   return row;
 }
 
 }  // namespace
 
+Json usage_json(const Usage& usage) {
+  const auto rounded = [](double share) { return if_known(share >= 0, std::round(share * 1000) / 1000); };
+  Json json = Json::object({{"memory_bytes", if_known(usage.memory_bytes >= 0, usage.memory_bytes)},
+                            {"cpu_share", rounded(usage.cpu_share)}});
+  if (usage.gpu_share >= 0) json.set("gpu_share", rounded(usage.gpu_share));
+  if (usage.gpu_memory_bytes >= 0) json.set("gpu_memory_bytes", usage.gpu_memory_bytes);
+  return json;
+}
+
 std::string status_text(const JobSnapshot& job, bool with_stacks) {
   std::string text = cat(job.round.text(), ": ", job.phase, job.note.empty() ? "" : "; ", job.note, '\n');
-  std::vector<Strings> rows = {{"rank", "node", "host", "pid", "state", "step", "progress"}};
-  for (const WorkerSnapshot& worker : job.workers) rows.push_back(worker_row(worker));
+  std::vector<Strings> rows = {{"rank", "node", "host", "pid", "state", "step", "progress", "memory", "cpu"}};
+  const bool with_gpu = std::ranges::any_of(job.workers, has_gpu);
+  if (with_gpu) rows.front().insert(rows.front().end(), {"gpu", "gpu memory"});
+  for (const WorkerSnapshot& worker : job.workers) rows.push_back(worker_row(worker, with_gpu));
   if (rows.size() > 1) text += '\n' + table(rows);
   if (const auto straggler = straggler_in(job)) text += cat('\n', straggler->text, '\n');
   if (!with_stacks) return text;

@@ -19,7 +19,10 @@ std::string what_it_does(const WorkerSnapshot& worker) {
   std::string text = cat("is ", worker.is_moving ? "busy " : "", place_of(worker));
   if (!worker.is_moving && worker.still_for >= 2s)
     text = cat("has been ", place_of(worker), " for ", rough_duration(worker.still_for));
-  return worker.helper.empty() ? text : cat(text, ", in ", worker.helper);
+  if (!worker.helper.empty()) text += ", in " + worker.helper;
+  if (worker.is_exiting) text = "has ended its script, but Python waits for its threads; it " + text;
+  if (!worker.handled_exception.empty()) text += ", while it handles " + worker.handled_exception;
+  return text;
 }
 
 std::string culprits_text(const Workers& culprits) {
@@ -27,6 +30,20 @@ std::string culprits_text(const Workers& culprits) {
   const std::string who = names_of(culprits) + (first.node == culprits.back()->node ? cat(" (", first.host, ')') : "");
   if (culprits.size() == 1) return cat(who, ' ', what_it_does(first));
   return cat(who, " hold the job up; ", names_of({&first}), ' ', what_it_does(first));
+}
+
+// The report otherwise shows only the user's line. These files are those of build locks, and of the filelock package.
+std::string remark_on_locks(const JobSnapshot& job) {
+  const auto is_in_lock = [](const Frame& frame) {
+    return frame.file.ends_with("/file_baton.py") || contains(frame.file, "/filelock/");
+  };
+  Workers locked;
+  for (const WorkerSnapshot& worker : job.workers) {
+    if (!worker.stack.empty() && is_in_lock(worker.stack.front())) locked.push_back(&worker);
+  }
+  if (locked.empty()) return "";
+  return cat(" A lock file keeps ", names_of(locked), " waiting (", locked.front()->stack.front().text(),
+             "); if a run that was killed has left it behind, delete it.");
 }
 
 // Several culprits have no one rank, but may share a node.
@@ -54,7 +71,7 @@ void accuse(Outcome& outcome, const Workers& culprits) {
 void add_evidence(Outcome& outcome, const Blame& blame, const JobSnapshot& job) {
   // This goes to every replica. The largest groups and the smallest are the telling ones.
   constexpr std::ptrdiff_t kept_at_each_end = 16;
-  outcome.evidence = blame.evidence;
+  outcome.evidence = blame.evidence + remark_on_locks(job);
   outcome.waiting = ranks_of(blame.waiting);
   outcome.stacks = fold_stacks(job.workers);
   if (std::ssize(outcome.stacks) > 2 * kept_at_each_end)
@@ -77,8 +94,9 @@ std::string silence_warning(const JobSnapshot& job, Duration silence) {
   const Blame blame = find_blame(job, least_wait_in(silence));
   return cat("no worker has shown progress for ", rough_duration(silence), ", and ",
              blame.culprits.empty() ? "no rank stands out" : culprits_text(blame.culprits), ".\n  ", blame.evidence,
-             places_text(fold_stacks(job.workers)),
-             "\n  The job goes on. `muster status --stacks` looks again, and --hang-timeout ends a job that hangs.");
+             remark_on_locks(job), places_text(fold_stacks(job.workers)),
+             "\n  The job goes on. `muster status --stacks` looks again, and --hang-timeout TIME ends a job that is "
+             "quiet for so long.");
 }
 
 Outcome outcome_behind_victim(const Outcome& victim, JobSnapshot job) {

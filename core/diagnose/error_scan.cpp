@@ -13,6 +13,7 @@
 #include <map>
 
 #include "base/format.hpp"
+#include "diagnose/rich_traceback.hpp"
 
 namespace muster {
 namespace {
@@ -78,11 +79,12 @@ bool calls_itself_an_error(std::string_view line) {
          has_any(capitals, {"ERROR:", "[ERROR]", "EXCEPTION:", "FATAL", "PANIC", "WHAT():", "NCCL WARN", "ASSERTION"});
 }
 
-// glog, c10, Open MPI and Python each have their own form of backtrace.
+// glog, c10, gdb, Open MPI and Python each have their own form of backtrace.
 bool is_chatter(std::string_view line, const ErrorSigns& signs) {
   const std::string_view text = trim(line);
   if (text.find_first_not_of("^~") == std::string_view::npos) return true;
-  const bool is_native_frame = text.starts_with("frame #") || (text.starts_with('@') && contains(text, " 0x")) ||
+  const bool has_address = (text.starts_with('@') || text.starts_with('#')) && contains(text, " 0x");
+  const bool is_native_frame = text.starts_with("frame #") || text.starts_with("0x") || has_address ||
                                (contains(text, "[0x") && text.ends_with(']')) || text.starts_with("Binary file \"");
   return is_native_frame || has_any(text, signs.chatter) ||
          has_any(text, {"Exception raised from ", "*** Check failure stack trace", "*** End of error message",
@@ -301,7 +303,7 @@ int take_rank_prefixes(std::string_view& line) {
 
 ErrorScan scan_for_errors(const Strings& output, const ErrorSigns& signs) {
   Scanner scanner(signs);
-  for (const std::string& line : output) scanner.read(line);
+  for (const std::string& line : with_plain_tracebacks(output)) scanner.read(line);
   return scanner.finish();
 }
 

@@ -15,6 +15,9 @@ const std::vector<KnownError> general_errors = {
                "CUDNN_STATUS_ALLOC_FAILED", "cudaErrorMemoryAllocation", "Failed to CUDA calloc"},
      .cause = "the GPU's memory is full",
      .cure = "lower the batch size for each GPU, and check that no two workers use the same one"},
+    {.signs = {"Tried to allocate more than 1EB"},
+     .cause = "the size is garbage, as after ranks have fallen out of step in their collectives",
+     .cure = "have every rank make the same calls in the same order, whatever its data"},
     {.signs = {"invalid device ordinal"},
      .cause = "the program asked for a GPU that its node does not have",
      .cure = "choose the GPU by LOCAL_RANK, not by RANK",
@@ -57,8 +60,8 @@ const std::vector<KnownError> general_errors = {
     {.signs = {"uncorrectable ECC error", "CUDA_ERROR_ECC_UNCORRECTABLE", "uncorrectable NVLink error",
                "over nvlink or a hardware error", "GPU has fallen off the bus", "GPU is lost"},
      .cause = "the GPU's hardware has failed",
-     .cure =
-         "run the job on another node, and report this one; `nvidia-smi -q` and the Xid lines of `dmesg` tell more"},
+     .cure = "run the job on another node, and report this one; `nvidia-smi -q` and the Xid lines of `dmesg` tell more",
+     .is_of_node = true},
     {.signs = {"unspecified launch failure", "CUDA_ERROR_LAUNCH_FAILED"},
      .cause = "a GPU kernel has crashed, through a bug or a fault of the hardware",
      .cure = "look for Xid lines in `dmesg`; if there are none, find the kernel with CUDA_LAUNCH_BLOCKING=1"},
@@ -85,7 +88,7 @@ const std::vector<KnownError> general_errors = {
      .cause = "the node has NVSwitches, and their fabric manager is not running",
      .cure = "start the service nvidia-fabricmanager on the node, in the driver's version"},
     {.signs = {"no CUDA-capable device is detected", "No CUDA GPUs are available", "Found no NVIDIA driver",
-               "no GPUs found", "CUDA_ERROR_NO_DEVICE"},
+               "no GPUs found", "No HIP GPUs are available", "CUDA_ERROR_NO_DEVICE"},
      .cause = "the program sees no GPU",
      .cure = "ask for GPUs in the job, or with Docker's --gpus, and check CUDA_VISIBLE_DEVICES; `muster doctor` lists "
              "them"},
@@ -122,6 +125,13 @@ const std::vector<KnownError> general_errors = {
     {.signs = {"No space left on device", "Disk quota exceeded"},
      .cause = "a disk is full",
      .cure = "give the node a larger disk, or keep fewer checkpoints; `df` tells which disk it is"},
+    {.signs = {"No space left on device"},
+     .cause = "/dev/shm is too small",
+     .cure = "give the container 1 GiB or more: Docker's --shm-size, or the job's own setting",
+     .files = {"multiprocessing/synchronize.py", "multiprocessing/shared_memory.py", "multiprocessing/reductions.py"}},
+    {.signs = {"space left on device: '/dev/shm"},
+     .cause = "/dev/shm is too small",
+     .cure = "give the container 1 GiB or more: Docker's --shm-size, or the job's own setting"},
     {.signs = {"Too many open files", "received 0 items of ancdata"},
      .cause = "the process has reached its limit on open files",
      .cure = "raise it with `ulimit -n`, or use fewer data loader processes"},
@@ -171,14 +181,19 @@ const Strings general_timeouts = {"ms for recv operation to complete", "ms for s
 
 }  // namespace
 
-const KnownError* recognise_error(std::string_view text, const ErrorSigns& more) {
+const KnownError* recognise_error(std::string_view text, const ErrorSigns& more, const Stack& stack) {
+  const auto is_in_stack = [&](std::string_view file) {
+    return std::ranges::any_of(stack, [&](const Frame& frame) { return contains(frame.file, file); });
+  };
   const KnownError* best = nullptr;
-  std::pair<bool, std::size_t> best_fit;
+  std::tuple<bool, bool, std::size_t> best_fit;
   for (const std::vector<KnownError>* errors : {&more.known, &general_errors}) {
     for (const KnownError& error : *errors) {
+      if (!error.files.empty() && std::ranges::none_of(error.files, is_in_stack)) continue;
       for (const std::string_view sign : error.signs) {
-        const std::pair fit(!error.is_vague, text.rfind(sign));
-        if (fit.second == std::string_view::npos || (best != nullptr && fit <= best_fit)) continue;
+        const std::size_t position = text.rfind(sign);
+        const std::tuple fit(!error.is_vague, !error.files.empty(), position);
+        if (position == std::string_view::npos || (best != nullptr && fit <= best_fit)) continue;
         best = &error;
         best_fit = fit;
       }

@@ -13,6 +13,9 @@ struct KnownError {
   bool permanent = false;        // A restart would meet it again.
   bool is_vague = false;         // Another known error, in it or just before it, says more.
   bool is_often_caught = false;  // Programs log it and go on, so it counts only as their last words.
+  bool is_of_node = false;       // The machine is at fault.
+  /// If there are any, it counts only where one is in a path of the traceback, and then before an error without them.
+  std::vector<std::string_view> files;
 };
 
 /// What the frameworks add to the errors that any program may meet. Letter case matters only in `known`.
@@ -28,7 +31,7 @@ struct ErrorSigns {
 };
 
 /// The known error that comes last in `text`, or null. A vague one counts only if there is no other.
-const KnownError* recognise_error(std::string_view text, const ErrorSigns& more);
+const KnownError* recognise_error(std::string_view text, const ErrorSigns& more, const Stack& stack = {});
 
 /// What a crash by that signal means, or null.
 const KnownError* recognise_signal(int signal);

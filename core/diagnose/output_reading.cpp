@@ -78,6 +78,8 @@ const ScannedError* OutputReading::choose(Exit exit, int rank) const {
   const ScannedError* crash = latest([](Form form) { return form == Form::crash; });
   const ScannedError* traceback = latest([](Form form) { return form == Form::traceback; });
   const ScannedError* stated = latest([](Form form) { return form == Form::traceback || form == Form::message; });
+  // A shell may have gone on after a crash, to a program that has then raised.
+  if (crash != nullptr && traceback != nullptr && traceback->first > crash->first && exit.code == 1) crash = nullptr;
   // A library that aborts says why first.
   if (crash != nullptr && !crash->text.ends_with("Aborted")) return crash;
   if (crash == nullptr && traceback != nullptr && exit.code == 1) return traceback;
@@ -89,7 +91,7 @@ const ScannedError* OutputReading::choose(Exit exit, int rank) const {
 
 const KnownError* OutputReading::cause_of(const ScannedError& error) const {
   constexpr std::size_t most_lines_before = 40;
-  const KnownError* known = recognise_error(error.text, signs_);
+  const KnownError* known = recognise_error(error.text, signs_, error.stack);
   // So far up, it may as well be one that the program has printed itself and got past.
   if (error.form == Form::traceback && error.lines_after > lines_of_short_message) return nullptr;
   // Python prints the exception that has caused another just before it.
@@ -143,6 +145,7 @@ Diagnosis OutputReading::diagnose(Exit exit, int rank) const {
   if (known == nullptr || is_plain_loss) return diagnosis;
   diagnosis.cause = known->cause;
   diagnosis.cure = known->cure;
+  diagnosis.is_of_node = known->is_of_node;
   // If the program went on after it, a restart may still help.
   diagnosis.is_permanent = known->permanent && error != nullptr && error->last + 1 == scan_.lines.size();
   return diagnosis;

@@ -53,6 +53,7 @@ struct Stream::State : std::enable_shared_from_this<State> {
     }
     if (unsent.empty()) {
       writable.reset();
+      if (is_ending) ::shutdown(socket.get(), SHUT_WR);
     } else if (!writable) {
       write_side = Fd(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));
       if (!write_side) throw failure("cannot wait for a connection: ", errno_text());
@@ -80,6 +81,7 @@ struct Stream::State : std::enable_shared_from_this<State> {
   Closed closed;
   std::string received;
   std::string unsent;
+  bool is_ending = false;
   Subscription readable;
   Subscription writable;
 };
@@ -96,6 +98,11 @@ Fd Stream::release() {
   Fd socket = std::move(state_->socket);
   state_->close();
   return socket;
+}
+
+void Stream::end_when_sent() {
+  state_->is_ending = true;
+  if (state_->socket) state_->flush();
 }
 
 bool Stream::is_retransmitting() const {

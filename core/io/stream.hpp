@@ -25,6 +25,8 @@ class Stream {
 
   /// Sends what it can now and the rest later. A failure shows as the stream's closing.
   void send(std::string_view bytes);
+  /// The other side then reads the end of the stream. It can still send.
+  void end_when_sent();
   /// Whether TCP is having to send something again, since the other machine has not acknowledged it.
   [[nodiscard]] bool is_retransmitting() const;
   /// Gives the socket up, and calls back no more. What has been received or is unsent is dropped.

@@ -180,6 +180,17 @@ Fd listen_tcp(EventLoop& loop, const Endpoint& advertised) {
   return adopt(acceptor.release());
 }
 
+Fd listen_only_at(EventLoop& loop, const Endpoint& address, std::string_view option) {
+  tcp::acceptor acceptor(loop.context());
+  ErrorCode error;
+  const auto numeric = parse_address(address.host, error);
+  if (error)
+    throw input_error(option, " has the host ", excerpt(address.host), "; expected an address, such as 0.0.0.0");
+  error = open_listener(acceptor, {numeric, static_cast<std::uint16_t>(address.port)});
+  if (error) throw input_error("cannot listen on ", address.text(), " for ", option, ": ", error.message());
+  return adopt(acceptor.release());
+}
+
 Subscription accept_all(EventLoop& loop, const Fd& listener, std::function<void(Fd)> accepted, Starved starved) {
   const auto acceptor = std::make_shared<Acceptor>(loop, listener.get(), std::move(accepted), std::move(starved));
   acceptor->watch();

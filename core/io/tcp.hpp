@@ -10,6 +10,9 @@ namespace muster {
 /// this machine's. Resolves nothing. Throws an input error if the port is taken.
 Fd listen_tcp(EventLoop& loop, const Endpoint& advertised);
 
+/// Listens on that one address, which must be numeric or "localhost". An error names the `option` that it came from.
+Fd listen_only_at(EventLoop& loop, const Endpoint& address, std::string_view option);
+
 /// Hands over each connection to a listening socket of any family. While this process has no descriptor to spare, the
 /// connections wait, and `starved` is told why ten times a second.
 using Starved = std::function<void(const std::string& reason)>;

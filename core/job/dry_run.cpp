@@ -53,7 +53,9 @@ std::string describe_plan(JobSetup setup) {
     PlanInput input = setup.plan_input(roster, "<scratch>");
     if (!roster.on_loopback()) input.interface = "<interface>";
     if (stage == 0) {
-      for (const Launch& launch : plan_setup(input, setup.options.setup))
+      for (const Launch& launch : plan_for_node(input, Launch::Kind::setup, setup.options.setup))
+        text += describe_launch(launch, setup.env, redact);
+      for (const Launch& launch : plan_for_node(input, Launch::Kind::health_check, setup.options.health_checks))
         text += describe_launch(launch, setup.env, redact);
     }
     if (setup.options.stages.size() > 1) text += cat("# Stage ", stage + 1, " of ", setup.options.stages.size(), '\n');

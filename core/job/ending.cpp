@@ -7,6 +7,8 @@ Ending::Ending(Context context, Outcome outcome, std::string warning, Callback d
       outcome_(std::move(outcome)),
       warning_(std::move(warning)),
       report_deadline_(context.supervisor.loop().after(1s, [this] { report(); })) {
+  if (!outcome_.failed() && !outcome_.unfit_hosts.empty() && warning_.empty())
+    warning_ = "the job has succeeded without its unfit nodes; hosts to avoid: " + join(outcome_.unfit_hosts, ",");
   context_.records.finish(
       outcome_, [this, done = std::move(done)] { context_.supervisor.output().finish([this] { report(); }, done); });
 }

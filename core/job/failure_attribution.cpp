@@ -1,6 +1,14 @@
 #include "job/failure_attribution.hpp"
 
 namespace muster {
+namespace {
+
+Outcome::Task task_of(const Launch& launch) {
+  if (launch.kind == Launch::Kind::health_check) return Outcome::Task::health_check;
+  return launch.kind == Launch::Kind::setup ? Outcome::Task::setup : Outcome::Task::work;
+}
+
+}  // namespace
 
 Outcome FailureAttribution::of_exit(const Launch& launch, const Child& child, Exit exit, bool has_peers) const {
   const ProgramKnowledge& programs = setup_.options.programs;
@@ -32,7 +40,7 @@ Outcome FailureAttribution::of_exit(const Launch& launch, const Child& child, Ex
   Outcome outcome = Outcome::of(Outcome::Kind::worker, status == 0 ? exit_status::failure : status, what);
   outcome.signal = failure.exit.signal;
   outcome.error = error;
-  outcome.is_in_setup_command = launch.kind == Launch::Kind::setup;
+  outcome.task = task_of(launch);
   if (!has_peers && !runs_launcher) outcome.error.loss = PeerLoss::none;
   // A service that exits with 0 has most likely lost the one that it depends on.
   outcome.is_victim = exit.status() == 0 || outcome.error.loss != PeerLoss::none;
@@ -46,7 +54,7 @@ Outcome FailureAttribution::of_process(const Launch& launch, const Child& child,
   const OutputReading reading(child.tail(log_.redact()), setup_.options.programs.errors);
   outcome.error = reading.diagnose({.code = outcome.status});
   outcome.error.loss = PeerLoss::none;
-  outcome.is_in_setup_command = launch.kind == Launch::Kind::setup;
+  outcome.task = task_of(launch);
   return named(launch.name, launch.rank, std::move(outcome));
 }
 

@@ -194,9 +194,11 @@ class ReplicaHost final : Participant::Host {
 
   void tick() {
     advance_clock();
-    if (workers() != nullptr && workers()->observer().poll_progress()) participant_->active();
+    if (workers() != nullptr) {
+      if (const auto progress = workers()->observer().poll_progress()) participant_->active(*progress);
+    }
     // Each of these has a deadline of its own.
-    if (runner_ && runner_->is_setting_up()) participant_->active(/*is_setting_up=*/true);
+    if (runner_ && runner_->is_setting_up()) participant_->active({.is_setting_up = true});
     if (is_reporting_ || (runner_ && runner_->is_stopping())) participant_->active();
     transport_->tick(now_);
     participant_->tick(now_);
@@ -230,7 +232,7 @@ class ReplicaHost final : Participant::Host {
   }
 
   void start(std::shared_ptr<const Roster> roster) override {
-    if (setup_.topology.replica.is_leader()) announce(*roster);
+    if (roster->is_head(setup_.topology.replica)) announce(*roster);
     ports_ = {};  // The workers are about to listen on them.
     is_reserve_ = false;
     // The work that a planned stop has cut short is done again.

@@ -12,8 +12,9 @@
 namespace muster {
 
 struct JobOptions {
-  std::vector<Strings> stages;  // the commands, in order
-  std::vector<Strings> setup;   // to run once on each node before them
+  std::vector<Strings> stages;         // the commands, in order
+  std::vector<Strings> setup;          // to run once on each node before them
+  std::vector<Strings> health_checks;  // likewise, but before every attempt
   Duration setup_timeout = 1h;
   Framework framework;
   ProgramKnowledge programs;
@@ -31,7 +32,9 @@ struct JobOptions {
   int stop_signal = 0;      // else the one that came
   Duration join_timeout = Policy{}.join_timeout;
   Duration peer_timeout = Policy{}.peer_timeout;
-  Duration hang_timeout{};
+  std::optional<Duration> hang_timeout;  // 0 is off, and without one only deadlocks are ended
+  bool fails_on_nan = false;
+  std::optional<Endpoint> prometheus;
   std::optional<Duration> grace;        // else the platform's, less a margin
   std::optional<LinePattern> progress;  // else any output counts
   RankList shown_ranks;

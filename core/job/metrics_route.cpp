@@ -34,10 +34,8 @@ void MetricsRoute::look_at_file() {
   if (relay_) relay_->look_at_file();
 }
 
-void MetricsRoute::begin_round(const Roster& roster) {
-  forwarder_.begin_round(roster);
-  if (!relay_) return;
-  merger_.begin_round(roster.round);
+void MetricsRoute::begin_jobs_round(Round round) {
+  merger_.begin_round(round);
   relay_->append(merger_.take_lines());
   relay_->mark_round();
 }

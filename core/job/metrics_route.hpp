@@ -27,7 +27,9 @@ class MetricsRoute {
   void add_sink(const std::string& name, std::unique_ptr<MetricSink> sink) { relay_->add_sink(name, std::move(sink)); }
   void look_at_file();
 
-  void begin_round(const Roster& roster);
+  void begin_round(const Roster& roster) { forwarder_.begin_round(roster); }
+  /// Only on the leader, which may have no workers in it.
+  void begin_jobs_round(Round round);
   void received(const message::MetricBatch& batch);
   void received(const message::MetricReceipt& receipt) { forwarder_.received(receipt); }
 

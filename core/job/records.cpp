@@ -24,6 +24,13 @@ Records::Records(const JobSetup& setup, EventLoop& loop, const Log& log, fs::pat
   check_folders();
   if (!setup.log_folder().empty()) open_log_folder();
   if (setup.topology.replica.is_leader() && (folder_ || !setup.event_file.empty())) begin_journal();
+  if (setup.topology.replica.is_leader() && setup.options.prometheus) serve_prometheus(*setup.options.prometheus);
+}
+
+void Records::serve_prometheus(const Endpoint& address) {
+  scoreboard_ = std::make_shared<Scoreboard>(log_.redact(), [began = Clock::now()] { return seconds_since(began); });
+  prometheus_.emplace(loop_, address, [this] { return scoreboard_->text(); });
+  metrics_.add_sink("--prometheus", scoreboard_->metric_sink());
 }
 
 void Records::begin_journal() {
@@ -71,10 +78,21 @@ void Records::check_folders() {
   }
 }
 
-void Records::record(const JobEvent& event) {
+bool Records::is_for_journal(const JobEvent& event) {
   // Every replica goes when the job has ended, which is no news.
-  const bool is_departure = end_ && event.kind == JobEvent::Kind::loss;
-  if (journal_ && !is_departure) journal_->record(event);
+  if (event.kind == JobEvent::Kind::loss) return !end_;
+  if (event.kind != JobEvent::Kind::usage) return true;
+  Clock::time_point& next = next_usage_lines_[event.replica];
+  if (loop_.now() < next || event.workers.empty()) return false;
+  // However large the job is, these add about one line a second.
+  next = loop_.now() + std::max<Duration>(30s, 1s * setup_.topology.counts.trainer);
+  return true;
+}
+
+void Records::record(const JobEvent& event) {
+  if (journal_ && is_for_journal(event)) journal_->record(event);
+  if (scoreboard_) scoreboard_->record(event);
+  if (event.kind == JobEvent::Kind::start) metrics_.begin_jobs_round(event.round);
   if (event.kind == JobEvent::Kind::join && event.replica != Replica{}.name()) present_.insert(event.replica);
   if (event.kind == JobEvent::Kind::loss) {
     present_.erase(event.replica);

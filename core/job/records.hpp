@@ -6,6 +6,8 @@
 #include "report/failure_report.hpp"
 #include "report/file_appender.hpp"
 #include "report/journal.hpp"
+#include "report/prometheus_server.hpp"
+#include "report/scoreboard.hpp"
 
 namespace muster {
 
@@ -52,6 +54,8 @@ class Records {
 
   void open_log_folder();
   void begin_journal();
+  void serve_prometheus(const Endpoint& address);
+  bool is_for_journal(const JobEvent& event);
   void check_folders();
   void keep_service_logs(const Outcome& cause);
   void copy_to_log_folder(const fs::path& logs, const std::string& name, const std::string& subject);
@@ -66,7 +70,10 @@ class Records {
   fs::path scratch_;
   std::shared_ptr<LogFolder> folder_;  // Null if there is none on this machine.
   std::optional<FileAppender> log_files_;
-  std::optional<Journal> journal_;  // on the leader
+  std::optional<Journal> journal_;                             // on the leader
+  std::map<std::string, Clock::time_point> next_usage_lines_;  // By replica.
+  std::shared_ptr<Scoreboard> scoreboard_;
+  std::optional<PrometheusServer> prometheus_;
   MetricsRoute metrics_;
   Round round_;
   std::set<fs::path> logs_of_successes_;

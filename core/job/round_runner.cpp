@@ -5,13 +5,24 @@ namespace muster {
 RoundRunner::RoundRunner(const RoundContext& context, WorkerGroup::Peers peers, SetupDaemons& daemons,
                          std::shared_ptr<const Roster> roster, Task task)
     : context_(context), peers_(std::move(peers)), roster_(std::move(roster)) {
-  const bool has_setup = !context.setup.options.setup.empty() && roster_->opens_attempt;
+  const bool has_setup = context.setup.hello.terms.has_setup && roster_->opens_attempt;
   if (has_setup || task == Task::only_set_up) {
     has_work_ahead_ = context.setup.topology.replica.role == Role::evaluator;
-    setup_.emplace(context, roster_, daemons, [this, task](const Outcome& outcome) { set_up(outcome, task); });
+    prepare(Launch::Kind::setup, daemons, task);
   } else {
     start_workers();
   }
+}
+
+void RoundRunner::prepare(Launch::Kind kind, SetupDaemons& daemons, Task task) {
+  setup_.emplace(context_, roster_, kind, daemons, [this, kind, &daemons, task](const Outcome& outcome) {
+    const bool has_check_ahead = kind == Launch::Kind::setup && !context_.setup.options.health_checks.empty();
+    if (has_check_ahead && !outcome.failed()) {
+      prepare(Launch::Kind::health_check, daemons, task);
+    } else {
+      set_up(outcome, task);
+    }
+  });
 }
 
 void RoundRunner::set_up(const Outcome& outcome, Task task) {
@@ -21,7 +32,7 @@ void RoundRunner::set_up(const Outcome& outcome, Task task) {
     peers_.result(outcome, {});
   } else if (context_.setup.topology.replica.is_trainer()) {
     // Trainers wait for each other in every attempt, since one that the platform has replaced must set up again.
-    peers_.all_gather("setup", {}, "", [this](const Strings& /*parts*/) { start_workers(); });
+    peers_.all_gather(message::checks_passed, {}, "", [this](const Strings& /*parts*/) { start_workers(); });
   } else {
     start_workers();
   }

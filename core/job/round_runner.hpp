@@ -5,14 +5,15 @@
 
 namespace muster {
 
-/// One replica's part in one round: first the setup, if the attempt has just begun, and then the workers.
+/// One replica's part in one round: first the setup and the health check, if the attempt has just begun, and then the
+/// workers.
 class RoundRunner {
  public:
   using Stopped = std::function<void(std::optional<Outcome> loss)>;
 
   enum class Task : std::uint8_t {
     run_stage,
-    only_set_up,  // The result is then that of the commands of --setup.
+    only_set_up,  // The result is then that of the commands of --setup and --health-check.
   };
 
   RoundRunner(const RoundContext& context, WorkerGroup::Peers peers, SetupDaemons& daemons,
@@ -28,6 +29,7 @@ class RoundRunner {
   [[nodiscard]] WorkerGroup* workers() { return workers_ ? &*workers_ : nullptr; }
 
  private:
+  void prepare(Launch::Kind kind, SetupDaemons& daemons, Task task);
   void set_up(const Outcome& outcome, Task task);
   void start_workers();
 

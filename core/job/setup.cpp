@@ -167,13 +167,16 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
   const int servers = framework.uses_servers ? topology.counts.ps : 0;
   policy = {.join_timeout = options.join_timeout,
             .peer_timeout = options.peer_timeout,
-            .hang_timeout = options.hang_timeout,
+            .hang_timeout = options.hang_timeout.value_or(0s),
+            // The ranks of jobs that work apart cannot be held against each other.
+            .ends_deadlocks = !options.hang_timeout && options.launcher_policy != LauncherPolicy::independent,
             .has_progress_pattern = options.progress.has_value(),
             .grace = options.grace.value_or(default_grace(topology.habits)),
             .max_restarts = options.max_restarts,
             .replicas_return = topology.habits.replicas_return,
             .leader_decides = framework.has_driver || servers > 0,
             .hosts_mpi = framework.uses_mpi,
+            .has_health_check = !options.health_checks.empty(),
             .nodes = topology.node ? topology.node->count : topology.counts.trainer,
             .recovery = options.recovery,
             .declared = topology.counts,
@@ -184,7 +187,7 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
                  .trainers = topology.counts.trainer,
                  .servers = servers,
                  .stages = static_cast<int>(options.stages.size()),
-                 .has_setup = !options.setup.empty(),
+                 .has_setup = !options.setup.empty() || policy.has_health_check,
                  .framework = framework.name,
                  .framework_ports = static_cast<int>(framework.ports.size())};
   if (topology.job_id.empty() && !policy.has_token) identify_by_program(options, hello);
@@ -212,6 +215,7 @@ Redactor JobSetup::redactor() const {
   Redactor redact(env, topology.parameters);
   for (const Strings& command : options.stages) redact.learn_arguments(command);
   for (const Strings& command : options.setup) redact.learn_arguments(command);
+  for (const Strings& command : options.health_checks) redact.learn_arguments(command);
   return redact;
 }
 

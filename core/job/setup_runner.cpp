@@ -2,16 +2,20 @@
 
 namespace muster {
 
-SetupRunner::SetupRunner(const RoundContext& context, std::shared_ptr<const Roster> roster, SetupDaemons& daemons,
-                         std::function<void(const Outcome&)> done)
+SetupRunner::SetupRunner(const RoundContext& context, std::shared_ptr<const Roster> roster, Launch::Kind kind,
+                         SetupDaemons& daemons, std::function<void(const Outcome&)> done)
     : context_(context),
       roster_(std::move(roster)),
+      kind_(kind),
       daemons_(daemons),
       done_(std::move(done)),
       attribution_(context.setup, *roster_, context.log),
       deadline_(context.supervisor.loop().after(context.setup.options.setup_timeout, [this] { time_out(); })) {
   const JobSetup& setup = context.setup;
-  if (!daemons.is_set_up()) launches_ = plan_setup(setup.plan_input(*roster_, context.scratch), setup.options.setup);
+  const bool is_setup = kind == Launch::Kind::setup;
+  const std::vector<Strings>& commands = is_setup ? setup.options.setup : setup.options.health_checks;
+  if (!is_setup || !daemons.is_set_up())
+    launches_ = plan_for_node(setup.plan_input(*roster_, context.scratch), kind, commands);
   start_next();
 }
 
@@ -22,12 +26,14 @@ void SetupRunner::start_next() {
   }
   const Launch& launch = launches_[children_.size()];
   Command command = context_.command_for(launch);
-  command.env[setup_variable] = "1";
+  if (kind_ == Launch::Kind::setup) command.env[setup_variable] = "1";
   try {
     children_.push_back(std::make_unique<Child>(context_.supervisor, command, context_.output_style(launch.name),
                                                 [this](Exit exit) { exited(exit); }));
   } catch (const Error& error) {
-    finish(attribution_.of_start(error));
+    Outcome failure = attribution_.of_start(error);
+    if (kind_ == Launch::Kind::health_check) failure.task = Outcome::Task::health_check;
+    finish(failure);
     return;
   }
   Child& child = *children_.back();
@@ -67,7 +73,8 @@ void SetupRunner::time_out() {
 void SetupRunner::finish(const Outcome& outcome) {
   deadline_.reset();
   finishing_ = context_.supervisor.loop().after(0s, [this, done = done_, outcome] {
-    if (!outcome.failed()) daemons_.adopt(std::exchange(children_, {}), context_.tether.spared_sessions());
+    if (!outcome.failed() && kind_ == Launch::Kind::setup)
+      daemons_.adopt(std::exchange(children_, {}), context_.tether.spared_sessions());
     done(outcome);
   });
 }

@@ -6,12 +6,13 @@
 
 namespace muster {
 
-/// Runs this replica's commands of --setup, one after the other, unless they have succeeded before.
+/// Runs this replica's commands of --setup, unless they have succeeded before, or those of --health-check. They run one
+/// after the other.
 class SetupRunner {
  public:
   /// `done` is called once, from the loop, unless stop() comes first. It may destroy this after a success.
-  SetupRunner(const RoundContext& context, std::shared_ptr<const Roster> roster, SetupDaemons& daemons,
-              std::function<void(const Outcome&)> done);
+  SetupRunner(const RoundContext& context, std::shared_ptr<const Roster> roster, Launch::Kind kind,
+              SetupDaemons& daemons, std::function<void(const Outcome&)> done);
 
   /// As WorkerGroup's.
   void stop(const StopOrder& order, std::function<void(std::optional<Outcome> loss)> stopped);
@@ -27,6 +28,7 @@ class SetupRunner {
 
   const RoundContext& context_;
   std::shared_ptr<const Roster> roster_;
+  Launch::Kind kind_;
   SetupDaemons& daemons_;
   std::function<void(const Outcome&)> done_;
   FailureAttribution attribution_;

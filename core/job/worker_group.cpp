@@ -73,6 +73,9 @@ void WorkerGroup::workers_started() {
   };
   if (std::ranges::any_of(processes_, is_to_start)) return;
   observer_.all_workers_started();
+  const auto fail = [this](const Outcome& failure) { lifecycle_.failed(failure); };
+  early_warnings_.emplace(context_, roster_->round, observer_, attribution_,
+                          EarlyWarnings::Effects{peers_.tell_leader, fail});
   peers_.spawner.prepare_after(*roster_, /*is_member=*/true);
   begin_hook_service();
 }
@@ -267,6 +270,7 @@ void WorkerGroup::judge_exit(ProcessId id, Exit exit) {
   const bool succeeded = launch.kind == Launch::Kind::worker && exit.status() == 0;
   if (mpi_ && succeeded) mpi_->succeeded(launch.rank);
   if (hook_service_ && launch.kind == Launch::Kind::worker) hook_service_->exited(launch.rank, succeeded);
+  if (early_warnings_ && succeeded) early_warnings_->check_loss();
   lifecycle_.exited(id, exit);
   if (stopper_) stopper_->command_exited();
 }
@@ -284,7 +288,7 @@ Outcome WorkerGroup::explain_exit(ProcessId id, Exit exit) {
 
 void WorkerGroup::report(const Outcome& outcome) {
   const bool ran_apart = !outcome.failed() && mpi_ && mpi_->unused() && roster_->world_size() > 1;
-  if (ran_apart && trainer_->replica.is_leader()) {
+  if (ran_apart && roster_->is_head(trainer_->replica)) {
     context_.log.warn(
         "no worker on this node joined the MPI world; if the program is meant to, each ran as a world of one");
   }
@@ -306,6 +310,7 @@ void WorkerGroup::stop(const StopOrder& order, std::function<void(std::optional<
   if (order.reason == StopReason::stale) lifecycle_.stop_judging();
   // A launcher that starts from now on is not held, since the leader would never answer.
   hook_service_.reset();
+  early_warnings_.reset();
   if (order.cause.kind == Kind::hang) log_process_states();
   if (!stopper_) {
     Stopper::Context stopping = context_.stopper_context([this, stopped = std::move(stopped)] {
@@ -315,7 +320,7 @@ void WorkerGroup::stop(const StopOrder& order, std::function<void(std::optional<
     });
     stopping.before_signals = [this](const Descendants& now) { before_signals(now); };
     // Under parameter servers, a trainer other than the leader may be a server too.
-    const bool may_serve = trainer_ != nullptr && !roster_->servers.empty() && !trainer_->replica.is_leader();
+    const bool may_serve = trainer_ != nullptr && !roster_->servers.empty() && !roster_->is_head(trainer_->replica);
     if (may_serve) stopping.patience = patience_for_servers(stopping.grace);
     stopper_.emplace(std::move(stopping), commands_to_stop());
   }

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "job/channel_server.hpp"
+#include "job/early_warnings.hpp"
 #include "job/failure_attribution.hpp"
 #include "job/hook_service.hpp"
 #include "job/probe_poller.hpp"
@@ -96,6 +97,7 @@ class WorkerGroup final : RoundLifecycle::Effects {
   std::optional<ProbePoller> probe_poller_;
   Subscription probe_deadline_;
   std::optional<HookService> hook_service_;
+  std::optional<EarlyWarnings> early_warnings_;
   std::deque<Process> processes_;
   StopReason stop_reason_ = StopReason::finished;
   std::optional<StuckWorkers> stuck_workers_;

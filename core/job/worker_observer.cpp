@@ -3,7 +3,9 @@
 #include <csignal>
 #include <mutex>
 
+#include "base/format.hpp"
 #include "base/thread.hpp"
+#include "process/gpus.hpp"
 
 namespace muster {
 namespace {
@@ -15,11 +17,16 @@ constexpr int most_looks_at_once = 8;
 constexpr Duration between_early_looks = 10s;
 constexpr Duration early_look_lasts = 3min;
 
-// One query covers the whole job, so only the leader asks.
-std::optional<Endpoint> nccl_monitor_of(const JobSetup& setup) {
+std::string first_line_of(const std::string& text) {
+  constexpr std::size_t longest = 240;
+  return printable(text.substr(0, std::min(longest, text.find('\n'))));
+}
+
+// One query covers the whole job, so only one replica asks.
+std::optional<Endpoint> nccl_monitor_of(const JobSetup& setup, const Roster& roster) {
   constexpr int default_port = 28028;
   const std::string& address = value_of(setup.env, "NCCL_RAS_ADDR");
-  if (!setup.topology.replica.is_leader() || (setup.gpus == 0 && address.empty())) return std::nullopt;
+  if (!roster.is_head(setup.topology.replica) || (setup.gpus == 0 && address.empty())) return std::nullopt;
   try {
     return parse_endpoint("NCCL_RAS_ADDR", address.empty() ? "localhost" : address, default_port);
   } catch (const Error&) {
@@ -59,7 +66,13 @@ void WorkerObserver::add(const Launch& launch, Child& child, Progress progress) 
 }
 
 void WorkerObserver::all_workers_started() {
-  if (workers_.empty() || !context_.setup.options.runs_users_command) return;
+  if (workers_.empty()) return;
+  const JobSetup& setup = context_.setup;
+  Strings gpus = setup.gpus > 0 ? visible_gpus(setup.env) : Strings{};
+  const std::ptrdiff_t of_other_replicas = roster_.find(setup.topology.replica)->first_local_rank;
+  if (of_other_replicas < std::ssize(gpus)) gpus.erase(gpus.begin(), gpus.begin() + of_other_replicas);
+  gauges_.emplace(settings(), gpus);
+  if (!setup.options.runs_users_command) return;
   sampler_.emplace(settings());
   choosing_shown_ = context_.supervisor.loop().every(500ms, [this] { choose_shown(); });
 }
@@ -76,7 +89,9 @@ void WorkerObserver::choose_shown() {
 
 void WorkerObserver::exited(const Launch& launch, Exit exit) {
   for (Observed& process : processes_) {
-    if (&process.launch == &launch) process.exit = exit;
+    if (&process.launch != &launch) continue;
+    process.exit = exit;
+    if (process.progress.poll(process.child.bytes_written())) has_progress_ = true;
   }
 }
 
@@ -99,20 +114,37 @@ void WorkerObserver::look_before_launcher_acts() {
   });
 }
 
-bool WorkerObserver::poll_progress() {
-  bool has_news = false;
+std::optional<message::Active> WorkerObserver::poll_progress() {
+  std::set<std::size_t> copies;
+  if (sampler_) copies = sampler_->take_copies_with_collectives();
+  for (const std::size_t copy : copies) workers_.at(copy)->progress.note_collective();
   for (Observed& process : processes_) {
     // Waiting for whoever reads our output must not look like a hang.
     const bool is_waiting = process.child.is_held_back();
-    if (process.progress.poll(process.child.bytes_written()) || is_waiting) has_news = true;
+    if (process.progress.poll(process.child.bytes_written()) || is_waiting) has_progress_ = true;
   }
-  return has_news;
+  if (!std::exchange(has_progress_, false)) return std::nullopt;
+  return message::Active{.has_collective = !copies.empty()};
+}
+
+std::string WorkerObserver::divergence() const {
+  for (const Observed* worker : workers_) {
+    const bool has_succeeded = worker->exit && worker->exit->status() == 0;
+    if (std::string text = worker->progress.loss().divergence(has_succeeded); !text.empty()) return text;
+  }
+  return "";
+}
+
+std::vector<WorkerSnapshot> WorkerObserver::workers_as_last_seen() const {
+  std::vector<WorkerSnapshot> workers = snapshot_of({.is_missing = true}, Depth::states).workers;
+  std::erase_if(workers, [](const WorkerSnapshot& worker) { return worker.usage.memory_bytes < 0; });
+  return workers;
 }
 
 WatchSettings WorkerObserver::settings() const {
   WatchSettings settings{.workers_folder = context_.setup.workers_folder,
                          .signs = context_.setup.options.programs.waits,
-                         .nccl_monitor = nccl_monitor_of(context_.setup)};
+                         .nccl_monitor = nccl_monitor_of(context_.setup, roster_)};
   for (const Observed* worker : workers_)
     settings.copies.push_back({worker->launch.rank, worker->exit ? 0 : worker->child.pid()});
   return settings;
@@ -205,6 +237,7 @@ void WorkerObserver::add_errors(const Observed& process, std::vector<Sighting>& 
 
 ReplicaSnapshot WorkerObserver::snapshot_of(const Look& look, Depth depth) const {
   const Histories known = histories();
+  const Gauges::Reading measured = usage();
   const Redactor& redact = context_.log.redact();
   ReplicaSnapshot snapshot{.monitored = look.monitored};
   for (std::size_t copy = 0; copy < workers_.size(); ++copy) {
@@ -216,6 +249,11 @@ ReplicaSnapshot WorkerObserver::snapshot_of(const Look& look, Depth depth) const
       if (known.contains(worker.rank)) worker.pace = known.at(worker.rank).recent;
       worker.pace.rank = worker.rank;
       process.progress.describe(worker);
+      if (measured.ranks.contains(worker.rank) && !worker.has_ended()) {
+        worker.usage = measured.ranks.at(worker.rank).usage;
+        worker.idle_for = measured.ranks.at(worker.rank).idle_for;
+      }
+      worker.handled_exception = first_line_of(redact(worker.handled_exception));
       for (Frame& frame : worker.stack) frame.file = redact(frame.file);
       snapshot.workers.push_back(std::move(worker));
     }

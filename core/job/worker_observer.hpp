@@ -4,6 +4,7 @@
 
 #include "job/progress.hpp"
 #include "job/round_context.hpp"
+#include "watch/gauges.hpp"
 #include "watch/look.hpp"
 
 namespace muster {
@@ -21,8 +22,13 @@ class WorkerObserver {
   void all_workers_started();
   void exited(const Launch& launch, Exit exit);
 
-  /// Whether any process has shown progress since the last call.
-  bool poll_progress();
+  /// Nothing unless a process has shown progress since the last call.
+  std::optional<message::Active> poll_progress();
+  /// That of any process's loss: see LossWatch.
+  [[nodiscard]] std::string divergence() const;
+  [[nodiscard]] Gauges::Reading usage() const { return gauges_ ? gauges_->latest() : Gauges::Reading{}; }
+  /// Without a new look.
+  [[nodiscard]] std::vector<WorkerSnapshot> workers_as_last_seen() const;
   /// Calls back within time_to_look(depth), unless this is destroyed first.
   void look(Depth depth, std::function<void(const ReplicaSnapshot&)> done);
   /// Over the whole round.
@@ -54,7 +60,9 @@ class WorkerObserver {
   std::deque<Observed> processes_;
   std::vector<Observed*> workers_;  // In the order of WatchSettings::copies.
   bool may_have_launcher_ = false;
+  bool has_progress_ = false;  // That poll_progress() has not told of yet.
   std::optional<Sampler> sampler_;
+  std::optional<Gauges> gauges_;
   std::shared_ptr<Mailbox> mailbox_;
   std::map<int, Subscription> look_deadlines_;
   int last_look_ = 0;

@@ -44,7 +44,7 @@ LaunchMatcher::Decisions LaunchMatcher::decide(Time now) {
 void LaunchMatcher::match_equals() {
   if (waiting_.size() < roster_->trainers.size()) return;
   for (const Waiting& leaders : std::vector(waiting_)) {
-    if (!leaders.trainer.is_leader()) continue;
+    if (!roster_->is_head(leaders.trainer)) continue;
     start_together([&](const message::AskLaunch& launch) { return is_same(launch, leaders.launch); });
   }
 }
@@ -84,7 +84,7 @@ bool LaunchMatcher::start_together(const std::function<bool(const message::AskLa
     return true;
   }
   // The first gets the port in MASTER_PORT. A later one may start while that is still in use.
-  const int port = started_together_ == 0 ? roster_->leader().ports.front() : leaders.launch.free_port;
+  const int port = started_together_ == 0 ? roster_->head().ports.front() : leaders.launch.free_port;
   ++started_together_;
   std::set<std::size_t, std::greater<>> last_first;
   const bool are_equal = std::ranges::all_of(

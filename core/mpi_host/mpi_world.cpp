@@ -34,7 +34,7 @@ MpiWorld::MpiWorld(EventLoop& loop, const Roster& roster, const Member& member, 
       context_{loop,
                roster,
                member,
-               cat("muster-", roster.leader().ports.front(), '-', roster.round.attempt, '-', roster.round.stage),
+               cat("muster-", roster.head().ports.front(), '-', roster.round.attempt, '-', roster.round.stage),
                std::move(all_gather),
                [this](int rank) {
                  connected_.insert(rank);

@@ -26,4 +26,11 @@ bool LinePattern::matches_any(std::string_view lines) const {
                              [this](const std::string& line) { return find_in(line).has_value(); });
 }
 
+std::string without_times(std::string line) {
+  static const RE2 times(R"(\d{4}-\d\d-\d\dT?|\d+(:\d\d)+([.,]\d+)?|(\d+(\.\d+)? ?(ms|s|m|h|seconds?|minutes?))+\b)",
+                         RE2::Latin1);
+  RE2::GlobalReplace(&line, times, "");
+  return line;
+}
+
 }  // namespace muster

@@ -25,4 +25,7 @@ class LinePattern {
   std::shared_ptr<const re2::RE2> expression_;
 };
 
+/// The line without its dates, times of day and lengths of time, such as 2026-03-01, 09:30:00.250 and 35s.
+std::string without_times(std::string line);
+
 }  // namespace muster

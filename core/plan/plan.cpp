@@ -51,15 +51,15 @@ LauncherCluster PlanInput::launcher_cluster() const {
                           .procs_by_node = std::vector<int>(roster.node_count()),
                           .is_count_binding = is_count_binding,
                           .gpus = gpus,
-                          .address = roster.leader().address,
-                          .port = roster.leader().ports.front(),
+                          .address = roster.head().address,
+                          .port = roster.head().ports.front(),
                           .own_address = member()->address,
                           .scratch = scratch};
   for (const Member& trainer : roster.trainers) cluster.procs_by_node.at(trainer.node) = trainer.procs;
   return cluster;
 }
 
-std::vector<Launch> plan_setup(const PlanInput& input, const std::vector<Strings>& commands) {
+std::vector<Launch> plan_for_node(const PlanInput& input, Launch::Kind kind, const std::vector<Strings>& commands) {
   const Replica replica = input.topology.replica;
   const bool runs_nothing = replica.role == Role::ps && !input.framework.uses_servers;
   if (runs_nothing || (replica.is_trainer() && input.member()->first_local_rank > 0)) return {};
@@ -68,8 +68,9 @@ std::vector<Launch> plan_setup(const PlanInput& input, const std::vector<Strings
   if (!input.inherited.contains("OMP_NUM_THREADS")) env["OMP_NUM_THREADS"] = cat(input.cpus);
   std::vector<Launch> launches;
   for (const Strings& command : commands) {
-    const std::string name = commands.size() == 1 ? "setup" : cat("setup ", launches.size() + 1);
-    launches.push_back({.kind = Launch::Kind::setup, .name = name, .argv = command, .env = env});
+    std::string name = kind == Launch::Kind::setup ? "setup" : "health check";
+    if (commands.size() > 1) name += cat(' ', launches.size() + 1);
+    launches.push_back({.kind = kind, .name = name, .argv = command, .env = env});
   }
   return launches;
 }

@@ -14,6 +14,7 @@ struct Launch {
     service,  // it must last until the stage ends
     probe,    // it ends, with 0, when the services are ready
     setup,    // a command of --setup
+    health_check,
   };
 
   Kind kind = Kind::worker;
@@ -95,8 +96,9 @@ struct PlanInput {
   [[nodiscard]] Endpoint worker_endpoint(const Member& of, int worker) const;
 };
 
-/// Those of the commands of --setup that this replica runs: all if it is the first on its node, else none.
-std::vector<Launch> plan_setup(const PlanInput& input, const std::vector<Strings>& commands);
+/// Those of the commands of --setup or --health-check that this replica runs: all if it is the first on its node, else
+/// none.
+std::vector<Launch> plan_for_node(const PlanInput& input, Launch::Kind kind, const std::vector<Strings>& commands);
 
 /// Throws an input error, naming the setting to change, if the command cannot run in this job.
 Plan make_plan(const PlanInput& input);

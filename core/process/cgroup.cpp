@@ -90,6 +90,11 @@ std::optional<Cgroup::MemoryRoom> Cgroup::memory_room() const {
   return tightest;
 }
 
+bool Cgroup::is_killed_whole() const {
+  const auto is_set = [](const fs::path& folder) { return words_of(folder / "memory.oom.group") == Strings{"1"}; };
+  return std::ranges::any_of(folders("memory"), is_set);
+}
+
 std::int64_t Cgroup::oom_kills() const {
   for (const fs::path& folder : folders("memory")) {
     for (const char* file : {"memory.events", "memory.oom_control"}) {

@@ -22,6 +22,8 @@ class Cgroup {
   [[nodiscard]] std::optional<std::int64_t> memory_limit() const;
   /// In the group that has the least to spare. Page cache that the kernel would drop counts as free.
   [[nodiscard]] std::optional<MemoryRoom> memory_room() const;
+  /// Whether a lack of memory has the kernel kill all of the group's processes, as under Kubernetes 1.28.
+  [[nodiscard]] bool is_killed_whole() const;
   /// How many processes the kernel has killed here for lack of memory.
   [[nodiscard]] std::int64_t oom_kills() const;
 

@@ -66,6 +66,7 @@ std::optional<ProcessInfo> process_info(pid_t pid) {
   constexpr std::size_t user_ticks = 14;
   constexpr std::size_t system_ticks = 15;
   constexpr std::size_t threads = 20;
+  constexpr std::size_t resident_pages = 24;
   constexpr std::size_t ignored_signals = 33;
   constexpr std::size_t caught_signals = 34;
   constexpr std::size_t exit_code = 52;
@@ -88,6 +89,7 @@ std::optional<ProcessInfo> process_info(pid_t pid) {
                      .threads = static_cast<int>(number(threads)),
                      .is_fork = (static_cast<std::uint64_t>(number(flags)) & forked_without_exec) != 0,
                      .cpu_time = Duration(1s) * ticks / ::sysconf(_SC_CLK_TCK),
+                     .resident_bytes = number(resident_pages) * ::sysconf(_SC_PAGESIZE),
                      .caught_signals = static_cast<std::uint64_t>(number(caught_signals)),
                      .ignored_signals = static_cast<std::uint64_t>(number(ignored_signals)),
                      .wait_status = fields.size() > exit_code - state ? static_cast<int>(number(exit_code)) : 0};

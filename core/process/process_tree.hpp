@@ -20,6 +20,7 @@ struct ProcessInfo {
   int threads = 1;
   bool is_fork = false;  // It still runs its parent's program.
   Duration cpu_time{};
+  std::int64_t resident_bytes = 0;
   std::uint64_t caught_signals = 0;  // Signal 1 is the lowest bit.
   std::uint64_t ignored_signals = 0;
   int wait_status = 0;  // Once it has ended.

@@ -18,7 +18,7 @@ std::string job_name(const Terms& terms) {
 
 std::string shape(const Terms& terms) {
   return cat(terms.trainers, " trainers, ", terms.servers, " parameter servers, ", terms.stages, " stages",
-             terms.has_setup ? " after --setup" : "", " and framework ", excerpt(terms.framework));
+             terms.has_setup ? " after --setup or --health-check" : "", " and framework ", excerpt(terms.framework));
 }
 
 bool within(int value, int count) { return value >= 0 && value < count; }

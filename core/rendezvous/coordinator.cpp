@@ -56,7 +56,10 @@ void Coordinator::tick(Time now) {
   membership_.tick();
   status_surveys_.tick();
   check_time_limit();
-  if (RunningRound* round = running()) round->tick(membership_.has_member_with_broken_link());
+  if (RunningRound* round = running()) {
+    round->tick(membership_.has_member_with_broken_link());
+    reserves_.tick();
+  }
   advance();
   if (gathering() == nullptr) return;
   if (const std::optional<Outcome> missing = gathering()->tick()) end_job(*missing);
@@ -130,13 +133,10 @@ void Coordinator::handle(Seat& seat, const message::Leaving& leaving) {
 
 void Coordinator::handle(Seat& seat, const message::Unfit& unfit) {
   if (!seat.is_waiting() || shutdown() != nullptr) return;
-  seat.duty = Duty::unfit;
-  const std::string name = seat.replica().name();
-  if (gathering() != nullptr && !has_quorum()) {
-    end_job(unfit.outcome);
-  } else {
-    go_on_without(JobEvent::Kind::absence, name, cat(unfit.outcome.summary, "; the job goes on without ", name));
-  }
+  context_.seating.set_unfit(seat.node(), true);
+  context_.failed_reserves.push_back(unfit.outcome);
+  context_.failed_reserves.back().node = seat.node();
+  if (gathering() != nullptr && !has_quorum()) end_job(unfit.outcome);
 }
 
 void Coordinator::handle(Seat& seat, const message::Contribute& contribution) {
@@ -226,11 +226,12 @@ void Coordinator::start(Roster roster) {
 
 void Coordinator::do_without(const Seat& seat, const Outcome& cause) {
   const std::string name = seat.replica().name();
+  const bool is_needed = seat.is_member() || seat.replica().is_leader();
   if (running() != nullptr && running()->has_done_its_part(seat)) {
     context_.seating.note_departure(seat, cause);
     go_on_without(JobEvent::Kind::departure, name,
                   cause.summary + "; its workers had finished, so the job goes on without it");
-  } else if (seat.is_member() && (running() != nullptr || context_.continues_attempt())) {
+  } else if (is_needed && (running() != nullptr || context_.continues_attempt())) {
     conclude({RoundEnd::Reason::loss, cause});
   } else if (running() == nullptr && !has_quorum()) {
     end_job(cause);
@@ -272,10 +273,12 @@ void Coordinator::gather(const RoundEnd& end, Round next, Duration delay) {
   if (const RunningRound* round = running()) {
     const Outcome recorded = end.reason == RoundEnd::Reason::growth ? Outcome{} : end.outcome;
     context_.record({.kind = JobEvent::Kind::stop, .outcome = recorded, .silence = round->silence()});
-    context_.send_if([](const Seat& seat) { return !seat.is_waiting(); }, message::Stop{end.outcome});
+    // A member that has just been found unfit still has workers.
+    const auto has_part = [](const Seat& seat) {
+      return !seat.is_waiting() || (seat.duty == Duty::unfit && !seat.idle);
+    };
+    context_.send_if(has_part, message::Stop{end.outcome});
   }
-  // Only now, since those who have no duty are not told to stop.
-  if (end.reason == RoundEnd::Reason::unfit) context_.seating.find(end.unfit)->duty = Duty::unfit;
   if (delay > 0s)
     context_.broadcast(message::Notice{cat("the next attempt starts in ", duration_text(delay), " (--restart-delay)")});
   context_.history.round = next;
@@ -284,7 +287,9 @@ void Coordinator::gather(const RoundEnd& end, Round next, Duration delay) {
   phase_.emplace<Gathering>(context_, time_to_stop, delay);
 }
 
-void Coordinator::end_job(const Outcome& outcome) {
+void Coordinator::end_job(Outcome outcome) {
+  if (running() != nullptr && outcome.kind == Outcome::Kind::signal) running()->add_standstill_to(outcome);
+  outcome.unfit_hosts = context_.fitness.unfit_hosts();
   const Duration silence = running() == nullptr ? 0s : running()->silence();
   phase_.emplace<Shutdown>(context_, outcome, silence);
 }

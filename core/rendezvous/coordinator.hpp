@@ -59,7 +59,7 @@ class Coordinator final : Membership::Listener {
   void go_on_without(JobEvent::Kind kind, const std::string& replica, const std::string& warning);
   void conclude(const RoundEnd& end);
   void gather(const RoundEnd& end, Round next, Duration delay = 0s);
-  void end_job(const Outcome& outcome);
+  void end_job(Outcome outcome);
   void check_time_limit();
 
   [[nodiscard]] Gathering* gathering() { return std::get_if<Gathering>(&phase_); }

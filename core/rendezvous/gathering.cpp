@@ -8,6 +8,11 @@ namespace {
 // An evaluator starts with the others, and a short job should not be over before it has joined.
 constexpr Duration wait_for_evaluators = 2s;
 
+std::vector<int> newcomers_among(NodeSet nodes, const Roster& last) {
+  for (const Member& trainer : last.trainers) nodes.erase(trainer.platforms_node);
+  return {nodes.begin(), nodes.end()};
+}
+
 }  // namespace
 
 Gathering::Gathering(LeaderContext& context, Duration time_to_stop, Duration delay)
@@ -50,6 +55,7 @@ std::optional<Roster> Gathering::try_start() {
   History& history = context_.history;
   const bool opens_attempt = !context_.continues_attempt();
   if (opens_attempt) history.round.attempt = std::max(history.round.attempt, history.first_unused_attempt);
+  if (nodes && context_.roster) context_.fitness.seat_newcomers(newcomers_among(*nodes, *context_.roster));
   Roster roster = context_.roster_of(nodes);
   roster.opens_attempt = opens_attempt;
   const VersionDifferences differences = compare_versions(context_.seating, roster);

@@ -33,8 +33,26 @@ void LeaderContext::record(JobEvent event) const {
   links.record(event);
 }
 
+void LeaderContext::warn_of(const std::string& text) {
+  record({.kind = JobEvent::Kind::notice, .text = text});
+  warn(text);
+}
+
+void LeaderContext::leave_out(const Outcome& failure) {
+  const bool was_member = roster && std::ranges::count(roster->trainers, failure.node, &Member::platforms_node) > 0;
+  const bool is_of_work = failure.task == Outcome::Task::work && failure.kind != Outcome::Kind::cannot_start;
+  std::string reason = failure.summary_with_error();
+  if (is_of_work && !failure.error.is_of_node) reason = "it alone was blamed twice running, and now " + reason;
+  std::string text = cat("node ", failure.node, " (", failure.host, ") is unfit: ", reason);
+  if (!was_member) text += "; the job goes on without " + failure.replica;
+  fitness.drop(failure, was_member);
+  seating.set_unfit(failure.node, true);
+  record({.kind = JobEvent::Kind::unfit, .replica = failure.replica, .host = failure.host, .text = text});
+  warn(text);
+}
+
 Roster LeaderContext::roster_of(const std::optional<NodeSet>& nodes) {
-  Roster made = seating.roster(nodes);
+  Roster made = seating.roster(nodes, fitness.stand_ins());
   made.round = history.round;
   made.restarts = history.restarts;
   made.secret = seating.find(Replica{})->hello.incarnation;  // The leader tells nobody else its own.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/log.hpp"
+#include "rendezvous/fitness.hpp"
 #include "rendezvous/next_step.hpp"
 #include "rendezvous/seating.hpp"
 #include "topology/job_event.hpp"
@@ -33,6 +34,11 @@ struct LeaderContext {
   void broadcast(const Message& message);
   void warn(const std::string& text) { broadcast(message::Notice{.text = text, .is_warning = true}); }
   void record(JobEvent event) const;
+  /// For the journal too.
+  void warn_of(const std::string& text);
+
+  /// Of the node that `failure` names, which is unfit.
+  void leave_out(const Outcome& failure);
 
   /// Of the round that is about to start, or that runs.
   [[nodiscard]] Roster roster_of(const std::optional<NodeSet>& nodes);
@@ -44,6 +50,8 @@ struct LeaderContext {
   const Log& log;
   Seating seating;
   History history;
+  Fitness fitness;
+  std::vector<Outcome> failed_reserves;  // They are not used, and are called unfit once another node's checks pass.
   std::shared_ptr<const Roster> roster;  // Of the last round that started. Null until the first does.
   Time now{};
   int last_survey = 0;

@@ -1,11 +1,21 @@
 #include "rendezvous/membership.hpp"
 
+#include "base/format.hpp"
+
 namespace muster {
 namespace {
 
 constexpr Duration wait_for_holder = 5s;
 // A stranger must not be able to flood the log.
 constexpr int most_refusals_told = 20;
+
+// Nothing is left in such a container to tell of the kill, so its last reading is all the evidence.
+void add_memory_as_cause(const MemoryUse& memory, Outcome& lost) {
+  if (!memory.is_killed_whole || !memory.is_nearly_full()) return;
+  lost.summary += cat("; it had last used ", mebibytes(memory.used), " of its ", mebibytes(memory.limit));
+  lost.error.cause = "most likely its container ran out of memory, for which the kernel kills all of it there";
+  lost.error.cure = "raise its memory limit, or use less: fewer data loader processes, or no --standby";
+}
 
 }  // namespace
 
@@ -86,6 +96,7 @@ void Membership::lose(Replica replica, const std::string& reason, Parting partin
   context_.links.close(seat.link);
   context_.log.debug("leader: ", seat.name(), " has gone: ", reason);
   Outcome lost = instead.value_or(seat.outcome(Outcome::Kind::lost, exit_status::unavailable, "was lost: " + reason));
+  if (parting != Parting::presumed && !seat.leaving && seat.has_workers) add_memory_as_cause(seat.memory, lost);
   lost = context_.links.own_suspension().value_or(lost);
   context_.record(
       {.kind = JobEvent::Kind::loss, .replica = replica.name(), .host = seat.hello.host, .text = lost.summary});

@@ -35,6 +35,8 @@ struct Describer {
     return answer.verdict == Verdict::alone ? "AnswerLaunch(alone)" : "AnswerLaunch(a side job)";
   }
   std::string operator()(const message::Active& /*active*/) const { return "Active"; }
+  std::string operator()(const message::Readings& /*readings*/) const { return "Readings"; }
+  std::string operator()(const message::Alert& alert) const { return cat("Alert(", alert.text, ')'); }
   std::string operator()(const message::Survey& survey) const { return cat("Survey(", survey.id, ')'); }
   std::string operator()(const message::Surveyed& answer) const {
     return cat("Surveyed(", answer.id, ", ", count_of(std::ssize(answer.snapshot.workers), "worker"), ')');
@@ -86,7 +88,7 @@ Outcome end_of_time(const Policy& policy) {
 bool is_heartbeat(const Message& message) {
   if (const auto* ping = std::get_if<message::Ping>(&message)) return ping->token == 0;
   if (const auto* pong = std::get_if<message::Pong>(&message)) return pong->token == 0;
-  return std::holds_alternative<message::Active>(message);
+  return std::holds_alternative<message::Active>(message) || std::holds_alternative<message::Readings>(message);
 }
 
 }  // namespace muster

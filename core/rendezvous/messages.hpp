@@ -18,7 +18,7 @@ struct Terms {
   int trainers = 1;
   int servers = 0;  // the parameter servers to wait for
   int stages = 1;
-  bool has_setup = false;
+  bool has_setup = false;  // Or a health check.
   std::string framework;
   int framework_ports = 0;  // what each replica offers, besides a port for each worker
 
@@ -98,6 +98,9 @@ struct Leaving {
   static auto fields(auto& self) { return std::tie(self.outcome); }
 };
 
+/// The all-gather in which the trainers wait for each other's setup and health check to pass.
+constexpr const char* checks_passed = "setup";
+
 /// Its share of an all-gather among the trainers in `parties`, or all of them if that is empty.
 struct Contribute {
   Round round;
@@ -110,7 +113,26 @@ struct Contribute {
 /// Its workers have shown progress, its setup commands are still running, or it is still passing on its last output.
 struct Active {
   bool is_setting_up = false;
-  static auto fields(auto& self) { return std::tie(self.is_setting_up); }
+  bool has_collective = false;  // One has completed.
+  static auto fields(auto& self) { return std::tie(self.is_setting_up, self.has_collective); }
+};
+
+/// What its workers use. It comes every few seconds.
+struct Readings {
+  Round round;
+  std::vector<WorkerSnapshot> workers;
+  MemoryUse memory;
+  static auto fields(auto& self) { return std::tie(self.round, self.workers, self.memory); }
+};
+
+/// It sees trouble coming. Many replicas may see the same, so the leader passes on the round's first of each topic.
+struct Alert {
+  enum class Topic : std::uint8_t { memory, loss };
+
+  Round round;
+  Topic topic = Topic::memory;
+  std::string text;
+  static auto fields(auto& self) { return std::tie(self.round, self.topic, self.text); }
 };
 
 /// The answer to a Survey.
@@ -127,7 +149,7 @@ struct AskStatus {
   static auto fields(auto& self) { return std::tie(self.id, self.depth); }
 };
 
-/// It is a reserve, and its setup has failed.
+/// It is a reserve, and its setup or health check has failed.
 struct Unfit {
   Outcome outcome;
   static auto fields(auto& self) { return std::tie(self.outcome); }
@@ -240,10 +262,10 @@ struct Imports {
   static auto fields(auto& self) { return std::tie(self.stage, self.records); }
 };
 
-using Any =
-    std::variant<Hello, Idle, Result, Leaving, Contribute, Active, Done, Welcome, Refused, Notice, Start, Gathered,
-                 Stop, End, Release, Ping, Pong, Fenced, Dropped, AskLaunch, JoinedWorld, WorldNews, AnswerLaunch,
-                 Survey, Surveyed, AskStatus, AnswerStatus, Reserve, Unfit, Imports, MetricBatch, MetricReceipt>;
+using Any = std::variant<Hello, Idle, Result, Leaving, Contribute, Active, Done, Welcome, Refused, Notice, Start,
+                         Gathered, Stop, End, Release, Ping, Pong, Fenced, Dropped, AskLaunch, JoinedWorld, WorldNews,
+                         AnswerLaunch, Survey, Surveyed, AskStatus, AnswerStatus, Reserve, Unfit, Imports, MetricBatch,
+                         MetricReceipt, Readings, Alert>;
 
 }  // namespace message
 

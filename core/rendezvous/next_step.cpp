@@ -42,6 +42,11 @@ Step after_failure(const Policy& policy, const History& history, const Outcome& 
 Step next_step(const Policy& policy, const History& history, const RoundEnd& end, bool has_quorum) {
   if (end.reason == RoundEnd::Reason::success) return after_success(history);
   if (end.reason == RoundEnd::Reason::failure) return after_failure(policy, history, end.outcome, has_quorum);
+  if (end.reason == RoundEnd::Reason::unfit && policy.recovery.no_restart_on.contains(end.outcome.status))
+    return step::End{end.outcome, rule_against_restart(policy, history.round, end.outcome.status)};
+  if (!has_quorum && end.reason == RoundEnd::Reason::unfit && history.restarts < policy.max_restarts)
+    return step::End{end.outcome,
+                     "it would run on the unfit node; --spares or --min-nodes lets a job go on without one"};
   if (!has_quorum && end.reason != RoundEnd::Reason::growth) return step::End{end.outcome};
   const Round next = next_attempt(policy, history.round);
   if (const auto refusal = refuse_attempt(policy, next.attempt, end.outcome)) return step::End{*refusal};

@@ -24,13 +24,12 @@ struct RoundEnd {
     success,
     failure,  // The program has failed or hung.
     loss,     // A member has gone, is leaving, or has had its workers killed by its lease.
-    unfit,    // A node cannot do what others can, and is left out from now on.
+    unfit,    // A node is at fault, and is left out from now on.
     growth,   // More nodes are ready.
   };
 
   Reason reason = Reason::success;
   Outcome outcome;
-  Replica unfit;  // For that reason only.
 };
 
 namespace step {

@@ -218,6 +218,11 @@ bool Participant::tell(const Message& message) {
   return seated_;
 }
 
+void Participant::active(message::Active sign) {
+  if (active_ && active_->has_collective) sign.has_collective = true;
+  active_ = sign;
+}
+
 void Participant::signalled(const Outcome& outcome) {
   if (signal_) return;
   signal_ = outcome;
@@ -236,11 +241,8 @@ void Participant::signalled(const Outcome& outcome) {
 
 void Participant::set_up(const Outcome& outcome) {
   if (work_ != Work::running || is_lease_over()) return;
-  if (outcome.failed()) {
-    tell(message::Unfit{outcome});
-  } else {
-    owes_idle_ = true;
-  }
+  if (outcome.failed()) tell(message::Unfit{outcome});
+  owes_idle_ = true;
   stop_work(outcome);
 }
 
@@ -330,7 +332,8 @@ void Participant::handle(const message::Stop& stop) {
   if (!std::exchange(awaits_stop_, false) && work_ == Work::none) return;
   owes_idle_ = true;
   if (stop.cause.failed() && !signal_)
-    host_.notice(Log::Level::info, stop.cause.summary + "; stopping this attempt to start another");
+    host_.notice(stop.cause.kind == Kind::growth ? Log::Level::info : Log::Level::warning,
+                 stop.cause.summary_with_error() + "; stopping this attempt to start another");
   stop_work(stop.cause);
 }
 

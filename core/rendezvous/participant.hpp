@@ -77,7 +77,7 @@ class Participant {
   void contribute(const std::string& key, std::vector<int> parties, std::string bytes);
   /// For what needs nothing of this state machine. Returns false if there is no leader to tell.
   bool tell(const Message& message);
-  void active(bool is_setting_up = false) { active_ = {is_setting_up}; }
+  void active(message::Active sign = {});
   void signalled(const Outcome& outcome);
   void set_up(const Outcome& outcome);
   void stopped();

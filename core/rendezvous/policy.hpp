@@ -27,13 +27,15 @@ struct Recovery {
 struct Policy {
   Duration join_timeout = 20min;
   Duration peer_timeout = 30s;
-  Duration hang_timeout = 0s;  // 0 is off
+  Duration hang_timeout = 0s;   // 0 is off
+  bool ends_deadlocks = false;  // --hang-timeout auto
   bool has_progress_pattern = false;
   Duration grace = 30s;
   int max_restarts = 0;
   bool replicas_return = false;
   bool leader_decides = false;  // a stage is over when the leader's workers are done
   bool hosts_mpi = false;
+  bool has_health_check = false;
   int nodes = 1;  // the trainers', as the platform counts them
   Recovery recovery;
   Counts declared;  // The replicas that the platform has told the leader of.

@@ -20,9 +20,15 @@ NodeSet best_of(std::vector<WholeNode> nodes, int most) {
   return best;
 }
 
+bool is_led(const Seating& seating, const std::vector<WholeNode>& nodes) {
+  return seating.is_leader_unfit() || std::ranges::any_of(nodes, &WholeNode::has_leader);
+}
+
 }  // namespace
 
 bool can_go_on(const Seating& seating, const Policy& policy) {
+  const int unfit = seating.count_unfit_nodes();
+  if (unfit > 0 && policy.nodes - unfit < policy.least_nodes()) return false;
   if (policy.replicas_return) return true;
   const auto is_needed_and_leaving = [&](const auto& entry) {
     const auto& [replica, seat] = entry;
@@ -31,14 +37,13 @@ bool can_go_on(const Seating& seating, const Policy& policy) {
   if (std::ranges::any_of(seating.all(), is_needed_and_leaving)) return false;
   if (!policy.is_elastic()) return seating.all_seated();
   const std::vector<WholeNode> nodes = seating.whole_nodes();
-  return seating.are_servers_seated() && std::ssize(nodes) >= policy.least_nodes() &&
-         std::ranges::any_of(nodes, &WholeNode::has_leader);
+  return seating.are_servers_seated() && std::ssize(nodes) >= policy.least_nodes() && is_led(seating, nodes);
 }
 
 std::optional<NodeSet> Quorum::choose(const Seating& seating, int last_size, Time now, bool is_out_of_time) {
   std::vector<WholeNode> ready = seating.whole_nodes();
   std::erase_if(ready, [](const WholeNode& node) { return !node.is_idle; });
-  const bool has_enough = std::ssize(ready) >= least_ && std::ranges::any_of(ready, &WholeNode::has_leader);
+  const bool has_enough = std::ssize(ready) >= least_ && is_led(seating, ready);
   if (!has_enough || !seating.are_servers_idle()) {
     call_began_.reset();
     return std::nullopt;
@@ -51,7 +56,9 @@ std::optional<NodeSet> Quorum::choose(const Seating& seating, int last_size, Tim
 
   const bool is_first = last_size == 0;
   Duration patience = 0s;
-  if (std::ssize(chosen) < (is_first ? most_ : last_size)) patience = last_call_;
+  // An unfit node is not worth waiting for.
+  const int most_that_can_come = nodes_ - seating.count_unfit_nodes();
+  if (std::ssize(chosen) < std::min(is_first ? most_ : last_size, most_that_can_come)) patience = last_call_;
   if (is_first && !seating.all_idle()) patience = std::max(patience, wait_for_all_nodes);
   if (now < *call_began_ + patience) return std::nullopt;
   return chosen;

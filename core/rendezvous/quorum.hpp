@@ -15,7 +15,10 @@ bool can_go_on(const Seating& seating, const Policy& policy);
 class Quorum {
  public:
   explicit Quorum(const Policy& policy)
-      : least_(policy.least_nodes()), most_(policy.most_nodes()), last_call_(policy.recovery.last_call) {}
+      : nodes_(policy.nodes),
+        least_(policy.least_nodes()),
+        most_(policy.most_nodes()),
+        last_call_(policy.recovery.last_call) {}
 
   /// `last_size` is the last attempt's number of nodes, or 0. With `is_out_of_time` it waits for nobody.
   std::optional<NodeSet> choose(const Seating& seating, int last_size, Time now, bool is_out_of_time);
@@ -27,6 +30,7 @@ class Quorum {
   [[nodiscard]] std::optional<Time> end_of_last_call() const;
 
  private:
+  int nodes_;
   int least_;
   int most_;
   Duration last_call_;

@@ -1,8 +1,17 @@
 #include "rendezvous/reserves.hpp"
 
+#include <utility>
+
 namespace muster {
 
-void Reserves::brief() {
+void Reserves::tick() {
+  constexpr Duration between_health_checks = 1min;
+  if (!context_.policy.has_health_check || context_.now < last_check_ + between_health_checks) return;
+  last_check_ = context_.now;
+  brief(/*again=*/true);
+}
+
+void Reserves::brief(bool again) {
   if (!context_.policy.is_elastic()) return;
   Seating& seating = context_.seating;
   NodeSet nodes;
@@ -11,12 +20,12 @@ void Reserves::brief() {
   }
   std::vector<LinkId> reserves;
   for (auto& [replica, seat] : seating.all()) {
-    if (!seat.is_waiting() || seat.is_briefed || !nodes.contains(seat.hello.offer.node)) continue;
+    if (!seat.is_waiting() || (seat.is_briefed && !again) || !nodes.contains(seat.hello.offer.node)) continue;
+    if (!std::exchange(seat.is_briefed, true))
+      context_.record({.kind = JobEvent::Kind::reserve, .replica = replica.name()});
     seat.duty = Duty::reserve;
-    seat.is_briefed = true;
     seating.set_idle(seat, false);
     reserves.push_back(seat.link);
-    context_.record({.kind = JobEvent::Kind::reserve, .replica = replica.name()});
   }
   if (reserves.empty()) return;
   context_.send(reserves, message::Reserve{std::make_shared<const Roster>(context_.roster_of(nodes))});

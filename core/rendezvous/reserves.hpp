@@ -11,11 +11,14 @@ class Reserves {
   explicit Reserves(LeaderContext& context) : context_(context) {}
 
   /// Those that have not heard of the running round yet.
-  void brief();
+  void brief(bool again = false);
+  /// Has the idle ones check their health again, from time to time.
+  void tick();
   void pass_on(const message::Imports& imports);
 
  private:
   LeaderContext& context_;
+  Time last_check_{};
   std::optional<message::Imports> imports_;
 };
 

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "blame/straggler.hpp"
-#include "blame/verdicts.hpp"
 
 namespace muster {
 namespace {
@@ -18,7 +17,7 @@ constexpr std::uint64_t roll_call_token = std::uint64_t{1} << 63U;
 RunningRound::RunningRound(LeaderContext& context, Gathers& gathers)
     : context_(context),
       gathers_(gathers),
-      watch_(context.policy.hang_timeout, context.now),
+      watch_(context.policy, context.now),
       launchers_(context.roster, context.policy.join_timeout),
       worlds_(context.roster, context.policy.hosts_mpi),
       quorum_(context.policy),
@@ -27,26 +26,16 @@ RunningRound::RunningRound(LeaderContext& context, Gathers& gathers)
 void RunningRound::handle(Seat& seat, const message::Result& result) {
   if (!is_this(result.round) || seat.is_waiting()) return;
   const Outcome& outcome = result.outcome;
+  nodes_.reported(seat, outcome);
   if (!outcome.failed()) {
     finish(seat, result.paces);
   } else if (!context_.seating.awaits(seat.replica())) {
     context_.warn(outcome.summary + "; the job goes on, and fails when the trainers have finished");
     if (!context_.history.evaluators_failure) context_.history.evaluators_failure = result;
-  } else if (is_unfit(seat, outcome)) {
-    end_ = RoundEnd{RoundEnd::Reason::unfit, outcome, seat.replica()};
   } else {
     context_.log.debug("leader: judging: ", outcome.summary);
     judge_.failed(outcome, context_.seating.terms().servers > 0 && seat.replica().is_trainer(), context_.now);
   }
-}
-
-// A node that cannot set up or start the command, where others have, is at fault itself.
-bool RunningRound::is_unfit(const Seat& seat, const Outcome& failure) const {
-  const Policy& policy = context_.policy;
-  const bool is_dispensable = policy.is_elastic() && seat.replica().is_trainer() && !seat.replica().is_leader();
-  const bool could_not_start = failure.is_in_setup_command || failure.kind == Outcome::Kind::cannot_start;
-  if (!could_not_start || !seat.is_newcomer || !is_dispensable || !judge_.is_healthy()) return false;
-  return std::ssize(context_.seating.whole_nodes()) > policy.least_nodes();
 }
 
 void RunningRound::finish(Seat& seat, const std::vector<Pace>& paces) {
@@ -74,7 +63,7 @@ void RunningRound::finish(Seat& seat, const std::vector<Pace>& paces) {
         seat.outcome(Outcome::Kind::worker, exit_status::failure, "exited with status 0 before the work was done");
     early.is_victim = true;
     judge_.failed(early, /*is_trainer_beside_servers=*/false, context_.now);
-  } else if (context_.policy.leader_decides && replica.is_leader()) {
+  } else if (context_.policy.leader_decides && context_.roster->is_head(replica)) {
     judge_.leader_succeeded(context_.now);
   }
 }
@@ -92,11 +81,32 @@ void RunningRound::handle(const Seat& seat, const message::Fenced& fenced) {
 // An evaluator's or a spare's output is not the trainers' progress.
 void RunningRound::handle(const Seat& seat, const message::Active& active) {
   if (!seat.is_member()) return;
-  if (watch_.note_progress(context_.now, active.is_setting_up)) context_.record({.kind = JobEvent::Kind::progress});
+  if (watch_.note_progress(active)) context_.record({.kind = JobEvent::Kind::progress});
 }
 
 void RunningRound::handle(const Seat& seat, const message::Pong& pong) {
   if (pong.token == roll_call_token && seat.is_member()) judge_.present(context_.now);
+}
+
+void RunningRound::handle(const Seat& seat, const message::Idle& /*idle*/) {
+  if (seat.duty == Duty::reserve && seat.is_briefed) nodes_.passed_checks(seat);
+}
+
+void RunningRound::handle(const Seat& seat, const message::Contribute& contribution) {
+  if (is_this(contribution.round) && contribution.key == message::checks_passed) nodes_.passed_checks(seat);
+}
+
+void RunningRound::handle(Seat& seat, const message::Readings& readings) {
+  if (!is_this(readings.round) || !seat.is_member()) return;
+  seat.memory = readings.memory;
+  context_.record({.kind = JobEvent::Kind::usage,
+                   .replica = seat.replica().name(),
+                   .host = seat.hello.host,
+                   .workers = readings.workers});
+}
+
+void RunningRound::handle(const Seat& seat, const message::Alert& alert) {
+  if (is_this(alert.round) && seat.is_member() && alerts_.insert(alert.topic).second) context_.warn_of(alert.text);
 }
 
 void RunningRound::handle(const Seat& seat, const message::AskLaunch& launch) {
@@ -131,9 +141,9 @@ void RunningRound::survey() {
 }
 
 void RunningRound::tick(bool has_broken_link) {
+  watch_.tick(context_.now, /*is_paused=*/has_broken_link);
   surveys_.tick();
   if (has_broken_link) {
-    watch_.excuse(context_.now);
     judge_.postpone(context_.now);
   } else if (judge_.is_healthy() && !end_) {
     check_silence();
@@ -142,24 +152,22 @@ void RunningRound::tick(bool has_broken_link) {
 }
 
 void RunningRound::check_silence() {
-  const SilenceWatch::Alarm alarm = watch_.check(context_.now);
-  if (alarm == SilenceWatch::Alarm::hang) {
-    surveys_.open(Depth::evidence, [this](const JobSnapshot& job) {
-      const Policy& policy = context_.policy;
-      const char* sign = policy.has_progress_pattern ? "progress" : "output or metrics";
-      const std::string reason =
-          cat("no worker showed ", sign, " for ", duration_text(policy.hang_timeout), " (--hang-timeout)");
-      // A worker that has failed meanwhile is the better cause.
-      if (judge_.is_healthy()) fail(hang_outcome(job, policy.hang_timeout, reason));
-    });
-  } else if (alarm == SilenceWatch::Alarm::long_silence) {
-    surveys_.open(Depth::evidence, [this, length = silence()](const JobSnapshot& job) {
-      if (silence() < length) return;
-      const std::string text = silence_warning(job, length);
-      context_.record({.kind = JobEvent::Kind::notice, .text = text});
-      context_.warn(text);
-    });
-  }
+  if (!watch_.begin_look()) return;
+  surveys_.open(Depth::evidence, [this](const JobSnapshot& job) {
+    const SilenceWatch::Ruling ruling = watch_.rule_on(job);
+    // A worker that has failed meanwhile is the better cause.
+    if (end_ || !judge_.is_healthy()) return;
+    if (ruling.hang) end_ = nodes_.rule_on(*ruling.hang);
+    if (!ruling.warning.empty()) context_.warn_of(ruling.warning);
+  });
+}
+
+void RunningRound::add_standstill_to(Outcome& stop) const {
+  const std::optional<Outcome>& deadlock = watch_.deadlock();
+  if (!deadlock) return;
+  stop.evidence = cat("Before that, ", deadlock->summary, ". ", deadlock->evidence);
+  stop.waiting = deadlock->waiting;
+  stop.stacks = deadlock->stacks;
 }
 
 // A round of which some workers have finished is about to end, and is left to do so.
@@ -175,12 +183,13 @@ void RunningRound::check_growth() {
 }
 
 std::optional<RoundEnd> RunningRound::advance() {
+  nodes_.judge_reserves();
   if (!end_ && judge_.is_healthy()) settle_launchers();
   if (!end_ && judge_.is_healthy()) check_gathers();
   if (end_) return end_;
   const std::optional<Outcome> verdict = judge_.verdict(context_.now);
   if (!verdict) return std::nullopt;
-  if (verdict->failed()) return RoundEnd{RoundEnd::Reason::failure, *verdict};
+  if (verdict->failed()) return nodes_.rule_on(*verdict);
   if (wind_down_bystanders()) return std::nullopt;
   return RoundEnd{RoundEnd::Reason::success};
 }

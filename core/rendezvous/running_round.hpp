@@ -2,6 +2,7 @@
 
 #include "launch/launch_matcher.hpp"
 #include "rendezvous/gathers.hpp"
+#include "rendezvous/node_judge.hpp"
 #include "rendezvous/quorum.hpp"
 #include "rendezvous/round_judge.hpp"
 #include "rendezvous/silence_watch.hpp"
@@ -11,8 +12,8 @@
 namespace muster {
 
 /// The phase in which a round's workers run. It keeps count of who has finished, and takes each report to the part
-/// that judges it: a failure to RoundJudge, progress to SilenceWatch, a launcher to LaunchMatcher, a world to
-/// WorldJudge, and a node that has come to Quorum.
+/// that judges it: a failure to RoundJudge and then to NodeJudge, progress to SilenceWatch, a launcher to
+/// LaunchMatcher, a world to WorldJudge, and a node that has come to Quorum.
 class RunningRound final : RoundJudge::Effects {
  public:
   /// Of the context's roster.
@@ -25,6 +26,10 @@ class RunningRound final : RoundJudge::Effects {
   void handle(const Seat& seat, const message::Fenced& fenced);
   void handle(const Seat& seat, const message::Active& active);
   void handle(const Seat& seat, const message::Pong& pong);
+  void handle(const Seat& seat, const message::Idle& idle);
+  void handle(const Seat& seat, const message::Contribute& contribution);
+  void handle(Seat& seat, const message::Readings& readings);
+  void handle(const Seat& seat, const message::Alert& alert);
   void handle(const Seat& seat, const message::Surveyed& answer) { surveys_.answer(seat.replica(), answer); }
   void handle(const Seat& seat, const message::AskLaunch& launch);
   void handle(const Seat& seat, const message::JoinedWorld& joined);
@@ -38,7 +43,9 @@ class RunningRound final : RoundJudge::Effects {
   /// Whether the round can do without that replica, since its part is done.
   [[nodiscard]] bool has_done_its_part(const Seat& seat) const;
   [[nodiscard]] bool is_judging_failure() const { return !judge_.is_healthy() && !judge_.is_work_done(); }
-  [[nodiscard]] Duration silence() const { return watch_.silence(context_.now); }
+  [[nodiscard]] Duration silence() const { return watch_.silence(); }
+  /// For a job that is stopped while it is deadlocked, since the deadlock says more than the signal.
+  void add_standstill_to(Outcome& stop) const;
 
  private:
   int call_roll() override;
@@ -53,12 +60,12 @@ class RunningRound final : RoundJudge::Effects {
   void check_gathers();
   void fail(const Outcome& failure) { end_ = RoundEnd{RoundEnd::Reason::failure, failure}; }
   bool wind_down_bystanders();
-  [[nodiscard]] bool is_unfit(const Seat& seat, const Outcome& failure) const;
   [[nodiscard]] bool is_this(Round round) const { return round == context_.history.round; }
 
   LeaderContext& context_;
   Gathers& gathers_;
   RoundJudge judge_{*this};
+  NodeJudge nodes_{context_};
   SilenceWatch watch_;
   LaunchMatcher launchers_;
   WorldJudge worlds_;
@@ -66,6 +73,7 @@ class RunningRound final : RoundJudge::Effects {
   Surveys surveys_;
   std::size_t finished_ = 0;  // Of the roster's members.
   std::vector<Pace> paces_;   // Of the ranks that have finished.
+  std::set<message::Alert::Topic> alerts_;
   std::optional<RoundEnd> end_;
 };
 

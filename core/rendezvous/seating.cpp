@@ -18,7 +18,7 @@ void refuse_empty_nodes(const std::vector<Offer>& offers) {
 }
 
 const char* business_of(const Seat& seat) {
-  if (seat.duty == Duty::unfit) return " (its setup has failed)";
+  if (seat.duty == Duty::unfit) return " (unfit)";
   return seat.duty == Duty::reserve ? " (setting up)" : " (stopping its workers)";
 }
 
@@ -37,6 +37,7 @@ void Seating::take(LinkId link, message::Hello hello, Time now) {
   by_link_[link] = replica;
   seats_[replica] = Seat{.link = link, .hello = std::move(hello), .heard = now, .rival = {}};
   seats_[replica].has_workers = seats_[replica].hello.has_workers;
+  if (unfit_incarnations_.contains(seats_[replica].hello.incarnation)) seats_[replica].duty = Duty::unfit;
 }
 
 Seat Seating::vacate(Replica replica) {
@@ -94,6 +95,31 @@ bool Seating::all_seated() const {
 void Seating::set_idle(Seat& seat, bool idle) {
   if (seat.idle != idle && awaits(seat.replica())) idle_ += idle ? 1 : -1;
   seat.idle = idle;
+}
+
+void Seating::set_unfit(int node, bool is_unfit) {
+  for (auto& [replica, seat] : seats_) {
+    if (!seat.is_on(node)) continue;
+    if (is_unfit) {
+      seat.duty = Duty::unfit;
+      unfit_incarnations_.insert(seat.hello.incarnation);
+    } else if (unfit_incarnations_.erase(seat.hello.incarnation) > 0) {
+      seat.duty = Duty::none;
+    }
+  }
+}
+
+int Seating::count_unfit_nodes() const {
+  NodeSet nodes;
+  for (const auto& [replica, seat] : seats_) {
+    if (seat.duty == Duty::unfit) nodes.insert(seat.node());
+  }
+  return static_cast<int>(nodes.size());
+}
+
+bool Seating::is_leader_unfit() const {
+  const auto leader = seats_.find(Replica{});
+  return leader != seats_.end() && leader->second.duty == Duty::unfit && !leader->second.leaving;
 }
 
 std::vector<WholeNode> Seating::whole_nodes() const {
@@ -156,7 +182,7 @@ std::string Seating::names_of_missing(bool with_busy) const {
       const auto seat = seats_.find(replica);
       if (seat == seats_.end()) {
         names.push_back(replica.name());
-      } else if (with_busy && !seat->second.idle) {
+      } else if (with_busy && (!seat->second.idle || seat->second.duty == Duty::unfit)) {
         names.push_back(replica.name() + business_of(seat->second));
       }
     }
@@ -176,7 +202,7 @@ std::string Seating::leader_address() const {
   return address;
 }
 
-Roster Seating::roster(const std::optional<NodeSet>& nodes) const {
+Roster Seating::roster(const std::optional<NodeSet>& nodes, const StandIns& stand_ins) const {
   const std::string reached = leader_address();
   std::vector<Offer> offers;
   for (const auto& [replica, seat] : seats_) {
@@ -189,7 +215,7 @@ Roster Seating::roster(const std::optional<NodeSet>& nodes) const {
     offers.push_back(std::move(offer));
   }
   if (!nodes) refuse_empty_nodes(offers);
-  return make_roster(std::move(offers));
+  return make_roster(std::move(offers), stand_ins);
 }
 
 }  // namespace muster

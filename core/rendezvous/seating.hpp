@@ -11,7 +11,7 @@ using NodeSet = std::set<int>;
 
 /// What a replica is to the last attempt that started. Of those who could join the next, the later here are preferred.
 enum class Duty : std::uint8_t {
-  unfit,    // Its setup has failed.
+  unfit,    // Its node is left out: see NodeJudge.
   none,     // It has come since, or is never awaited.
   reserve,  // A spare, or a latecomer, that has been told to set up.
   member,   // It is in the roster.
@@ -45,9 +45,12 @@ struct Seat {
   bool is_winding_down = false;  // The stage has succeeded, and it has been told so before the others.
   bool leaving = false;
   bool finished = false;  // With this round.
+  MemoryUse memory;       // Of its container, as last told.
   std::optional<Rival> rival;
 
   [[nodiscard]] Replica replica() const { return hello.offer.replica; }
+  [[nodiscard]] int node() const { return hello.offer.node; }
+  [[nodiscard]] bool is_on(int platforms_node) const { return replica().is_trainer() && node() == platforms_node; }
   [[nodiscard]] bool is_member() const { return duty == Duty::member; }
   /// Whether it is a trainer that has no part in the attempt.
   [[nodiscard]] bool is_waiting() const { return replica().is_trainer() && !is_member(); }
@@ -92,6 +95,12 @@ class Seating {
   [[nodiscard]] std::string absent() const;
   [[nodiscard]] std::vector<Replica> absent_evaluators(int declared) const;
 
+  /// It lasts for as long as the node's replicas do. One that the platform starts anew may be on another machine.
+  void set_unfit(int node, bool is_unfit);
+  [[nodiscard]] int count_unfit_nodes() const;
+  /// The leader goes on leading without workers then.
+  [[nodiscard]] bool is_leader_unfit() const;
+
   /// In the order of their numbers.
   [[nodiscard]] std::vector<WholeNode> whole_nodes() const;
   [[nodiscard]] bool are_members_idle() const;
@@ -101,7 +110,7 @@ class Seating {
 
   /// Of the servers, and the trainers on those nodes or else on all. Each of them must have said Idle.
   /// Throws an input error if the replicas' places contradict each other.
-  [[nodiscard]] Roster roster(const std::optional<NodeSet>& nodes) const;
+  [[nodiscard]] Roster roster(const std::optional<NodeSet>& nodes, const StandIns& stand_ins) const;
 
  private:
   struct Departure {
@@ -116,7 +125,8 @@ class Seating {
   std::map<Replica, Seat> seats_;
   std::map<LinkId, Replica> by_link_;
   std::map<Replica, Departure> departed_;
-  int idle_ = 0;  // of the awaited
+  std::set<std::uint64_t> unfit_incarnations_;  // A replica may lose its seat, and take it again.
+  int idle_ = 0;                                // of the awaited
 };
 
 }  // namespace muster

@@ -63,12 +63,12 @@ void Surveys::tick() {
 void Surveys::close(int id) {
   Open survey = std::move(open_.extract(id).mapped());
   bool has_launcher = false;
-  bool has_own_counts = false;
+  bool has_own_counts = false;  // That show a wait. A framework may have counts for only some of its groups.
   std::multimap<int, MonitoredProcess> monitored;
   for (const auto& [trainer, answer] : survey.answers) {
     for (const WorkerSnapshot& worker : answer.workers) {
       has_launcher = has_launcher || worker.is_launched;
-      has_own_counts = has_own_counts || !worker.groups.empty();
+      has_own_counts = has_own_counts || std::ranges::any_of(worker.groups, &GroupProgress::waits_in);
     }
     for (const MonitoredProcess& process : answer.monitored) monitored.emplace(process.pid, process);
   }

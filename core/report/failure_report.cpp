@@ -59,6 +59,21 @@ std::string cause_of(const Outcome& outcome) {
   return cat("\n  cause: ", outcome.error.cause, "\n  cure: ", outcome.error.cure);
 }
 
+const char* retry_of(const Outcome& outcome) {
+  if (outcome.error.is_of_node) return "elsewhere";
+  return outcome.kind == Outcome::Kind::cannot_start || outcome.error.is_permanent ? "useless" : "may help";
+}
+
+// Most failures have no advice of this kind, and a line that said so would only be noise.
+std::string advice_of(const Outcome& outcome) {
+  std::string text;
+  if (!outcome.unfit_hosts.empty()) text = "\n  hosts to avoid: " + join(outcome.unfit_hosts, ",");
+  if (outcome.error.is_of_node) return text + "\n  retry: elsewhere, since the node is at fault";
+  if (outcome.error.is_permanent && !outcome.error.line.empty())
+    return text + "\n  retry: useless, since it would fail alike";
+  return text.empty() ? text : cat(text, "\n  retry: ", retry_of(outcome));
+}
+
 // Its middle is left out, between whole characters.
 std::string shortened(const std::string& text, std::size_t most_bytes) {
   constexpr std::string_view gap = " [...] ";
@@ -85,7 +100,8 @@ void write_failure_file(const std::string& file, const Outcome& outcome, const R
   std::string from_program = redact(std::string(trim(read_file(file).value_or(""))));
   if (is_own_report(from_program)) from_program.clear();
   if (!from_program.empty()) from_program.insert(0, "\n");
-  const std::string headline = shortened(redact(headline_of(outcome) + cause_of(outcome)), most_bytes / 2);
+  const std::string headline =
+      shortened(redact(headline_of(outcome) + cause_of(outcome) + advice_of(outcome)), most_bytes / 2);
   const std::string lines = redact(last_lines_of(outcome));
   const std::size_t room = most_bytes - headline.size() - 1;
   from_program = shortened(from_program, room - std::min(lines.size(), room / 2));
@@ -119,6 +135,8 @@ Json failure_json(const Outcome& outcome, const Redactor& redact) {
                        {"last_lines", lines},
                        {"cause", text_or_null(outcome.error.cause)},
                        {"cure", text_or_null(outcome.error.cure)},
+                       {"retry", retry_of(outcome)},
+                       {"unfit_hosts", Json::array(outcome.unfit_hosts)},
                        {"location", outcome.error.location.json()},
                        {"waiting", Json::array(outcome.waiting)},
                        {"evidence", text_or_null(redact(outcome.evidence))},
@@ -136,7 +154,7 @@ std::string failure_text(const Outcome& outcome) {
   if (!outcome.evidence.empty())
     introduction = outcome.rank >= 0 ? cat("\n  The last lines of rank ", outcome.rank, ':') : "\n  The last lines:";
   if (lines.empty()) introduction.clear();
-  return cat(headline_of(outcome), introduction, lines, cause_of(outcome));
+  return cat(headline_of(outcome), introduction, lines, advice_of(outcome), cause_of(outcome));
 }
 
 std::vector<FileTask> store_outcome(const Outcome& outcome, const ReportPlaces& places, const Redactor& redact,

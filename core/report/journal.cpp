@@ -1,5 +1,6 @@
 #include "report/journal.hpp"
 
+#include "blame/status_view.hpp"
 #include "report/failure_report.hpp"
 
 namespace muster {
@@ -7,6 +8,16 @@ namespace {
 
 double unix_time() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+Json workers_json(const std::vector<WorkerSnapshot>& workers) {
+  Json all = Json::array();
+  for (const WorkerSnapshot& worker : workers) {
+    Json one = usage_json(worker.usage);
+    one.set("rank", worker.rank >= 0 ? Json(worker.rank) : Json());
+    all.push(one);
+  }
+  return all;
 }
 
 }  // namespace
@@ -49,6 +60,7 @@ void Journal::record(const JobEvent& event) const {
     details.set("seconds_since_progress", std::chrono::duration<double>(event.silence).count());
     details.set("failure", event.outcome.failed() ? failure_json(event.outcome, redact_) : Json());
   }
+  if (event.kind == Kind::usage) details.set("workers", workers_json(event.workers));
   write(name_of(event.kind), details, unix_time());
 }
 

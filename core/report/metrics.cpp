@@ -65,6 +65,26 @@ std::string read_at(int file, std::int64_t offset, std::size_t most) {
   return bytes;
 }
 
+// A line without a step has its `number` for one.
+bool read_object(std::string_view text, std::int64_t number, Metrics& metrics, const Warn& warn) {
+  constexpr double largest_step = 9e15;
+  const Json entry = parse_json_or_null(quote_non_finite(std::string(text)));
+  if (!entry.is_object()) return false;
+  const double written_step = parse_number(entry["step"].text()).value_or(static_cast<double>(number));
+  const std::int64_t step = std::llround(std::clamp(written_step, -largest_step, largest_step));
+  const double time = std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+  for (const Json& item : entry.items()) {
+    if (item.key() == "step" || item.key() == "muster_rank" || item.is_null()) continue;
+    const auto value = number_of(item);
+    if (value) {
+      metrics.push_back({item.key(), *value, step, time});
+    } else {
+      warn(cat("skipping ", excerpt(item.key()), " in MUSTER_METRICS; expected a number"));
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 std::optional<Metrics> MetricsReader::next(Mode mode, bool to_the_end, std::int64_t limit) {
@@ -185,11 +205,11 @@ void MetricsReader::skim(const Lines& lines, Metrics& metrics) {
 // So the longest ending of a line that is an object is read. Returns whether there was one.
 bool MetricsReader::read_line(std::string_view line, std::int64_t number, Metrics& metrics) const {
   constexpr int most_tries = 64;
-  if (read_object(line, number, metrics)) return true;
+  if (read_object(line, number, metrics, warn_)) return true;
   std::size_t begin = line.find('{', 1);
   for (int tries = 0; tries < most_tries && begin != std::string_view::npos; ++tries) {
     Metrics of_ending;
-    if (read_object(line.substr(begin), number, of_ending)) {
+    if (read_object(line.substr(begin), number, of_ending, warn_)) {
       read_unfinished(line.substr(0, begin), number, metrics);
       metrics.insert(metrics.end(), of_ending.begin(), of_ending.end());
       return true;
@@ -202,27 +222,13 @@ bool MetricsReader::read_line(std::string_view line, std::int64_t number, Metric
 
 // An object at the end of a line that was never finished is a part of that line, and is not read.
 void MetricsReader::read_unfinished(std::string_view line, std::int64_t number, Metrics& metrics) const {
-  if (!trim(line).empty() && !read_object(line, number, metrics)) warn_(bad_line_warning);
+  if (!trim(line).empty() && !read_object(line, number, metrics, warn_)) warn_(bad_line_warning);
 }
 
-// A line without a step has its `number` for one.
-bool MetricsReader::read_object(std::string_view text, std::int64_t number, Metrics& metrics) const {
-  constexpr double largest_step = 9e15;
-  const Json entry = parse_json_or_null(quote_non_finite(std::string(text)));
-  if (!entry.is_object()) return false;
-  const double written_step = parse_number(entry["step"].text()).value_or(static_cast<double>(number));
-  const std::int64_t step = std::llround(std::clamp(written_step, -largest_step, largest_step));
-  const double time = std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-  for (const Json& item : entry.items()) {
-    if (item.key() == "step" || item.key() == "muster_rank" || item.is_null()) continue;
-    const auto value = number_of(item);
-    if (value) {
-      metrics.push_back({item.key(), *value, step, time});
-    } else {
-      warn_(cat("skipping ", excerpt(item.key()), " in MUSTER_METRICS; expected a number"));
-    }
-  }
-  return true;
+Metrics metrics_in(std::string_view line) {
+  Metrics metrics;
+  read_object(line, -1, metrics, [](const std::string& /*text*/) {});
+  return metrics;
 }
 
 }  // namespace muster

@@ -24,6 +24,9 @@ struct Metric {
 using Metrics = std::vector<Metric>;
 using Warn = std::function<void(const std::string&)>;
 
+/// Those of one line, as far as they can be read. Without a step of its own, the line has -1.
+Metrics metrics_in(std::string_view line);
+
 /// Reads growing files of lines such as {"step": 3, "loss": 0.2}.
 ///
 /// The ranks that a launcher starts share one file, so all but rank 0 begin their lines with {"muster_rank": N. A
@@ -65,7 +68,6 @@ class MetricsReader {
   void skim(const Lines& lines, Metrics& metrics);
   bool read_line(std::string_view line, std::int64_t number, Metrics& metrics) const;
   void read_unfinished(std::string_view line, std::int64_t number, Metrics& metrics) const;
-  bool read_object(std::string_view text, std::int64_t number, Metrics& metrics) const;
 
   const MetricsFiles& files_;
   Warn warn_;

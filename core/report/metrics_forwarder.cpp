@@ -136,7 +136,7 @@ void MetricsForwarder::read(int process, Source& source) {
     batch_.values.push_back({writer, metric.name, metric.value, metric.step});
     lowest_[metric.name] = writer;
     // The sinks read that worker's file themselves, so one value is enough to claim the name.
-    if (writer.is_first()) lowest_[metric.name] = outranking_all;
+    if (writer.is_first() && batch_.sender.is_leader()) lowest_[metric.name] = outranking_all;
     return true;
   };
   const bool has_read = source.reader.offer_next(take, flush_ && flush_->to_the_end);

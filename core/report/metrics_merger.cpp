@@ -27,9 +27,10 @@ message::MetricReceipt MetricsMerger::add(const message::MetricBatch& batch, Clo
     if (is_new || metric.writer < claim.writer) {
       held_bytes_ -= claim.held_lines.size();
       claim = {.writer = metric.writer, .held_until = now + holding_time};
+      if (metric.writer.is_first()) claim.held_until.reset();
     }
     if (claim.writer.replica < metric.writer.replica) outranked.insert(metric.name);
-    if (metric.writer != claim.writer || metric.writer.is_first()) continue;
+    if (metric.writer != claim.writer || (metric.writer.is_first() && batch.sender.is_leader())) continue;
 
     const std::string line = line_of(metric);
     if (claim.held_until) {

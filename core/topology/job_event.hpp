@@ -3,8 +3,7 @@
 #include <array>
 
 #include "base/time.hpp"
-#include "topology/outcome.hpp"
-#include "topology/roster.hpp"
+#include "topology/snapshot.hpp"
 
 namespace muster {
 
@@ -16,12 +15,14 @@ struct JobEvent {
     start,      // Of `round`.
     progress,   // The round's first, and then one each minute.
     finish,     // `replica`'s workers have succeeded.
-    notice,     // `text` is about a long silence or a straggler.
+    notice,     // `text` is about a long silence, a straggler, memory or the loss.
     stop,       // The round has ended with `outcome`, and another follows.
     end,        // The job has.
     reserve,    // `replica` has no part in the round.
     absence,    // The job goes on without `replica`, or without those that `text` names.
     departure,  // Likewise, after that replica's workers had succeeded.
+    unfit,      // `replica` on `host` is left out from now on, and `text` says why.
+    usage,      // Of `replica`'s `workers`.
   };
 
   Kind kind = Kind::notice;
@@ -31,12 +32,13 @@ struct JobEvent {
   std::string text;
   Outcome outcome;
   Duration silence{};  // At a stop or the end: how long ago the last progress was.
+  std::vector<WorkerSnapshot> workers;
 };
 
 /// As the journal has it.
 inline const char* name_of(JobEvent::Kind kind) {
-  constexpr std::array names = {"join", "loss", "start",   "progress", "finish",   "notice",
-                                "stop", "end",  "reserve", "absence",  "departure"};
+  constexpr std::array names = {"join", "loss",    "start",   "progress",  "finish", "notice", "stop",
+                                "end",  "reserve", "absence", "departure", "unfit",  "usage"};
   return names.at(static_cast<std::size_t>(kind));
 }
 

@@ -12,7 +12,7 @@ struct MetricWriter {
   int rank = 0;     // Among the ranks that a launcher has started, which share one file.
 
   auto operator<=>(const MetricWriter&) const = default;
-  /// Whether it is the leader's first worker.
+  /// Whether it is rank 0, which is the leader's first worker unless that node is unfit.
   [[nodiscard]] bool is_first() const { return *this == MetricWriter{}; }
   static auto fields(auto& self) { return std::tie(self.replica, self.process, self.rank); }
 };

@@ -24,10 +24,12 @@ struct Diagnosis {
   std::string cause;  // Where the error is a known one.
   std::string cure;
   bool is_permanent = false;  // A restart would meet it again.
+  bool is_of_node = false;    // The node is at fault, and not the program.
 
   bool operator==(const Diagnosis&) const = default;
   static auto fields(auto& self) {
-    return std::tie(self.line, self.last_lines, self.location, self.loss, self.cause, self.cure, self.is_permanent);
+    return std::tie(self.line, self.last_lines, self.location, self.loss, self.cause, self.cure, self.is_permanent,
+                    self.is_of_node);
   }
 };
 
@@ -45,6 +47,9 @@ struct Outcome {
     growth,        // The attempt gives way to one on more nodes.
   };
 
+  /// What the process that has failed was for.
+  enum class Task : std::uint8_t { work, setup, health_check };
+
   Kind kind = Kind::success;
   int status = 0;
   int signal = 0;       // that killed the worker, or stopped the replica
@@ -54,8 +59,9 @@ struct Outcome {
   int node = -1;
   int rank = -1;
   Diagnosis error;
-  bool is_victim = false;            // the worker seems to have died of another's death
-  bool is_in_setup_command = false;  // The process that has failed is one of --setup.
+  bool is_victim = false;  // the worker seems to have died of another's death
+  Task task = Task::work;
+  Strings unfit_hosts;  // Only at the job's end, which may be a success.
 
   // These come from a look at all the workers.
   std::string evidence;
@@ -65,6 +71,9 @@ struct Outcome {
   bool operator==(const Outcome&) const = default;
   [[nodiscard]] bool failed() const { return kind != Kind::success; }
   [[nodiscard]] std::string text() const { return failed() ? cat("status ", status, ", ", summary) : "success"; }
+  [[nodiscard]] std::string summary_with_error() const {
+    return error.line.empty() || contains(summary, error.line) ? summary : cat(summary, " (", error.line, ')');
+  }
 
   static Outcome of(Kind kind, int status, std::string summary) {
     Outcome outcome;
@@ -75,7 +84,7 @@ struct Outcome {
   }
   static auto fields(auto& self) {
     return std::tie(self.kind, self.status, self.signal, self.summary, self.replica, self.host, self.node, self.rank,
-                    self.error, self.is_victim, self.is_in_setup_command, self.evidence, self.waiting, self.stacks);
+                    self.error, self.is_victim, self.task, self.unfit_hosts, self.evidence, self.waiting, self.stacks);
   }
 };
 

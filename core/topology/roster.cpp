@@ -49,23 +49,24 @@ int Roster::workers_on_cores_of(const Member& member) const {
   return workers;
 }
 
-Roster make_roster(std::vector<Offer> offers) {
+Roster make_roster(std::vector<Offer> offers, const StandIns& stand_ins) {
   std::ranges::sort(offers, {}, &Offer::replica);
   Roster roster;
   roster.trainers.reserve(offers.size());  // The pointers below must stay valid.
-  std::map<int, std::vector<Member*>> trainers_by_node;
+  std::map<std::pair<int, int>, std::vector<Member*>> trainers_by_node;
   for (const Offer& offer : offers) {
     if (offer.replica.is_trainer()) {
       roster.trainers.push_back(member_of(offer));
       roster.trainers.back().platforms_node = offer.node;
-      trainers_by_node[offer.node].push_back(&roster.trainers.back());
+      const int place = stand_ins.contains(offer.node) ? stand_ins.at(offer.node) : offer.node;
+      trainers_by_node[{place, offer.node}].push_back(&roster.trainers.back());
     } else {
       roster.servers.push_back(member_of(offer));
     }
   }
 
   int next_rank = 0;
-  for (const auto& [platforms_node, members] : trainers_by_node) {
+  for (const auto& [place, members] : trainers_by_node) {
     const int workers = place_on_node(members, roster.node_count(), next_rank);
     roster.node_sizes.push_back(workers);
     next_rank += workers;

@@ -1,6 +1,7 @@
 // What the rendezvous adds to the topology, for one stage of one attempt.
 #pragma once
 
+#include <map>
 #include <tuple>
 
 #include "muster/topology.hpp"
@@ -70,7 +71,9 @@ struct Roster {
 
   /// Null for a replica that is not awaited, such as an evaluator.
   [[nodiscard]] const Member* find(Replica replica) const;
-  [[nodiscard]] const Member& leader() const { return trainers.front(); }
+  /// The trainer with rank 0, at whose address the workers meet. It is the leader, unless that one's node is unfit.
+  [[nodiscard]] const Member& head() const { return *std::ranges::find(trainers, 0, &Member::first_rank); }
+  [[nodiscard]] bool is_head(Replica replica) const { return head().replica == replica; }
   [[nodiscard]] int node_count() const { return static_cast<int>(node_sizes.size()); }
   [[nodiscard]] int world_size() const;
   /// The ranks on a node are consecutive.
@@ -78,7 +81,7 @@ struct Roster {
   /// The workers that share a trainer's cores. Replicas that were each bound to their own share none.
   [[nodiscard]] int workers_on_cores_of(const Member& member) const;
   /// Whether everything runs on one machine, as on a laptop or in emulation.
-  [[nodiscard]] bool on_loopback() const { return is_loopback(leader().address); }
+  [[nodiscard]] bool on_loopback() const { return is_loopback(head().address); }
 
   static auto fields(auto& self) {
     return std::tie(self.round, self.opens_attempt, self.restarts, self.secret, self.trainers, self.servers,
@@ -86,7 +89,11 @@ struct Roster {
   }
 };
 
-/// Gives each replica its place. Nodes are numbered without gaps, and workers node by node.
-Roster make_roster(std::vector<Offer> offers);
+/// The nodes that stand in for others, and for which, by the platform's numbers.
+using StandIns = std::map<int, int>;
+
+/// Gives each replica its place. Nodes are numbered without gaps, and workers node by node. A stand-in comes where the
+/// node that it replaces would, so that the others keep their ranks.
+Roster make_roster(std::vector<Offer> offers, const StandIns& stand_ins = {});
 
 }  // namespace muster

@@ -40,33 +40,49 @@ std::vector<MonitoredProcess> read_monitor(const Endpoint& monitor) {
   return processes;
 }
 
-}  // namespace
-
-CountsRequest::CountsRequest(const fs::path& socket) {
+Fd ask_hook(const fs::path& socket, char question) {
   try {
-    if (!socket.empty()) socket_ = connect_unix(socket, Blocking::no);
+    Fd hook = connect_unix(socket, Blocking::no);
+    if (::send(hook.get(), &question, 1, MSG_NOSIGNAL) == 1) return hook;
   } catch (const Error&) {
-    socket_.close();  // The process has ended, or has not taken the earlier requests yet.
+    return {};  // The process has ended, or has not taken the earlier requests yet.
   }
+  return {};
 }
 
-// [{"group": "0", "entered": 6, "waits_in": 6, "operation": "all-reduce", "sizes": "[[8]]", "precedent": true, "ms":
-// 900}]
-std::vector<GroupProgress> CountsRequest::answer(Clock::time_point deadline) const {
+}  // namespace
+
+PulseRequest::PulseRequest(const fs::path& socket) : socket_(ask_hook(socket, 'p')) {}
+
+std::optional<std::int64_t> PulseRequest::answer() const {
+  std::int64_t count = 0;
+  const bool is_pending = ::recv(socket_.get(), &count, sizeof count, MSG_DONTWAIT) < 0 && errno == EAGAIN;
+  if (is_pending) return std::nullopt;
+  return count;
+}
+
+CountsRequest::CountsRequest(const fs::path& socket) {
+  if (!socket.empty()) socket_ = ask_hook(socket, 'c');
+}
+
+// {"exception": "", "groups": [{"group": "0", "entered": 6, "waits_in": 6, "operation": "all-reduce", "sizes": "[[8]]",
+//  "precedent": true, "ms": 900, "timeout_ms": 600000}]}
+CountsRequest::Answer CountsRequest::answer(Clock::time_point deadline) const {
   if (!socket_) return {};
   const Duration left = std::max(10ms, std::chrono::ceil<Duration>(deadline - Clock::now()));
-  const Json groups = parse_json_or_null(read_until_closed(socket_, left).value_or(""));
+  const Json told = parse_json_or_null(read_until_closed(socket_, left).value_or(""));
   std::vector<GroupProgress> counts;
-  for (const Json& group : groups.items()) {
+  for (const Json& group : told["groups"].items()) {
     counts.push_back({.group = group["group"].text(),
                       .entered = integer_of(group["entered"]),
                       .waits_in = integer_of(group["waits_in"]),
                       .operation = printable(group["operation"].text()),
                       .sizes = printable(group["sizes"].text()),
                       .has_precedent = group["precedent"].text() == "true",
-                      .waited = Duration(integer_of(group["ms"]))});
+                      .waited = Duration(integer_of(group["ms"])),
+                      .timeout = Duration(integer_of(group["timeout_ms"]))});
   }
-  return counts;
+  return {counts, told["exception"].text()};
 }
 
 // NCCL counts what was launched, and not what has finished. So a rank is known to wait only if another is behind it.

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "watch/collective_counts.hpp"
+#include "watch/gauges.hpp"
 
 namespace muster {
 namespace {
@@ -27,6 +28,11 @@ bool has_left_script(const std::optional<Stack>& stack) {
   return outermost != "<module>" && outermost != "_run_module_as_main" && outermost != "_bootstrap";
 }
 
+bool waits_for_threads_at_exit(const std::optional<Stack>& stack) {
+  return stack && !stack->empty() && stack->back().function == "_shutdown" &&
+         stack->back().file.ends_with("/threading.py");
+}
+
 class RankLook {
  public:
   RankLook(RankProcesses rank, WaitingCalls& calls)
@@ -38,7 +44,11 @@ class RankLook {
     worker_.state = state_of(program_.process) == State::stopped ? State::stopped : state_of(process);
     worker_.stack = focus_.stack.value_or(Stack{});
     worker_.helper = focus_.helper;
-    worker_.is_waiting = calls.is_in_one(worker_.stack, process.pid);
+    const RankWait wait = calls.wait_in(worker_.stack, process.pid);
+    worker_.is_waiting = wait != RankWait::none;
+    worker_.is_in_collective = wait == RankWait::collective;
+    worker_.is_exiting = waits_for_threads_at_exit(program_.stack);
+    worker_.usage.memory_bytes = memory_of(rank_);
     if (worker_.state == State::blocked || (worker_.state == State::sleeping && worker_.stack.empty()))
       worker_.kernel_wait = kernel_wait(process.pid);
   }
@@ -49,11 +59,17 @@ class RankLook {
     const std::optional<ProcessInfo> process = process_info(focus_.process.pid);
     if (!process || process->has_ended()) return;
     if (worker_.state == State::blocked && state_of(*process) != State::blocked) worker_.state = state_of(*process);
-    const Focus again = find_program({.tree = {*process}});
+    const RankProcesses alone{.tree = {*process}};
+    Focus again = find_program(alone);
+    if (focus_.is_thread) again = find_busy_helper(alone, again);
     if (again.stack && focus_.stack && *again.stack != *focus_.stack) worker_.is_moving = true;
   }
 
-  void read_counts(Clock::time_point deadline) { worker_.groups = request_->answer(deadline); }
+  void read_counts(Clock::time_point deadline) {
+    CountsRequest::Answer answer = request_->answer(deadline);
+    worker_.groups = std::move(answer.groups);
+    worker_.handled_exception = std::move(answer.handled_exception);
+  }
 
   [[nodiscard]] Sighting result(std::size_t copy, const std::map<int, Sampler::History>& histories) const {
     Sighting sighting{copy, worker_, has_left_script(program_.stack)};

@@ -63,6 +63,14 @@ int minor_in_name(const std::string& path) {
   return at == std::string::npos ? 0 : static_cast<int>(std::strtol(path.c_str() + at + stem.size(), nullptr, 10));
 }
 
+// Before 3.11 only names tell the version. The copy in an environment is just `python`, beside a lib/python3.9.
+int minor_by_names(pid_t pid, const fs::path& program) {
+  if (const int minor = minor_in_name(program.filename())) return minor;
+  const fs::path libraries = cat("/proc/", pid, "/root", program.parent_path().parent_path().native(), "/lib");
+  const std::vector<fs::path> folders = entries_like(libraries, "python3.*");
+  return folders.size() == 1 ? minor_in_name(folders.front()) : 0;
+}
+
 }  // namespace
 
 std::optional<PythonProcess> PythonProcess::open(pid_t pid) {
@@ -72,8 +80,7 @@ std::optional<PythonProcess> PythonProcess::open(pid_t pid) {
     PythonProcess process(Fd(::open(cat("/proc/", pid, "/mem").c_str(), O_RDONLY | O_CLOEXEC)),
                           file.address + symbols.at("_PyRuntime"));
     try {
-      // Before 3.11 only the file's name tells the version.
-      int minor = minor_in_name(file.path);
+      int minor = minor_by_names(pid, file.path);
       if (symbols.contains("Py_Version"))
         minor = static_cast<int>((process.word_at(file.address + symbols.at("Py_Version")) >> 16U) & 0xFFU);
       if (process.learn_layout(minor)) return process;
@@ -102,7 +109,8 @@ std::optional<Stack> PythonProcess::stack() {
   constexpr int tries = 4;
   for (int attempt = 0; attempt < tries; ++attempt) {
     try {
-      return read_stack();
+      const std::vector<std::uint64_t> all = threads();
+      return all.empty() ? Stack{} : read_stack(all.front());
     } catch (const TornRead&) {
       continue;
     }
@@ -110,15 +118,27 @@ std::optional<Stack> PythonProcess::stack() {
   return std::nullopt;
 }
 
+std::vector<Stack> PythonProcess::other_stacks() {
+  constexpr std::size_t most_read = 64;
+  std::vector<Stack> stacks;
+  try {
+    const std::vector<std::uint64_t> all = threads();
+    for (std::size_t at = 1; at < std::min(all.size(), most_read); ++at) stacks.push_back(read_stack(all[at]));
+  } catch (const TornRead&) {
+    return stacks;
+  }
+  return stacks;
+}
+
 // Of a deep stack both ends are kept: where the program is, and how it came there.
-Stack PythonProcess::read_stack() {
+Stack PythonProcess::read_stack(std::uint64_t thread) {
   constexpr int deepest = 4096;
   constexpr std::ptrdiff_t kept_at_each_end = 40;
   constexpr std::uint8_t first_internal_owner = 3;  // Such a frame only marks a call from C.
   const std::uint64_t frame_size =
       std::max({layout_.caller, layout_.code, layout_.instruction, layout_.owner}) + sizeof(std::uint64_t);
   Stack stack;
-  std::uint64_t address = innermost_frame();
+  std::uint64_t address = innermost_frame(thread);
   for (int depth = 0; address != 0 && depth < deepest; ++depth) {
     const std::string frame = read(address, frame_size);
     const bool is_internal = layout_.minor >= 12 && field<std::uint8_t>(frame, layout_.owner) >= first_internal_owner;
@@ -130,19 +150,21 @@ Stack PythonProcess::read_stack() {
   return stack;
 }
 
-// New threads go to the front of the list, so the main one is last.
-std::uint64_t PythonProcess::innermost_frame() const {
-  constexpr int most_threads = 4096;
+// New threads go to the front of Python's list. Here the main one comes first.
+std::vector<std::uint64_t> PythonProcess::threads() const {
+  constexpr std::size_t most_threads = 4096;
   const std::uint64_t interpreter = word_at(runtime_ + layout_.first_interpreter);
-  if (interpreter == 0) return 0;
-  std::uint64_t thread = 0;
-  std::uint64_t next = word_at(interpreter + layout_.first_thread);
-  for (int count = 0; next != 0; ++count) {
-    if (count == most_threads) throw TornRead();
-    thread = next;
-    next = word_at(thread + layout_.next_thread);
+  if (interpreter == 0) return {};
+  std::vector<std::uint64_t> all;
+  for (auto next = word_at(interpreter + layout_.first_thread); next != 0; next = word_at(next + layout_.next_thread)) {
+    if (all.size() == most_threads) throw TornRead();
+    all.push_back(next);
   }
-  if (thread == 0) return 0;
+  std::ranges::reverse(all);
+  return all;
+}
+
+std::uint64_t PythonProcess::innermost_frame(std::uint64_t thread) const {
   const std::uint64_t frame = word_at(thread + layout_.thread_frame);
   // These two versions have a small structure on the C stack in between.
   if (layout_.minor == 11) return word_at(frame + sizeof(std::uint64_t));

@@ -20,6 +20,8 @@ class PythonProcess {
   /// That of its main thread, which is empty if it runs no Python code now. Nothing if it has ended, or if every try
   /// found the stack in the middle of a change.
   std::optional<Stack> stack();
+  /// Those of its other threads that can be read, the oldest first.
+  std::vector<Stack> other_stacks();
 
  private:
   struct Code {
@@ -31,8 +33,9 @@ class PythonProcess {
   PythonProcess(Fd memory, std::uint64_t runtime) : memory_(std::move(memory)), runtime_(runtime) {}
 
   bool learn_layout(int minor);
-  Stack read_stack();
-  [[nodiscard]] std::uint64_t innermost_frame() const;
+  [[nodiscard]] std::vector<std::uint64_t> threads() const;
+  Stack read_stack(std::uint64_t thread);
+  [[nodiscard]] std::uint64_t innermost_frame(std::uint64_t thread) const;
   Frame read_frame(std::string_view frame);
   const Code& read_code(std::uint64_t address);
   [[nodiscard]] std::string read_text(std::uint64_t address) const;

@@ -81,6 +81,17 @@ std::vector<ProcessInfo> descendants(const RankProcesses& rank, pid_t of) {
   return below;
 }
 
+// A thread that only waits for a lock or an event itself, as a heartbeat's does, is not what holds the program up.
+Focus find_busy_thread(const Focus& program) {
+  std::optional<PythonProcess> python = PythonProcess::open(program.process.pid);
+  if (!python) return program;
+  for (const Stack& stack : python->other_stacks()) {
+    const bool is_idle = stack.empty() || stack.front().file.ends_with("/threading.py");
+    if (!is_idle && location_in(stack).is_known()) return {program.process, stack, "a thread", true};
+  }
+  return program;
+}
+
 // A shell waits for its children, of which a `tee` is not the program.
 ProcessInfo innermost_program(const RankProcesses& rank) {
   ProcessInfo program = rank.tree.front();
@@ -134,8 +145,9 @@ Focus find_program(const RankProcesses& rank) {
 
 Focus find_busy_helper(const RankProcesses& rank, const Focus& program) {
   constexpr std::size_t most_read = 64;
-  if (!program.stack || !waits_in(*program.stack, {"/multiprocessing/", "/concurrent/", "/queue.py", "/subprocess.py"}))
-    return program;
+  if (!program.stack) return program;
+  if (!waits_in(*program.stack, {"/multiprocessing/", "/concurrent/", "/queue.py", "/subprocess.py"}))
+    return waits_in(*program.stack, {"/threading.py"}) ? find_busy_thread(program) : program;
   const auto is_loading = [](const Frame& frame) { return frame.file.ends_with("/data/_utils/fetch.py"); };
   std::vector<ProcessInfo> helpers = descendants(rank, program.process.pid);
   helpers.resize(std::min(helpers.size(), most_read));
@@ -146,7 +158,7 @@ Focus find_busy_helper(const RankProcesses& rank, const Focus& program) {
     if (std::ranges::any_of(stack, is_loading)) return {process, stack, "a data loader's process"};
     if (!waits_for_loader && location_in(stack).is_known()) return {process, stack, "a child process"};
   }
-  return program;
+  return waits_for_loader || waits_in(*program.stack, {"/subprocess.py"}) ? program : find_busy_thread(program);
 }
 
 }  // namespace muster

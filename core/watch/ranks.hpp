@@ -28,12 +28,13 @@ struct Focus {
   ProcessInfo process;
   std::optional<Stack> stack;  // Nothing for a program without Python.
   std::string helper;          // If it is not the rank's program: what it is.
+  bool is_thread = false;
 };
 
 /// The rank's program, behind any shell or script that only waits for it.
 Focus find_program(const RankProcesses& rank);
 
-/// The child that the program waits for, if that runs the user's code, or else the program.
+/// The child or the thread that the program waits for, if that runs the user's code, or else the program.
 Focus find_busy_helper(const RankProcesses& rank, const Focus& program);
 
 }  // namespace muster

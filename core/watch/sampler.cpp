@@ -1,17 +1,16 @@
 #include "watch/sampler.hpp"
 
-#include <condition_variable>
-#include <mutex>
 #include <random>
 
 #include "base/random.hpp"
-#include "base/thread.hpp"
+#include "watch/collective_counts.hpp"
 #include "watch/python_process.hpp"
 
 namespace muster {
 namespace {
 
 constexpr int recent_samples = 100;
+constexpr Duration between_pulses = 500ms;
 
 // Ranks start at different speeds, and that is no straggling.
 bool is_starting(const Stack& stack) {
@@ -28,17 +27,10 @@ void add_sample(Pace& pace, bool is_waiting, double weight) {
 
 }  // namespace
 
-struct Sampler::Shared {
-  std::mutex mutex;
-  std::condition_variable changed;
-  bool is_over = false;
-  std::map<int, History> histories;
-};
-
 class Sampler::Loop {
  public:
-  Loop(WatchSettings settings, std::shared_ptr<Shared> shared)
-      : settings_(std::move(settings)), shared_(std::move(shared)), calls_(settings_.signs) {}
+  Loop(WatchSettings settings, Watcher<Findings>::Shared& shared)
+      : settings_(std::move(settings)), shared_(shared), calls_(settings_.signs) {}
 
   void run() {
     const auto start = Clock::now();
@@ -50,13 +42,16 @@ class Sampler::Loop {
       const auto age = std::chrono::floor<Duration>(Clock::now() - start);
       const Duration interval = std::clamp<Duration>(age / 300, 100ms, 1s);
       const auto next_sample = Clock::now() + std::chrono::floor<Duration>(interval * jitter(random));
-      if (!pause_until(watched_.empty() ? next_search : next_sample)) return;
+      if (!shared_.pause_until(watched_.empty() ? next_search : next_sample)) return;
       if (Clock::now() >= next_search) {
         search();
         next_search = Clock::now() + std::clamp<Duration>(age / 10, 1s, 10s);
       }
       std::erase_if(watched_, [&](auto& entry) { return !is_alive(entry.second); });
-      for (auto& [rank, watched] : watched_) sample(rank, watched, interval);
+      for (auto& [rank, watched] : watched_) {
+        sample(rank, watched, interval);
+        take_pulse(rank, watched);
+      }
     }
   }
 
@@ -65,14 +60,14 @@ class Sampler::Loop {
     pid_t pid;
     PythonProcess python;
     int failures = 0;
+    fs::path counts_socket;
+    std::optional<PulseRequest> pulse;
+    Clock::time_point asked;
+    std::int64_t collectives = 0;
+    bool was_waiting = false;
   };
 
   static bool is_alive(const Watched& watched) { return watched.failures < 3; }
-
-  bool pause_until(Clock::time_point time) {
-    std::unique_lock lock(shared_->mutex);
-    return !shared_->changed.wait_until(lock, time, [this] { return shared_->is_over; });
-  }
 
   void search() {
     for (std::size_t copy = 0; copy < settings_.copies.size(); ++copy) {
@@ -80,7 +75,9 @@ class Sampler::Loop {
       forget_earlier_program(copy, ranks);
       for (const RankProcesses& rank : ranks) {
         const auto known = watched_.find(rank.rank);
-        if (rank.rank < 0 || (known != watched_.end() && known->second.pid == rank.counted_pid)) continue;
+        const bool is_counted = known != watched_.end() && known->second.pid == rank.counted_pid;
+        if (is_counted) known->second.counts_socket = rank.counts_socket;
+        if (rank.rank < 0 || is_counted) continue;
         const pid_t pid = find_program(rank).process.pid;
         if (known == watched_.end() || known->second.pid != pid) watch(rank, copy, pid);
       }
@@ -89,24 +86,26 @@ class Sampler::Loop {
 
   // A script may run programs in turn, and their ranks need not be the same.
   void forget_earlier_program(std::size_t copy, const std::vector<RankProcesses>& ranks) {
-    const std::scoped_lock lock(shared_->mutex);
+    const std::scoped_lock lock(shared_.mutex);
     const auto is_known = [this](const RankProcesses& rank) {
-      const auto history = shared_->histories.find(rank.rank);
-      return history != shared_->histories.end() &&
+      const auto history = shared_.findings.histories.find(rank.rank);
+      return history != shared_.findings.histories.end() &&
              std::ranges::count(rank.tree, history->second.pid, &ProcessInfo::pid) > 0;
     };
     if (ranks.empty() || ranks.front().rank < 0 || std::ranges::any_of(ranks, is_known)) return;
-    std::erase_if(shared_->histories, [copy](const auto& entry) { return entry.second.copy == copy; });
-    const auto is_forgotten = [this](const auto& entry) { return !shared_->histories.contains(entry.first); };
+    std::erase_if(shared_.findings.histories, [copy](const auto& entry) { return entry.second.copy == copy; });
+    const auto is_forgotten = [this](const auto& entry) { return !shared_.findings.histories.contains(entry.first); };
     std::erase_if(watched_, is_forgotten);
     std::erase_if(covered_, is_forgotten);
   }
 
   void watch(const RankProcesses& rank, std::size_t copy, pid_t pid) {
     watched_.erase(rank.rank);
-    if (auto python = PythonProcess::open(pid)) watched_.emplace(rank.rank, Watched{pid, std::move(*python)});
-    const std::scoped_lock lock(shared_->mutex);
-    History& history = shared_->histories[rank.rank];
+    if (auto python = PythonProcess::open(pid))
+      watched_.emplace(rank.rank,
+                       Watched{.pid = pid, .python = std::move(*python), .counts_socket = rank.counts_socket});
+    const std::scoped_lock lock(shared_.mutex);
+    History& history = shared_.findings.histories[rank.rank];
     history.copy = copy;
     history.is_launched = rank.is_launched;
     history.pid = pid;
@@ -117,10 +116,15 @@ class Sampler::Loop {
     const std::optional<Stack> stack = watched.python.stack();
     watched.failures = stack ? 0 : watched.failures + 1;
     if (!stack) return;
-    const bool is_waiting = calls_.is_in_one(*stack, watched.pid);
-    const std::scoped_lock lock(shared_->mutex);
-    History& history = shared_->histories[rank];
-    if (*stack != history.stack) history.still_since = Clock::now();
+    const bool is_waiting = calls_.wait_in(*stack, watched.pid) != RankWait::none;
+    const std::scoped_lock lock(shared_.mutex);
+    History& history = shared_.findings.histories[rank];
+    const bool has_moved = *stack != history.stack;
+    if (has_moved) history.still_since = Clock::now();
+    // Without counts, the end of a wait is all that shows of a collective.
+    if (has_moved && watched.was_waiting && watched.collectives == 0)
+      shared_.findings.copies_with_collectives.insert(history.copy);
+    watched.was_waiting = is_waiting;
     history.stack = *stack;
     if (stack->empty() || is_starting(*stack)) return;
     covered_[rank] += interval;
@@ -130,26 +134,28 @@ class Sampler::Loop {
     add_sample(history.recent, is_waiting, 1.0 / (history.recent.samples + 1));
   }
 
+  // An answer is not waited for, since it cannot come while the program holds the GIL.
+  void take_pulse(int rank, Watched& watched) {
+    const std::optional<std::int64_t> collectives = watched.pulse ? watched.pulse->answer() : std::nullopt;
+    if (collectives) {
+      watched.pulse.reset();
+      const std::scoped_lock lock(shared_.mutex);
+      if (std::exchange(watched.collectives, *collectives) != *collectives && *collectives > 0)
+        shared_.findings.copies_with_collectives.insert(shared_.findings.histories[rank].copy);
+    }
+    if (watched.pulse || watched.counts_socket.empty() || Clock::now() < watched.asked + between_pulses) return;
+    watched.asked = Clock::now();
+    watched.pulse.emplace(watched.counts_socket);
+  }
+
   WatchSettings settings_;
-  std::shared_ptr<Shared> shared_;
+  Watcher<Findings>::Shared& shared_;
   WaitingCalls calls_;
   std::map<int, Watched> watched_;
   std::map<int, Duration> covered_;  // By rank: the time that its samples stand for.
 };
 
-Sampler::Sampler(WatchSettings settings) : shared_(std::make_shared<Shared>()) {
-  start_optional_thread([settings = std::move(settings), shared = shared_] { Loop(settings, shared).run(); });
-}
-
-Sampler::~Sampler() {
-  const std::scoped_lock lock(shared_->mutex);
-  shared_->is_over = true;
-  shared_->changed.notify_one();
-}
-
-std::map<int, Sampler::History> Sampler::histories() const {
-  const std::scoped_lock lock(shared_->mutex);
-  return shared_->histories;
-}
+Sampler::Sampler(WatchSettings settings)
+    : watcher_([settings = std::move(settings)](auto& shared) { Loop(settings, shared).run(); }) {}
 
 }  // namespace muster

@@ -1,10 +1,12 @@
 #pragma once
 
-#include <memory>
+#include <set>
+#include <utility>
 
 #include "topology/snapshot.hpp"
 #include "watch/ranks.hpp"
 #include "watch/waiting_calls.hpp"
+#include "watch/watcher.hpp"
 
 namespace muster {
 
@@ -17,7 +19,7 @@ struct WatchSettings {
 };
 
 /// Reads each rank's stack a few times a second at first, and later once, on a thread of its own. That tells how long
-/// a rank has stood still, and how much of its time it waits for the others.
+/// a rank has stood still, how much of its time it waits for the others, and when its collectives complete.
 class Sampler {
  public:
   struct History {
@@ -30,19 +32,26 @@ class Sampler {
     Pace recent;
   };
 
+  struct Findings {
+    std::map<int, History> histories;
+    std::set<std::size_t> copies_with_collectives;
+  };
+
   explicit Sampler(WatchSettings settings);
-  Sampler(const Sampler&) = delete;
-  Sampler& operator=(const Sampler&) = delete;
-  ~Sampler();
 
   /// By rank, also of those that have ended.
-  [[nodiscard]] std::map<int, History> histories() const;
+  [[nodiscard]] std::map<int, History> histories() const {
+    return watcher_.read([](const Findings& findings) { return findings.histories; });
+  }
+  /// The copies of the command in which a collective has completed since the last call.
+  std::set<std::size_t> take_copies_with_collectives() {
+    return watcher_.read([](Findings& findings) { return std::exchange(findings.copies_with_collectives, {}); });
+  }
 
  private:
-  struct Shared;
   class Loop;
 
-  std::shared_ptr<Shared> shared_;
+  Watcher<Findings> watcher_;
 };
 
 }  // namespace muster

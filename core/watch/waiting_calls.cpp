@@ -22,18 +22,19 @@ std::string code_on_line(const fs::path& file, int number) {
 
 }  // namespace
 
-bool WaitingCalls::is_in_one(const Stack& stack, pid_t pid) {
+RankWait WaitingCalls::wait_in(const Stack& stack, pid_t pid) {
   // A framework may wait by means of Python's own locks and queues.
   const auto caller = std::ranges::find_if_not(stack, &Frame::is_in_standard_library);
-  if (caller == stack.end()) return false;
+  if (caller == stack.end()) return RankWait::none;
   const std::string with_function = cat(caller->file, ':', caller->function);
   const auto is_this_frame = [&](const std::string& sign) {
     return caller->file.ends_with(sign) || with_function.ends_with(sign);
   };
-  if (std::ranges::any_of(signs_.frames, is_this_frame)) return true;
-  if (caller != stack.begin()) return false;
-  if (contains(kernel_wait(pid), "futex") && has_library(pid)) return true;
-  if (!caller->is_users()) return false;
+  if (std::ranges::any_of(signs_.frames, is_this_frame)) return RankWait::collective;
+  if (std::ranges::any_of(signs_.computing_frames, is_this_frame)) return RankWait::perhaps;
+  if (caller != stack.begin()) return RankWait::none;
+  if (contains(kernel_wait(pid), "futex") && has_library(pid)) return RankWait::perhaps;
+  if (!caller->is_users()) return RankWait::none;
 
   const auto [known, is_new] = lines_.try_emplace(*caller, false);
   if (is_new) {
@@ -41,7 +42,7 @@ bool WaitingCalls::is_in_one(const Stack& stack, pid_t pid) {
     known->second =
         std::ranges::any_of(signs_.calls, [&](const std::string& call) { return contains(code, upper(call)); });
   }
-  return known->second;
+  return known->second ? RankWait::collective : RankWait::none;
 }
 
 bool WaitingCalls::has_library(pid_t pid) {

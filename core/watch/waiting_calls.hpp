@@ -12,6 +12,8 @@ namespace muster {
 struct WaitSigns {
   /// The end of a file's path, and perhaps a function after a colon, as in "torch/cuda/__init__.py:synchronize".
   Strings frames;
+  /// Likewise, of calls that may as well be computing, such as a backward pass.
+  Strings computing_frames;
   /// For a call into C, which leaves no frame: what the user's own line says. Letter case does not matter.
   Strings calls;
   /// For a framework whose compiled functions may have any name: a part of its libraries' path. In a process that has
@@ -19,12 +21,18 @@ struct WaitSigns {
   Strings libraries;
 };
 
+enum class RankWait : std::uint8_t {
+  none,
+  perhaps,  // Or it computes.
+  collective,
+};
+
 class WaitingCalls {
  public:
   explicit WaitingCalls(WaitSigns signs) : signs_(std::move(signs)) {}
 
   /// Whether that process's stack ends in a call that waits for other ranks. It may read the innermost frame's file.
-  bool is_in_one(const Stack& stack, pid_t pid);
+  RankWait wait_in(const Stack& stack, pid_t pid);
 
  private:
   bool has_library(pid_t pid);

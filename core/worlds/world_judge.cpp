@@ -144,7 +144,7 @@ std::optional<Outcome> WorldJudge::judge_wait(const Testimony& last_join) {
     return std::nullopt;
 
   const auto misses_leader = [this](const Testimony& join) {
-    return join.news.is_own_host && machine_of(join.replica) != machine_of(roster_->leader().replica);
+    return join.news.is_own_host && machine_of(join.replica) != machine_of(roster_->head().replica);
   };
   const auto guilt = [&](const auto& entry) {
     const Testimony& join = entry.second->join;
@@ -197,7 +197,7 @@ std::string WorldJudge::closing_warning() const {
 // No name is resolved. One that is not known is taken for the leader's, since that is where rank 0 is.
 WorldJudge::Venue WorldJudge::venue_of(const Testimony& join) const {
   const WorldPlace& used = join.news.used;
-  std::string machine = machine_of(roster_->leader().replica);
+  std::string machine = machine_of(roster_->head().replica);
   if (join.news.is_own_host) machine = machine_of(join.replica);
   if (addresses_.contains(used.host) && !roster_->on_loopback()) machine = used.host;
   if (used.size == 1) machine = machine_of(join.replica);

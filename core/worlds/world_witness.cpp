@@ -45,8 +45,8 @@ void WorldWitness::tell(int copy, message::WorldNews news) {
     const bool is_per_node = copy < 0;
     news.given = {.rank = is_per_node ? job_.node : copy,
                   .size = is_per_node ? roster.node_count() : roster.world_size(),
-                  .host = roster.leader().address,
-                  .port = roster.leader().ports.front()};
+                  .host = roster.head().address,
+                  .port = roster.head().ports.front()};
     news.is_beside_launcher = job_.expects_launcher;
   }
   effects_.tell_leader(news);

@@ -1,7 +1,7 @@
 """Tells the replica, when it asks, how far this rank has come in its collectives.
 
-The facts are those of PyTorch's flight recorder. The thread that answers sleeps in the kernel until then, and the
-replica asks only after a long silence or a failure.
+The thread that answers sleeps in the kernel until then. The replica often asks for the pulse, which is only a sum. It
+asks for what PyTorch's flight recorder knows only after a long silence or a failure.
 """
 
 from __future__ import annotations
@@ -12,14 +12,31 @@ import contextlib
 import json
 import os
 import socket
+import struct
 import sys
+import threading
 import time
+import traceback
 from types import ModuleType
 from typing import Any
 
-# NCCL has a recorder of its own.
-DUMPS = ("_dump_fr_trace_json", "_dump_nccl_trace_json")
+# Gloo, NCCL, and the NCCL backend that is the default from PyTorch 2.15 each have a recorder of their own.
+DUMPS: list[tuple[str, dict[str, str]]] = [
+    ("_dump_fr_trace_json", {}),
+    ("_dump_nccl_trace_json", {}),
+    ("_dump_fr_trace_json", {"backend": "nccl2"}),
+]
+RECORDER_SIZE = "2000"
+PULSE = b"p"
 SAME_SIZES_EVERYWHERE = ("all-reduce", "broadcast")
+
+
+def turn_recorder_on(version: str) -> None:
+    """It is off before PyTorch 2.11. Releases that know the newer variable warn of the older one."""
+    release = tuple(map(int, version.split(".")[:2]))
+    names = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE")
+    if release < (2, 11) and not any(name in os.environ for name in names):
+        os.environ[names[release < (2, 8)]] = RECORDER_SIZE
 
 
 def operation_of(entry: dict[str, Any]) -> str:
@@ -47,28 +64,44 @@ def progress_of(name: str, entries: list[dict[str, Any]], sequence_number: int) 
             operation_of(entry) == operation and entry["input_sizes"] == first["input_sizes"] for entry in earlier
         ),
         "ms": (time.time_ns() - first["time_created_ns"]) // 1_000_000,
+        "timeout_ms": first.get("timeout_ms", 0),
     }
 
 
 def sequence_number_of(group: Any) -> int:
     try:
         return group._get_sequence_number_for_group()
-    except RuntimeError:
+    except (AttributeError, RuntimeError):
         return -1
 
 
 def read_counts(c10d: ModuleType) -> list[dict[str, Any]]:
     native = sys.modules["torch"]._C._distributed_c10d
     by_group: dict[str, list[dict[str, Any]]] = {}
-    for dump in DUMPS:
-        if not hasattr(native, dump):
-            continue
-        for entry in json.loads(getattr(native, dump)()).get("entries", []):
+    for dump, arguments in DUMPS:
+        try:
+            entries = json.loads(getattr(native, dump)(**arguments)).get("entries", [])
+        except (AttributeError, TypeError, RuntimeError, ValueError):
+            continue  # This release has no such recorder.
+        for entry in entries:
             if not entry["is_p2p"]:
                 by_group.setdefault(entry["process_group"][0], []).append(entry)
     groups = list(c10d._world.pg_names.items())
     counts = [progress_of(name, by_group.get(name, []), sequence_number_of(group)) for group, name in groups]
     return [progress for progress in counts if progress is not None]
+
+
+def handled_exception() -> str:
+    """The one for which the main thread is in an `except` or a `finally`. Python tells that from 3.10."""
+    handled = getattr(sys, "_current_exceptions", dict)().get(threading.main_thread().ident)
+    error = handled[1] if isinstance(handled, tuple) else handled
+    return "" if error is None else traceback.format_exception_only(type(error), error)[0].strip()
+
+
+def answer_to(question: bytes, c10d: ModuleType) -> bytes:
+    if question == PULSE:
+        return struct.pack("=q", sum(max(sequence_number_of(group), 0) for group in list(c10d._world.pg_names)))
+    return json.dumps({"groups": read_counts(c10d), "exception": handled_exception()}).encode()
 
 
 def serve(folder: str, name: str, c10d: ModuleType) -> None:
@@ -89,8 +122,10 @@ def serve(folder: str, name: str, c10d: ModuleType) -> None:
         with contextlib.suppress(OSError):
             while True:
                 asker, _ = listener.accept()
-                with asker, contextlib.suppress(Exception), may_read:
-                    asker.sendall(json.dumps(read_counts(c10d)).encode(), socket.MSG_NOSIGNAL)
+                with asker, contextlib.suppress(Exception):
+                    question = asker.recv(1)
+                    with may_read:
+                        asker.sendall(answer_to(question, c10d), socket.MSG_NOSIGNAL)
 
     # The program does not see such a thread in threading.enumerate(), and does not wait for it.
     _thread.start_new_thread(answer_for_ever, ())

@@ -137,6 +137,7 @@ def watch_torch(c10d: ModuleType, reporter: Any) -> None:
     watch = TorchWatch(c10d, reporter)
     hook.call_before(c10d, "rendezvous", watch.joining)
     hook.call_before(c10d, "_update_default_pg", watch.updated)
+    watch.counts.turn_recorder_on(sys.modules["torch.version"].__version__)
     reporter.tell_of_framework()
 
 

@@ -42,7 +42,8 @@ def log_metrics(step: SupportsInt | None = None, **metrics: SupportsFloat | None
     for name, value in metrics.items():
         try:
             if value is not None:
-                record[name] = float(value)
+                # PyTorch warns of a tensor that still has its gradient.
+                record[name] = float(value.detach() if hasattr(value, "detach") else value)
         except (TypeError, ValueError, RuntimeError, OverflowError):
             warn(f"the metric {name!r} is skipped, since it is not one number")
     try:

@@ -120,15 +120,6 @@ def test_a_program_without_python_gets_its_state_and_what_it_waits_in():
     assert "is sleeping in " in failure()["summary"]
 
 
-def test_a_frozen_node_is_named_before_it_counts_as_lost():
-    replicas = [
-        replica.wait_for("up")
-        for replica in Cluster(3, "run", "--hang-timeout", "2s", "--grace", "0s", *IDLE).start_all()
-    ]
-    replicas[2].freeze()
-    replicas[0].wait_for(r"the job hung: rank 2 \(.*\) does not answer")
-
-
 def test_an_evaluators_output_is_not_the_trainers_progress():
     script = "[ $MUSTER_ROLE = evaluator ] || exec sleep 600; while :; do echo evaluating; sleep 0.1; done"
     assert emulate("vertex --evaluators 1", "run", "--hang-timeout", "1s", "--", "sh", "-c", script).returncode == 124

@@ -2,10 +2,11 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
-from harness import MUSTER, STAND_IN, run, succeeded
+from harness import BUILD, IDLE, MUSTER, STAND_IN, Process, muster, run, succeeded, wait_until
 
 A100, V100 = "NVIDIA A100-SXM4-40GB", "Tesla V100-SXM2-16GB"
 needs_cuda = pytest.mark.skipif(not STAND_IN.exists(), reason="this build has no CUDA")
@@ -104,3 +105,15 @@ def test_so_does_the_machines_and_the_accounts(file):
     Path(file).write_text("NCCL_SOCKET_IFNAME=eth1\n")
     with_own_etc = ["unshare", "-rm", "sh", "-ec", 'mount --bind etc /etc; exec "$@"', "sh"]
     assert interface_variables({"HOME": "/nowhere"}, with_own_etc) == ["GLOO"]
+
+
+def test_each_ranks_gpu_is_measured_through_nvml():
+    on_machine = machine("580.65.06", [A100] * 3, devices=range(3))
+    shutil.copy(BUILD / "tests/libnvml_stub.so", "lib/libnvidia-ml.so.1")
+    job = Process([*on_machine, MUSTER, "run", *IDLE], {"CUDA_VISIBLE_DEVICES": "2,0"}).wait_for("up")
+
+    def workers():
+        return json.loads(succeeded(muster("status", "--json", "--pid", job.pid)))["workers"]
+
+    wait_until(lambda: all("gpu_share" in worker for worker in workers()), "the GPUs' figures")
+    assert [(one["gpu_share"], one["gpu_memory_bytes"] >> 30) for one in workers()] == [(0.3, 3), (0.1, 1)]

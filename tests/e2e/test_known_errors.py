@@ -31,6 +31,12 @@ def cause_in(done):
         ("Duplicate GPU detected : rank 0 and rank 1 both on CUDA device 59000", "two ranks are on one GPU"),
         ("NCCL WARN Multiple Ranks are using the same GPU/Partition. Set NCCL_MULTI", "two ranks are on one GPU"),
         ("NCCL WARN Bootstrap : no socket interface found", "names no interface"),
+        ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate more than 1EB memory.", "out of step"),
+        ("RuntimeError: No HIP GPUs are available", "sees no GPU"),
+        ("RuntimeError: Collective ops must be configured at program startup", "already run something"),
+        ("ValueError: Attempt to convert a value (PerReplica:{0: <tf.Tensor>}) with an unsupported type", "Keras 3"),
+        ("SafetensorError: Error while deserializing header: header too small", "cut short"),
+        ("FileNotFoundError: [Errno 2] No such file or directory: 'checkpoint-40/trainer_state.json'", "cut short"),
     ],
 )
 def test_a_message_far_above_the_last_lines_is_explained_on_every_node(message, cause):

@@ -27,7 +27,7 @@ def test_the_journal_has_joins_attempts_losses_and_causes():
     events = journal_of_a_troubled_job()
     kinds = [event["event"] for event in events if event["event"] != "metrics"]
     assert kinds[:5] == ["job", "join", "join", "start", "progress"]
-    assert [kind for kind in kinds[5:] if kind not in ("progress", "finish")] == [
+    assert [kind for kind in kinds[5:] if kind not in ("progress", "finish", "usage")] == [
         "loss",
         "stop",
         "join",

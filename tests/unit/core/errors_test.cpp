@@ -54,6 +54,58 @@ TEST(Victims, AreKnownByTheirErrorAlone) {
   EXPECT_EQ(diagnosed(traceback("DistStoreError: wait timeout after 1000ms, keys: /a")).loss, PeerLoss::timeout);
 }
 
+TEST(Victims, AreKnownInATracebackThatRichHasDrawn) {
+  for (const std::string mark : {"", "[rank1]: "}) {
+    Strings output = {"╭─ Traceback (most recent call last) ─╮", "│ /app/a/long/way/down/from/the/ro    │",
+                      "│ ot/train.py:13 in <module>          │", "│                                     │",
+                      "│ ❱ 13 │   dist.barrier()             │", "╰─────────────────────────────────────╯",
+                      "RuntimeError: [gloo] Connection closed ", "by peer"};
+    for (std::string& line : output) line.insert(0, mark);
+    const Diagnosis error = diagnosed(output);
+    EXPECT_EQ(error.line, "RuntimeError: [gloo] Connection closed by peer");
+    EXPECT_EQ(error.loss, PeerLoss::peer);
+    EXPECT_EQ(error.location.full_text(), "/app/a/long/way/down/from/the/root/train.py:13 in <module>");
+  }
+}
+
+TEST(Victims, AreKnownAbovePagesOfBacktrace) {
+  const Strings abort = {"terminate called after throwing an instance of 'gloo::IoException'",
+                         "  what():  [gloo/transport/tcp/pair.cc:534] Connection closed by peer [10.0.0.2]:4711"};
+  for (const std::string frame : {"[gpu-7:41] [ 3] /lib/x86_64-linux-gnu/libc.so.6(abort+0xd3)[0x7f2a]",
+                                  "frame #3: c10d::Work::wait()", "#3  0x00007f2a in abort () from /lib/libc.so.6",
+                                  "0x7f2a c10d::Work::wait()", "/opt/lib/libtorch_cpu.so(+0x5f3a) [0x7f2a]"}) {
+    const Strings output = abort + Strings{"*** SIGABRT received by PID 41 ***"} + Strings(300, frame);
+    EXPECT_EQ(diagnosed(output, {.signal = SIGABRT}).loss, PeerLoss::peer) << frame;
+  }
+}
+
+TEST(Victims, OfTheNewerNcclBackendHaveTimedOut) {
+  const Strings output = {
+      "[rank0]:[E1230 10:00:00.000000000 WorkNCCL.cpp:1] [TC][rank=0][name=0] Operation timed out after 600780 ms",
+      "[rank0]:[E1230 10:00:00.000000000 ProcessGroupNCCL.cpp:2] [TC][rank=0][name=0] Aborting process on rank 0 due "
+      "to timeout - timeout watchdog detected operation timeout"};
+  EXPECT_EQ(diagnosed(output, {.signal = SIGABRT}).loss, PeerLoss::timeout);
+  EXPECT_EQ(diagnosed({"curl: error: (28) Operation timed out after 30001 milliseconds"}).loss, PeerLoss::none);
+}
+
+TEST(Errors, SomeHaveTheirCauseOnlyInCertainFiles) {
+  const auto cause_in = [](const std::string& file, const std::string& error) {
+    return diagnosed({"Traceback (most recent call last):", cat("  File \"", file, "\", line 3, in <module>"), error})
+        .cause;
+  };
+  const std::string no_space = "OSError: [Errno 28] No space left on device";
+  EXPECT_EQ(cause_in("/usr/lib/python3.11/multiprocessing/synchronize.py", no_space), "/dev/shm is too small");
+  EXPECT_EQ(cause_in("a.py", no_space + ": '/dev/shm/cache'"), "/dev/shm is too small");
+  EXPECT_EQ(cause_in("a.py", no_space), "a disk is full");
+  EXPECT_THAT(cause_in("/site-packages/torch/serialization.py", "EOFError"), testing::HasSubstr("cut short"));
+  EXPECT_EQ(cause_in("a.py", "EOFError"), "");
+}
+
+TEST(Errors, ATracebackAfterAnEarlierProgramsCrashIsTheError) {
+  EXPECT_EQ(diagnosed(Strings{"Fatal Python error: Segmentation fault", "next step"} + traceback("KeyError: 1")).line,
+            "KeyError: 1");
+}
+
 TEST(Victims, OnlyTheFrameworksOwnErrorsAreAboutPeers) {
   EXPECT_EQ(diagnosed(traceback("ConnectionResetError: [Errno 104] Connection reset by peer")).loss,
             PeerLoss::connection);

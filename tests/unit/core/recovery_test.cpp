@@ -53,7 +53,7 @@ void check_roster(const Roster& roster, const simulation::Scenario& scenario) {
   const Policy& policy = scenario.policy;
   EXPECT_GE(roster.node_count(), policy.least_nodes());
   EXPECT_LE(roster.node_count(), policy.most_nodes());
-  EXPECT_TRUE(roster.leader().replica.is_leader());
+  EXPECT_TRUE(roster.head().replica.is_leader());
   EXPECT_EQ(std::ssize(roster.servers), scenario.servers);
   EXPECT_THAT(roster.node_sizes, testing::Each(scenario.replicas_per_node)) << "a part of a node";
   EXPECT_TRUE(policy.recovery.max_attempts == 0 || roster.round.attempt < policy.recovery.max_attempts);

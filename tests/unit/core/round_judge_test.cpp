@@ -2,7 +2,6 @@
 #include "rendezvous/round_judge.hpp"
 
 #include "rendezvous/next_step.hpp"
-#include "rendezvous/silence_watch.hpp"
 #include "support.hpp"
 
 namespace muster {
@@ -97,24 +96,6 @@ TEST(RoundJudge, TheLeadersSuccessExcusesNoTrainersOwnFailure) {
   round.judge.failed(own_failure(5), /*is_trainer_beside_servers=*/true, 500ms);
   EXPECT_EQ(round.status_at(1s), -1);
   EXPECT_EQ(round.status_at(3s), 5);
-}
-
-TEST(SilenceWatch, WarnsOnceAndThenDeclaresAHangOnce) {
-  using Alarm = SilenceWatch::Alarm;
-  SilenceWatch watch(10min, 0s);
-  EXPECT_EQ(watch.check(2min), Alarm::none);
-  EXPECT_EQ(watch.check(121s), Alarm::long_silence);
-  EXPECT_EQ(watch.check(10min), Alarm::none);
-  EXPECT_EQ(watch.check(601s), Alarm::hang);
-  EXPECT_EQ(watch.check(1h), Alarm::none);
-}
-
-TEST(SilenceWatch, EachSignOfProgressStartsTheTimeoutAgain) {
-  SilenceWatch watch(1s, 0s);
-  for (Time now = 0s; now < 1h; now += 1s) {
-    ASSERT_EQ(watch.check(now), SilenceWatch::Alarm::none);
-    EXPECT_EQ(watch.note_progress(now, /*is_setting_up=*/false), now % 1min == 0s);
-  }
 }
 
 std::string step_after(RoundEnd::Reason reason, const Policy& policy, const History& history, bool has_quorum = true,

@@ -248,6 +248,11 @@ class Process final : Participant::Link, Participant::Host, Links {
   void gathered(const std::string& /*key*/, const Strings& /*parts*/) override {
     if (world_.happens(world_.scenario.hang_percent)) return;
     shows_progress_ = true;
+    if (world_.scenario.result_of) {
+      const int node = life_.replica.index / world_.scenario.replicas_per_node;
+      if (const auto outcome = world_.scenario.result_of(node, *life_.rosters.back())) end_workers(*outcome);
+      return;
+    }
     end_workers(world_.happens(world_.scenario.failure_percent) ? trainers_status + life_.replica.index : 0);
   }
 
@@ -264,6 +269,10 @@ class Process final : Participant::Link, Participant::Host, Links {
       outcome.is_victim = world_.happens(33);
       if (outcome.is_victim) outcome.error.loss = world_.happens(50) ? PeerLoss::timeout : PeerLoss::connection;
     }
+    end_workers(outcome);
+  }
+
+  void end_workers(const Outcome& outcome) {
     soon(2s, [this, outcome, stops = stops_] {
       if (stops != stops_) return;
       shows_progress_ = false;

@@ -1,6 +1,8 @@
 // Runs the real Coordinator and Participants against a simulated clock, network and workers.
 #pragma once
 
+#include <functional>
+
 #include "rendezvous/messages.hpp"
 #include "topology/stop_reason.hpp"
 
@@ -24,6 +26,8 @@ struct Scenario {
   int replicas_per_node = 1;
   int late = 0;     // trainers, other than the leader, that start at a random time in the first 20 s
   int outages = 0;  // each suspends a random replica or cuts it off, for up to three peer timeouts
+  /// What a trainer's workers end with in that roster, in place of chance. Nothing leaves them waiting for the others.
+  std::function<std::optional<Outcome>(int node, const Roster&)> result_of;
 };
 
 /// The time for which one replica's workers of one round were alive.
