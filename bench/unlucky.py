@@ -121,7 +121,11 @@ def goodput(bench: Bench) -> Iterator[Row]:
     if not undisturbed.weights:
         raise CommandFailed("the undisturbed job did not finish")
     yield Row("goodput: the job without faults", undisturbed.seconds, "s")
-    for name, start in (("muster", lambda: under_muster(bench, SPARES)), ("torchrun", lambda: under_torchrun(bench))):
+    clusters: dict[str, Callable[[], Cluster]] = {
+        "muster": lambda: under_muster(bench, SPARES),
+        "torchrun": lambda: under_torchrun(bench),
+    }
+    for name, start in clusters.items():
         result = train(start(), FAULTS, LONGEST_RUN * undisturbed.seconds)
         is_ours = name == "muster"
         share = 100 * undisturbed.seconds * result.steps / STEPS / result.seconds

@@ -22,7 +22,7 @@ bool has_open_collective(const WorkerSnapshot& worker) {
 
 bool surely_waits(const WorkerSnapshot& worker, Duration least_wait) {
   if (worker.has_ended() || !stands_still(worker, least_wait)) return false;
-  return worker.is_in_collective || has_open_collective(worker) || worker.idle_for >= least_wait;
+  return worker.is_in_collective || (worker.is_waiting && has_open_collective(worker)) || worker.idle_for >= least_wait;
 }
 
 // What the ranks that cannot move have done in one group.
@@ -55,7 +55,10 @@ bool has_circle(Workers stuck) {
 
 Duration idleness_of(const WorkerSnapshot& worker) {
   if (worker.is_moving) return 0s;
-  return worker.stack.empty() ? worker.idle_for : std::min(worker.idle_for, worker.still_for);
+  Duration idleness = worker.idle_for;
+  if (!worker.stack.empty()) idleness = std::min(idleness, worker.still_for);
+  if (worker.since_progress >= 0s) idleness = std::min(idleness, worker.since_progress);
+  return idleness;
 }
 
 }  // namespace
@@ -75,10 +78,11 @@ Standstill find_standstill(const JobSnapshot& job, Duration least_wait) {
   if (!blame.culprits.empty() && std::ranges::all_of(blame.culprits, &WorkerSnapshot::has_ended))
     return {.is_certain = true};
 
+  const std::set<const WorkerSnapshot*> culprits(blame.culprits.begin(), blame.culprits.end());
   Standstill standstill{.idle_for = Duration::max()};
   for (const WorkerSnapshot& worker : job.workers) {
     // Without a culprit, any of them may be the awaited one.
-    const bool is_awaited = blame.culprits.empty() || std::ranges::binary_search(blame.culprits, &worker);
+    const bool is_awaited = culprits.empty() || culprits.contains(&worker);
     if (is_awaited && !worker.has_ended()) standstill.idle_for = std::min(standstill.idle_for, idleness_of(worker));
     for (const GroupProgress& group : worker.groups) standstill.timeout = std::max(standstill.timeout, group.timeout);
   }

@@ -23,7 +23,8 @@ std::vector<Finding> recovery_findings(const JobSetup& setup) {
   };
   if (policy.is_elastic() && !policy.replicas_return) {
     warn(cat("the ", setup.topology.platform, " platform brings no lost node back, and may end the job when any goes"),
-         cat(policy.recovery.spares > 0 ? "--spares" : "--min-nodes", " then helps only at the start"));
+         cat(policy.recovery.spares > 0 ? "--spares" : "--min-nodes",
+             " then helps only at the start, and with unfit nodes"));
   }
   if (policy.max_restarts == 0 && !policy.recovery.restart_on.empty())
     warn("--restart-on has no effect without restarts", "pass --max-restarts");

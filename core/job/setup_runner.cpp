@@ -1,5 +1,7 @@
 #include "job/setup_runner.hpp"
 
+#include <csignal>
+
 namespace muster {
 
 SetupRunner::SetupRunner(const RoundContext& context, std::shared_ptr<const Roster> roster, Launch::Kind kind,
@@ -53,6 +55,8 @@ void SetupRunner::exited(Exit exit) {
   } else if (!is_running()) {
     return;  // Its time has run out already.
   } else if (exit.status() == 0) {
+    // Otherwise what it has left would be awaited as if it were the workers'.
+    if (kind_ == Launch::Kind::health_check) children_.back()->signal_group(SIGKILL);
     start_next();
   } else {
     children_.back()->await_last_lines([this, &launch, exit] {

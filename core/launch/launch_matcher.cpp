@@ -43,9 +43,9 @@ LaunchMatcher::Decisions LaunchMatcher::decide(Time now) {
 
 void LaunchMatcher::match_equals() {
   if (waiting_.size() < roster_->trainers.size()) return;
-  for (const Waiting& leaders : std::vector(waiting_)) {
-    if (!roster_->is_head(leaders.trainer)) continue;
-    start_together([&](const message::AskLaunch& launch) { return is_same(launch, leaders.launch); });
+  for (const Waiting& heads : std::vector(waiting_)) {
+    if (!roster_->is_head(heads.trainer)) continue;
+    start_together([&](const message::AskLaunch& launch) { return is_same(launch, heads.launch); });
   }
 }
 
@@ -76,19 +76,19 @@ bool LaunchMatcher::start_together(const std::function<bool(const message::AskLa
     if (fits(waiting_[position].launch)) chosen.try_emplace(waiting_[position].trainer, position);
   }
   if (chosen.size() < roster_->trainers.size()) return false;
-  const Waiting& leaders = waiting_[chosen.begin()->second];
+  const Waiting& heads = waiting_[chosen.at(roster_->head().replica)];
   if (std::ssize(roster_->trainers) > roster_->node_count()) {
-    fail(leaders, exit_status::bad_input,
+    fail(heads, exit_status::bad_input,
          "is a launcher, and the platform has already started several replicas on a node; have it start one on each "
          "node, or run the script without the launcher");
     return true;
   }
   // The first gets the port in MASTER_PORT. A later one may start while that is still in use.
-  const int port = started_together_ == 0 ? roster_->head().ports.front() : leaders.launch.free_port;
+  const int port = started_together_ == 0 ? roster_->head().ports.front() : heads.launch.free_port;
   ++started_together_;
   std::set<std::size_t, std::greater<>> last_first;
   const bool are_equal = std::ranges::all_of(
-      chosen, [&](const auto& entry) { return is_same(waiting_[entry.second].launch, leaders.launch); });
+      chosen, [&](const auto& entry) { return is_same(waiting_[entry.second].launch, heads.launch); });
   for (const auto& [trainer, position] : chosen) {
     last_first.insert(position);
     if (!are_equal) met_unequal_.push_back(waiting_[position]);
@@ -168,7 +168,7 @@ void LaunchMatcher::fail(const Waiting& launcher, int status, const std::string&
   Outcome outcome = Outcome::of(Outcome::Kind::cannot_start, status,
                                 cat('`', launcher.launch.title, "` on ", name_of(launcher.trainer), ' ', problem));
   outcome.replica = launcher.trainer.name();
-  outcome.node = roster_->find(launcher.trainer)->node;
+  outcome.node = roster_->find(launcher.trainer)->platforms_node;
   decisions_.failure = outcome;
 }
 
@@ -180,7 +180,7 @@ bool LaunchMatcher::all_are_waiting() const {
 
 std::string LaunchMatcher::name_of(Replica trainer) const {
   const bool has_own_node = std::ssize(roster_->trainers) == roster_->node_count();
-  return has_own_node ? cat("node ", roster_->find(trainer)->node) : trainer.name();
+  return has_own_node ? cat("node ", roster_->find(trainer)->platforms_node) : trainer.name();
 }
 
 std::string LaunchMatcher::first_absent(const Waiting& launcher) const {

@@ -79,6 +79,8 @@ void Coordinator::joined(const Seat& seat) {
     history.restarts = std::max(history.restarts, seat.hello.restarts);
     began_ = std::min(began_, uptime() - seat.hello.age);
   }
+  if (seat.hello.is_unfit)
+    context_.fitness.drop(seat.outcome(Outcome::Kind::worker, exit_status::failure, "is unfit"), {});
   if (gathering() != nullptr) gathering()->joined(seat);
   if (shutdown() != nullptr) shutdown()->joined(seat);
 }
@@ -107,6 +109,7 @@ void Coordinator::handle(Seat& seat, const message::Idle& idle) {
   if (!has_enough || !std::ranges::all_of(idle.ports, is_port)) return;
   seat.hello.offer.ports = idle.ports;
   seat.has_workers = false;
+  if (seat.duty == Duty::reserve) seat.has_set_up = true;
   // One that nobody waits for, such as an evaluator, joins whichever round is running.
   const bool is_wanted = !seat.replica().is_trainer() && !seating.awaits(seat.replica()) && !seat.is_winding_down;
   if (running() != nullptr && is_wanted && !seat.leaving) {

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/time.hpp"
 #include "topology/outcome.hpp"
 #include "topology/roster.hpp"
 
@@ -18,14 +19,16 @@ class Fitness {
   /// With -1, no single node was.
   void blame(int node) { last_blamed_ = node; }
 
-  /// `failure` names the node and its host.
-  void drop(const Outcome& failure, bool was_member);
+  /// `failure` names the node and its host. A member's came when its round had that `age`.
+  void drop(const Outcome& failure, std::optional<Duration> age);
   /// Gives the places of dropped members to these nodes, which are about to train.
   void seat_newcomers(const std::vector<int>& nodes);
   [[nodiscard]] const StandIns& stand_ins() const { return stand_ins_; }
 
-  /// Takes note of each that is a stand-in's, and alike. Returns whether that shows the program to be at fault.
-  bool is_programs_fault(const std::vector<Outcome>& failures);
+  /// Those of the failures that are a stand-in's, and like the one for which it stands in.
+  void note_relapses(const std::vector<Outcome>& failures, Duration age);
+  /// Whether the relapses have shown that such a failure follows the ranks.
+  [[nodiscard]] bool is_programs_fault(const Outcome& failure) const;
   /// Forgets that nodes were dropped for such a failure, and returns them.
   std::vector<int> acquit(const Outcome& failure);
 
@@ -38,15 +41,19 @@ class Fitness {
     std::string likeness;
   };
 
+  /// A place that a node was dropped from.
+  struct Swap {
+    Duration age{};    // Of the round in which that node failed.
+    int relapses = 0;  // How many stand-ins have failed alike there.
+  };
+
   [[nodiscard]] int place_of(int node) const { return stand_ins_.contains(node) ? stand_ins_.at(node) : node; }
 
   int last_blamed_ = -1;
   std::vector<Dropped> dropped_;
   std::set<int> vacant_places_;
   StandIns stand_ins_;
-  /// By a failure's likeness and the place that was vacated for it: how many stand-ins have failed alike there.
-  std::map<std::string, std::map<int, int>> relapses_;
-  std::set<std::string> programs_faults_;
+  std::map<std::string, std::map<int, Swap>> swaps_;  // By the failure's likeness, and then by the place.
 };
 
 /// Failures that are alike have the same. It has no message, since those hold ranks, steps and addresses.

@@ -38,15 +38,15 @@ void LeaderContext::warn_of(const std::string& text) {
   warn(text);
 }
 
-void LeaderContext::leave_out(const Outcome& failure) {
-  const bool was_member = roster && std::ranges::count(roster->trainers, failure.node, &Member::platforms_node) > 0;
+void LeaderContext::leave_out(const Outcome& failure, std::optional<Duration> age) {
   const bool is_of_work = failure.task == Outcome::Task::work && failure.kind != Outcome::Kind::cannot_start;
   std::string reason = failure.summary_with_error();
   if (is_of_work && !failure.error.is_of_node) reason = "it alone was blamed twice running, and now " + reason;
   std::string text = cat("node ", failure.node, " (", failure.host, ") is unfit: ", reason);
-  if (!was_member) text += "; the job goes on without " + failure.replica;
-  fitness.drop(failure, was_member);
+  if (!age) text += "; the job goes on without " + failure.replica;
+  fitness.drop(failure, age);
   seating.set_unfit(failure.node, true);
+  send_if([&](const Seat& seat) { return seat.is_on(failure.node); }, message::LeftOut{});
   record({.kind = JobEvent::Kind::unfit, .replica = failure.replica, .host = failure.host, .text = text});
   warn(text);
 }

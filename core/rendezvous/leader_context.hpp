@@ -37,8 +37,8 @@ struct LeaderContext {
   /// For the journal too.
   void warn_of(const std::string& text);
 
-  /// Of the node that `failure` names, which is unfit.
-  void leave_out(const Outcome& failure);
+  /// Of the node that `failure` names, which is unfit. A member's round had that `age`.
+  void leave_out(const Outcome& failure, std::optional<Duration> age = std::nullopt);
 
   /// Of the round that is about to start, or that runs.
   [[nodiscard]] Roster roster_of(const std::optional<NodeSet>& nodes);

@@ -48,6 +48,7 @@ struct Describer {
   std::string operator()(const message::Done& /*done*/) const { return "Done"; }
   std::string operator()(const message::Fenced& fenced) const { return cat("Fenced(", fenced.round.text(), ')'); }
   std::string operator()(const message::Dropped& /*dropped*/) const { return "Dropped"; }
+  std::string operator()(const message::LeftOut& /*left_out*/) const { return "LeftOut"; }
   std::string operator()(const message::Welcome& /*welcome*/) const { return "Welcome"; }
   std::string operator()(const message::Refused& refused) const { return cat("Refused(", refused.reason, ')'); }
   std::string operator()(const message::Notice& notice) const { return cat("Notice(", notice.text, ')'); }

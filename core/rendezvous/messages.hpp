@@ -68,13 +68,14 @@ struct Hello {
   std::vector<Software> software;
   std::uint64_t arguments = 0;    // A hash of those of Terms::program.
   bool has_workers = false;       // It is still stopping those of an earlier attempt.
+  bool is_unfit = false;          // A leader has left it out.
   Duration old_leaders_time{};    // For how long the workers of a leader that fell silent may still be saving.
   Duration old_followers_time{};  // Likewise, those of the followers of a leader that has gone.
 
   static auto fields(auto& self) {
     return std::tie(self.terms, self.offer, self.host, self.leader_address, self.incarnation, self.next_attempt,
                     self.stage, self.restarts, self.replicas_on_node, self.time_to_join, self.age, self.software,
-                    self.arguments, self.has_workers, self.old_leaders_time, self.old_followers_time);
+                    self.arguments, self.has_workers, self.is_unfit, self.old_leaders_time, self.old_followers_time);
   }
 };
 
@@ -181,6 +182,9 @@ struct Welcome {
 /// It has lost its seat.
 struct Dropped {};
 
+/// Its node is unfit. It tells any later leader so, unless it is given work again.
+struct LeftOut {};
+
 struct Refused {
   std::string reason;
   static auto fields(auto& self) { return std::tie(self.reason); }
@@ -265,7 +269,7 @@ struct Imports {
 using Any = std::variant<Hello, Idle, Result, Leaving, Contribute, Active, Done, Welcome, Refused, Notice, Start,
                          Gathered, Stop, End, Release, Ping, Pong, Fenced, Dropped, AskLaunch, JoinedWorld, WorldNews,
                          AnswerLaunch, Survey, Surveyed, AskStatus, AnswerStatus, Reserve, Unfit, Imports, MetricBatch,
-                         MetricReceipt, Readings, Alert>;
+                         MetricReceipt, Readings, Alert, LeftOut>;
 
 }  // namespace message
 

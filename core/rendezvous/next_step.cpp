@@ -5,6 +5,9 @@
 namespace muster {
 namespace {
 
+constexpr const char* rule_of_unfit_node =
+    "it would run on the unfit node; --spares or --min-nodes lets a job go on without one";
+
 bool allows_attempt(const Policy& policy, int attempt) {
   return policy.recovery.max_attempts == 0 || attempt < policy.recovery.max_attempts;
 }
@@ -45,8 +48,7 @@ Step next_step(const Policy& policy, const History& history, const RoundEnd& end
   if (end.reason == RoundEnd::Reason::unfit && policy.recovery.no_restart_on.contains(end.outcome.status))
     return step::End{end.outcome, rule_against_restart(policy, history.round, end.outcome.status)};
   if (!has_quorum && end.reason == RoundEnd::Reason::unfit && history.restarts < policy.max_restarts)
-    return step::End{end.outcome,
-                     "it would run on the unfit node; --spares or --min-nodes lets a job go on without one"};
+    return step::End{end.outcome, policy.is_elastic() ? "too few fit nodes are left" : rule_of_unfit_node};
   if (!has_quorum && end.reason != RoundEnd::Reason::growth) return step::End{end.outcome};
   const Round next = next_attempt(policy, history.round);
   if (const auto refusal = refuse_attempt(policy, next.attempt, end.outcome)) return step::End{*refusal};

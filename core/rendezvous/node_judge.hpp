@@ -14,7 +14,7 @@ namespace muster {
 /// The first report of a bug on every rank looks the same, so the other nodes get some time to make theirs.
 class NodeJudge {
  public:
-  explicit NodeJudge(LeaderContext& context) : context_(context) {}
+  explicit NodeJudge(LeaderContext& context) : context_(context), began_(context.now) {}
 
   // Of any seat. Only trainers have nodes.
   void passed_checks(const Seat& seat);
@@ -29,14 +29,22 @@ class NodeJudge {
   using Failures = std::vector<Outcome>;
 
   std::optional<RoundEnd> rule_on_checks(const Outcome& verdict);
-  std::optional<RoundEnd> rule_on_work(const Outcome& verdict, const Failures& suspects);
-  [[nodiscard]] Failures suspects_behind(const Outcome& verdict) const;
-  [[nodiscard]] bool is_repeated(const Outcome& verdict) const;
+  RoundEnd rule_on_start(const Outcome& verdict);
+  std::optional<RoundEnd> rule_on_hardware(const Outcome& verdict, const Failures& errors);
+  std::optional<RoundEnd> rule_on_blame(const Outcome& verdict);
+  bool has_followed_ranks(const Failures& failures);
+
+  RoundEnd blame(const Outcome& verdict, int node);
   RoundEnd blame_program(Outcome verdict);
   RoundEnd drop(const Failures& failures);
 
   [[nodiscard]] bool can_do_without(std::size_t nodes) const;
-  [[nodiscard]] bool is_any_reserve(bool is_idle) const;
+  [[nodiscard]] bool has_time_left() const;
+  [[nodiscard]] Duration age_at_failure() const { return failed_.value_or(context_.now) - began_; }
+  [[nodiscard]] Failures hardware_errors_beside(const Outcome& verdict) const;
+  [[nodiscard]] bool may_hear_more(const Outcome& verdict) const;
+  [[nodiscard]] bool is_alone(const Outcome& verdict) const;
+  [[nodiscard]] bool is_any_reserve_checking() const;
   [[nodiscard]] bool have_all_reported() const { return std::ssize(heard_) == context_.roster->node_count(); }
 
   LeaderContext& context_;
@@ -44,7 +52,8 @@ class NodeJudge {
   NodeSet heard_;                        // The nodes that have failed in any way, or have succeeded.
   std::map<int, std::set<Replica>> passes_;
   bool has_any_passed_ = false;  // A node has, with all of its replicas.
-  std::optional<Time> deadline_;
+  Time began_;
+  std::optional<Time> failed_;  // When the first verdict came.
 };
 
 }  // namespace muster

@@ -311,6 +311,7 @@ bool Participant::take_up(const Roster& roster) {
   hello_.next_attempt = roster.round.attempt + 1;
   hello_.stage = roster.round.stage;
   hello_.restarts = roster.restarts;
+  hello_.is_unfit = false;
   active_.reset();
   next_active_ = now_;
   work_ = Work::running;

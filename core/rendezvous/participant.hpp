@@ -104,6 +104,7 @@ class Participant {
   void handle(const message::Ping& ping) { send(message::Pong{ping.token, ping.sent}); }
   void handle(const message::Pong& pong);
   void handle(const message::Dropped& dropped);
+  void handle(const message::LeftOut& /*left_out*/) { hello_.is_unfit = true; }
   void handle(const message::MetricBatch& batch) { host_.received(batch); }
   void handle(const message::MetricReceipt& receipt) { host_.received(receipt); }
   void handle(const auto& /*nothing_to_do*/) {}

@@ -66,14 +66,17 @@ std::optional<NodeSet> Quorum::choose(const Seating& seating, int last_size, Tim
 
 std::optional<int> Quorum::larger_size(const Seating& seating, int size, Time now) {
   if (size >= most_) return std::nullopt;
-  const auto is_ready = [](const WholeNode& node) { return node.duty == Duty::reserve && node.is_idle; };
-  const auto newcomers = static_cast<int>(std::ranges::count_if(seating.whole_nodes(), is_ready));
+  std::vector<WholeNode> ready = seating.whole_nodes();
+  std::erase_if(ready, [](const WholeNode& node) { return !node.is_ready_spare; });
+  const auto newcomers = static_cast<int>(ready.size());
   if (newcomers == 0) {
     call_began_.reset();
     return std::nullopt;
   }
   call_began_ = call_began_.value_or(now);
   if (size + newcomers < most_ && now < *call_began_ + last_call_) return std::nullopt;
+  // One that is checking its health again could not be chosen.
+  if (!std::ranges::all_of(ready, &WholeNode::is_idle)) return std::nullopt;
   return std::min(size + newcomers, most_);
 }
 

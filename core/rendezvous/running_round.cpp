@@ -121,6 +121,7 @@ void RunningRound::handle(const Seat& /*seat*/, const message::JoinedWorld& join
 void RunningRound::handle(const Seat& seat, const message::WorldNews& news) {
   const Member* member = context_.roster->find(seat.replica());
   if (!is_this(news.round) || member == nullptr || end_ || !judge_.is_healthy()) return;
+  watch_.note_timeout(news.timeout);
   if (const auto refusal = worlds_.hear({news, seat.replica(), member->platforms_node, seat.hello.host}))
     fail(*refusal);
 }

@@ -18,7 +18,6 @@ void refuse_empty_nodes(const std::vector<Offer>& offers) {
 }
 
 const char* business_of(const Seat& seat) {
-  if (seat.duty == Duty::unfit) return " (unfit)";
   return seat.duty == Duty::reserve ? " (setting up)" : " (stopping its workers)";
 }
 
@@ -37,7 +36,7 @@ void Seating::take(LinkId link, message::Hello hello, Time now) {
   by_link_[link] = replica;
   seats_[replica] = Seat{.link = link, .hello = std::move(hello), .heard = now, .rival = {}};
   seats_[replica].has_workers = seats_[replica].hello.has_workers;
-  if (unfit_incarnations_.contains(seats_[replica].hello.incarnation)) seats_[replica].duty = Duty::unfit;
+  if (seats_[replica].hello.is_unfit) seats_[replica].duty = Duty::unfit;
 }
 
 Seat Seating::vacate(Replica replica) {
@@ -99,13 +98,7 @@ void Seating::set_idle(Seat& seat, bool idle) {
 
 void Seating::set_unfit(int node, bool is_unfit) {
   for (auto& [replica, seat] : seats_) {
-    if (!seat.is_on(node)) continue;
-    if (is_unfit) {
-      seat.duty = Duty::unfit;
-      unfit_incarnations_.insert(seat.hello.incarnation);
-    } else if (unfit_incarnations_.erase(seat.hello.incarnation) > 0) {
-      seat.duty = Duty::none;
-    }
+    if (seat.is_on(node) && (is_unfit || seat.duty == Duty::unfit)) seat.duty = is_unfit ? Duty::unfit : Duty::none;
   }
 }
 
@@ -135,6 +128,7 @@ std::vector<WholeNode> Seating::whole_nodes() const {
     for (const Seat* seat : seats) {
       node.duty = std::min(node.duty, seat->duty);
       node.is_idle = node.is_idle && seat->idle;
+      node.is_ready_spare = node.is_ready_spare && seat->duty == Duty::reserve && seat->has_set_up;
       node.has_leader = node.has_leader || seat->replica().is_leader();
     }
   }
@@ -182,7 +176,7 @@ std::string Seating::names_of_missing(bool with_busy) const {
       const auto seat = seats_.find(replica);
       if (seat == seats_.end()) {
         names.push_back(replica.name());
-      } else if (with_busy && (!seat->second.idle || seat->second.duty == Duty::unfit)) {
+      } else if (with_busy && !seat->second.idle) {
         names.push_back(replica.name() + business_of(seat->second));
       }
     }

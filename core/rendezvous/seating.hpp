@@ -22,6 +22,7 @@ struct WholeNode {
   int number = 0;
   Duty duty = Duty::member;
   bool is_idle = true;
+  bool is_ready_spare = true;  // It is a reserve that has set up, and may be checking its health again.
   bool has_leader = false;
 };
 
@@ -39,6 +40,7 @@ struct Seat {
   Time heard{};
   Duty duty = Duty::none;
   bool is_briefed = false;   // As a reserve, of the running round.
+  bool has_set_up = false;   // As a reserve.
   bool is_newcomer = false;  // It had no part in the attempt before this one.
   bool idle = false;
   bool has_workers = false;      // From its start until it says that they have all gone.
@@ -125,8 +127,7 @@ class Seating {
   std::map<Replica, Seat> seats_;
   std::map<LinkId, Replica> by_link_;
   std::map<Replica, Departure> departed_;
-  std::set<std::uint64_t> unfit_incarnations_;  // A replica may lose its seat, and take it again.
-  int idle_ = 0;                                // of the awaited
+  int idle_ = 0;  // of the awaited
 };
 
 }  // namespace muster

@@ -86,7 +86,8 @@ std::optional<Outcome> SilenceWatch::judge_standstill(const JobSnapshot& job) {
     return length >= life_of_deadlock ? deadlock_ : std::nullopt;
   }
   const Duration idleness = std::min(standstill.idle_for, quiet);
-  if (idleness < std::max(longest_idleness, standstill.timeout)) return std::nullopt;
+  note_timeout(standstill.timeout);
+  if (idleness < std::max(longest_idleness, longest_timeout_)) return std::nullopt;
   return hang_outcome(job, quiet,
                       cat("ranks wait, and what they wait for has done nothing for ", rough_duration(idleness)));
 }

@@ -25,11 +25,15 @@ class SilenceWatch {
   /// Returns whether the journal is due a line about it.
   bool note_progress(const message::Active& sign);
 
+  /// The program lets a collective take that long.
+  void note_timeout(Duration timeout) { longest_timeout_ = std::max(longest_timeout_, timeout); }
+
   /// Whether to look at the workers now. The next is not due before rule_on() has had this one.
   bool begin_look();
   Ruling rule_on(const JobSnapshot& job);
 
-  [[nodiscard]] Duration silence() const { return clock_ - last_progress_; }
+  /// What is printed during a deadlock is no progress.
+  [[nodiscard]] Duration silence() const { return deadlock_ ? time_without_collectives() : clock_ - last_progress_; }
   /// What the last look has found, if that is a certain deadlock and nothing has moved since.
   [[nodiscard]] const std::optional<Outcome>& deadlock() const { return deadlock_; }
 
@@ -48,6 +52,7 @@ class SilenceWatch {
   Duration last_look_{};
   Duration next_look_{};
   Duration longest_gap_{};
+  Duration longest_timeout_{};
   Duration deadlocked_since_{};
   std::optional<Outcome> deadlock_;
   bool is_looking_ = false;

@@ -73,7 +73,9 @@ void Surveys::close(int id) {
     for (const MonitoredProcess& process : answer.monitored) monitored.emplace(process.pid, process);
   }
   std::vector<WorkerSnapshot> workers;
-  for (const Member& trainer : survey.roster->trainers) {
+  std::vector<Member> by_rank = survey.roster->trainers;
+  std::ranges::sort(by_rank, {}, &Member::first_rank);
+  for (const Member& trainer : by_rank) {
     const auto answer = survey.answers.find(trainer.replica);
     const bool is_silent = answer == survey.answers.end();
     for (WorkerSnapshot& worker : is_silent ? unreachable_workers(trainer, has_launcher) : answer->second.workers) {

@@ -1,12 +1,15 @@
 #include "report/loss_watch.hpp"
 
+#include <array>
+
 #include "base/format.hpp"
 
 namespace muster {
 
 bool is_loss(const std::string& name) {
   const std::string capitals = upper(name);
-  return contains(capitals, "LOSS") && !contains(capitals, "SCALE");
+  const auto is_in_name = [&](const char* word) { return contains(capitals, word); };
+  return is_in_name("LOSS") && std::ranges::none_of(std::array{"SCALE", "BEST", "LOWEST", "MIN_"}, is_in_name);
 }
 
 void LossWatch::add(const Metric& metric) {

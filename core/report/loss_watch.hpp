@@ -4,7 +4,8 @@
 
 namespace muster {
 
-/// Whether a metric of that name is a loss, as `loss`, `val_loss` and `Loss/train` are, and `loss_scale` is not.
+/// Whether a metric of that name is a loss, as `loss`, `val_loss` and `Loss/train` are. `loss_scale` is not, and nor
+/// is `best_loss`, which starts at infinity.
 bool is_loss(const std::string& name);
 
 /// Notices a loss that stays not finite. One such value alone may come of an overflow or an empty batch.

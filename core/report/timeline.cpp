@@ -14,6 +14,7 @@ void Timeline::change_to(JobActivity next, double time) {
 
 void Timeline::start(double now) {
   if (activity_ != JobActivity::restarting) change_to(JobActivity::starting, now);
+  started_ = now;
 }
 
 void Timeline::progress(double now) {
@@ -26,6 +27,8 @@ void Timeline::stop(double now, End how, double silence, bool is_of_job) {
   if (how == End::hang) loss = JobActivity::hung;
   if (has_broken && activity_ == JobActivity::training) change_to(loss, now - std::max(silence, 0.0));
   // A stage that succeeds without a word has not been starting all along.
+  if (activity_ == JobActivity::restarting && !has_broken && started_ > since_)
+    change_to(JobActivity::training, started_);
   if (activity_ == JobActivity::starting) activity_ = has_broken ? loss : JobActivity::training;
   change_to(has_broken ? JobActivity::restarting : JobActivity::waiting, now);
   may_go_back_ = has_broken;

@@ -59,6 +59,7 @@ class Timeline {
   std::vector<Span> spans_;
   JobActivity activity_ = JobActivity::waiting;
   double since_ = 0;
+  double started_ = 0;  // The last round.
   bool has_ended_ = false;
 
   std::string counted_metric_;

@@ -51,13 +51,13 @@ class RankGauge {
     return reading;
   }
 
+ private:
   void note_work() {
     last_work_ = Clock::now();
     period_began_ = last_work_;
     cpu_time_in_period_ = 0s;
   }
 
- private:
   Duration cpu_time_since_last(const RankProcesses& rank) {
     std::map<pid_t, Duration> before = std::exchange(cpu_times_, {});
     Duration sum{};
@@ -86,7 +86,7 @@ class RankGauge {
 
 class NodeGauge {
  public:
-  NodeGauge(WatchSettings settings, Strings gpus) : settings_(std::move(settings)), gpus_(std::move(gpus)) {}
+  explicit NodeGauge(WatchSettings settings) : settings_(std::move(settings)) {}
 
   Gauges::Reading measure(Duration age) {
     Gauges::Reading reading{.memory = memory_of_node()};
@@ -97,28 +97,16 @@ class NodeGauge {
         bytes_by_rank[rank.rank] = memory_of(rank);
       }
     }
-    measure_gpus(reading);
+    // Ranks that have ended keep their places. A launcher has the rank -1 until its workers are there.
+    for (auto& [rank, one] : reading.ranks)
+      one.position = std::distance(ranks_.lower_bound(std::min(rank, 0)), ranks_.find(rank));
     if (!leak_) leak_ = trend_.add(age, bytes_by_rank, reading.memory);
     reading.leak = leak_;
     return reading;
   }
 
  private:
-  // NVML knows processes only by their numbers outside the container, so each rank is taken to use its own GPU.
-  void measure_gpus(Gauges::Reading& reading) {
-    if (gpus_.empty()) return;
-    static const std::optional<Nvml> nvml = Nvml::open();
-    auto gpu = gpus_.begin();
-    for (auto& [rank, one] : reading.ranks) {
-      if (!nvml || gpu == gpus_.end()) return;
-      nvml->measure(*gpu, one.usage);
-      if (one.usage.gpu_share > 0) ranks_[rank].note_work();
-      ++gpu;
-    }
-  }
-
   WatchSettings settings_;
-  Strings gpus_;
   std::map<int, RankGauge> ranks_;
   MemoryTrend trend_;
   std::optional<MemoryTrend::Leak> leak_;
@@ -135,6 +123,17 @@ void keep_measuring(NodeGauge gauge, Watcher<Gauges::Reading>::Shared& shared) {
   }
 }
 
+void keep_measuring_gpus(const Strings& gpus, Watcher<std::vector<Usage>>::Shared& shared) {
+  while (shared.pause_until(Clock::now() + 1s)) {
+    static const std::optional<Nvml> nvml = Nvml::open();
+    if (!nvml) return;
+    std::vector<Usage> usage(gpus.size());
+    for (std::size_t at = 0; at < gpus.size(); ++at) nvml->measure(gpus[at], usage[at]);
+    const std::scoped_lock lock(shared.mutex);
+    shared.findings = std::move(usage);
+  }
+}
+
 }  // namespace
 
 std::int64_t memory_of(const RankProcesses& rank) {
@@ -143,8 +142,23 @@ std::int64_t memory_of(const RankProcesses& rank) {
 }
 
 Gauges::Gauges(WatchSettings settings, Strings gpus)
-    : watcher_([settings = std::move(settings), gpus = std::move(gpus)](auto& shared) {
-        keep_measuring({settings, gpus}, shared);
-      }) {}
+    : watcher_([settings = std::move(settings)](auto& shared) { keep_measuring(NodeGauge(settings), shared); }) {
+  if (!gpus.empty())
+    gpu_watcher_.emplace([gpus = std::move(gpus)](auto& shared) { keep_measuring_gpus(gpus, shared); });
+}
+
+// NVML knows processes only by their numbers outside the container, so each rank is taken to use its own GPU.
+Gauges::Reading Gauges::latest() const {
+  const auto copy = [](const auto& findings) { return findings; };
+  Reading reading = watcher_.read(copy);
+  const std::vector<Usage> gpus = gpu_watcher_ ? gpu_watcher_->read(copy) : std::vector<Usage>{};
+  for (auto& [number, rank] : reading.ranks) {
+    if (rank.position >= gpus.size()) continue;
+    rank.usage.gpu_share = gpus[rank.position].gpu_share;
+    rank.usage.gpu_memory_bytes = gpus[rank.position].gpu_memory_bytes;
+    if (rank.usage.gpu_share > 0) rank.idle_for = 0s;
+  }
+  return reading;
+}
 
 }  // namespace muster

@@ -5,13 +5,14 @@
 
 namespace muster {
 
-/// Measures what each rank and its node use, every second at first and later every five. It has a thread of its own,
-/// since a GPU's driver may hang.
+/// Measures what each rank and its node use, every second at first and later every five. The GPUs have a thread of
+/// their own, since their driver may hang.
 class Gauges {
  public:
   struct Rank {
     Usage usage;
     Duration idle_for{};
+    std::size_t position = 0;  // Among this replica's ranks.
   };
 
   struct Reading {
@@ -23,12 +24,11 @@ class Gauges {
   /// `gpus` are those of this replica's ranks, in their order.
   Gauges(WatchSettings settings, Strings gpus);
 
-  [[nodiscard]] Reading latest() const {
-    return watcher_.read([](const Reading& reading) { return reading; });
-  }
+  [[nodiscard]] Reading latest() const;
 
  private:
   Watcher<Reading> watcher_;
+  std::optional<Watcher<std::vector<Usage>>> gpu_watcher_;
 };
 
 /// Pages that its processes share are counted for each.

@@ -77,6 +77,7 @@ HookReport read_hook_report(std::string_view json) {
                  .cure = short_text(facts["cure"]),
                  .used = read_place(facts["used"]),
                  .is_own_host = is_true(facts["is_own_host"]),
+                 .timeout = 1s * whole_number(facts["timeout_seconds"]),
                  .company = read_company(facts["company"].text()),
                  .variables_with_rank = short_texts(facts["variables_with_rank"])};
   return report;

@@ -1,6 +1,7 @@
 // What a trainer's WorldWitness tells the leader's WorldJudge.
 #pragma once
 
+#include "base/time.hpp"
 #include "topology/roster.hpp"
 #include "topology/stack.hpp"
 
@@ -63,12 +64,13 @@ struct WorldNews {
   // Of a join.
   WorldPlace used;
   bool is_own_host = false;  // `used.host` names whichever machine the process is on.
+  Duration timeout{};        // For its collectives, or 0.
   Company company = Company::some;
   Strings variables_with_rank;  // Those whose value is `used.rank`, of the ones that scripts mistake for RANK.
 
   static auto fields(auto& self) {
     return std::tie(self.round, self.kind, self.pid, self.given, self.is_launched, self.is_beside_launcher,
-                    self.contact, self.location, self.cure, self.used, self.is_own_host, self.company,
+                    self.contact, self.location, self.cure, self.used, self.is_own_host, self.timeout, self.company,
                     self.variables_with_rank);
   }
 };

@@ -93,7 +93,8 @@ def read_counts(c10d: ModuleType) -> list[dict[str, Any]]:
 
 def handled_exception() -> str:
     """The one for which the main thread is in an `except` or a `finally`. Python tells that from 3.10."""
-    handled = getattr(sys, "_current_exceptions", dict)().get(threading.main_thread().ident)
+    by_thread: Any = getattr(sys, "_current_exceptions", dict)()
+    handled = by_thread.get(threading.main_thread().ident)
     error = handled[1] if isinstance(handled, tuple) else handled
     return "" if error is None else traceback.format_exception_only(type(error), error)[0].strip()
 

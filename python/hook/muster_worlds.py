@@ -44,7 +44,7 @@ def note_world(reporter: Any, size: int) -> None:
         reporter.training_watches.pop()()
 
 
-def tell_of_join(reporter: Any, used: dict[str, Any], reads_size: bool = False) -> None:
+def tell_of_join(reporter: Any, used: dict[str, Any], **facts: object) -> None:
     note_world(reporter, used["size"])
     if not reporter.is_of_job():
         return
@@ -55,7 +55,7 @@ def tell_of_join(reporter: Any, used: dict[str, Any], reads_size: bool = False) 
         is_own_host=is_own_host(used.get("host", "")),
         company=company_of(reporter, used) if has_address else "some",
         variables_with_rank=[name for name in MISTAKEN_FOR_RANK if os.environ.get(name) == str(used["rank"])],
-        reads_size=reads_size,
+        **facts,
         **({} if reporter.place_from_launcher() else reporter.keep_status_if_piped()),
     )
 
@@ -109,12 +109,13 @@ class TorchWatch:
         self.counts_served_in = 0  # A pid, since a fork has no thread of its parent's.
         self.has_told = False
 
-    def joining(self, url: str, rank: int = -1, world_size: int = -1, **_: object) -> None:
+    def joining(self, url: str, rank: int = -1, world_size: int = -1, timeout: Any = None, **_: object) -> None:
         if url == "env://" and rank < 0 and world_size < 0:
             supply_withheld_rank(self.reporter)
         used = place_in(url, rank, world_size)
         self.has_told = True
-        tell_of_join(self.reporter, used, reads_size=url == "env://" and world_size < 0)
+        seconds = int(timeout.total_seconds()) if timeout else 0
+        tell_of_join(self.reporter, used, reads_size=url == "env://" and world_size < 0, timeout_seconds=seconds)
         if "muster_standby" in sys.modules and url == "env://" and used["rank"] > 0:
             await_store()
 

@@ -90,3 +90,16 @@ def test_a_frozen_node_is_lost_although_the_hang_timeout_is_shorter():
     command = [MUSTER, "emulate", "--platform", "vertex", "--nodes", 3, "--fault", "freeze:1@/rank 1 up/"]
     job = Process([*command, "--", "muster", "run", *options, "sh", "-c", script]).wait_for("attempt 1")
     assert "was lost: no heartbeat" in job.output
+
+
+def test_a_new_leader_is_told_which_nodes_are_unfit():
+    script = f"""case $CLUSTER_SPEC in *'"type":"workerpool1","index":0'*) {ECC};; esac
+        echo attempt $MUSTER_ATTEMPT rank $RANK; [ $MUSTER_ATTEMPT != 1 ] || exec sleep 600"""
+    command = [MUSTER, "emulate", "--platform", "vertex", "--nodes", 3, "--fault", "preempt:0@/attempt 1 rank 1/"]
+    job = Process([*command, "--", "muster", "run", "--spares", 1, "--grace", "1s", "sh", "-c", script])
+    assert (job.wait(), "attempt 2 rank 1" in job.output, "hosts to avoid" in job.output) == (0, True, True)
+
+
+def test_what_a_health_check_leaves_running_is_not_awaited():
+    done = muster("run", "--health-check", "sh -c 'sleep 600 &'", "true")
+    assert (done.returncode, "left running" in done.stderr) == (0, False)

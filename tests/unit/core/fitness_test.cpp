@@ -1,6 +1,7 @@
 // Which nodes are left out, through the protocol's simulation.
 #include <random>
 
+#include "rendezvous/fitness.hpp"
 #include "simulation.hpp"
 #include "support.hpp"
 
@@ -116,6 +117,16 @@ TEST(UnfitNodes, SwappingStopsWhenTheFaultFollowsTheRank) {
       EXPECT_THAT(job.outcome.unfit_hosts, IsEmpty());
       EXPECT_EQ(job.last->restarts, 6);
     }
+  }
+}
+
+TEST(UnfitNodes, AStandInThatLastsFarLongerHasAFaultOfItsOwn) {
+  for (const Duration age : {Duration(30s), Duration(1h)}) {
+    Fitness fitness;
+    fitness.drop(hardware_error_on(1), 20s);
+    fitness.seat_newcomers({5});
+    fitness.note_relapses({hardware_error_on(5)}, age);
+    EXPECT_EQ(fitness.is_programs_fault(hardware_error_on(5)), age == 30s);
   }
 }
 

@@ -104,6 +104,11 @@ TEST(HangTimeoutAuto, AnAwaitedRankMayDoNothingForHalfAnHourAndForTheGroupsTimeo
 }
 
 TEST(HangTimeoutAuto, EndsNoHealthyJob) {
+  const RankAt polling = behind_in("0", [](Duration time) {
+    WorkerSnapshot worker = asleep(time);
+    worker.since_progress = 1min;
+    return worker;
+  });
   const RankAt preprocessing = behind_in("0", computing);
   const std::map<std::string, std::vector<RankAt>> jobs = {
       {"preprocessing, or a long checkpoint", {preprocessing, waiting_in("barrier"), waiting_in("barrier")}},
@@ -113,6 +118,7 @@ TEST(HangTimeoutAuto, EndsNoHealthyJob) {
       {"a slow transfer", {waiting_in("broadcast"), waiting_in("broadcast")}},
       {"a chain of waits that ends in work",
        {waiting_in("barrier", 10min, "a"), behind_in("a", waiting_in("barrier")), preprocessing}},
+      {"a rank that polls and tells how far it is", {polling, waiting_in("barrier")}},
       {"sleep infinity", {asleep, asleep}},
       {"an upload after an exception, for which nobody waits", {in_state(WorkerState::failing), asleep}}};
   for (const auto& [name, ranks] : jobs) EXPECT_EQ(end_of(ranks), "") << name;

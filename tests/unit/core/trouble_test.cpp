@@ -38,7 +38,7 @@ TEST(LossWatch, OnlyALossThatStaysNotFiniteCounts) {
   LossWatch watch;
   for (int step = 0; step < 14; ++step) {
     const double loss = step % 2 == 0 || step >= 10 ? NAN : 1;
-    for (const char* name : {"loss_scale", "grad_norm"}) watch.add({name, INFINITY, step});
+    for (const char* name : {"loss_scale", "best_val_loss", "grad_norm"}) watch.add({name, INFINITY, step});
     for (int rank = 0; rank < 8; ++rank) watch.add({"train/Loss", loss, step});
     ASSERT_EQ(watch.divergence(/*has_ended=*/false), "") << step;
   }
