@@ -33,11 +33,11 @@ struct JobOptions {
   Duration join_timeout = Policy{}.join_timeout;
   Duration peer_timeout = Policy{}.peer_timeout;
   std::optional<Duration> hang_timeout;  // 0 is off, and without one only deadlocks are ended
-  bool fails_on_nan = false;
   std::optional<Endpoint> prometheus;
   std::optional<Duration> grace;        // else the platform's, less a margin
   std::optional<LinePattern> progress;  // else any output counts
   RankList shown_ranks;
+  bool fails_on_nan = false;
   bool has_timestamps = false;
   bool keeps_rank_logs = false;
   Log::Level log_level = Log::Level::info;

@@ -4,7 +4,6 @@ namespace muster {
 namespace {
 
 using Company = message::WorldNews::Company;
-using Contact = message::WorldNews::Contact;
 
 bool is_as_given(const Testimony& join) { return join.news.used == join.news.given; }
 

@@ -33,6 +33,7 @@ class WorldJudge {
 
  private:
   using Kind = message::WorldNews::Kind;
+  using Contact = message::WorldNews::Contact;
   using ProcessId = std::pair<Replica, int>;
 
   struct WorkerId {
