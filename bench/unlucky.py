@@ -47,6 +47,9 @@ class Cluster:
         path = self.folder / name
         return path.read_text() if path.exists() else ""
 
+    def is_training(self) -> bool:
+        return not self.read("weights") and self.nodes[0].poll() is None
+
     def saved_step(self) -> int:
         return int(["0", *self.read("saves").split()][-1])
 
@@ -85,7 +88,7 @@ FAULTS: dict[int, Callable[[Cluster], None]] = {
 def train(cluster: Cluster, faults: dict[int, Callable[[Cluster], None]], most_seconds: float) -> Result:
     start, to_come = time.monotonic(), dict(faults)
     with contextlib.closing(cluster):
-        while not cluster.read("weights") and time.monotonic() - start < most_seconds:
+        while cluster.is_training() and time.monotonic() - start < most_seconds:
             time.sleep(0.05)
             if to_come and cluster.saved_step() >= min(to_come):
                 time.sleep(1)

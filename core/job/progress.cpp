@@ -3,6 +3,7 @@
 #include <fstream>
 #include <ranges>
 
+#include "base/format.hpp"
 #include "diagnose/error_scan.hpp"
 
 namespace muster {

@@ -123,8 +123,10 @@ std::optional<message::Active> WorkerObserver::poll_progress() {
     const bool is_waiting = process.child.is_held_back();
     if (process.progress.poll(process.child.bytes_written()) || is_waiting) has_progress_ = true;
   }
-  if (!std::exchange(has_progress_, false)) return std::nullopt;
-  return message::Active{.has_collective = !copies.empty()};
+  if (std::exchange(has_progress_, false)) return message::Active{.has_collective = !copies.empty()};
+  // Slow imports are no hang, and no training either.
+  if (sampler_ && sampler_->take_imports()) return message::Active{.is_setting_up = true};
+  return std::nullopt;
 }
 
 std::string WorkerObserver::divergence() const {

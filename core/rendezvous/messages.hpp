@@ -111,7 +111,8 @@ struct Contribute {
   static auto fields(auto& self) { return std::tie(self.round, self.key, self.parties, self.bytes); }
 };
 
-/// Its workers have shown progress, its setup commands are still running, or it is still passing on its last output.
+/// Its workers have shown progress, they still import modules or its setup commands still run, or it is still passing
+/// on its last output.
 struct Active {
   bool is_setting_up = false;
   bool has_collective = false;  // One has completed.

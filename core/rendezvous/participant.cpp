@@ -220,6 +220,7 @@ bool Participant::tell(const Message& message) {
 
 void Participant::active(message::Active sign) {
   if (active_ && active_->has_collective) sign.has_collective = true;
+  if (active_ && !active_->is_setting_up) sign.is_setting_up = false;
   active_ = sign;
 }
 

@@ -65,6 +65,7 @@ class Sampler::Loop {
     Clock::time_point asked;
     std::int64_t collectives = 0;
     bool was_waiting = false;
+    std::set<std::string> modules;  // Those that it has been seen to import.
   };
 
   static bool is_alive(const Watched& watched) { return watched.failures < 3; }
@@ -126,6 +127,9 @@ class Sampler::Loop {
       shared_.findings.copies_with_collectives.insert(history.copy);
     watched.was_waiting = is_waiting;
     history.stack = *stack;
+    const auto module = std::ranges::find(*stack, "<module>", &Frame::function);
+    if (is_starting(*stack) && module != stack->end() && watched.modules.insert(module->file).second)
+      shared_.findings.has_imported = true;
     if (stack->empty() || is_starting(*stack)) return;
     covered_[rank] += interval;
     add_sample(history.overall, is_waiting,

@@ -35,6 +35,7 @@ class Sampler {
   struct Findings {
     std::map<int, History> histories;
     std::set<std::size_t> copies_with_collectives;
+    bool has_imported = false;
   };
 
   explicit Sampler(WatchSettings settings);
@@ -46,6 +47,10 @@ class Sampler {
   /// The copies of the command in which a collective has completed since the last call.
   std::set<std::size_t> take_copies_with_collectives() {
     return watcher_.read([](Findings& findings) { return std::exchange(findings.copies_with_collectives, {}); });
+  }
+  /// Whether a rank has come to import another module since then.
+  bool take_imports() {
+    return watcher_.read([](Findings& findings) { return std::exchange(findings.has_imported, false); });
   }
 
  private:

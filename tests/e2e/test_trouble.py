@@ -89,6 +89,13 @@ def test_a_line_that_only_repeats_is_no_progress():
     assert done.returncode == 124
 
 
+def test_slow_imports_are_no_hang():
+    for number in range(12):
+        Path(f"slow_{number}.py").write_text("import time; time.sleep(0.5)")
+    script = "for number in range(12): __import__(f'slow_{number}')"
+    succeeded(muster("run", "--hang-timeout", "4s", "python3", "-c", script))
+
+
 def scrape(port, path="/metrics"):
     with urllib.request.urlopen(f"http://127.0.0.1:{port}{path}", timeout=60) as answer:
         return answer.read().decode()
