@@ -55,7 +55,7 @@ Options job_options() {
       {"join-timeout", "TIME", "how long to wait for the other replicas (default 20m)", true},
       {"peer-timeout", "TIME", "how long a replica may be silent before it counts as lost (default 30s)", true},
       {"hang-timeout", "TIME", "fail without progress for this long; auto (default) ends only deadlocks; or off", true},
-      {"progress", "REGEX", "only matching lines, and metrics, count as progress; its first group is the step", true},
+      {"progress", "REGEX", "of the output, only matching lines count as progress; its first group is the step", true},
       {"fail-on-nan", "", "end the attempt if a loss among the metrics stays not finite", true},
       {"prometheus", "[HOST:]PORT",
        "the leader serves the job's state and metrics at /metrics (default host: loopback)", true},

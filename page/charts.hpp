@@ -6,8 +6,6 @@
 
 namespace muster {
 
-/// Also the name of its class in the style sheet.
-
 /// Such as "4.2 s", "3 min 20 s" or "2 h 5 min".
 std::string time_text(double seconds);
 

@@ -5,10 +5,11 @@ namespace muster {
 Ending::Ending(Context context, Outcome outcome, std::string warning, Callback done)
     : context_(context),
       outcome_(std::move(outcome)),
-      warning_(std::move(warning)),
       report_deadline_(context.supervisor.loop().after(1s, [this] { report(); })) {
-  if (!outcome_.failed() && !outcome_.unfit_hosts.empty() && warning_.empty())
-    warning_ = "the job has succeeded without its unfit nodes; hosts to avoid: " + join(outcome_.unfit_hosts, ",");
+  if (!warning.empty()) warnings_.push_back(std::move(warning));
+  if (!outcome_.failed() && !outcome_.unfit_hosts.empty())
+    warnings_.push_back("the job has succeeded without its unfit nodes; hosts to avoid: " +
+                        join(outcome_.unfit_hosts, ","));
   context_.records.finish(
       outcome_, [this, done = std::move(done)] { context_.supervisor.output().finish([this] { report(); }, done); });
 }
@@ -17,8 +18,8 @@ void Ending::report() {
   report_deadline_.reset();
   Log& log = context_.log;
   const bool has_news = messages_at_report_ != log.messages_written();
-  if (!has_news || (!outcome_.failed() && warning_.empty())) return;
-  if (!warning_.empty()) log.warn(warning_);
+  if (!has_news || (!outcome_.failed() && warnings_.empty())) return;
+  for (const std::string& warning : warnings_) log.warn(warning);
   if (outcome_.failed()) log.error(failure_text(outcome_));
   // Only a loss is worth telling after it, also in a debug log.
   if (log.shows(Log::Level::info)) log.set_level(Log::Level::warning);

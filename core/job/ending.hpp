@@ -28,7 +28,7 @@ class Ending {
 
   Context context_;
   Outcome outcome_;
-  std::string warning_;
+  Strings warnings_;
   Subscription report_deadline_;
   std::optional<std::uint64_t> messages_at_report_;
 };

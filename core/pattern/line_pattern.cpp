@@ -27,9 +27,10 @@ bool LinePattern::matches_any(std::string_view lines) const {
 }
 
 std::string without_times(std::string line) {
-  static const RE2 times(R"(\d{4}-\d\d-\d\dT?|\d+(:\d\d)+([.,]\d+)?|(\d+(\.\d+)? ?(ms|s|m|h|seconds?|minutes?))+\b)",
-                         RE2::Latin1);
-  RE2::GlobalReplace(&line, times, "");
+  static const RE2 moments(R"(\d{4}-\d\d-\d\dT?|\d+(:\d\d)+([.,]\d+)?)", RE2::Latin1);
+  static const RE2 waits(R"((^|[^.\d])(\d+ ?(s|m|h|seconds?|minutes?))+\b)", RE2::Latin1);
+  RE2::GlobalReplace(&line, moments, "");
+  RE2::GlobalReplace(&line, waits, R"(\1)");
   return line;
 }
 

@@ -25,7 +25,8 @@ class LinePattern {
   std::shared_ptr<const re2::RE2> expression_;
 };
 
-/// The line without its dates, times of day and lengths of time, such as 2026-03-01, 09:30:00.250 and 35s.
+/// The line without its dates, times of day and whole lengths of time, such as 2026-03-01, 09:30:00.250 and 35s.
+/// A finer length stays, such as 0.51s or 510ms, since that is how a program tells what a step has taken.
 std::string without_times(std::string line);
 
 }  // namespace muster

@@ -79,8 +79,12 @@ void Coordinator::joined(const Seat& seat) {
     history.restarts = std::max(history.restarts, seat.hello.restarts);
     began_ = std::min(began_, uptime() - seat.hello.age);
   }
-  if (seat.hello.is_unfit)
-    context_.fitness.drop(seat.outcome(Outcome::Kind::worker, exit_status::failure, "is unfit"), {});
+  if (seat.hello.is_unfit) {
+    const Outcome earlier = seat.outcome(Outcome::Kind::worker, exit_status::failure, "was found unfit before");
+    context_.fitness.drop(earlier, {});
+    context_.record(
+        {.kind = JobEvent::Kind::unfit, .replica = earlier.replica, .host = earlier.host, .text = earlier.summary});
+  }
   if (gathering() != nullptr) gathering()->joined(seat);
   if (shutdown() != nullptr) shutdown()->joined(seat);
 }

@@ -62,7 +62,7 @@ SilenceWatch::Ruling SilenceWatch::rule_on(const JobSnapshot& job) {
     return {};
   }
   if (has_timed_out()) {
-    const char* sign = policy_.has_progress_pattern ? "progress" : "output or metrics";
+    const char* sign = policy_.has_progress_pattern ? "progress" : "new output, metrics or collectives";
     const Duration timeout = policy_.hang_timeout;
     return {hang_outcome(job, timeout,
                          cat("no worker showed ", sign, " for ", duration_text(timeout), " (--hang-timeout)"))};

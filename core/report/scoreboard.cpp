@@ -75,7 +75,9 @@ void Scoreboard::record(const JobEvent& event) {
   if (event.kind == Kind::progress) timeline_.progress(clock_());
   if (event.kind == Kind::stop || event.kind == Kind::end) end_round(event);
   if (event.kind == Kind::usage) nodes_[event.replica] = {event.host, event.workers};
-  if (event.kind == Kind::unfit) ++unfit_nodes_;
+  if (event.kind == Kind::unfit) unfit_.insert(event.replica);
+  // It has been taken back, or replaced.
+  if (event.kind == Kind::join || event.kind == Kind::reserve || event.kind == Kind::usage) unfit_.erase(event.replica);
 }
 
 void Scoreboard::end_round(const JobEvent& event) {
@@ -116,8 +118,8 @@ std::string Scoreboard::text() const {
              Gauge("goodput_ratio", "The share of the time that went into new steps.").add(costs.goodput).text(),
              times.text(),
              Gauge("steps_done_again", "Since their attempt broke off.").add(costs.steps_done_again).text(),
-             Gauge("unfit_nodes", "How many nodes have been left out.").add(unfit_nodes_).text(), workers_text(),
-             values.text(), steps.text());
+             Gauge("unfit_nodes", "How many nodes are left out.").add(static_cast<double>(unfit_.size())).text(),
+             workers_text(), values.text(), steps.text());
 }
 
 std::string Scoreboard::workers_text() const {

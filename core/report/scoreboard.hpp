@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <set>
 
 #include "base/secrets.hpp"
 #include "report/metrics.hpp"
@@ -37,7 +38,7 @@ class Scoreboard : public std::enable_shared_from_this<Scoreboard> {
   Timeline timeline_;
   std::string phase_ = "gathering";
   Round round_;
-  int unfit_nodes_ = 0;
+  std::set<std::string> unfit_;            // A replica of each such node.
   std::map<std::string, Node> nodes_;      // By replica.
   std::map<std::string, Metric> metrics_;  // The latest of each name.
 };

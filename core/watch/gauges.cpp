@@ -94,7 +94,7 @@ class NodeGauge {
     for (const WatchedCopy& copy : settings_.copies) {
       for (const RankProcesses& rank : find_ranks(copy, settings_.workers_folder)) {
         reading.ranks[rank.rank] = ranks_[rank.rank].measure(rank);
-        bytes_by_rank[rank.rank] = memory_of(rank);
+        bytes_by_rank[rank.rank] = reading.ranks[rank.rank].usage.memory_bytes;
       }
     }
     // Ranks that have ended keep their places. A launcher has the rank -1 until its workers are there.

@@ -48,8 +48,8 @@ TEST(LossWatch, OnlyALossThatStaysNotFiniteCounts) {
 }
 
 TEST(Progress, OnlyTimesAreTakenOutOfALine) {
-  EXPECT_EQ(without_times("2026-12-31 09:30:00,250 (autoscaler +1m35s) wait 2.5 seconds"), "  (autoscaler +) wait ");
-  for (const char* line : {"step 7", "loss 0.25", "12 samples", "shard 3/8", "epoch:12"})
+  EXPECT_EQ(without_times("2026-12-31 09:30:00,250 (autoscaler +1m35s) wait 25 seconds"), "  (autoscaler +) wait ");
+  for (const char* line : {"step 7", "loss 0.25", "12 samples", "shard 3/8", "epoch:12", "took 0.51s", "510ms/step"})
     EXPECT_EQ(without_times(line), line);
 }
 
@@ -75,6 +75,15 @@ TEST(Timeline, StepsThatEachEpochCountsAnewAreNotDoneAgain) {
   timeline.progress(0);
   for (int time = 0; time < 100; ++time) timeline.reach_step(time, "loss", time % 10);
   EXPECT_EQ(timeline.costs(100).goodput, 1);
+}
+
+TEST(Scoreboard, ANodeThatIsTakenBackIsNoLongerCountedAsUnfit) {
+  Scoreboard board(Redactor(Environment{}), [] { return 1.0; });
+  for (const char* replica : {"trainer 1", "trainer 2", "trainer 2"})
+    board.record({.kind = JobEvent::Kind::unfit, .replica = replica});
+  EXPECT_THAT(board.text(), HasSubstr("muster_unfit_nodes 2"));
+  board.record({.kind = JobEvent::Kind::reserve, .replica = "trainer 1"});
+  EXPECT_THAT(board.text(), HasSubstr("muster_unfit_nodes 1"));
 }
 
 RC_GTEST_PROP(Scoreboard, AnyNameStaysInsideItsLabel, (const std::string& name)) {
