@@ -1,3 +1,5 @@
+#include "base/library.hpp"
+#include "base/random.hpp"
 #include "cli/commands.hpp"
 #include "cli/job_command.hpp"
 #include "cli/job_options.hpp"
@@ -38,15 +40,28 @@ ClusterRequest read_request(const Arguments& arguments) {
           .isolated = arguments.flag("isolate")};
 }
 
+// How a script that is being rehearsed starts a job, from whichever folder it has gone to.
+Strings emulator_for_scripts(const Arguments& arguments) {
+  Strings words = {own_executable(), "emulate", "--output", storage_folder(arguments, "storage")};
+  if (arguments.flag("isolate")) words.emplace_back("--isolate");
+  for (const char* option : {"fault", "log-level", "platform"}) {
+    for (const std::string& value : arguments.all(option)) words.push_back(cat("--", option, '=', value));
+  }
+  return words;
+}
+
 int rehearse_file(const Arguments& arguments, const Platforms& platforms, const EmulationOptions& emulation,
                   const Environment& env) {
   for (const char* option : {"nodes", "ps", "evaluators", "distribution", "replicas-per-node"}) {
     if (arguments.has(option)) throw usage_error("--", option, " cannot go with --job: the file gives the job's shape");
   }
+  constexpr std::uint64_t most_job_ids = 10'000'000;
   const RehearsalOptions options{
       .rehearsal = {.storage = storage_folder(arguments, "storage"),
                     .entrypoint = arguments.rest(),
-                    .isolated = arguments.flag("isolate")},
+                    .isolated = arguments.flag("isolate"),
+                    .job_id = cat(random_number() % most_job_ids + 1),
+                    .emulator = emulator_for_scripts(arguments)},
       .emulation = emulation,
       .read_command = read_job_command,
       .step = arguments.text("step"),

@@ -108,7 +108,10 @@ class CommandSearch {
     }
     Environment env = group_.env;
     std::erase_if(env, [](const auto& variable) { return contains(variable.second, "$"); });
-    const auto [mistakes, arguments] = check_options(*command, words, env);
+    auto [mistakes, arguments] = check_options(*command, words, env);
+    std::erase_if(mistakes, [this](const OptionMistake& mistake) {
+      return group_.knows_node_rank && std::ranges::count(mistake.related, "node-rank") > 0;
+    });
     for (const OptionMistake& mistake : mistakes) add_mistake("muster " + name, mistake.message, mistake.cure);
     if (name != "run") return;
     const Strings& program = arguments.rest();

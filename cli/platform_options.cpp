@@ -9,8 +9,8 @@ Options plugin_options() {
 Options platform_options() {
   const Options own = {
       {"platform", "NAME", "the platform; detected by default (see `muster plugins`)", true},
-      {"nodes", "N", "for a cluster without a platform: the number of nodes,", true},
-      {"node-rank", "I", "this node's index, from 0,", true},
+      {"nodes", "N", "the number of nodes, which is all that a Kubernetes Job needs", true},
+      {"node-rank", "I", "for a cluster without a platform: this node's index, from 0,", true},
       {"leader", "HOST:PORT", "and where node 0 listens", true},
       {"port", "PORT", "the port to meet on, in place of the platform's", true},
       {"raw-args", "", "pass arguments on as they came, undoing no encoding and correcting no launcher", true},

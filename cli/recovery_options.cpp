@@ -43,6 +43,8 @@ Options recovery_options() {
       {"last-call", "TIME", "how long to wait for the rest, once that many are there (default 30s)", true},
       {"spares", "N", "N of the platform's nodes wait, and take a lost node's place", true},
       {"time-limit", "TIME", "stop the job then as a signal would, so that it saves; status 124", true},
+      {"requeue", "", "under Slurm: before the time limit, or for an unfit node, save and queue the job again", true},
+      {"final-status", "N", "the exit status if another try would be useless, for a podFailurePolicy to match", true},
   };
 }
 
@@ -57,6 +59,8 @@ Recovery read_recovery(const Arguments& arguments) {
   recovery.restart_delay = arguments.duration("restart-delay", recovery.restart_delay);
   recovery.resumes_stage = arguments.flag("resume-stage");
   recovery.time_limit = arguments.duration("time-limit", recovery.time_limit);
+  recovery.requeues = arguments.flag("requeue");
+  recovery.final_status = arguments.integer("final-status", 0, 1, highest_status);
   for (const int status : recovery.restart_on) {
     if (recovery.no_restart_on.contains(status))
       throw OptionError({"restart-on", cat("status ", status, " is in both --restart-on and --no-restart-on")});

@@ -51,12 +51,26 @@ std::string framework_choices() {
 
 void check_run_options(const Arguments& arguments) {
   read_run_options(arguments);
-  read_platform_options(arguments);
+  read_platform_options(arguments).require_place();
+}
+
+// What is refused here would be refused again, which is what --final-status is for.
+JobSetup set_up_job(const Arguments& arguments, JobOptions options, const Environment& env) {
+  const int final_status = options.recovery.final_status;
+  try {
+    Topology topology = describe_replica(arguments, env, arguments.rest());
+    for (Strings& stage : options.stages) stage.insert(stage.end(), topology.args.begin(), topology.args.end());
+    if (options.stages.front().empty())
+      throw usage_error("no command to run; expected `muster run [options] -- COMMAND [ARG...]`");
+    return {std::move(topology), std::move(options), env};
+  } catch (const Error& error) {
+    throw Error(final_status == 0 ? error.status() : final_status, error.what());
+  }
 }
 
 int run_program(const Invocation& invocation) {
   const Arguments arguments = invocation.parse();
-  JobOptions options = read_run_options(arguments);
+  const JobOptions options = read_run_options(arguments);
   if (invocation.env.contains(channel::path_variable)) {
     throw input_error("this `muster run` was started by another, and would multiply the job; name it in the image's ",
                       "ENTRYPOINT or in the job's command, not in both");
@@ -64,11 +78,7 @@ int run_program(const Invocation& invocation) {
   block_supervised_signals();
   Environment env = invocation.env;
   end_with_caller(env);
-  Topology topology = describe_replica(arguments, env, arguments.rest());
-  for (Strings& stage : options.stages) stage.insert(stage.end(), topology.args.begin(), topology.args.end());
-  if (options.stages.front().empty())
-    throw usage_error("no command to run; expected `muster run [options] -- COMMAND [ARG...]`");
-  return launch(arguments, JobSetup(std::move(topology), std::move(options), std::move(env)));
+  return launch(arguments, set_up_job(arguments, options, env));
 }
 
 }  // namespace

@@ -92,7 +92,7 @@ train::Settings read_settings(const Arguments& arguments) {
 void check_train_options(const Arguments& arguments) {
   read_job_options(arguments);
   read_settings(arguments);
-  read_platform_options(arguments);
+  read_platform_options(arguments).require_place();
 }
 
 int run_train(const Invocation& invocation) {

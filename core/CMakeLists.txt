@@ -13,7 +13,8 @@ target_compile_definitions(muster_base PRIVATE BOOST_DLL_USE_STD_FS FMT_HEADER_O
 
 # These two stay out of libmuster.so, since Debian's static RE2 cannot go into a shared library.
 muster_add_component(pattern SOURCES line_pattern.cpp LINKS ${RE2_LIBRARY} Threads::Threads)
-muster_add_component(yaml SOURCES scalars.cpp yaml.cpp USES base LINKS ${YAML_LIBRARY} ${RE2_LIBRARY})
+muster_add_component(yaml SOURCES scalars.cpp syntax_errors.cpp yaml.cpp USES base
+  LINKS Boost::headers ${YAML_LIBRARY} ${RE2_LIBRARY})
 
 muster_add_component(topology SOURCES document.cpp event_file.cpp roster.cpp stack.cpp USES base)
 
@@ -48,7 +49,7 @@ muster_add_component(worlds
 muster_add_component(rendezvous
   SOURCES admission.cpp beacon.cpp coordinator.cpp fitness.cpp follower_transport.cpp gathering.cpp gathers.cpp
           handshake.cpp leader_context.cpp leader_dialler.cpp leader_transport.cpp membership.cpp messages.cpp
-          next_step.cpp node_judge.cpp participant.cpp quorum.cpp reserves.cpp round_judge.cpp running_round.cpp
+          munge.cpp next_step.cpp node_judge.cpp participant.cpp quorum.cpp reserves.cpp round_judge.cpp running_round.cpp
           seating.cpp session.cpp shutdown.cpp silence_watch.cpp surveys.cpp versions.cpp
   USES blame io launch worlds
   LINKS ${SODIUM_LIBRARY})
@@ -80,17 +81,17 @@ muster_add_component(plan SOURCES plan.cpp USES launch diagnose watch)
 muster_add_component(standby SOURCES standby_process.cpp standbys.cpp USES plan rendezvous)
 
 muster_add_component(report
-  SOURCES failure_report.cpp file_appender.cpp folder_claim.cpp job_identity.cpp journal.cpp log_folder.cpp
-          loss_watch.cpp metrics.cpp metrics_files.cpp metrics_forwarder.cpp metrics_merger.cpp metrics_relay.cpp
-          prometheus_server.cpp scoreboard.cpp service_logs.cpp sink_feeder.cpp timeline.cpp
+  SOURCES earlier_runs.cpp failure_report.cpp file_appender.cpp folder_claim.cpp job_identity.cpp journal.cpp
+          log_folder.cpp loss_watch.cpp metrics.cpp metrics_files.cpp metrics_forwarder.cpp metrics_merger.cpp
+          metrics_relay.cpp prometheus_server.cpp scoreboard.cpp service_logs.cpp sink_feeder.cpp timeline.cpp
   USES blame io
   LINKS Boost::headers ${SODIUM_LIBRARY})
 
 muster_add_component(job
   SOURCES channel_server.cpp dry_run.cpp early_warnings.cpp ending.cpp failure_attribution.cpp hook_service.cpp
           job.cpp metrics_route.cpp preparation.cpp probe_poller.cpp progress.cpp records.cpp recovery_checks.cpp
-          round_context.cpp round_lifecycle.cpp round_runner.cpp setup.cpp setup_daemons.cpp setup_runner.cpp
-          worker_group.cpp worker_observer.cpp
+          resumption.cpp round_context.cpp round_lifecycle.cpp round_runner.cpp scheduler_client.cpp scheduling.cpp
+          setup.cpp setup_daemons.cpp setup_runner.cpp signal_receiver.cpp worker_group.cpp worker_observer.cpp
   USES pattern stop standby status mpi_host report)
 target_compile_definitions(muster_job PUBLIC MUSTER_VERSION="${PROJECT_VERSION}")
 

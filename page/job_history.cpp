@@ -8,8 +8,6 @@
 namespace muster {
 namespace {
 
-constexpr const char* success_note = "the job succeeds";
-
 double number_in(const Json& value) { return parse_number(value.text()).value_or(0); }
 
 // Follows one job from its first line to its last.
@@ -103,6 +101,7 @@ class HistoryReader {
     lost_.try_emplace("trainer 0", now_);
     note("the leader's record ends here, and a new leader's begins");
     timeline_.lose_leader(now_);
+    end_note_.reset();
   }
 
   void start(const Json& line) {
@@ -122,11 +121,12 @@ class HistoryReader {
       replica(name).own_spans.push_back({JobActivity::waiting, since, now_});
     if (places_.contains(failure["replica"].text())) replica(failure["replica"].text()).failures.push_back(now_);
     if (is_end) {
-      // A leader that loses something after the job's success ends it a second time.
-      std::erase_if(history_.happenings, [](const Happening& one) { return one.text == success_note; });
+      // A leader ends the job a second time if it then loses something, or learns why the scheduler has stopped it.
+      if (end_note_) history_.happenings.erase(history_.happenings.begin() + *end_note_);
+      end_note_ = std::ssize(history_.happenings);
       history_.has_ended = true;
       history_.failure = failure;
-      note(failure.is_null() ? success_note : "the job ends: " + failure["summary"].text());
+      note(failure.is_null() ? "the job succeeds" : "the job ends: " + failure["summary"].text());
     } else if (!failure.is_null()) {
       history_.earlier_failures.push_back(failure);
       note("the attempt ends: " + failure["summary"].text());
@@ -138,6 +138,7 @@ class HistoryReader {
   std::map<std::string, double> lost_;
   std::map<std::string, double> unfit_;
   std::map<std::string, double> finished_;
+  std::optional<std::ptrdiff_t> end_note_;  // Its place among the happenings, once this leader has ended the job.
   double now_ = 0;
   Timeline timeline_;
 };

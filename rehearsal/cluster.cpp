@@ -4,7 +4,7 @@
 #include "base/library.hpp"
 #include "base/random.hpp"
 #include "io/network.hpp"
-#include "muster/kit/document.hpp"
+#include "muster/kit/emulation.hpp"
 #include "muster/kit/variables.hpp"
 #include "process/gpus.hpp"
 #include "process/resources.hpp"
@@ -14,13 +14,11 @@
 namespace muster {
 namespace {
 
-// Machine 0 is 127.0.0.1, or 10.77.0.1 in its own network, and machine 250 begins the next block with 127.0.1.1.
+// In a network of its own, the machine at 127.0.0.1 is at 10.77.0.1.
 std::string machine_address(int machine, bool isolated) {
-  constexpr int hosts_per_block = 250;
-  const char* network = isolated ? "10.77." : "127.0.";
-  const int block = machine / hosts_per_block;
-  const int host = machine % hosts_per_block + 1;
-  return cat(network, block, '.', host);
+  constexpr std::string_view loopback_network = "127.0";
+  const std::string address = kit::loopback_address_of(machine);
+  return isolated ? "10.77" + address.substr(loopback_network.size()) : address;
 }
 
 StringMap plugin_request(const ClusterRequest& request, const Cluster& cluster) {
@@ -176,10 +174,24 @@ Cluster build_cluster(const Plugin& plugin, const ClusterRequest& request, const
 
   for (const StringMap& replica : records_of(answer, "replicas")) add_container(cluster, plugin, job, replica, base);
   if (cluster.containers.empty()) throw input_error("the ", plugin.name(), " plugin emulated no replica");
+  if (job.grace_seconds > 0) cluster.habits.grace_seconds = job.grace_seconds;
   const MetricSinks& sinks = cluster.habits.metrics;
   if (sinks.mlflow_url.empty()) cluster.tracking_server.reset();
   cluster.reports = cluster.tracking_server ? cluster.scratch->path() / "tracked" : fs::path(sinks.hypertune_file);
   share_hardware(cluster, job, base);
+  return cluster;
+}
+
+Cluster build_cluster_for_script(const Platforms& platforms, const kit::JobFile& job, const Environment& env) {
+  Cluster cluster{.machines = {{}}, .scratch = std::make_shared<ScratchFolder>(value_of(env, "TMPDIR"))};
+  const fs::path programs = cluster.scratch->path();
+  write_files(job.stand_ins, programs);
+  for (const auto& [name, text] : job.stand_ins) fs::permissions(programs / name, fs::perms::owner_all);
+  const kit::Group& script = group_of(job, 0);
+  Command command{.argv = script.command, .env = script.env};
+  command.env.merge(base_environment(platforms, env));
+  command.env["PATH"].insert(0, programs.native() + ':');
+  cluster.containers = {{.command = command}};
   return cluster;
 }
 

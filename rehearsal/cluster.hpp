@@ -58,5 +58,7 @@ struct Cluster {
 Cluster build_cluster(const Plugin& plugin, const ClusterRequest& request, const Environment& base);
 /// Likewise, with what a container would not inherit taken out of `env`.
 Cluster build_cluster(const Platforms& platforms, const ClusterRequest& request, const Environment& env);
+/// For a job with stand-ins: its script alone, whose output has no label.
+Cluster build_cluster_for_script(const Platforms& platforms, const kit::JobFile& job, const Environment& env);
 
 }  // namespace muster

@@ -42,7 +42,7 @@ class Emulation final : PlatformModel::Effects {
       supervisor_.output().flush_now(30s);
       return error.status();
     }
-    supervisor_.on_signal([this](int signal) { signalled(signal); });
+    supervisor_.on_signal([this](ReceivedSignal signal) { signalled(signal.number); });
     supervisor_.output().on_trouble([this](const std::string& text) { log_.tell_loss(text); });
     progress_ = supervisor_.loop().every(between_progress_lines, [this] { show_progress(); });
     began_ = Clock::now();

@@ -2,6 +2,7 @@
 
 #include "base/environment.hpp"
 #include "plan/framework.hpp"
+#include "topology/document.hpp"
 
 namespace muster {
 namespace {
@@ -43,11 +44,16 @@ kit::JobFile job_in(const StringMap& answer) {
                    .references = with_prefix(answer, "references/"),
                    .name = value_of(answer, "name"),
                    .place = value_of(answer, "place"),
-                   .needs = with_prefix(answer, "needs/")};
+                   .needs = with_prefix(answer, "needs/"),
+                   .grace_seconds = count_in(answer, "grace_seconds", 0, 0, longest_grace_seconds),
+                   .stand_ins = with_prefix(answer, "stand_ins/")};
+  for (const auto& [place, line] : with_prefix(answer, "lines/"))
+    job.lines[place] = integer_in("lines/" + place, line, 1, std::numeric_limits<int>::max());
   for (const StringMap& group : records_of(answer, "groups")) {
     job.groups.push_back({count_in(group, "replicas", 1, 0, max_replicas * max_workers_per_replica),
                           list_of(group, "command"), value_of(group, "place"), with_prefix(group, "env/"),
-                          count_in(group, "gpus", 0, 0), value_of(group, "expands_variables") == "true"});
+                          count_in(group, "gpus", 0, 0), value_of(group, "expands_variables") == "true",
+                          value_of(group, "knows_node_rank") == "true"});
   }
   if (const StringMap tuning = with_prefix(answer, "tuning/"); !tuning.empty()) job.tuning = read_tuning(tuning);
   for (const StringMap& step : records_of(answer, "steps")) job.steps.push_back(job_in(step));

@@ -34,7 +34,10 @@ JobSource::JobSource(const Platforms& platforms, const fs::path& file, const std
     : file_(file == "-" ? "stdin" : file), yaml_{.lines = {{"", 1}}} {
   const std::string text = read_yaml_text(file);
   other_kind_ = name_script(file_, text);
-  if (other_kind_) return;
+  if (other_kind_) {
+    offer_script(platforms, text, platform);
+    return;
+  }
   yaml_ = as_one_document(file_, parse_yaml_documents(file_, text));
   if (!yaml_.value.is_object())
     throw input_error(file_.string(), ":1: this is no job file; expected `key: value` lines");
@@ -46,6 +49,21 @@ JobSource::JobSource(const Platforms& platforms, const fs::path& file, const std
     if (!other_kind_) plugin_ = &named;
   }
   if (plugin_ != nullptr) read_referenced_files();
+}
+
+// A script is a job file only to a plugin that knows it for one. For the others it stays what it has been named.
+void JobSource::offer_script(const Platforms& platforms, const std::string& text, const std::string& platform) {
+  yaml_.value = Json::object({{"shell_script", text}, {"file_name", file_.filename().native()}});
+  yaml_.value_in_1_1 = yaml_.value;
+  for (const Plugin& plugin : platforms.plugins()) {
+    if (!plugin.can_read_jobs() || (!platform.empty() && plugin.name() != platform)) continue;
+    const StringMap answer = ask(plugin, {}, false);
+    if (value_of(answer, "recognised") != "true") continue;
+    plugin_ = &plugin;
+    other_kind_.reset();
+    yaml_.lines.merge(job_in(answer).lines);
+    return;
+  }
 }
 
 void JobSource::find_plugin(const Platforms& platforms) {
@@ -99,10 +117,12 @@ StringMap JobSource::ask(const Plugin& plugin, const kit::Rehearsal& rehearsal, 
                        {"storage", rehearsal.storage},
                        {"isolated", rehearsal.isolated ? "true" : ""},
                        {"trial", rehearsal.trial},
+                       {"job_id", rehearsal.job_id},
                        {"step", rehearsal.step}};
   StringMap files;
   for (const auto& [path, yaml] : files_) files[path] = yaml.value_in_1_1.dump();
   kit::put_list(request, "files", channel::flatten(files));
+  kit::put_list(request, "emulator", rehearsal.emulator);
   kit::put_list(request, "entrypoint", rehearsal.entrypoint);
   kit::put_list(request, "parameters", channel::flatten(rehearsal.parameters));
   return plugin.read_job(request);

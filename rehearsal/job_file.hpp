@@ -35,6 +35,7 @@ class JobSource {
 
  private:
   [[nodiscard]] StringMap ask(const Plugin& plugin, const kit::Rehearsal& rehearsal, bool insist) const;
+  void offer_script(const Platforms& platforms, const std::string& text, const std::string& platform);
   void find_plugin(const Platforms& platforms);
   void read_referenced_files();
 

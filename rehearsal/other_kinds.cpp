@@ -13,15 +13,6 @@ std::string emulation_advice(std::string_view platform, std::string_view nodes, 
   return cat("rehearse it with `muster emulate --platform ", platform, " --nodes ", count, " -- ", command, '`');
 }
 
-// From a line such as `#SBATCH --nodes=2` or `#SBATCH -N 2`.
-std::string nodes_of_batch_script(const Strings& lines) {
-  for (const std::string& line : lines) {
-    const Strings words = split(line, " \t=");
-    if (words.size() > 2 && words[0] == "#SBATCH" && (words[1] == "--nodes" || words[1] == "-N")) return words[2];
-  }
-  return "";
-}
-
 }  // namespace
 
 std::optional<JobReading> name_script(const fs::path& file, std::string_view text) {
@@ -33,15 +24,12 @@ std::optional<JobReading> name_script(const fs::path& file, std::string_view tex
     return named_kind("a Dockerfile", "check the job that uses the image");
   if (extension == ".yaml" || extension == ".yml" || extension == ".json") return std::nullopt;
   const Strings lines = split(text, "\n");
-  const auto is_directive = [](const std::string& line) { return line.starts_with("#SBATCH"); };
-  if (extension == ".sbatch" || extension == ".slurm" || std::ranges::any_of(lines, is_directive)) {
-    return named_kind("a Slurm sbatch script", emulation_advice("slurm", nodes_of_batch_script(lines), "COMMAND") +
-                                                   ", for the COMMAND of its srun");
-  }
   const bool has_shebang = text.starts_with("#!");
   if (extension == ".py" || extension == ".ipynb" || (has_shebang && contains(lines.front(), "python")))
     return named_kind("Python code", "pass the job that it builds to muster.check() or muster.emulate()");
-  if (extension == ".sh" || has_shebang)
+  const auto is_directive = [](const std::string& line) { return line.starts_with("#SBATCH"); };
+  const bool has_shell_extension = extension == ".sh" || extension == ".sbatch" || extension == ".slurm";
+  if (has_shell_extension || has_shebang || std::ranges::any_of(lines, is_directive))
     return named_kind("a shell script", emulation_advice("NAME", "", "muster run -- bash " + file.string()));
   return std::nullopt;
 }

@@ -40,6 +40,7 @@ class Rehearser {
   RehearsalResult run() {
     const kit::JobFile job = source_.read(options_.rehearsal).job;
     check();
+    if (!job.stand_ins.empty()) return {run_script(job)};
     const std::vector<kit::JobFile> steps = chosen_steps(job);
     for (const kit::JobFile& step : steps) require_command(step);
     require_command(job);
@@ -71,6 +72,14 @@ class Rehearser {
     } else if (verdict.warnings() > 0) {
       log_.info(text);
     }
+  }
+
+  // The faults are for the jobs that the script starts.
+  int run_script(const kit::JobFile& job) {
+    if (!options_.step.empty()) throw usage_error("--step needs a pipeline, and a script runs as a whole");
+    for (const std::string& note : job.notes) log_.info(note);
+    return run_emulation(build_cluster_for_script(platforms_, job, env_), {.log_level = options_.emulation.log_level},
+                         env_);
   }
 
   static void require_command(const kit::JobFile& job) {

@@ -76,7 +76,9 @@ std::string check_declines(const Plugin& plugin, const Platforms& others) {
     if (other.name() == plugin.name()) continue;
     for (const auto& [job, cluster] : emulations_of(other)) {
       for (const Container& container : cluster.containers) {
-        if (plugin.score(container.command.env, {}) > MUSTER_SCORE_FALLBACK)
+        // Where the user's options decide, no other plugin's claim can do harm.
+        const bool is_contested = other.score(container.command.env, {}) < MUSTER_SCORE_EXPLICIT;
+        if (is_contested && plugin.score(container.command.env, {}) > MUSTER_SCORE_FALLBACK)
           throw failure("it claims an environment of ", other.name());
         ++count;
       }
@@ -128,10 +130,11 @@ std::string check_round_trip(const Plugin& plugin, const Platforms& /*others*/) 
 }
 
 std::string check_agreement(const Plugin& plugin, const Platforms& /*others*/) {
-  const auto identity = [&](const Container& container) {
+  const auto identity = [&](const Cluster& cluster, const Container& container) {
     const Topology topology = described(plugin, container);
-    return cat("job ", excerpt(topology.job_id), ", trial ", excerpt(topology.trial), " and leader ",
-               topology.leader.value_or(Endpoint{}).text());
+    Endpoint leader = topology.leader.value_or(Endpoint{});
+    if (leader.host == any_own_address) leader.host = cluster.machines.at(container.machine).address;
+    return cat("job ", excerpt(topology.job_id), ", trial ", excerpt(topology.trial), " and leader ", leader.text());
   };
   const auto emulations = emulations_of(plugin);
   for (const auto& [job, cluster] : emulations) {
@@ -139,9 +142,9 @@ std::string check_agreement(const Plugin& plugin, const Platforms& /*others*/) {
     const bool must_use_given_port = !cluster.isolated && cluster.containers.size() > 1;
     if (must_use_given_port && std::ranges::count(cluster.ports, leader.port) == 0)
       throw failure("the leader is ", leader.text(), ", which is none of the ports that emulate was given");
-    const std::string leaders_identity = identity(cluster.containers.front());
+    const std::string leaders_identity = identity(cluster, cluster.containers.front());
     for (const Container& container : cluster.containers) {
-      const std::string own_identity = identity(container);
+      const std::string own_identity = identity(cluster, container);
       if (own_identity != leaders_identity)
         throw failure(container.name, " has ", own_identity, ", but the leader has ", leaders_identity);
     }

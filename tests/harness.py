@@ -24,6 +24,7 @@ HAS_GPU = any(Path("/dev").glob("nvidia[0-9]*"))
 JOBS = ROOT / "tests" / "data" / "jobs"
 FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
 PLATFORMS = ["vertex", "aiplatform", "azureml", "sagemaker", "slurm", "kubeflow", "local"]
+PLATFORMS += ["kubernetes", "awsbatch", "skypilot"]
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "oob_tcp_if_include", "lo"]
 DEADLINE = int(os.environ.get("MUSTER_TEST_DEADLINE", "180"))
 

@@ -7,7 +7,7 @@ Ending::Ending(Context context, Outcome outcome, std::string warning, Callback d
       outcome_(std::move(outcome)),
       report_deadline_(context.supervisor.loop().after(1s, [this] { report(); })) {
   if (!warning.empty()) warnings_.push_back(std::move(warning));
-  if (!outcome_.failed() && !outcome_.unfit_hosts.empty())
+  if (!outcome_.failed() && !outcome_.unfit_hosts.empty() && !context_.is_told_by_leader)
     warnings_.push_back("the job has succeeded without its unfit nodes; hosts to avoid: " +
                         join(outcome_.unfit_hosts, ","));
   context_.records.finish(
@@ -20,7 +20,7 @@ void Ending::report() {
   const bool has_news = messages_at_report_ != log.messages_written();
   if (!has_news || (!outcome_.failed() && warnings_.empty())) return;
   for (const std::string& warning : warnings_) log.warn(warning);
-  if (outcome_.failed()) log.error(failure_text(outcome_));
+  if (outcome_.failed() && !context_.is_told_by_leader) log.error(failure_text(outcome_));
   // Only a loss is worth telling after it, also in a debug log.
   if (log.shows(Log::Level::info)) log.set_level(Log::Level::warning);
   messages_at_report_ = log.messages_written();

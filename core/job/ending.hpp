@@ -15,6 +15,7 @@ class Ending {
     Supervisor& supervisor;
     Records& records;
     Log& log;
+    bool is_told_by_leader = false;  // In a log that this replica shares.
   };
 
   /// `warning` comes just before the report, or in its place after a success. It may be "".

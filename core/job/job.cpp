@@ -7,7 +7,9 @@
 #include "job/ending.hpp"
 #include "job/preparation.hpp"
 #include "job/round_runner.hpp"
-#include "rendezvous/handshake.hpp"
+#include "job/scheduler_client.hpp"
+#include "job/scheduling.hpp"
+#include "job/signal_receiver.hpp"
 #include "rendezvous/transport.hpp"
 #include "standby/standbys.hpp"
 #include "status/status_server.hpp"
@@ -33,6 +35,20 @@ Outcome about_replica(const JobSetup& setup, Outcome::Kind kind, int status, con
   outcome.replica = topology.replica.name();
   outcome.host = setup.hello.host;
   outcome.node = topology.node ? topology.node->index : -1;
+  return outcome;
+}
+
+Outcome outcome_of_signal(const JobSetup& setup, SignalReceiver::Signal signal) {
+  const Habits& habits = setup.topology.habits;
+  const int status = exit_status::after_signal(signal.number);
+  const std::int64_t now = std::time(nullptr);
+  Outcome outcome = about_replica(setup, Outcome::Kind::signal, status, "received " + signal_name(signal.number));
+  if (habits.scheduler.signals_whole_job && signal.is_from_above)
+    outcome = Outcome::of(Outcome::Kind::signal, status, describe_signal(habits.scheduler, signal.number, now));
+  outcome.signal = signal.number;
+  // SIGINT comes from a person, who does not want to wait.
+  if (!habits.is_grace_known && !setup.options.grace && signal.number != SIGINT)
+    outcome.grace = time_until_platform_kills(habits, setup.policy, now);
   return outcome;
 }
 
@@ -88,15 +104,17 @@ class ReplicaHost final : Participant::Host {
                      [this](const Message& message) { return participant_->tell(message); });
     round_context_.emplace(RoundContext{setup_, supervisor_, log_, scratch_->path(), tether_, records_->appender()});
     if (setup_.options.keeps_standbys && topology.replica.is_trainer()) keep_standbys();
-    const std::string& token = value_of(setup_.env, handshake::token_variable);
     const Endpoint leader = topology.leader.value_or(Endpoint{});
     if (topology.replica.is_leader()) {
-      const auto record = [this](const JobEvent& event) { records_->record(event); };
+      const LeadersDuties duties{
+          .record = [this](const JobEvent& event) { records_->record(event); },
+          .wind_up = [this](const Outcome& outcome) { return scheduler_.wind_up(outcome, records_->attempts()); }};
       const bool alone = topology.counts == Counts{};
-      transport_ = make_leader_transport(loop(), alone ? std::nullopt : topology.leader, token, setup_.hello.terms,
-                                         setup_.policy, log_, record);
+      transport_ = make_leader_transport(loop(), alone ? std::nullopt : topology.leader, setup_.identity,
+                                         setup_.hello.terms, setup_.policy, log_, duties);
     } else {
-      transport_ = make_follower_transport(loop(), leader, topology.fallback_leader_host, token, setup_.policy, log_);
+      transport_ =
+          make_follower_transport(loop(), leader, topology.fallback_leader_host, setup_.identity, setup_.policy, log_);
     }
     participant_ =
         std::make_unique<Participant>(*transport_, static_cast<Participant::Host&>(*this), setup_.hello, setup_.policy,
@@ -105,7 +123,7 @@ class ReplicaHost final : Participant::Host {
         loop(), scratch_->path(), topology,
         StatusServer::Sources{[this](const message::AskStatus& ask) { return participant_->tell(ask); },
                               [this](Depth depth, const auto& answer) { look_here(depth, answer); }});
-    supervisor_.on_signal([this](int signal) { signalled(signal); });
+    supervisor_.on_signal([this](ReceivedSignal signal) { signals_.receive(signal); });
     ticker_ = loop().every(tick_interval, [this] { tick(); });
     scratch_check_ = loop().every(between_scratch_checks, [this] { restore_scratch(); });
     transport_->serve(*participant_);
@@ -136,8 +154,9 @@ class ReplicaHost final : Participant::Host {
     ticker_.reset();
     runner_.reset();
     standbys_.reset();
-    status_ = status;
-    report_without_loop(Outcome::of(Outcome::Kind::cannot_start, status, reason), setup_, log_);
+    const Outcome outcome = as_final(setup_.policy, Outcome::of(Outcome::Kind::cannot_start, status, reason));
+    status_ = outcome.status;
+    report_without_loop(outcome, setup_, log_);
     supervisor_.output().flush_now(30s);
   }
 
@@ -178,6 +197,7 @@ class ReplicaHost final : Participant::Host {
   std::set<pid_t> lasting_sessions() {
     std::set<pid_t> sessions = daemons_.sessions();
     sessions.merge(spawner().sessions());
+    sessions.merge(scheduler_.sessions());
     return sessions;
   }
 
@@ -204,26 +224,40 @@ class ReplicaHost final : Participant::Host {
     participant_->tick(now_);
   }
 
-  void signalled(int signal) {
-    log_.debug("received ", signal_name(signal));
-    if (signal == SIGUSR1 || signal == SIGUSR2) {
-      if (workers() != nullptr) workers()->forward(signal);
+  void signalled(SignalReceiver::Signal signal) {
+    const int number = signal.number;
+    log_.debug("received ", signal_name(number), signal.has_reached_workers ? ", as every process has" : "");
+    if (number == SIGUSR1 || number == SIGUSR2) {
+      if (workers() != nullptr && !signal.has_reached_workers) workers()->forward(number);
       return;
     }
-    const bool is_second_ctrl_c = signal == SIGINT && interrupted_ && now_ - *interrupted_ > double_press;
+    const bool is_second_ctrl_c = number == SIGINT && interrupted_ && now_ - *interrupted_ > double_press;
     if (is_second_ctrl_c && runner_) {
       runner_->kill();
       return;
     }
-    if (signal == SIGINT && !interrupted_) interrupted_ = now_;
-    supervisor_.output().hurry(setup_.time_after_signal());
-    records_->hurry();
-    Outcome outcome = about_replica(setup_, Outcome::Kind::signal, exit_status::after_signal(signal),
-                                    "received " + signal_name(signal));
-    outcome.signal = signal;
-    if (!signalled_) signalled_ = Clock::now();
+    if (number == SIGINT && !interrupted_) interrupted_ = now_;
+    if (signal.has_reached_workers) delivered_signal_ = number;
+    const Outcome outcome = outcome_of_signal(setup_, signal);
+    const Duration grace = std::max(setup_.policy.grace, outcome.grace);
+    supervisor_.output().hurry(std::max(setup_.time_after_signal(), grace));
+    records_->hurry(grace);
     daemons_.hurry(outcome);
     participant_->signalled(outcome);
+    if (end_of_grace_) return;
+    end_of_grace_ = Clock::now() + grace;
+    if (outcome.grace > 0s && runner_) report_first(stop_cause_.failed() ? stop_cause_ : outcome);
+  }
+
+  // The platform may kill this replica while its workers still save.
+  void report_first(const Outcome& outcome) {
+    scheduler_.name_cause(outcome, [this](const Outcome& named) {
+      if (is_reporting_ || !endings_.empty()) return;
+      records_->store(named);
+      const bool is_leaders_to_tell = named.stops_whole_job() && setup_.policy.shares_log;
+      if (setup_.topology.replica.is_leader() || !is_leaders_to_tell)
+        log_.warn(named.summary_with_error() + "; the workers may save for as long as the platform allows");
+    });
   }
 
   std::vector<int> reserve_ports(int count) override {
@@ -325,6 +359,17 @@ class ReplicaHost final : Participant::Host {
   }
 
   void stop(const StopOrder& order) override {
+    stop_cause_ = order.cause;
+    signals_.cancel_wait();
+    if (order.cause.is_schedulers_signal()) {
+      signals_.await_own_stop([this, order] { stop_now(order); });
+    } else {
+      stop_now(order);
+    }
+  }
+
+  void stop_now(StopOrder order) {
+    order.delivered_signal = delivered_signal_;
     if (!runner_) return;  // They have ended, and only their last metrics are still on the way.
     if (order.reason != StopReason::finished) spawner().tell_of_stop();
     const std::string warning = workers() == nullptr ? "" : workers()->warning();
@@ -339,19 +384,26 @@ class ReplicaHost final : Participant::Host {
     });
   }
 
+  void peer_has_gone() override {
+    if (workers() != nullptr) workers()->peer_has_gone();
+  }
+
   void run_out_of_time(const Outcome& cause) override { daemons_.hurry(cause); }
 
   void report(const Outcome& outcome) override {
     standbys_.reset();
     is_reporting_ = true;
-    daemons_.stop(outcome, grace_left(), [this, outcome] { write_report(outcome); });
+    daemons_.stop(outcome, grace_left(), [this, outcome] {
+      scheduler_.name_cause(outcome, [this](const Outcome& named) { write_report(named); });
+    });
   }
 
   // After a signal the platform's SIGKILL is on its way, and the report must come before it.
   [[nodiscard]] Duration grace_left() const {
     const Duration grace = setup_.policy.grace;
-    if (!signalled_) return grace;
-    return std::max(std::chrono::floor<Duration>(*signalled_ + grace - Clock::now()), std::min<Duration>(grace, 1s));
+    if (!end_of_grace_) return grace;
+    return std::clamp(std::chrono::floor<Duration>(*end_of_grace_ - Clock::now()), std::min<Duration>(grace, 1s),
+                      grace);
   }
 
   void write_report(const Outcome& outcome) {
@@ -367,7 +419,8 @@ class ReplicaHost final : Participant::Host {
         supervisor_.output().when_read(reported);
       }
     };
-    endings_.emplace_back(Ending::Context{supervisor_, *records_, log_}, outcome, closing_warning_, flushed);
+    endings_.emplace_back(Ending::Context{supervisor_, *records_, log_, participant_->leaves_it_to_leader(outcome)},
+                          outcome, closing_warning_, flushed);
   }
 
   // What this replica has lost, or else a success.
@@ -399,6 +452,9 @@ class ReplicaHost final : Participant::Host {
   std::optional<Records> records_;
   std::optional<RoundContext> round_context_;
   SetupDaemons daemons_{setup_, supervisor_, log_};
+  SchedulerClient scheduler_{setup_, supervisor_, log_};
+  SignalReceiver signals_{supervisor_.loop(), setup_.topology.habits.scheduler.may_signal_every_process,
+                          [this](SignalReceiver::Signal signal) { signalled(signal); }};
   // It comes before the transport, so that the others hear of this replica's end before its workers' peers fail of it.
   Tether tether_{supervisor_, [this] { return lasting_sessions(); }};
   std::unique_ptr<Transport> transport_;
@@ -417,7 +473,9 @@ class ReplicaHost final : Participant::Host {
   Time now_{};
   std::optional<Time> interrupted_;
   std::optional<Suspension> suspension_;
-  std::optional<Clock::time_point> signalled_;
+  std::optional<Clock::time_point> end_of_grace_;  // Once this replica has been signalled.
+  int delivered_signal_ = 0;
+  Outcome stop_cause_;
   bool is_reserve_ = false;
   bool has_told_of_lease_ = false;
   std::string closing_warning_;

@@ -6,7 +6,9 @@
 #include "diagnose/checkup.hpp"
 #include "pattern/line_pattern.hpp"
 #include "plan/framework.hpp"
+#include "rendezvous/handshake.hpp"
 #include "rendezvous/messages.hpp"
+#include "report/earlier_runs.hpp"
 #include "report/metrics.hpp"
 
 namespace muster {
@@ -73,6 +75,8 @@ struct JobSetup {
   StringMap mpi_parameters;  // what Open MPI's parameter files set
   Policy policy;
   message::Hello hello;
+  handshake::Identity identity;
+  EarlierRuns earlier_runs;       // on the leader
   std::vector<Finding> findings;  // of the quick checks
 };
 

@@ -90,9 +90,9 @@ void MetricsRoute::send_all(Callback done) {
   forwarder_.flush(/*to_the_end=*/true, deadline_within(time_between_rounds), std::move(done));
 }
 
-void MetricsRoute::hurry() {
+void MetricsRoute::hurry(Duration grace) {
   if (end_of_grace_) return;
-  end_of_grace_ = Clock::now() + setup_.policy.grace;
+  end_of_grace_ = Clock::now() + grace;
   forwarder_.hurry(deadline_within(time_at_the_end));
   if (relay_) relay_->hurry(deadline_within(time_at_the_end));
 }

@@ -42,7 +42,7 @@ class MetricsRoute {
   void await(const std::string& replica) { awaited_.insert(replica); }
   void give_up_on(const std::string& replica) { awaited_.erase(replica); }
   /// The job is being stopped, and has one grace period from now.
-  void hurry();
+  void hurry(Duration grace);
   void finish(Callback done);
 
  private:

@@ -92,7 +92,10 @@ bool Records::is_for_journal(const JobEvent& event) {
 void Records::record(const JobEvent& event) {
   if (journal_ && is_for_journal(event)) journal_->record(event);
   if (scoreboard_) scoreboard_->record(event);
-  if (event.kind == JobEvent::Kind::start) metrics_.begin_jobs_round(event.round);
+  if (event.kind == JobEvent::Kind::start) {
+    attempts_ = event.round.attempt + 1;
+    metrics_.begin_jobs_round(event.round);
+  }
   if (event.kind == JobEvent::Kind::join && event.replica != Replica{}.name()) present_.insert(event.replica);
   if (event.kind == JobEvent::Kind::loss) {
     present_.erase(event.replica);
@@ -175,8 +178,8 @@ void Records::copy_to_log_folder(const fs::path& logs, const std::string& name, 
   await(start_in_background([logs, target] { move_to_mount(logs, target); }), conclude, time_to_copy_logs);
 }
 
-void Records::hurry() {
-  metrics_.hurry();
+void Records::hurry(Duration grace) {
+  metrics_.hurry(grace);
   if (log_files_) log_files_->set_patience(wait_for_appends);
   const auto deadline = Clock::now() + time_for_a_folder;
   for (Awaited& awaited : tasks_) awaited.deadline = std::min(awaited.deadline, deadline);
@@ -203,7 +206,7 @@ void Records::collect_tasks() {
 // The journal has the metrics too, so it is finished after them.
 void Records::finish(const Outcome& outcome, Callback done) {
   finished_ = std::move(done);
-  if (outcome.kind == Outcome::Kind::signal) hurry();
+  if (outcome.kind == Outcome::Kind::signal) hurry(std::max(setup_.policy.grace, outcome.grace));
   store(outcome);
   if (is_flushing_) return;
   is_flushing_ = true;
@@ -211,8 +214,9 @@ void Records::finish(const Outcome& outcome, Callback done) {
 }
 
 void Records::store(const Outcome& outcome) {
-  // The leader has lost something after it had ended the job with a success.
-  if (end_ && !end_->outcome.failed() && outcome.failed()) {
+  // Since it ended the job, the leader may have lost something, or learnt why the scheduler has stopped it.
+  const bool has_cause = end_ && end_->outcome.stops_whole_job() && end_->outcome.summary != outcome.summary;
+  if (has_cause || (end_ && !end_->outcome.failed() && outcome.failed())) {
     end_->outcome = outcome;
     if (journal_) journal_->record(*end_);
   }

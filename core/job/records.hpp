@@ -22,6 +22,8 @@ class Records {
   ~Records() = default;
 
   void record(const JobEvent& event);
+  /// On the leader: how many the job has begun, in this run and earlier ones.
+  [[nodiscard]] int attempts() const { return attempts_; }
   /// Null unless there is a log folder that this replica appends to.
   [[nodiscard]] FileAppender::Append appender() const;
   /// The path of one that lacks some of its rank's output, or "". Ask after finish().
@@ -36,8 +38,11 @@ class Records {
   void before_result(const Outcome& result, Callback done);
   /// Call it when the round's workers have stopped. It calls back, often at once, when the next round may begin.
   void end_round(const Outcome& cause, Callback done);
-  /// This replica has been signalled, so finish() has to keep within the grace period.
-  void hurry();
+  /// This replica has been signalled, so finish() has to keep within that grace period.
+  void hurry(Duration grace);
+  /// Stores a failure's report, or after a success removes it. finish() does that too, but the platform may kill this
+  /// replica sooner.
+  void store(const Outcome& outcome);
 
   /// Stores the outcome too. A second call replaces the first one's outcome, and its callback.
   void finish(const Outcome& outcome, Callback done);
@@ -59,7 +64,6 @@ class Records {
   void check_folders();
   void keep_service_logs(const Outcome& cause);
   void copy_to_log_folder(const fs::path& logs, const std::string& name, const std::string& subject);
-  void store(const Outcome& outcome);
   void finish_appends();
   void await(const BackgroundTask& task, Conclude conclude, Duration patience);
   void collect_tasks();
@@ -76,6 +80,7 @@ class Records {
   std::optional<PrometheusServer> prometheus_;
   MetricsRoute metrics_;
   Round round_;
+  int attempts_ = 0;
   std::set<fs::path> logs_of_successes_;
   std::set<std::string> present_;  // On the leader: the other replicas that have joined, and are not lost.
   std::optional<JobEvent> end_;    // On the leader.

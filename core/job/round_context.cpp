@@ -11,7 +11,7 @@ std::string as_file_name(const std::string& name) { return join(split(name, " ")
 }  // namespace
 
 Command RoundContext::command_for(const Launch& launch) const {
-  Command command{.argv = launch.argv, .env = launch.env};
+  Command command{.argv = launch.argv, .env = launch.env, .ignored_signals = launch.ignored_signals};
   command.env["MUSTER_METRICS"] = metrics_file(launch);
   return command;
 }

@@ -1,16 +1,19 @@
 #include <fcntl.h>
 
+#include <csignal>
+
 #include "base/format.hpp"
 #include "base/library.hpp"
 #include "base/random.hpp"
 #include "io/network.hpp"
 #include "job/job.hpp"
 #include "job/recovery_checks.hpp"
+#include "job/resumption.hpp"
 #include "process/gpus.hpp"
 #include "process/mpi_parameters.hpp"
 #include "process/nccl_conf.hpp"
 #include "process/resources.hpp"
-#include "rendezvous/handshake.hpp"
+#include "rendezvous/munge.hpp"
 #include "standby/standbys.hpp"
 #include "topology/event_file.hpp"
 
@@ -67,6 +70,31 @@ int procs_of(const JobSetup& setup) {
 
 bool has_node_to_itself(const JobSetup& setup) { return setup.topology.node && setup.topology.node->local_count == 1; }
 
+// Where the scheduler signals every process, a shell or a launcher would die of a signal that is meant for the program
+// below it. And the program would die of a SIGTERM that --stop-signal is to replace.
+std::vector<int> signals_to_ignore(const CommandFacts& facts, const JobSetup& setup) {
+  if (!setup.topology.habits.scheduler.may_signal_every_process) return {};
+  std::vector<int> signals;
+  const bool has_wrapper = facts.has_shell || facts.launcher || !facts.task_runner.empty();
+  // A shell cannot trap a signal that it was started to ignore.
+  if (has_wrapper && !facts.may_trap_user_signals) signals = {SIGUSR1, SIGUSR2};
+  if (setup.options.stop_signal != 0 && setup.options.stop_signal != SIGTERM) signals.push_back(SIGTERM);
+  return signals;
+}
+
+// Each task's output may have been given a file of its own.
+bool shares_log(const Scheduler& scheduler) {
+  std::error_code unknown;
+  return scheduler.shares_log && !fs::is_regular_file("/proc/self/fd/2", unknown);
+}
+
+Recovery recovery_of(const JobSetup& setup, int nodes) {
+  Recovery recovery = setup.options.recovery;
+  if (recovery.min_nodes == 0) recovery.min_nodes = std::clamp(nodes - recovery.spares, 0, setup.topology.min_nodes);
+  if (setup.topology.habits.scheduler.requeue_command.empty()) recovery.requeues = false;
+  return recovery;
+}
+
 // A framework with a driver or with servers decides for itself what runs on each node, unless the command is plainly
 // a launcher.
 Stage read_stage(const Strings& command, const JobSetup& setup) {
@@ -74,6 +102,7 @@ Stage read_stage(const Strings& command, const JobSetup& setup) {
   Stage stage{.command = command};
   if (!options.runs_users_command) return stage;
   stage.facts = options.programs.read_command(command, "");
+  stage.ignored_signals = signals_to_ignore(stage.facts, setup);
   std::optional<Launcher>& launcher = stage.facts.launcher;
   const Framework& framework = options.framework;
   const bool has_own_layout = framework.has_driver || framework.uses_servers;
@@ -165,6 +194,8 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
     throw usage_error("--rank-logs needs a log folder on this machine, and the platform gives none; pass --log-dir");
   const Framework& framework = options.framework;
   const int servers = framework.uses_servers ? topology.counts.ps : 0;
+  const int nodes = topology.node ? topology.node->count : topology.counts.trainer;
+  identity.token = value_of(env, handshake::token_variable);
   policy = {.join_timeout = options.join_timeout,
             .peer_timeout = options.peer_timeout,
             .hang_timeout = options.hang_timeout.value_or(0s),
@@ -177,10 +208,11 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
             .leader_decides = framework.has_driver || servers > 0,
             .hosts_mpi = framework.uses_mpi,
             .has_health_check = !options.health_checks.empty(),
-            .nodes = topology.node ? topology.node->count : topology.counts.trainer,
-            .recovery = options.recovery,
+            .nodes = nodes,
+            .recovery = recovery_of(*this, nodes),
             .declared = topology.counts,
-            .has_token = !value_of(env, handshake::token_variable).empty()};
+            .has_token = !identity.token.empty(),
+            .shares_log = shares_log(topology.habits.scheduler)};
   check_recovery(policy);
   hello.terms = {.job_id = topology.job_id,
                  .trial = topology.trial,
@@ -192,7 +224,7 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
                  .framework_ports = static_cast<int>(framework.ports.size())};
   if (topology.job_id.empty() && !policy.has_token) identify_by_program(options, hello);
   hello.replicas_on_node = topology.node.value_or(NodePlace{}).local_count;
-  hello.host = host_name();
+  hello.host = topology.host_name.empty() ? host_name() : topology.host_name;
   hello.incarnation = random_number();
 }
 
@@ -208,7 +240,12 @@ void JobSetup::examine() {
   hello.offer = make_offer(*this);
   run_quick_checks(*this);
   list_scripts(*this);
-  if (topology.replica.is_leader()) std::ranges::copy(recovery_findings(*this), std::back_inserter(findings));
+  const bool needs_munge = topology.habits.scheduler.has_munge && !policy.has_token && topology.counts != Counts{};
+  if (needs_munge) identity.authority = open_munge();
+  if (!topology.replica.is_leader()) return;
+  std::ranges::copy(recovery_findings(*this), std::back_inserter(findings));
+  resume_count_of_attempts(*this);
+  plan_requeue(*this);
 }
 
 Redactor JobSetup::redactor() const {

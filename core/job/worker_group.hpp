@@ -36,6 +36,8 @@ class WorkerGroup final : RoundLifecycle::Effects {
   [[nodiscard]] bool is_stopping() const { return stopper_.has_value(); }
   /// Cuts the grace period short.
   void kill();
+  /// A collective that they are in while they stop can no longer complete.
+  void peer_has_gone();
   /// Passes a signal that does not end the job on to the workers' programs.
   void forward(int signal);
   /// Opens the workers' channel again if the scratch folder has been cleaned.
@@ -74,6 +76,7 @@ class WorkerGroup final : RoundLifecycle::Effects {
   void judge_exit(ProcessId id, Exit exit);
   [[nodiscard]] std::vector<Stopper::Command> commands_to_stop() const;
   void before_signals(const Descendants& descendants);
+  void watch_for_stuck_workers(const Descendants& descendants);
   void workers_want_mpi();
   void mpi_became_ready();
   void answer_mpi_requests();

@@ -149,6 +149,8 @@ struct CommandFacts {
   Strings for_rank_0;                // The titles of the launchers that a script runs only there.
   std::string task_runner;           // Such as "make", if the command ends in one.
   bool needs_rank = false;           // A script reads RANK or WORLD_SIZE, and has no value of its own for it.
+  bool has_shell = false;
+  bool may_trap_user_signals = false;            // A shell script speaks of SIGUSR1 or SIGUSR2.
   std::map<std::string, std::uint64_t> scripts;  // A hash of each shell or Python script, by its path.
 };
 

@@ -1,5 +1,7 @@
 #include "plan/plan.hpp"
 
+#include <csignal>
+
 #include "base/format.hpp"
 #include "plan/framework.hpp"
 
@@ -25,6 +27,22 @@ void warn_of_ignored_count(const PlanInput& input, Plan& plan) {
   if (input.procs_per_node == 0 || input.procs_per_node == input.local_size()) return;
   plan.warnings.push_back(cat("--procs-per-node ", input.procs_per_node, " has no effect: the platform started ",
                               input.local_size(), " replicas on this node, and each runs one worker"));
+}
+
+Plan plan_of_role(const PlanInput& input) {
+  const Framework& framework = input.framework;
+  const Role role = input.topology.replica.role;
+  if (role == Role::ps) return framework.uses_servers ? framework.plan(input) : Plan{};
+  if (role == Role::evaluator) return framework.plan_outside_roster(input);
+  if (input.stage.is_per_node) return input.programs.plan_per_node(input);
+
+  Plan plan = framework.plan(input);
+  // Only a node's first replica warns, so that each warning comes once.
+  if (input.member()->first_local_rank == 0) {
+    warn_of_gpu_use(input, plan);
+    warn_of_ignored_count(input, plan);
+  }
+  return plan;
 }
 
 }  // namespace
@@ -76,17 +94,13 @@ std::vector<Launch> plan_for_node(const PlanInput& input, Launch::Kind kind, con
 }
 
 Plan make_plan(const PlanInput& input) {
-  const Framework& framework = input.framework;
-  const Role role = input.topology.replica.role;
-  if (role == Role::ps) return framework.uses_servers ? framework.plan(input) : Plan{};
-  if (role == Role::evaluator) return framework.plan_outside_roster(input);
-  if (input.stage.is_per_node) return input.programs.plan_per_node(input);
-
-  Plan plan = framework.plan(input);
-  // Only a node's first replica warns, so that each warning comes once.
-  if (input.member()->first_local_rank == 0) {
-    warn_of_gpu_use(input, plan);
-    warn_of_ignored_count(input, plan);
+  Plan plan = plan_of_role(input);
+  const std::vector<int>& ignored = input.stage.ignored_signals;
+  for (Launch& launch : plan.launches) {
+    if (launch.kind != Launch::Kind::worker) continue;
+    launch.ignored_signals = ignored;
+    // The start-up hook gives Python the defaults back, since some libraries take an ignored signal for a handled one.
+    if (std::ranges::count(ignored, SIGUSR1) > 0) launch.env.emplace("MUSTER_IGNORES_USER_SIGNALS", "1");
   }
   return plan;
 }

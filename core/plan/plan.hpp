@@ -22,6 +22,7 @@ struct Launch {
   int rank = -1;     // trainers' workers only
   Strings argv;
   Environment env;
+  std::vector<int> ignored_signals;
 };
 
 /// How to tell that the services are ready: an HTTP server reports at least `count` under `key`, in a JSON object at
@@ -48,6 +49,7 @@ struct Stage {
   bool is_per_node = false;            // It starts its own workers, so each node runs one copy.
   bool is_per_node_by_choice = false;  // The user has said so.
   std::string standby_obstacle;        // Under --standby: why no interpreter can wait to run it, or "".
+  std::vector<int> ignored_signals;    // Its workers start so, to outlive a scheduler's signal to every process.
 
   /// The launcher or task runner for whose sake it runs per node, or "".
   [[nodiscard]] std::string starter() const {

@@ -10,6 +10,7 @@ PlatformOptions read_platform_options(const OptionValues& given) {
   PlatformOptions options;
   options.platform = given.text("platform");
   options.raw_args = given.flag("raw-args");
+  options.is_independent = given.flag("independent");
   options.port = given.integer("port", 0, 1, max_port);
   const auto read_leader = [&](const std::string& text) { return parse_endpoint("--leader", text, options.port); };
   if (given.has("leader")) options.leader = given.parse("leader", read_leader);
@@ -19,19 +20,13 @@ PlatformOptions read_platform_options(const OptionValues& given) {
   }
   const int nodes = given.integer("nodes", 1, 1, max_replicas);
   options.nodes = cat(nodes);
-  options.node_rank = cat(given.integer("node-rank", 0, 0, nodes - 1));
-  if (nodes > 1 && (!given.has("node-rank") || !options.leader)) {
-    throw OptionError({.option = "nodes",
-                       .message = cat("--nodes ", nodes, " needs --node-rank and --leader HOST:PORT"),
-                       .cure = "to run all the nodes on this machine, use `muster emulate`",
-                       .related = {"node-rank", "leader"}});
-  }
+  if (given.has("node-rank") || nodes == 1) options.node_rank = cat(given.integer("node-rank", 0, 0, nodes - 1));
   return options;
 }
 
 OptionValues platform_options_in(const Environment& env) {
   OptionValues options;
-  for (const char* name : {"platform", "nodes", "node-rank", "leader", "port", "raw-args", "plugin-dir"})
+  for (const char* name : {"platform", "nodes", "node-rank", "leader", "port", "raw-args", "independent", "plugin-dir"})
     options.add_from_environment(name, env);
   return options;
 }

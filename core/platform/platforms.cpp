@@ -1,6 +1,7 @@
 #include "platform/platforms.hpp"
 
 #include "base/library.hpp"
+#include "base/option_values.hpp"
 #include "muster/kit/document.hpp"
 #include "platform/packed_args.hpp"
 #include "topology/document.hpp"
@@ -14,6 +15,7 @@ StringMap make_request(const PlatformOptions& options, const Strings& args) {
                        {"options/leader", options.leader ? options.leader->text() : ""},
                        {"machine/cpus", cat(options.cpus)},
                        {"machine/gpus", cat(options.gpus)},
+                       {"options/independent", options.is_independent ? "true" : ""},
                        {"options/raw-args", options.raw_args ? "true" : ""}};
   std::erase_if(request, [](const auto& entry) { return entry.second.empty(); });
   kit::put_list(request, "args", args);
@@ -21,6 +23,14 @@ StringMap make_request(const PlatformOptions& options, const Strings& args) {
 }
 
 }  // namespace
+
+void PlatformOptions::require_place() const {
+  if (nodes.empty() || nodes == "1" || (!node_rank.empty() && leader)) return;
+  throw OptionError({.option = "nodes",
+                     .message = cat("--nodes ", nodes, " needs --node-rank and --leader HOST:PORT"),
+                     .cure = "to run all the nodes on this machine, use `muster emulate`",
+                     .related = {"node-rank", "leader"}});
+}
 
 Platforms::Platforms(const Strings& folders) {
   for (const std::string& folder : folders) {
@@ -94,7 +104,9 @@ Topology Platforms::describe(const Environment& env, const PlatformOptions& opti
   const StringMap request = make_request(options, args);
   Strings failures;
   const Plugin& plugin = options.platform.empty() ? detect(env, request, failures) : named(options.platform);
-  if (plugin.score(env, request) <= MUSTER_SCORE_DECLINE && !options.platform.empty()) {
+  const int score = plugin.score(env, request);
+  if (score < MUSTER_SCORE_COMPLETES) options.require_place();
+  if (score <= MUSTER_SCORE_DECLINE && !options.platform.empty()) {
     throw input_error("--platform is ", plugin.name(),
                       ", but that platform's variables are not set here; to rehearse a job, ",
                       "use `muster emulate --platform ", plugin.name(), " -- COMMAND`");

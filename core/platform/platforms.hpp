@@ -14,6 +14,10 @@ struct PlatformOptions {
   int port = 0;
   int cpus = 1;  // what this machine has, since a plugin cannot look
   int gpus = 0;
+  bool is_independent = false;
+
+  /// For where no platform tells a node its place. Throws an OptionError if --nodes lacks the options that do.
+  void require_place() const;
 };
 
 /// Every plugin that can be found.

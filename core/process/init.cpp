@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <array>
 #include <atomic>
 #include <thread>
 
@@ -17,11 +18,16 @@ namespace {
 constexpr int seconds_to_read_a_signal = 5;
 constexpr Duration time_to_report = 3s;
 
+constexpr std::array stop_signals = {SIGTERM, SIGINT, SIGHUP, SIGQUIT};
+
+enum class Relay : std::uint8_t { none, from_above, from_elsewhere };
+
 // What the init and the supervisor share.
 struct Noticeboard {
   // A thread that waits for a mount can keep a process that has exited from ever being reaped.
   std::atomic<int> exit_status = -1;
-  std::atomic<int> unread_signal = 0;
+  // Signals are passed on here, since the kernel would merge one with a copy that the supervisor gets directly.
+  std::array<std::atomic<Relay>, NSIG> relays{};
   pid_t init = 0;
 };
 
@@ -63,10 +69,22 @@ std::optional<Exit> reap_children(pid_t supervisor) {
   }
 }
 
+int unread_stop_signal() {
+  const auto is_unread = [](int signal) { return noticeboard().relays.at(signal) != Relay::none; };
+  const auto* const signal = std::ranges::find_if(stop_signals, is_unread);
+  return signal == stop_signals.end() ? 0 : *signal;
+}
+
+void relay(const siginfo_t& signal, pid_t supervisor) {
+  const bool is_from_above = is_sent_from_above(signal.si_code, signal.si_pid);
+  noticeboard().relays.at(signal.si_signo) = is_from_above ? Relay::from_above : Relay::from_elsewhere;
+  ::kill(supervisor, SIGCHLD);  // It only wakes the supervisor.
+}
+
 // One that is ready to run is only waiting for its turn on a busy machine.
 bool is_stuck(pid_t supervisor) {
   const std::optional<ProcessInfo> info = process_info(supervisor);
-  return noticeboard().unread_signal != 0 && (!info || info->state != 'R');
+  return unread_stop_signal() != 0 && (!info || info->state != 'R');
 }
 
 std::optional<Exit> exit_of_unreapable(pid_t supervisor) {
@@ -79,7 +97,7 @@ std::optional<Exit> exit_of_unreapable(pid_t supervisor) {
 }
 
 SupervisorsEnd end_of_stuck(pid_t supervisor) {
-  const int signal = noticeboard().unread_signal;
+  const int signal = unread_stop_signal();
   const std::string function = kernel_wait(supervisor);
   std::string what =
       cat("did not act on ", signal_name(signal), " for ", seconds_to_read_a_signal, "s, and was killed");
@@ -92,7 +110,8 @@ SupervisorsEnd forward_signals_until_end(pid_t supervisor) {
   constexpr timespec second{.tv_sec = 1};
   int seconds_stuck = 0;
   while (true) {
-    const int signal = ::sigtimedwait(&signals, nullptr, &second);
+    siginfo_t details{};
+    const int signal = ::sigtimedwait(&signals, &details, &second);
     if (signal == SIGCHLD) {
       const std::optional<Exit> exit = reap_children(supervisor);
       if (exit) return {*exit, exit->signal == 0 ? "" : exit->text()};
@@ -101,8 +120,7 @@ SupervisorsEnd forward_signals_until_end(pid_t supervisor) {
     } else if (signal == init_died_signal) {
       continue;
     } else if (signal > 0) {
-      if (signal != SIGUSR1 && signal != SIGUSR2) noticeboard().unread_signal = signal;
-      ::kill(supervisor, signal);
+      relay(details, supervisor);
     } else if (noticeboard().exit_status >= 0) {
       return {{.code = noticeboard().exit_status}, ""};
     } else if (const auto exit = exit_of_unreapable(supervisor)) {
@@ -159,13 +177,25 @@ int pending_stop_signal() {
   if (has_init_died()) return SIGKILL;
   sigset_t pending;
   ::sigpending(&pending);
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGQUIT}) {
+  for (const int signal : stop_signals) {
     if (::sigismember(&pending, signal) == 1) return signal;
   }
-  return 0;
+  return unread_stop_signal();
 }
 
-void acknowledge_signal() { noticeboard().unread_signal = 0; }
+// A sender in an outer PID namespace has no number here.
+bool is_sent_from_above(int code, pid_t sender) {
+  return code == SI_USER && (sender == 0 || is_at_or_below(noticeboard().init, sender));
+}
+
+std::vector<ReceivedSignal> take_relayed_signals() {
+  std::vector<ReceivedSignal> signals;
+  for (int signal = 1; signal < NSIG; ++signal) {
+    const Relay relay = noticeboard().relays.at(signal).exchange(Relay::none);
+    if (relay != Relay::none) signals.push_back({.number = signal, .is_from_above = relay == Relay::from_above});
+  }
+  return signals;
+}
 
 int run_under_init(const std::function<int()>& supervise, const ReportLostSupervisor& report) {
   open_standard_streams();
@@ -176,7 +206,7 @@ int run_under_init(const std::function<int()>& supervise, const ReportLostSuperv
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
 
   noticeboard().exit_status = -1;
-  acknowledge_signal();
+  take_relayed_signals();  // They would be an earlier supervisor's.
   noticeboard().init = ::getpid();
   const pid_t supervisor = ::fork();
   if (supervisor < 0) throw Error(exit_status::cannot_run, "cannot start the supervisor: " + errno_text());

@@ -27,8 +27,18 @@ int run_under_init(const std::function<int()>& supervise, const ReportLostSuperv
 /// For a supervisor whose loop does not run yet. Returns 0 if there is none.
 int pending_stop_signal();
 
-/// The supervisor calls this whenever it has read a signal. One that leaves a stop signal unread is killed.
-void acknowledge_signal();
+struct ReceivedSignal {
+  int number = 0;
+  bool is_from_above = false;  // The sender is the init's parent or such, as a scheduler is.
+  bool is_direct = false;      // It was sent to the supervisor itself, and not to the init.
+};
+
+/// By a signal's si_code and si_pid.
+bool is_sent_from_above(int code, pid_t sender);
+
+/// Those that the init has got. The supervisor calls this whenever it has read a signal, and is killed if it leaves a
+/// stop signal untaken.
+std::vector<ReceivedSignal> take_relayed_signals();
 
 /// Blocks the supervised signals, so that none is lost or taken by a library's thread before run_under_init.
 void block_supervised_signals();

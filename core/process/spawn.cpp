@@ -102,6 +102,7 @@ void prepare_child(const Command& command, pid_t parent, const Pipe& out, const 
     ::sched_setaffinity(0, sizeof cpus, &cpus);
   }
   for (int signal = 1; signal < NSIG; ++signal) std::ignore = std::signal(signal, SIG_DFL);
+  for (const int signal : command.ignored_signals) std::ignore = std::signal(signal, SIG_IGN);
   run_hook(command);
   sigset_t none;
   ::sigemptyset(&none);

@@ -21,6 +21,7 @@ struct Command {
   std::string folder;                 // "" for the parent's
   std::function<void()> before_exec;  // runs in the child; what it throws goes to the child's stderr
   Duration time_to_start = 5s;        // see spawn
+  std::vector<int> ignored_signals;   // from its start
 };
 
 struct Pipe {
@@ -35,8 +36,8 @@ struct Spawned {
   Fd err;
 };
 
-/// Starts a command in a session of its own, with default signal handling. It is killed if the calling thread ends.
-/// Throws with status 127 if there is no such program, and 126 if it cannot run. If that is not known within the
+/// Starts a command in a session of its own, with default handling of other signals. It is killed if the calling thread
+/// ends. Throws with status 127 if there is no such program, and 126 if it cannot run. If that is not known within the
 /// command's time_to_start, it returns, and the process later exits with that status and the reason on its stderr.
 Spawned spawn(const Command& command);
 

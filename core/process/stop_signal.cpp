@@ -50,7 +50,7 @@ std::vector<ProcessInfo> signal_all_but_filters(const std::vector<ProcessInfo>& 
 
 void StopSignal::send_to_program(const Descendants& descendants, ProcessClassifier classify) {
   const std::vector<ProcessInfo> processes = descendants.of_session(session_);
-  const SignalRoute route = route_signal(processes, classify, signal_, /*ends_job=*/true);
+  const SignalRoute route = route_signal(processes, classify, for_program_, /*ends_job=*/true);
   if (route.is_unwanted()) {
     send_to_all(descendants);
     return;
@@ -64,11 +64,21 @@ void StopSignal::send_to_program(const Descendants& descendants, ProcessClassifi
       signal_and_wake(shell, signal_);
     }
   }
-  for (const pid_t program : route.programs) signal_and_wake(program, signal_);
+  for (const pid_t program : route.programs) signal_and_wake(program, for_program_);
   for (const pid_t helper : route.spared) ::kill(helper, SIGCONT);
   for (const ProcessInfo& process : processes) {
     if (std::ranges::count(route.shells, process.pid) > 0 && !process.ignores(signal_)) others_.push_back(process);
   }
+}
+
+// A process without a handler that is still there was started too late to get the signal.
+void StopSignal::follow_delivery(const Descendants& descendants, ProcessClassifier classify) {
+  const std::vector<ProcessInfo> processes = descendants.of_session(session_);
+  route_ = route_signal(processes, classify, signal_, /*ends_job=*/true);
+  route_.held.clear();
+  std::ranges::copy_if(processes, std::back_inserter(others_),
+                       [this](const ProcessInfo& process) { return process.catches(signal_); });
+  if (route_.is_unwanted() && others_.empty()) send_to_all(descendants);
 }
 
 void StopSignal::send_to_held() {

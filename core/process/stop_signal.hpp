@@ -16,10 +16,15 @@ std::vector<ProcessInfo> signal_all_but_filters(const std::vector<ProcessInfo>& 
 /// The signal that stops one command, which leads a session. No process gets it twice.
 class StopSignal {
  public:
-  StopSignal(pid_t session, int signal) : session_(session), signal_(signal) {}
+  StopSignal(pid_t session, int signal) : StopSignal(session, signal, signal) {}
+  /// The program gets `signal`, and the processes around it get `for_others`.
+  StopSignal(pid_t session, int signal, int for_others)
+      : session_(session), for_program_(signal), signal_(for_others) {}
 
   /// Signals the program and the shells above it. If no process has a handler, that is the same as send_to_all.
   void send_to_program(const Descendants& descendants, ProcessClassifier classify);
+  /// In place of that, if another has sent the signal to every process.
+  void follow_delivery(const Descendants& descendants, ProcessClassifier classify);
   void send_to_all(const Descendants& descendants);
   /// For when the program has ended: signals the shells that would have disturbed its save.
   void send_to_held();
@@ -32,6 +37,7 @@ class StopSignal {
 
  private:
   pid_t session_;
+  int for_program_;
   int signal_;
   SignalRoute route_;
   std::vector<ProcessInfo> others_;  // They have had the signal, and are not the program.

@@ -51,13 +51,16 @@ void Supervisor::read_signal() {
   signalfd_siginfo info{};
   if (::read(signals_.get(), &info, sizeof info) != sizeof info) return;
   const int signal = static_cast<int>(info.ssi_signo);
-  acknowledge_signal();
   if (signal == init_died_signal && has_init_died()) throw Killed();
-  if (signal == SIGCHLD) {
-    reap();
-  } else if (signal != SIGTSTP && signal != SIGCONT && signal_handler_) {
-    signal_handler_(signal);
+  std::vector<ReceivedSignal> received = take_relayed_signals();
+  if (signal != SIGCHLD && signal != SIGTSTP && signal != SIGCONT) {
+    const bool is_from_above = is_sent_from_above(info.ssi_code, static_cast<pid_t>(info.ssi_pid));
+    received.insert(received.begin(), {.number = signal, .is_from_above = is_from_above, .is_direct = true});
   }
+  for (const ReceivedSignal& one : received) {
+    if (signal_handler_) signal_handler_(one);
+  }
+  if (signal == SIGCHLD) reap();
 }
 
 void Supervisor::reap() {

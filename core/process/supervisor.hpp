@@ -32,7 +32,7 @@ class Supervisor {
   const Descendants& descendants();
 
   /// Receives SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1 and SIGUSR2.
-  void on_signal(std::function<void(int)> handler) { signal_handler_ = std::move(handler); }
+  void on_signal(std::function<void(ReceivedSignal)> handler) { signal_handler_ = std::move(handler); }
   void on_exit_of(pid_t pid, std::function<void(Exit)> handler) { exit_handlers_[pid] = std::move(handler); }
   void forget(pid_t pid) { exit_handlers_.erase(pid); }
 
@@ -46,7 +46,7 @@ class Supervisor {
   BarEraser erase_bars_;
   Fd signals_;
   Subscription signal_watch_;
-  std::function<void(int)> signal_handler_;
+  std::function<void(ReceivedSignal)> signal_handler_;
   std::map<pid_t, std::function<void(Exit)>> exit_handlers_;
   std::optional<Descendants> descendants_;
   Clock::time_point glanced_;

@@ -93,7 +93,8 @@ void Coordinator::lost(const Seat& seat, const Outcome& cause) {
   if (shutdown() != nullptr) {
     shutdown()->lost(seat, cause);
   } else if (seat.leaving) {
-    return;  // The job has done without it since it said so.
+    // The job has done without it since it said so.
+    if (seat.is_member() && gathering() != nullptr) context_.broadcast(message::PeerGone{});
   } else if (context_.seating.awaits(seat.replica()) && context_.roster) {
     do_without(seat, cause);
   } else {
@@ -130,12 +131,29 @@ void Coordinator::handle(Seat& seat, const message::Leaving& leaving) {
     shutdown()->hurry();
     return;
   }
+  if (leaving.outcome.stops_whole_job()) {
+    end_job(leaving.outcome);
+    return;
+  }
   // It keeps its seat until it has gone: its workers may need an all-gather in order to save.
   seat.leaving = true;
   context_.seating.set_idle(seat, false);
   const bool matters = context_.seating.awaits(seat.replica()) && (context_.roster || seat.replica().is_leader());
   if (matters) do_without(seat, leaving.outcome);
-  if (shutdown() == nullptr) context_.send({seat.link}, message::Release{});
+  if (shutdown() != nullptr) return;
+  if (seat.replica().is_leader() && leaving.outcome.grace > 0s) {
+    is_leader_lingering_ = true;
+  } else {
+    context_.send({seat.link}, message::Release{});
+  }
+}
+
+// The others' leases end soon after their leader has gone, so it stays for as long as the platform lets them save.
+void Coordinator::release_lingering_leader() {
+  const auto is_saving = [](const auto& entry) { return entry.second.has_workers && !entry.first.is_leader(); };
+  if (!is_leader_lingering_ || std::ranges::any_of(context_.seating.all(), is_saving)) return;
+  is_leader_lingering_ = false;
+  context_.send_to(Replica{}, message::Release{});
 }
 
 void Coordinator::handle(Seat& seat, const message::Unfit& unfit) {
@@ -192,6 +210,7 @@ void Coordinator::advance() {
     if (const std::optional<RoundEnd> end = round->advance()) conclude(*end);
   }
   if (gathering() != nullptr) start_if_ready();
+  if (shutdown() == nullptr) release_lingering_leader();
   if (shutdown() != nullptr) shutdown()->advance();
 }
 
@@ -290,15 +309,15 @@ void Coordinator::gather(const RoundEnd& end, Round next, Duration delay) {
     context_.broadcast(message::Notice{cat("the next attempt starts in ", duration_text(delay), " (--restart-delay)")});
   context_.history.round = next;
   // A replica that is leaving may take the whole grace period, and only then can the platform replace it.
-  const Duration time_to_stop = end.outcome.kind == Outcome::Kind::lost ? 0s : context_.policy.grace;
-  phase_.emplace<Gathering>(context_, time_to_stop, delay);
+  const Duration grace = std::max(context_.policy.grace, end.outcome.grace);
+  phase_.emplace<Gathering>(context_, end.outcome.kind == Outcome::Kind::lost ? 0s : grace, delay);
 }
 
 void Coordinator::end_job(Outcome outcome) {
   if (running() != nullptr && outcome.kind == Outcome::Kind::signal) running()->add_standstill_to(outcome);
   outcome.unfit_hosts = context_.fitness.unfit_hosts();
   const Duration silence = running() == nullptr ? 0s : running()->silence();
-  phase_.emplace<Shutdown>(context_, outcome, silence);
+  phase_.emplace<Shutdown>(context_, as_final(context_.policy, outcome), silence);
 }
 
 }  // namespace muster

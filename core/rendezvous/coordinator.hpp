@@ -52,6 +52,7 @@ class Coordinator final : Membership::Listener {
   void handle(Seat& /*seat*/, const auto& /*not_for_the_coordinator*/) {}
 
   void advance();
+  void release_lingering_leader();
   void start_if_ready();
   void start(Roster roster);
   /// For a replica that has been lost, or is leaving.
@@ -77,6 +78,7 @@ class Coordinator final : Membership::Listener {
   std::variant<Gathering, RunningRound, Shutdown> phase_;
   Time began_{};  // In uptime, for --time-limit. It is negative if a replica is older than the leader.
   bool has_told_of_shortage_ = false;
+  bool is_leader_lingering_ = false;  // It is leaving, and has not been released.
 };
 
 }  // namespace muster

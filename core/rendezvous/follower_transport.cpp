@@ -10,12 +10,12 @@ namespace {
 
 class FollowerTransport final : public Transport {
  public:
-  FollowerTransport(EventLoop& loop, const Endpoint& leader, const std::string& fallback_host, const std::string& token,
-                    const Policy& policy, const Log& log)
+  FollowerTransport(EventLoop& loop, const Endpoint& leader, const std::string& fallback_host,
+                    const handshake::Identity& identity, const Policy& policy, const Log& log)
       : loop_(loop),
         log_(log),
         longest_silence_(policy.peer_timeout / 2),
-        dialler_(loop, leader, fallback_host, token, log,
+        dialler_(loop, leader, fallback_host, identity, log,
                  {.connected = [this](LeaderDialler::Connected connection) { connected(std::move(connection)); },
                   .unreachable = [this](const std::string& reason) { participant_->unreachable(reason); },
                   .refused = [this](const std::string& reason) { refused(reason); }}) {}
@@ -159,9 +159,10 @@ class FollowerTransport final : public Transport {
 }  // namespace
 
 std::unique_ptr<Transport> make_follower_transport(EventLoop& loop, const Endpoint& leader,
-                                                   const std::string& fallback_host, const std::string& token,
-                                                   const Policy& policy, const Log& log) {
-  return std::make_unique<FollowerTransport>(loop, leader, fallback_host, token, policy, log);
+                                                   const std::string& fallback_host,
+                                                   const handshake::Identity& identity, const Policy& policy,
+                                                   const Log& log) {
+  return std::make_unique<FollowerTransport>(loop, leader, fallback_host, identity, policy, log);
 }
 
 }  // namespace muster

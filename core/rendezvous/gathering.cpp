@@ -5,8 +5,9 @@
 namespace muster {
 namespace {
 
-// An evaluator starts with the others, and a short job should not be over before it has joined.
-constexpr Duration wait_for_evaluators = 2s;
+// An evaluator, or a parameter server that the framework has no use for, starts with the others. A short job should not
+// be over before it has joined.
+constexpr Duration wait_for_bystanders = 2s;
 
 std::vector<int> newcomers_among(NodeSet nodes, const Roster& last) {
   for (const Member& trainer : last.trainers) nodes.erase(trainer.platforms_node);
@@ -50,7 +51,7 @@ std::optional<Roster> Gathering::try_start() {
   std::optional<NodeSet> nodes;
   if (context_.policy.is_elastic()) nodes = choose_nodes();
   const bool has_enough = context_.policy.is_elastic() ? nodes.has_value() : context_.seating.all_idle();
-  if (!has_enough || may_have_earlier_workers() || awaits_evaluators()) return std::nullopt;
+  if (!has_enough || may_have_earlier_workers() || awaits_bystanders()) return std::nullopt;
 
   History& history = context_.history;
   const bool opens_attempt = !context_.continues_attempt();
@@ -82,7 +83,9 @@ std::optional<NodeSet> Gathering::choose_nodes() {
 // save.
 Time Gathering::end_of_stale_workers() const {
   if (context_.now >= old_followers_end_) return earliest_start_;
-  const auto is_survivor = [](const auto& entry) { return entry.second.hello.next_attempt > 0; };
+  const auto is_survivor = [](const auto& entry) {
+    return !entry.first.is_leader() && entry.second.hello.next_attempt > 0;
+  };
   const Terms& terms = context_.seating.terms();
   const int followers = terms.trainers + terms.servers + context_.policy.declared.evaluator - 1;
   if (std::ranges::count_if(context_.seating.all(), is_survivor) >= followers) return earliest_start_;
@@ -93,12 +96,11 @@ bool Gathering::may_have_earlier_workers() const {
   return context_.now < end_of_stale_workers() || context_.seating.has_workers();
 }
 
-bool Gathering::awaits_evaluators() const {
-  if (context_.roster || context_.now >= std::min(wait_for_evaluators, deadline_)) return false;
-  const auto is_idle_evaluator = [](const auto& entry) {
-    return entry.first.role == Role::evaluator && entry.second.idle;
-  };
-  return std::ranges::count_if(context_.seating.all(), is_idle_evaluator) < context_.policy.declared.evaluator;
+bool Gathering::awaits_bystanders() const {
+  if (context_.roster || context_.now >= std::min(wait_for_bystanders, deadline_)) return false;
+  const auto is_idle_and_no_trainer = [](const auto& entry) { return !entry.first.is_trainer() && entry.second.idle; };
+  const Counts& declared = context_.policy.declared;
+  return std::ranges::count_if(context_.seating.all(), is_idle_and_no_trainer) < declared.evaluator + declared.ps;
 }
 
 std::optional<Outcome> Gathering::tick() {

@@ -26,7 +26,7 @@ class Gathering {
   [[nodiscard]] std::optional<NodeSet> choose_nodes();
   [[nodiscard]] Time end_of_stale_workers() const;
   [[nodiscard]] bool may_have_earlier_workers() const;
-  [[nodiscard]] bool awaits_evaluators() const;
+  [[nodiscard]] bool awaits_bystanders() const;
   [[nodiscard]] std::string reason_to_wait() const;
 
   LeaderContext& context_;

@@ -30,22 +30,47 @@ bool matches(const std::string& given, const std::string& expected) {
   return given.size() == expected.size() && ::crypto_verify_32(bytes_of(given), bytes_of(expected)) == 0;
 }
 
+std::string credential_for(const Identity& self, const std::string& proof) {
+  return self.authority ? self.authority->sign(proof) : "";
+}
+
+// `shown` is a Response or a Verdict.
+Doubt doubt_of(const auto& shown, const Identity& self, const std::string& expected_proof) {
+  if (!matches(shown.proof, expected_proof)) return Doubt::token;
+  if (!self.authority) return shown.credential.empty() ? Doubt::none : Doubt::user;
+  return self.authority->is_signed_by_own_user(shown.credential, expected_proof) ? Doubt::none : Doubt::user;
+}
+
 }  // namespace
 
 Challenge challenge(const std::string& own_address) { return {std::string(protocol), nonce(), own_address}; }
 
-Response respond(const std::string& token, const Challenge& challenge) {
-  const std::string own_nonce = nonce();
-  return {own_nonce, proof(token, "replica", challenge, own_nonce)};
+Response respond(const Identity& replica, const Challenge& challenge) {
+  Response response{.nonce = nonce()};
+  response.proof = proof(replica.token, "replica", challenge, response.nonce);
+  response.credential = credential_for(replica, response.proof);
+  return response;
 }
 
-Verdict judge(const std::string& token, const Challenge& challenge, const Response& response) {
-  if (!matches(response.proof, proof(token, "replica", challenge, response.nonce))) return {};
-  return {true, proof(token, "leader", challenge, response.nonce)};
+Verdict judge(const Identity& leader, const Challenge& challenge, const Response& response) {
+  Verdict verdict{doubt_of(response, leader, proof(leader.token, "replica", challenge, response.nonce))};
+  if (verdict.doubt != Doubt::none) return verdict;
+  verdict.proof = proof(leader.token, "leader", challenge, response.nonce);
+  verdict.credential = credential_for(leader, verdict.proof);
+  return verdict;
 }
 
-bool trusts(const std::string& token, const Challenge& challenge, const Response& response, const Verdict& verdict) {
-  return verdict.accepted && matches(verdict.proof, proof(token, "leader", challenge, response.nonce));
+Doubt doubt_after(const Identity& replica, const Challenge& challenge, const Response& response,
+                  const Verdict& verdict) {
+  if (verdict.doubt != Doubt::none) return verdict.doubt;
+  return doubt_of(verdict, replica, proof(replica.token, "leader", challenge, response.nonce));
+}
+
+std::string explain(Doubt doubt) {
+  if (doubt == Doubt::token)
+    return cat(token_variable, " differs between the two; give all replicas the same, or none");
+  return cat("MUNGE does not show that the two have the same user; if it cannot be reached from every node, give all ",
+             "replicas one ", token_variable);
 }
 
 std::string version_mismatch(std::string_view bytes) {

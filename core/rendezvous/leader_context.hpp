@@ -19,6 +19,9 @@ class Links {
   /// Whether its connection has broken, and its replica may yet dial again. Its messages are only delayed then.
   virtual bool is_broken(LinkId /*link*/) { return false; }
   virtual void record(const JobEvent& /*event*/) {}
+  /// For what must come after the last worker's end, and before the first replica's exit. It is called again and again
+  /// until it returns true.
+  virtual bool wind_up(const Outcome& /*outcome*/) { return true; }
   /// How far real time is ahead of the ticks' time, which leaves suspensions out.
   virtual Duration time_left_out() { return 0s; }
   /// See Participant::Host.

@@ -14,12 +14,12 @@ constexpr Duration handshake_timeout = 10s;
 
 }  // namespace
 
-LeaderDialler::LeaderDialler(EventLoop& loop, Endpoint leader, std::string fallback_host, std::string token,
+LeaderDialler::LeaderDialler(EventLoop& loop, Endpoint leader, std::string fallback_host, handshake::Identity identity,
                              const Log& log, Reports reports)
     : loop_(loop),
       leader_(std::move(leader)),
       fallback_host_(std::move(fallback_host)),
-      token_(std::move(token)),
+      identity_(std::move(identity)),
       log_(log),
       reports_(std::move(reports)) {}
 
@@ -100,15 +100,16 @@ void LeaderDialler::answer_challenge(std::string_view bytes) {
     return;
   }
   challenge_ = wire::decode<handshake::Challenge>(bytes);
-  response_ = handshake::respond(token_, challenge_);
+  response_ = handshake::respond(identity_, challenge_);
   step_ = Step::verdict;
   stream_->send(wire::frame(response_));
 }
 
 void LeaderDialler::check_verdict(const handshake::Verdict& verdict) {
   const Endpoint real{challenge_.address, leader_.port};
-  if (!handshake::trusts(token_, challenge_, response_, verdict)) {
-    refuse(cat(handshake::token_variable, " differs between it and this replica; give all replicas the same, or none"));
+  const handshake::Doubt doubt = handshake::doubt_after(identity_, challenge_, response_, verdict);
+  if (doubt != handshake::Doubt::none) {
+    refuse(handshake::explain(doubt));
   } else if (real.host == leader_.host || is_loopback(real.host)) {
     open();
   } else {

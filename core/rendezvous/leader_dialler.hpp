@@ -24,8 +24,8 @@ class LeaderDialler {
     std::function<void(const std::string& reason)> refused;
   };
 
-  LeaderDialler(EventLoop& loop, Endpoint leader, std::string fallback_host, std::string token, const Log& log,
-                Reports reports);
+  LeaderDialler(EventLoop& loop, Endpoint leader, std::string fallback_host, handshake::Identity identity,
+                const Log& log, Reports reports);
 
   void dial_now();
   /// After a pause that grows with each failure.
@@ -51,7 +51,7 @@ class LeaderDialler {
   Endpoint leader_;
   std::string fallback_host_;
   bool fallback_answers_ = false;
-  std::string token_;
+  handshake::Identity identity_;
   const Log& log_;
   Reports reports_;
   Subscription pending_;  // the dial, retry or deadline in progress

@@ -18,12 +18,12 @@ constexpr std::size_t largest_hello = 65536;
 
 class LeaderTransport final : public Transport, Links {
  public:
-  LeaderTransport(EventLoop& loop, const std::optional<Endpoint>& advertised, std::string token, const Terms& terms,
-                  const Policy& policy, const Log& log, std::function<void(const JobEvent&)> record)
+  LeaderTransport(EventLoop& loop, const std::optional<Endpoint>& advertised, handshake::Identity identity,
+                  const Terms& terms, const Policy& policy, const Log& log, LeadersDuties duties)
       : loop_(loop),
         log_(log),
-        record_(std::move(record)),
-        token_(std::move(token)),
+        duties_(std::move(duties)),
+        identity_(std::move(identity)),
         most_strangers_(spare_strangers + terms.trainers + terms.servers),
         coordinator_(*this, terms, policy, log) {
     if (!advertised) return;
@@ -94,7 +94,8 @@ class LeaderTransport final : public Transport, Links {
     return found != connections_.end() && !found->second.stream;
   }
 
-  void record(const JobEvent& event) override { record_(event); }
+  void record(const JobEvent& event) override { duties_.record(event); }
+  bool wind_up(const Outcome& outcome) override { return duties_.wind_up(outcome); }
   Duration time_left_out() override { return participant_->uptime() - now_; }
   std::optional<Outcome> own_suspension() override { return participant_->own_suspension(); }
 
@@ -218,21 +219,20 @@ class LeaderTransport final : public Transport, Links {
 
   void judge_response(LinkId link, const handshake::Response& response) {
     Connection& connection = connections_.at(link);
-    const handshake::Verdict verdict = handshake::judge(token_, connection.challenge, response);
-    connection.trusted = verdict.accepted;
+    const handshake::Verdict verdict = handshake::judge(identity_, connection.challenge, response);
+    connection.trusted = verdict.doubt == handshake::Doubt::none;
     connection.stream->send(wire::frame(verdict));
-    if (verdict.accepted) return;
+    if (connection.trusted) return;
     close(link);
     // This is told only once, so that a stranger cannot flood the log.
-    if (!told_of_token_)
-      send({own_link}, message::Notice{cat("refused a replica: its ", handshake::token_variable, " differs")});
-    told_of_token_ = true;
+    if (!std::exchange(has_told_of_doubt_, true))
+      send({own_link}, message::Notice{"refused a replica: " + handshake::explain(verdict.doubt)});
   }
 
   EventLoop& loop_;
   const Log& log_;
-  std::function<void(const JobEvent&)> record_;
-  std::string token_;
+  LeadersDuties duties_;
+  handshake::Identity identity_;
   std::size_t most_strangers_;
   Coordinator coordinator_;
   Participant* participant_ = nullptr;
@@ -242,16 +242,16 @@ class LeaderTransport final : public Transport, Links {
   std::map<LinkId, Connection> connections_;
   std::map<LinkId, Time> strangers_;  // those that have not said hello, and since when; oldest first
   LinkId last_link_ = own_link;
-  bool told_of_token_ = false;
+  bool has_told_of_doubt_ = false;
   Time now_{};
 };
 
 }  // namespace
 
 std::unique_ptr<Transport> make_leader_transport(EventLoop& loop, const std::optional<Endpoint>& advertised,
-                                                 const std::string& token, const Terms& terms, const Policy& policy,
-                                                 const Log& log, std::function<void(const JobEvent&)> record) {
-  return std::make_unique<LeaderTransport>(loop, advertised, token, terms, policy, log, std::move(record));
+                                                 const handshake::Identity& identity, const Terms& terms,
+                                                 const Policy& policy, const Log& log, LeadersDuties duties) {
+  return std::make_unique<LeaderTransport>(loop, advertised, identity, terms, policy, log, std::move(duties));
 }
 
 }  // namespace muster

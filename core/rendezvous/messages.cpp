@@ -49,6 +49,7 @@ struct Describer {
   std::string operator()(const message::Fenced& fenced) const { return cat("Fenced(", fenced.round.text(), ')'); }
   std::string operator()(const message::Dropped& /*dropped*/) const { return "Dropped"; }
   std::string operator()(const message::LeftOut& /*left_out*/) const { return "LeftOut"; }
+  std::string operator()(const message::PeerGone& /*gone*/) const { return "PeerGone"; }
   std::string operator()(const message::Welcome& /*welcome*/) const { return "Welcome"; }
   std::string operator()(const message::Refused& refused) const { return cat("Refused(", refused.reason, ')'); }
   std::string operator()(const message::Notice& notice) const { return cat("Notice(", notice.text, ')'); }
@@ -80,9 +81,17 @@ struct Describer {
 std::string describe(const Message& message) { return std::visit(Describer(), message); }
 
 Outcome end_of_time(const Policy& policy) {
-  const std::string summary = cat("its time of ", duration_text(policy.recovery.time_limit), " is up (--time-limit)");
+  const Recovery& recovery = policy.recovery;
+  std::string summary = cat("its time of ", duration_text(recovery.time_limit), " is up (--time-limit)");
+  if (recovery.time_to_save > 0s) summary = "its time limit is near (--requeue)";
   Outcome outcome = Outcome::of(Outcome::Kind::signal, exit_status::hung, summary);
   outcome.signal = SIGTERM;
+  outcome.grace = recovery.time_to_save;
+  return outcome;
+}
+
+Outcome as_final(const Policy& policy, Outcome outcome) {
+  if (policy.recovery.final_status != 0 && outcome.is_retry_useless()) outcome.status = policy.recovery.final_status;
   return outcome;
 }
 

@@ -234,6 +234,9 @@ struct Stop {
   static auto fields(auto& self) { return std::tie(self.cause); }
 };
 
+/// A replica that was leaving has gone, so a collective that waits for its workers can no longer complete.
+struct PeerGone {};
+
 /// The job is over: stop the workers, report, then say Done. A success may be followed by one more, with a loss.
 struct End {
   Outcome outcome;
@@ -270,7 +273,7 @@ struct Imports {
 using Any = std::variant<Hello, Idle, Result, Leaving, Contribute, Active, Done, Welcome, Refused, Notice, Start,
                          Gathered, Stop, End, Release, Ping, Pong, Fenced, Dropped, AskLaunch, JoinedWorld, WorldNews,
                          AnswerLaunch, Survey, Surveyed, AskStatus, AnswerStatus, Reserve, Unfit, Imports, MetricBatch,
-                         MetricReceipt, Readings, Alert, LeftOut>;
+                         MetricReceipt, Readings, Alert, LeftOut, PeerGone>;
 
 }  // namespace message
 
@@ -281,6 +284,9 @@ std::string describe(const Message& message);
 
 /// How a job ends that has run out of time. Its workers are stopped as at a preemption, so that they save.
 Outcome end_of_time(const Policy& policy);
+
+/// With the status of --final-status, if another try would be useless.
+Outcome as_final(const Policy& policy, Outcome outcome);
 
 /// Whether it only shows that the sender is alive. These come every second, and are left out of the debug log.
 bool is_heartbeat(const Message& message);

@@ -194,7 +194,7 @@ void Participant::wait_for_leader() {
 }
 
 void Participant::give_up(const Outcome& outcome) {
-  if (!outcome_) outcome_ = outcome;
+  if (!outcome_) outcome_ = as_final(policy_, outcome);
   released_ = true;
   stop_work(outcome);
   advance();
@@ -286,7 +286,7 @@ void Participant::handle(const message::Refused& refused) {
 }
 
 void Participant::handle(const message::Notice& notice) {
-  host_.notice(notice.is_warning ? Log::Level::warning : Log::Level::info, notice.text);
+  if (!is_echo()) host_.notice(notice.is_warning ? Log::Level::warning : Log::Level::info, notice.text);
 }
 
 void Participant::handle(const message::Start& start) {
@@ -333,7 +333,7 @@ void Participant::handle(const message::AnswerLaunch& answer) {
 void Participant::handle(const message::Stop& stop) {
   if (!std::exchange(awaits_stop_, false) && work_ == Work::none) return;
   owes_idle_ = true;
-  if (stop.cause.failed() && !signal_)
+  if (stop.cause.failed() && !signal_ && !is_echo())
     host_.notice(stop.cause.kind == Kind::growth ? Log::Level::info : Log::Level::warning,
                  stop.cause.summary_with_error() + "; stopping this attempt to start another");
   stop_work(stop.cause);
@@ -342,6 +342,7 @@ void Participant::handle(const message::Stop& stop) {
 void Participant::handle(const message::End& end) {
   // A replica that was signalled says so, even if the others went on to succeed.
   if (!outcome_) outcome_ = signal_ && !end.outcome.failed() ? *signal_ : end.outcome;
+  leaders_outcome_ = end.outcome;
   const bool was_over = std::exchange(is_job_over_, true);
   next_active_ = now_;
   if (end.outcome.failed()) turn_into_failure(end.outcome);

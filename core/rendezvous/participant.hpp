@@ -48,6 +48,8 @@ class Participant {
     virtual bool has_lease_expired() = 0;
     /// Stops the workers, then calls stopped(). It is called again if the reason is overruled meanwhile.
     virtual void stop(const StopOrder& order) = 0;
+    /// A collective that the stopping workers are in can no longer complete.
+    virtual void peer_has_gone() {}
     /// The time limit has come after the job's end. It is called again and again.
     virtual void run_out_of_time(const Outcome& /*cause*/) {}
     /// Reports the job's outcome and flushes, then calls reported(). A loss after a success is reported too.
@@ -83,6 +85,10 @@ class Participant {
   void stopped();
   /// `loss` is what this replica has lost, or else a success.
   void reported(const Outcome& loss);
+  /// Whether the leader says the same, in a log that this replica shares.
+  [[nodiscard]] bool leaves_it_to_leader(const Outcome& outcome) const {
+    return is_echo() && outcome == leaders_outcome_;
+  }
 
  private:
   enum class Work : std::uint8_t { none, running, stopping };
@@ -99,6 +105,7 @@ class Participant {
   void handle(const message::Survey& survey) { host_.survey(survey); }
   void handle(const message::AnswerStatus& answer) { host_.answered(answer); }
   void handle(const message::Stop& stop);
+  void handle(const message::PeerGone& /*gone*/) { host_.peer_has_gone(); }
   void handle(const message::End& end);
   void handle(const message::Release& release);
   void handle(const message::Ping& ping) { send(message::Pong{ping.token, ping.sent}); }
@@ -128,6 +135,7 @@ class Participant {
   void turn_into_failure(const Outcome& loss);
   void advance();
   [[nodiscard]] bool is_leader() const { return hello_.offer.replica.is_leader(); }
+  [[nodiscard]] bool is_echo() const { return policy_.shares_log && !is_leader(); }
 
   Link& link_;
   Host& host_;
@@ -156,6 +164,7 @@ class Participant {
   std::optional<Outcome> signal_;
   std::optional<Outcome> pending_loss_;  // How the job ends here, unless the leader turns out to be there still.
   std::optional<Outcome> outcome_;
+  std::optional<Outcome> leaders_outcome_;
   std::string last_obstacle_ = "no answer";
 
   Time now_{};

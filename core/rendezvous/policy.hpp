@@ -21,7 +21,10 @@ struct Recovery {
   std::set<int> no_restart_on;
   Duration restart_delay = 0s;
   bool resumes_stage = false;
-  Duration time_limit = 0s;  // 0 is off
+  Duration time_limit = 0s;    // 0 is off
+  Duration time_to_save = 0s;  // If it is not 0, time_limit is that far ahead of the scheduler's, for --requeue.
+  bool requeues = false;
+  int final_status = 0;  // 0: a failure that would come back keeps its own
 };
 
 struct Policy {
@@ -40,6 +43,7 @@ struct Policy {
   Recovery recovery;
   Counts declared;  // The replicas that the platform has told the leader of.
   bool has_token = false;
+  bool shares_log = false;  // What the leader says is in this replica's log too.
 
   [[nodiscard]] Duration heartbeat() const { return std::min<Duration>(1s, peer_timeout / 5); }
   /// From the loss of their leader.

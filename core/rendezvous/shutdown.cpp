@@ -18,7 +18,7 @@ void Shutdown::announce(const Outcome& outcome, Duration silence) {
   context_.record({.kind = JobEvent::Kind::end, .outcome = outcome, .silence = silence});
   outcome_ = outcome;
   announced_ = context_.now;
-  deadline_ = context_.now + context_.policy.grace + wait_for_flush;
+  deadline_ = context_.now + std::max(context_.policy.grace, outcome.grace) + wait_for_flush;
   if (outcome.kind == Outcome::Kind::signal) hurry();
   for (const auto& [replica, seat] : context_.seating.all()) reporting_.insert(replica);
   context_.broadcast(message::End{outcome});
@@ -53,7 +53,8 @@ void Shutdown::handle(const Seat& seat, const message::Done& done) {
 
 void Shutdown::advance() {
   if (stage_ == Stage::reporting && reporting_.empty() && late_loss_ && !outcome_.failed()) announce(*late_loss_, 0s);
-  if (stage_ == Stage::reporting && (reporting_.empty() || context_.now >= deadline_)) {
+  if (stage_ == Stage::reporting && (reporting_.empty() || context_.now >= deadline_)) stage_ = Stage::winding_up;
+  if (stage_ == Stage::winding_up && context_.links.wind_up(outcome_)) {
     context_.log.debug("leader: releasing the others; ", reporting_.size(), " have not said Done");
     stage_ = Stage::releasing;
     deadline_ = context_.now + wait_for_exits;

@@ -24,7 +24,7 @@ class Shutdown {
   [[nodiscard]] bool is_over() const { return stage_ == Stage::over; }
 
  private:
-  enum class Stage : std::uint8_t { reporting, releasing, over };
+  enum class Stage : std::uint8_t { reporting, winding_up, releasing, over };
 
   void announce(const Outcome& outcome, Duration silence);
 

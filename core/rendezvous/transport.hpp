@@ -2,6 +2,7 @@
 #pragma once
 
 #include "io/stream.hpp"
+#include "rendezvous/handshake.hpp"
 #include "rendezvous/participant.hpp"
 #include "rendezvous/session.hpp"
 #include "topology/job_event.hpp"
@@ -36,15 +37,22 @@ class Transport : public Participant::Link {
   virtual void tick(Time now) = 0;
 };
 
+/// What the leader's replica does for the whole job. Links describes both.
+struct LeadersDuties {
+  std::function<void(const JobEvent&)> record = [](const JobEvent& /*event*/) {};
+  std::function<bool(const Outcome&)> wind_up = [](const Outcome& /*outcome*/) { return true; };
+};
+
 /// The leader's: it runs the coordinator, and with an `advertised` endpoint listens for the other replicas.
 /// Throws an input error if the port is taken.
 std::unique_ptr<Transport> make_leader_transport(EventLoop& loop, const std::optional<Endpoint>& advertised,
-                                                 const std::string& token, const Terms& terms, const Policy& policy,
-                                                 const Log& log, std::function<void(const JobEvent&)> record);
+                                                 const handshake::Identity& identity, const Terms& terms,
+                                                 const Policy& policy, const Log& log, LeadersDuties duties);
 
 /// Every other replica's. See LeaderDialler for `fallback_host`.
 std::unique_ptr<Transport> make_follower_transport(EventLoop& loop, const Endpoint& leader,
-                                                   const std::string& fallback_host, const std::string& token,
-                                                   const Policy& policy, const Log& log);
+                                                   const std::string& fallback_host,
+                                                   const handshake::Identity& identity, const Policy& policy,
+                                                   const Log& log);
 
 }  // namespace muster

@@ -61,7 +61,7 @@ std::string cause_of(const Outcome& outcome) {
 
 const char* retry_of(const Outcome& outcome) {
   if (outcome.error.is_of_node) return "elsewhere";
-  return outcome.kind == Outcome::Kind::cannot_start || outcome.error.is_permanent ? "useless" : "may help";
+  return outcome.is_retry_useless() ? "useless" : "may help";
 }
 
 // Most failures have no advice of this kind, and a line that said so would only be noise.

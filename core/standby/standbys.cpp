@@ -11,7 +11,6 @@
 namespace muster {
 namespace {
 
-// It also gives the workers a head start on their successors.
 constexpr Duration between_standby_looks = 500ms;
 constexpr std::int64_t megabyte = 1'000'000;
 constexpr std::int64_t usual_cost = 250 * megabyte;  // Of an interpreter with a training framework.
@@ -57,12 +56,23 @@ fs::path Standbys::record_of(int stage, int worker) const {
   return context_.scratch / cat("imports-", stage, '-', worker);
 }
 
-bool Standbys::has_records() const {
-  std::error_code absent;
-  for (int worker = 0; worker < std::ssize(commands_); ++worker) {
-    if (!fs::exists(record_of(stage_, worker), absent)) return false;
+std::optional<std::uintmax_t> Standbys::size_of_records() const {
+  std::uintmax_t bytes = 0;
+  for (int worker = 0; worker < context_.workers; ++worker) {
+    std::error_code absent;
+    bytes += fs::file_size(record_of(stage_, worker), absent);
+    if (absent) return std::nullopt;
   }
-  return true;
+  return bytes;
+}
+
+// Interpreters that imported beside the workers would delay the job's start. A low priority does not prevent that,
+// since the kernel may share the cores out by session.
+bool Standbys::have_workers_imported() {
+  constexpr int looks_without_import = 2;
+  const std::optional<std::uintmax_t> bytes = size_of_records();
+  quiet_looks_ = bytes == std::exchange(bytes_at_last_look_, bytes) ? quiet_looks_ + 1 : 0;
+  return bytes && quiet_looks_ >= looks_without_import;
 }
 
 // Each worker keeps a record of its own, since a script may treat its ranks differently.
@@ -129,7 +139,10 @@ void Standbys::plan(const Roster& roster) {
     for (const Launch& launch : make_plan(input).launches) {
       if (launch.kind != Launch::Kind::worker) continue;
       const bool reads_stdin = context_.replica.is_leader() && launch.rank <= 0;
-      commands_.push_back({.argv = launch.argv, .env = lasting_part(launch.env, plain), .reads_stdin = reads_stdin});
+      commands_.push_back({.argv = launch.argv,
+                           .env = lasting_part(launch.env, plain),
+                           .reads_stdin = reads_stdin,
+                           .ignored_signals = launch.ignored_signals});
       withheld_ = {"MUSTER_METRICS"};
       for (const auto& [name, value] : launch.env) {
         if (!commands_.back().env.contains(name)) withheld_.push_back(name);
@@ -143,7 +156,7 @@ void Standbys::plan(const Roster& roster) {
 void Standbys::look() {
   if (!obstacle_.empty()) return;
   if (informs_reserves_) pass_records_on();
-  if (!commands_.empty() && has_records()) start_all();
+  if (!commands_.empty() && have_workers_imported()) start_all();
   if (waiting_.empty() || give_way_if_short(0)) return;
   tell_cost();
 }
@@ -197,13 +210,8 @@ void Standbys::tell_cost() {
 
 void Standbys::pass_records_on() {
   const int workers = context_.workers;
-  std::uintmax_t bytes = 0;
-  for (int worker = 0; worker < workers; ++worker) {
-    std::error_code absent;
-    bytes += fs::file_size(record_of(stage_, worker), absent);
-    if (absent) return;
-  }
-  if (bytes == bytes_passed_on_ || bytes > largest_records) return;
+  const std::optional<std::uintmax_t> bytes = size_of_records();
+  if (!bytes || bytes == bytes_passed_on_ || *bytes > largest_records) return;
   bytes_passed_on_ = bytes;
   message::Imports imports{.stage = stage_};
   for (int worker = 0; worker < workers; ++worker)

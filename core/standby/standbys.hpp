@@ -46,7 +46,9 @@ class Standbys final : public Spawner {
   /// Returns the interpreter that becomes this replica's `worker`th in that round, or says why there is none.
   std::optional<Spawned> release(const Roster& roster, int worker, const Command& command);
   [[nodiscard]] fs::path record_of(int stage, int worker) const;
-  [[nodiscard]] bool has_records() const;
+  /// Nothing unless every worker has one.
+  [[nodiscard]] std::optional<std::uintmax_t> size_of_records() const;
+  bool have_workers_imported();
   void plan(const Roster& roster);
   void look();
   void start_all();
@@ -67,6 +69,8 @@ class Standbys final : public Spawner {
   std::string last_excuse_;
   std::int64_t cost_told_ = 0;
   std::optional<std::uintmax_t> bytes_passed_on_;
+  std::optional<std::uintmax_t> bytes_at_last_look_;
+  int quiet_looks_ = 0;  // In a row, at which no record had grown.
   Subscription poll_;
   Subscription dismissal_;
 };

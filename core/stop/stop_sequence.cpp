@@ -36,7 +36,7 @@ void StopSequence::stop(StopReason reason, int signal, Clock::time_point now) {
     return;
   }
   if (reason != StopReason::finished) {
-    kill_at_ = kill_at_.value_or(now + grace_);
+    kill_at_ = kill_at_.value_or(now + time_to_save_);
     for (Clearance& clearance : clearances_) clearance.wait.reset();
     if (step_ == Step::finishing) signal_workers(now);
   }
@@ -132,7 +132,7 @@ Patience StopSequence::patience_for(const Remains& remains) const {
   if (reason_ == StopReason::failure && remains.has_finished_workers) return {.least = grace_};
   if (remains.kind == LeftoverKind::filter)
     return reason_ == StopReason::finished ? patience_ : while_active(pause_of_a_filter, grace_);
-  if (remains.has_newcomers) return while_active(pause_of_a_newcomer, grace_);
+  if (remains.has_newcomers) return while_active(pause_of_a_newcomer, time_to_save_);
   // After a success, programs have had their time while finishing.
   if (reason_ == StopReason::finished) return {};
   // It may be a trainer whose wrapper has died, so half of the grace period is kept for it to save in.

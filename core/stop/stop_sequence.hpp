@@ -68,11 +68,14 @@ class StopSequence {
 
   /// Begins the stop, or changes it if the reason overrules the earlier one. `signal` is for the workers' programs.
   void stop(StopReason reason, int signal, Clock::time_point now);
+  /// Lengthens the grace period for what may be a save. Call it before stop().
+  void allow_saves(Duration time) { time_to_save_ = std::max(time_to_save_, time); }
   /// Call it often, since no event tells that a worker's child has ended.
   void tick(Clock::time_point now);
   /// Cuts the grace period short.
   void kill();
 
+  [[nodiscard]] Duration time_to_save() const { return time_to_save_; }
   [[nodiscard]] Step step() const { return step_; }
 
  private:
@@ -100,6 +103,7 @@ class StopSequence {
 
   Effects& effects_;
   Duration grace_;
+  Duration time_to_save_ = grace_;
   Patience patience_;
   std::vector<Command> commands_;
   Step step_ = Step::finishing;

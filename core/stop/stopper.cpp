@@ -46,6 +46,7 @@ void Stopper::stop(const StopOrder& order) {
   int signal = order.cause.kind == Outcome::Kind::signal ? order.cause.signal : SIGTERM;
   if (context_.stop_signal != 0) signal = context_.stop_signal;
   timer_ = context_.supervisor.loop().after(quick_tick, [this] { tick(); });
+  sequence_.allow_saves(order.cause.grace);
   sequence_.stop(order.reason, signal, Clock::now());
 }
 
@@ -84,9 +85,18 @@ void Stopper::prepare_signals() {
 
 void Stopper::signal_program(CommandId id, int signal) {
   const Command& command = commands_.at(id);
+  if (signal == order_->delivered_signal) {
+    // Its wrapper may have died of the signal already, above a program that is saving.
+    if (command.child.group_alive())
+      signals_[id].emplace(command.child.pid(), signal).follow_delivery(descendants(), context_.classify);
+    return;
+  }
   if (!command.child.running()) return;
   context_.log.debug("sending ", signal_name(signal), " to ", command.name);
-  signals_[id].emplace(command.child.pid(), signal).send_to_program(descendants(), context_.classify);
+  const bool are_shells_shielded = std::ranges::count(context_.ignored_signals, signal) > 0;
+  signals_[id]
+      .emplace(command.child.pid(), signal, are_shells_shielded ? SIGHUP : signal)
+      .send_to_program(descendants(), context_.classify);
 }
 
 void Stopper::signal_service(CommandId id) {
@@ -212,7 +222,7 @@ void Stopper::note_loss(const std::vector<ProcessInfo>& processes) {
 }
 
 void Stopper::cut_off() {
-  const std::string limit = cat(" within ", duration_text(context_.grace), " (--grace)");
+  const std::string limit = cat(" within ", duration_text(sequence_.time_to_save()), " (--grace)");
   std::set<pid_t> named;
   for (CommandId id = 0; id < commands_.size(); ++id) {
     if (!is_alive(id)) continue;

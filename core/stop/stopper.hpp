@@ -24,7 +24,8 @@ class Stopper final : StopSequence::Effects {
     ProcessClassifier classify;
     Duration grace;
     Patience patience;
-    int stop_signal = 0;  // From --stop-signal.
+    int stop_signal = 0;               // From --stop-signal.
+    std::vector<int> ignored_signals;  // The commands were started so.
     /// Who has left the other processes behind, such as "the workers".
     std::string parents;
     /// Those that are not to be touched.

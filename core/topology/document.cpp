@@ -7,7 +7,6 @@ namespace muster {
 namespace {
 
 constexpr int json_schema = 1;
-constexpr int longest_grace_seconds = 86400;
 
 int integer(const StringMap& document, std::string_view key, int fallback, int low, int high) {
   const std::string& text = value_of(document, key);
@@ -32,9 +31,26 @@ NodePlace read_place(const StringMap& document, int index, int trainers) {
   return place;
 }
 
+Scheduler read_scheduler(const StringMap& document) {
+  Scheduler scheduler{.signals_whole_job = value_of(document, "signals_whole_job") == "true",
+                      .may_signal_every_process = value_of(document, "may_signal_every_process") == "true",
+                      .shares_log = value_of(document, "shares_log") == "true",
+                      .has_munge = value_of(document, "has_munge") == "true",
+                      .end_time = read_unix_time(value_of(document, "end_time")),
+                      .end_time_command = list_of(document, "end_time_command"),
+                      .state_command = list_of(document, "state_command"),
+                      .requeue_command = list_of(document, "requeue_command")};
+  for (const StringMap& cause : records_of(document, "stop_causes"))
+    scheduler.stop_causes.push_back({value_of(cause, "mark"), value_of(cause, "text")});
+  return scheduler;
+}
+
 Habits read_habits(const StringMap& document) {
   Habits habits;
   habits.grace_seconds = integer(document, "habits/grace_seconds", habits.grace_seconds, 0, longest_grace_seconds);
+  habits.is_grace_known = value_of(document, "habits/is_grace_known") != "false";
+  habits.survival_setting = value_of(document, "habits/survival_setting");
+  habits.scheduler = read_scheduler(with_prefix(document, "scheduler/"));
   habits.replicas_return = value_of(document, "habits/replicas_return") == "true";
   habits.ends_with_leader = value_of(document, "habits/ends_with_leader") == "true";
   habits.json_logs = value_of(document, "habits/json_logs") == "true";
@@ -71,6 +87,11 @@ Json to_json(const NodePlace& node) {
 
 }  // namespace
 
+std::int64_t read_unix_time(std::string_view text) {
+  constexpr std::int64_t latest = std::numeric_limits<std::uint32_t>::max();
+  return std::clamp<std::int64_t>(parse_integer(text).value_or(0), 0, latest);
+}
+
 Topology read_topology(const std::string& platform, const StringMap& document) {
   Topology topology;
   topology.platform = platform;
@@ -106,6 +127,9 @@ Topology read_topology(const std::string& platform, const StringMap& document) {
   topology.args = list_of(document, "args");
   topology.args_decoded = !topology.args.empty() || value_of(document, "args_decoded") == "true";
   topology.notes = list_of(document, "notes");
+  topology.restarts = integer(document, "job/restarts", 0, 0, max_replicas);
+  topology.min_nodes = integer(document, "min_nodes", 0, 0, topology.counts.trainer);
+  topology.host_name = value_of(document, "host_name");
   return topology;
 }
 

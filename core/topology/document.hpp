@@ -6,6 +6,11 @@
 
 namespace muster {
 
+constexpr int longest_grace_seconds = 86400;
+
+/// Seconds since 1970, or 0 for any other text.
+std::int64_t read_unix_time(std::string_view text);
+
 /// Reads and validates a topology, and turns mounted URIs into paths. Throws an input error that names the key.
 Topology read_topology(const std::string& platform, const StringMap& document);
 

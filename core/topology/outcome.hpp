@@ -2,6 +2,7 @@
 
 #include <tuple>
 
+#include "base/time.hpp"
 #include "muster/topology.hpp"
 #include "topology/stack.hpp"
 
@@ -62,6 +63,7 @@ struct Outcome {
   bool is_victim = false;  // the worker seems to have died of another's death
   Task task = Task::work;
   Strings unfit_hosts;  // Only at the job's end, which may be a success.
+  Duration grace{};     // If the platform lets the workers save for longer than usual.
 
   // These come from a look at all the workers.
   std::string evidence;
@@ -70,6 +72,14 @@ struct Outcome {
 
   bool operator==(const Outcome&) const = default;
   [[nodiscard]] bool failed() const { return kind != Kind::success; }
+  /// Whether the time limit has come, or the scheduler has signalled all the replicas.
+  [[nodiscard]] bool stops_whole_job() const { return kind == Kind::signal && replica.empty(); }
+  [[nodiscard]] bool is_schedulers_signal() const {
+    return stops_whole_job() && status == exit_status::after_signal(signal);
+  }
+  [[nodiscard]] bool is_retry_useless() const {
+    return !error.is_of_node && (kind == Kind::cannot_start || error.is_permanent);
+  }
   [[nodiscard]] std::string text() const { return failed() ? cat("status ", status, ", ", summary) : "success"; }
   [[nodiscard]] std::string summary_with_error() const {
     return error.line.empty() || contains(summary, error.line) ? summary : cat(summary, " (", error.line, ')');
@@ -84,7 +94,8 @@ struct Outcome {
   }
   static auto fields(auto& self) {
     return std::tie(self.kind, self.status, self.signal, self.summary, self.replica, self.host, self.node, self.rank,
-                    self.error, self.is_victim, self.task, self.unfit_hosts, self.evidence, self.waiting, self.stacks);
+                    self.error, self.is_victim, self.task, self.unfit_hosts, self.grace, self.evidence, self.waiting,
+                    self.stacks);
   }
 };
 

@@ -15,6 +15,7 @@ enum class StopReason : std::uint8_t {
 struct StopOrder {
   StopReason reason = StopReason::finished;
   Outcome cause;
+  int delivered_signal = 0;  // The workers have had it from the platform already.
 
   /// For a replica that is still part of the job.
   static StopOrder because_of(const Outcome& cause) {

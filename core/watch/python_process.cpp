@@ -195,7 +195,9 @@ const PythonProcess::Code& PythonProcess::read_code(std::uint64_t address) {
   const auto table = field<std::uint64_t>(object, layout_.line_table);
   const int first_line = field<std::int32_t>(object, layout_.first_line);
   const auto known = codes_.find(address);
-  if (known != codes_.end() && known->second.table_address == table && known->second.start.line == first_line)
+  // A module's code is freed once it has run, and the next module's often gets the very same addresses.
+  const bool may_be_known = known != codes_.end() && known->second.start.function != "<module>";
+  if (may_be_known && known->second.table_address == table && known->second.start.line == first_line)
     return known->second;
 
   if (codes_.size() >= most_kept) codes_.clear();

@@ -18,6 +18,7 @@
 #include "base/parse_json.hpp"
 #include "muster/error.hpp"
 #include "yaml/scalars.hpp"
+#include "yaml/syntax_errors.hpp"
 
 namespace muster {
 namespace {
@@ -81,9 +82,10 @@ class Parser {
       const auto lines_before = std::ranges::count(bytes_.substr(0, parser_.problem_offset), '\n');
       return error(lines_before + 1, problem, "; save the file as UTF-8");
     }
-    const bool may_be_tab = contains(bytes_, "\t") && (contains(problem, "token") || contains(problem, "tab"));
-    const char* hint = may_be_tab ? "; indent with spaces, not tabs" : "";
-    return error(parser_.problem_mark.line + 1, "this is not valid YAML: ", problem, hint);
+    const SyntaxError found =
+        explain_yaml_error(bytes_, {problem, parser_.problem_mark.line + 1,
+                                    parser_.context == nullptr ? "" : parser_.context, parser_.context_mark.line + 1});
+    return error(found.line, "this is not valid YAML: ", found.cause);
   }
 
   void grow(std::size_t size) {
@@ -276,7 +278,8 @@ std::vector<Node> read_documents(const std::string& name, std::string_view bytes
     try {
       return Parser(name, bytes).documents();
     } catch (const Error&) {
-      throw input_error(name, ':', json.last_line(), ": this is not valid JSON: ", as_json.what());
+      const SyntaxError found = explain_json_error(bytes, as_json.what(), json.last_line());
+      throw input_error(name, ':', found.line, ": this is not valid JSON: ", found.cause);
     }
   }
 }

@@ -67,6 +67,8 @@ std::optional<Launcher> LauncherSearch::in_text(const std::string& script, const
   if (scripts_read_ > most_scripts) return std::nullopt;
   std::vector<ShellCommand> commands = shell_commands(script);
   facts_.needs_rank = facts_.needs_rank || needs_rank(script, commands);
+  facts_.has_shell = true;
+  if (may_trap_user_signals(script)) facts_.may_trap_user_signals = true;
   return walk_script(std::move(commands), arguments, *this);
 }
 

@@ -13,6 +13,12 @@ bool needs_rank(const std::string& script, const std::vector<ShellCommand>& comm
   });
 }
 
+bool may_trap_user_signals(const std::string& script) {
+  const Strings words = split(upper(script), " \t\n;'\"");
+  const auto has = [&](const char* word) { return std::ranges::count(words, word) > 0; };
+  return has("TRAP") && (has("USR1") || has("SIGUSR1") || has("10") || has("USR2") || has("SIGUSR2") || has("12"));
+}
+
 bool makefile_needs_rank(const std::string& makefile) {
   const bool reads_it = contains(makefile, "$(RANK)") || contains(makefile, "${RANK}") || contains(makefile, "$$RANK");
   return reads_it && !contains('\n' + makefile, "\nRANK");

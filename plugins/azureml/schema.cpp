@@ -34,6 +34,12 @@ void versioned_asset(const kit::Field& value) {
     value.error_in_cloud_only("names no version", cat("write ", name, ":VERSION or ", name, "@latest"));
 }
 
+// The SDK takes any text, and the service then refuses it. A variable is for a CI system to fill in first.
+void name_of_job(const kit::Field& value) {
+  const Rule rule = contains(value.json().text(), "$") ? text : name_with("-_");
+  rule(value);
+}
+
 void code_location(const kit::Field& value) {
   const Rule rule = value.json().text().starts_with("azureml:") ? versioned_asset : text;
   rule(value);
@@ -217,9 +223,9 @@ Keys job_keys(const Rule& an_output) {
   const Rule identity =
       by_type({{"managed managed_identity", {{"client_id", text}, {"object_id", text}, {"msi_resource_id", text}}},
                {"aml_token user_identity", {}}});
-  return read_only_keys() + Keys{{"name", text},
+  return read_only_keys() + Keys{{"name", name_of_job},
                                  {"display_name", text},
-                                 {"experiment_name", text},
+                                 {"experiment_name", name_of_job},
                                  {"description", text},
                                  {"tags", map_of(or_nothing(text))},
                                  {"properties", map_of(text)},

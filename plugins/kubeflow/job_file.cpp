@@ -1,12 +1,11 @@
-// A file of Kubernetes objects. The host makes several documents into a List, with each of them under `items`.
+// A file of Kubernetes objects, among which are Kubeflow's jobs.
 #include "kubeflow.hpp"
 
 namespace muster::kubeflow {
 namespace {
 
 using kit::Field;
-
-const std::string& kind_of(const Field& object) { return object["kind"].json().text(); }
+using kubernetes::kind_of;
 
 bool is_checked(const Field& object) { return kind_of(object) == "TrainJob" || kind_of(object) == "PyTorchJob"; }
 
@@ -18,7 +17,7 @@ bool is_other_job(const Field& object) {
 std::string misspelt_kind(const Field& object) {
   if (is_checked(object)) return "";
   for (const char* kind : {"TrainJob", "PyTorchJob"}) {
-    if (kit::detail::edit_distance(upper(kind_of(object)), upper(kind)) <= 1) return kind;
+    if (kubernetes::is_meant_as(object, kind)) return kind;
   }
   return "";
 }
@@ -32,7 +31,7 @@ std::string name_unchecked(const Field& object) {
       {"XGBoostJob", "--platform kubeflow --nodes N -- muster run --framework xgboost -- PROGRAM"},
       {"RayJob", "--platform local --nodes N -- muster run --framework ray -- PROGRAM"}};
   const auto known = rehearsals.find(kind_of(object));
-  std::string cure = "check the TrainJob or PyTorchJob that goes with it";
+  std::string cure = "check the job that goes with it";
   if (is_other_job(object) || kind_of(object) == "Pod")
     cure = "rehearse it with `muster emulate --platform local --nodes N -- muster run -- PROGRAM`";
   if (known != rehearsals.end()) cure = cat("rehearse it with `muster emulate ", known->second, '`');
@@ -45,8 +44,9 @@ std::string name_unchecked(const Field& object) {
 // The name becomes part of the pods' host names.
 void check_metadata(const Field& metadata) {
   constexpr std::size_t longest_name = 63;
+  kubernetes::check_against_schema(metadata, "ObjectMeta");
   if (metadata["generateName"]) return;
-  const std::string name = metadata["name"].required("name the job").quoted_text();
+  const std::string name = metadata["name"].required("name the job").text();
   if (name.empty()) return;
   const bool has_valid_letters = name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string::npos;
   const bool starts_with_letter = name.front() >= 'a' && name.front() <= 'z';
@@ -69,11 +69,19 @@ kit::JobFile read_object(const Field& object, const std::vector<Field>& objects,
 
 }  // namespace
 
-bool recognises(const Field& file) { return file["kind"] && (file["apiVersion"] || is_checked(file)); }
+bool recognises(const Field& file) {
+  return file["kind"] && (file["apiVersion"] || is_checked(file)) && !kubernetes::has_plain_jobs(file);
+}
+
+std::string read_process_count(const Field& count) {
+  constexpr int most_processes = 1024;
+  if (parse_number(count.json().text())) return cat(count.integer(1, 1, most_processes));
+  return count.one_of("auto cpu gpu");
+}
 
 kit::JobFile read_job(const Field& file, const kit::Rehearsal& rehearsal) {
-  const std::vector<Field> objects = kind_of(file) == "List" ? file["items"].items() : std::vector{file};
-  kit::JobFile whole;
+  const std::vector<Field> objects = kubernetes::objects_of(file);
+  std::vector<kit::JobFile> jobs;
   std::string unchecked;
   bool has_misspelt_kind = false;
   for (const Field& object : objects) {
@@ -84,21 +92,16 @@ kit::JobFile read_job(const Field& file, const kit::Rehearsal& rehearsal) {
     }
     if (is_other_job(object)) unchecked = name_unchecked(object);
     if (!is_checked(object)) continue;
-    kit::JobFile& job = whole.steps.emplace_back(read_object(object, objects, rehearsal));
+    kit::JobFile& job = jobs.emplace_back(read_object(object, objects, rehearsal));
     job.name = object["metadata"]["name"].json().text();
-    const auto namesakes = std::ranges::count(whole.steps, job.name, &kit::JobFile::name);
-    if (job.name.empty() || namesakes > 1) job.name += cat('#', whole.steps.size());
     job.place = object.place();
   }
-  // Several jobs are rehearsed one after another, as a pipeline's steps are.
-  if (whole.steps.size() > 1) return whole;
-  if (whole.steps.size() == 1) return whole.steps.front();
-  if (has_misspelt_kind) return whole;
+  if (!jobs.empty() || has_misspelt_kind) return kubernetes::as_one_job(std::move(jobs));
   if (!unchecked.empty()) return {.unchecked = unchecked};
   const Field first = objects.empty() ? file : objects.front();
   if (first["kind"]) return {.unchecked = name_unchecked(first)};
   first["kind"].error("is missing", "write TrainJob or PyTorchJob");
-  return whole;
+  return {};
 }
 
 }  // namespace muster::kubeflow

@@ -7,6 +7,8 @@
 //   JAXJob:  NUM_PROCESSES=2  PROCESS_ID=1  COORDINATOR_ADDRESS=job-0.invalid  COORDINATOR_PORT=6666
 #include "kubeflow.hpp"
 
+#include "pod_habits.hpp"
+
 namespace muster::kubeflow {
 namespace {
 
@@ -35,19 +37,20 @@ int count_pods_with_master(const kit::Host& host, const Strings& bounds) {
   return integer_in("WORLD_SIZE", cat(pods), 1, max_replicas);
 }
 
-// An elastic job has MIN:MAX in place of a number.
-int count_nodes(const kit::Host& host) {
+// An elastic job has MIN:MAX in place of a number. Its pods beyond the fewest may come later, or never.
+void count_nodes(const kit::Host& host, Topology& topology) {
   const std::string written = host.env("PET_NNODES");
   const Strings bounds = split(written, ":");
-  if (bounds.size() != 2) return integer_in("PET_NNODES", written, 1, max_replicas);
-  const bool has_master = host.has("RANK") && host.has("WORLD_SIZE") && host.has("PET_MASTER_ADDR");
-  if (has_master) return count_pods_with_master(host, bounds);
-  if (bounds[0] != bounds[1]) {
-    throw input_error("PET_NNODES is ", excerpt(written),
-                      ", but Muster needs a fixed number of nodes; make minReplicas and maxReplicas equal, and pass "
-                      "--min-nodes to go on with fewer");
+  int& nodes = topology.counts.trainer;
+  if (bounds.size() != 2) {
+    nodes = integer_in("PET_NNODES", written, 1, max_replicas);
+    return;
   }
-  return integer_in("PET_NNODES", bounds[0], 1, max_replicas);
+  const int most = integer_in("the end of PET_NNODES", bounds[1], 1, max_replicas);
+  const int fewest = integer_in("the start of PET_NNODES", bounds[0], 1, most);
+  const bool has_master = host.has("RANK") && host.has("WORLD_SIZE") && host.has("PET_MASTER_ADDR");
+  nodes = has_master ? count_pods_with_master(host, bounds) : most;
+  if (fewest < most) topology.min_nodes = std::min(fewest, nodes);
 }
 
 int node_rank(const kit::Host& host, int nodes) {
@@ -65,7 +68,7 @@ int node_rank(const kit::Host& host, int nodes) {
 // In a PyTorchJob, WORLD_SIZE counts processes while RANK counts pods, so the place is read from neither.
 Topology from_torch(const kit::Host& host) {
   Topology topology;
-  topology.counts.trainer = count_nodes(host);
+  count_nodes(host, topology);
   topology.replica.index = node_rank(host, topology.counts.trainer);
   const std::string source = host.has("PET_MASTER_ADDR") ? "PET_MASTER_ADDR" : "PET_RDZV_ENDPOINT";
   const int port = host.integer("PET_MASTER_PORT", 1, max_port).value_or(trainer_port);
@@ -75,8 +78,8 @@ Topology from_torch(const kit::Host& host) {
     topology.workers = host.integer("PET_NPROC_PER_NODE", 1, max_replicas).value_or(0);
   // Only a PyTorchJob with a master sets RANK, and such a job is over when its master exits.
   topology.habits.ends_with_leader = host.has("RANK");
-  // A PyTorchJob's restartPolicy is OnFailure by default. Under Never, a lost pod ends the job, and the wait with it.
-  topology.habits.replicas_return = host.has("RANK") || host.has("PET_RDZV_ENDPOINT");
+  // The restartPolicy is OnFailure by default. Where a lost pod ends the job instead, that ends the wait for it too.
+  topology.habits.replicas_return = true;
   return topology;
 }
 
@@ -87,6 +90,7 @@ Topology from_jax(const kit::Host& host, const std::string& prefix) {
   const std::string source = prefix + "COORDINATOR_ADDRESS";
   const int port = host.integer("COORDINATOR_PORT", 1, max_port).value_or(jax_job_port);
   topology.leader = parse_endpoint(source, host.env(source), port);
+  topology.habits.replicas_return = !prefix.empty();  // A TrainJob's do.
   return topology;
 }
 
@@ -111,8 +115,7 @@ struct Kubeflow {
   static Topology describe(const kit::Host& host) {
     Topology topology = read_place(host);
     topology.job_id = topology.leader->host;  // No variable names the job, but the leader's host name contains it.
-    topology.habits.shm_setting = "an emptyDir volume with `medium: Memory` at /dev/shm";
-    if (host.file("/dev/termination-log")) topology.habits.failure_file = "/dev/termination-log";
+    kubernetes::add_pod_habits(host, topology.habits);
     return topology;
   }
 

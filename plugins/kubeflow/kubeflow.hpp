@@ -1,6 +1,7 @@
 #pragma once
 
-#include "muster/plugin.hpp"
+#include "objects.hpp"
+#include "schema.hpp"
 
 namespace muster::kubeflow {
 
@@ -18,11 +19,6 @@ kit::JobFile read_train_job(const kit::Field& object, const std::vector<kit::Fie
                             const kit::Rehearsal& rehearsal);
 kit::JobFile read_pytorch_job(const kit::Field& object, const kit::Rehearsal& rehearsal);
 
-/// What a container runs. Whatever `preferred` lacks comes from `fallback`, and the variables come from both.
-kit::Group read_container(const kit::Field& preferred, const kit::Field& fallback, const kit::Rehearsal& rehearsal,
-                          kit::JobFile& job);
-/// The GPUs among a container's `limits` and `requests`.
-int count_gpus(const kit::Field& resources);
 /// A number, `auto`, `cpu` or `gpu`. It is "" if it is absent or wrong.
 std::string read_process_count(const kit::Field& count);
 

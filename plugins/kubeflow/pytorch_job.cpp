@@ -15,30 +15,17 @@ namespace {
 
 using kit::Field;
 
-constexpr std::string_view container_keys =
-    "name image command args env envFrom resources workingDir ports volumeMounts volumeDevices imagePullPolicy "
-    "securityContext lifecycle livenessProbe readinessProbe startupProbe resizePolicy restartPolicy restartPolicyRules "
-    "stdin stdinOnce tty terminationMessagePath terminationMessagePolicy";
-
 kit::Group read_replicas(const Field& role, const kit::Rehearsal& rehearsal, kit::JobFile& job) {
   role.allow("replicas restartPolicy template");
   std::ignore = role["restartPolicy"].one_of("Always OnFailure Never ExitCode");
   const int replicas = role["replicas"].integer(1, 0, max_replicas - 1);
   const Field pod = role["template"]["spec"];
-  role["template"].allow("metadata spec");
-  if (pod["initContainers"]) job.notes.push_back(cat("the initContainers of the ", role.key(), " are not run"));
+  kubernetes::check_against_schema(role["template"], "PodTemplateSpec");
   const Field containers = pod["containers"];
   for (const Field& container : containers.items()) {
     if (container["name"].json().text() != "pytorch") continue;
-    container.allow(container_keys);
-    container["image"].required("name the image");
-    for (const char* key : {"workingDir", "envFrom"}) {
-      if (container[key]) job.notes.push_back(cat("the ", key, " of the ", role.key(), " has no effect here"));
-    }
-    const Json nothing;
-    kit::Group group = read_container(container, container.holding(nothing), rehearsal, job);
+    kit::Group group = kubernetes::read_pod(pod, container, rehearsal, job);
     group.replicas = replicas;
-    group.gpus = count_gpus(container["resources"]);
     return group;
   }
   containers.error("has no container called pytorch", "give the trainer's container that name");
@@ -57,12 +44,11 @@ std::string read_bounds(const Field& policy, int workers) {
   return cat(fewest, ':', most);
 }
 
-bool runs_muster(const kit::Group& group) { return contains(join(group.command, " "), "muster "); }
-
 }  // namespace
 
 kit::JobFile read_pytorch_job(const Field& object, const kit::Rehearsal& rehearsal) {
   const Field spec = object["spec"].allow("pytorchReplicaSpecs nprocPerNode elasticPolicy runPolicy");
+  kubernetes::check_against_schema(spec["runPolicy"], "RunPolicy");
   const Field roles = spec["pytorchReplicaSpecs"].required("describe the Master and the Worker");
   kit::JobFile job{.distribution = "pytorchjob"};
   int masters = 0;
@@ -99,11 +85,10 @@ kit::JobFile read_pytorch_job(const Field& object, const kit::Rehearsal& rehears
   if (!elastic && workers > 1)
     roles.warn("has no Master, so the workers are told of no rank and no address",
                "make one of them the Master, or add an elasticPolicy");
-  const std::string fixed = cat(workers, ':', workers);
-  if (elastic && job.settings["bounds"] != fixed && runs_muster(job.groups.front())) {
-    elastic.error("lets the number of pods vary, but Muster needs it fixed",
-                  cat("set minReplicas and maxReplicas to ", workers, ", and pass --min-nodes to go on with fewer"));
-  }
+  const Strings bounds = split(job.settings["bounds"], ":");
+  if (elastic && (workers < parse_integer(bounds.front()) || workers > parse_integer(bounds.back())))
+    elastic.error(cat("is for ", join(bounds, " to "), " workers, but there are ", workers),
+                  "make the range hold them");
   return job;
 }
 

@@ -7,6 +7,7 @@
 //     runtimeRef: {name: torch-distributed}
 //     trainer: {numNodes: 2, command: [muster, run, --, python, train.py]}
 #include "kubeflow.hpp"
+#include "rules.hpp"
 
 namespace muster::kubeflow {
 namespace {
@@ -49,6 +50,24 @@ std::string framework_of(const Field& policy, const std::string& runtime_name, k
   return "torch";
 }
 
+void check_trainer(const Field& trainer) {
+  const StringMap types = {{"image", "string"}, {"command", "[]string"}, {"args", "[]string"},
+                           {"env", "[]EnvVar"}, {"numNodes", "int32"},   {"resourcesPerNode", "ResourceRequirements"}};
+  for (const auto& [key, type] : types) kubernetes::check_against_schema(trainer[key], type);
+}
+
+// Without GPUs, Trainer itself turns `auto` into the number of cores that the pod asks for.
+std::string processes_per_node(const Field& own, const Field& of_runtime, const Field& resources) {
+  constexpr double most_processes = 1024;
+  std::string count = read_process_count(own ? own : of_runtime);
+  if (parse_integer(count)) return count;
+  if (own && !count.empty()) own.warn("is no number, which Trainer refuses from release 2.2 on", "leave it out");
+  if (count == "gpu" || (count != "cpu" && kubernetes::count_gpus(resources) > 0)) return count;
+  const Field cores = resources["requests"]["cpu"] ? resources["requests"]["cpu"] : resources["limits"]["cpu"];
+  const double asked = kubernetes::read_quantity(cores.json().text()).value_or(1);
+  return cat(static_cast<int>(std::clamp(std::ceil(asked), 1.0, most_processes)));
+}
+
 void check_reserved_variables(const Field& list) {
   const Strings reserved = {"PET_NNODES", "PET_NPROC_PER_NODE", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT"};
   for (const Field& entry : list.items()) {
@@ -69,6 +88,7 @@ kit::JobFile read_train_job(const Field& object, const std::vector<Field>& objec
   const std::string runtime_name =
       reference["name"].required("name a runtime, such as torch-distributed").quoted_text();
   const Field trainer = spec["trainer"].allow("image command args env numNodes numProcPerNode resourcesPerNode");
+  check_trainer(trainer);
   const Json nothing;
   const Field runtime = find_runtime(reference, objects).value_or(reference.holding(nothing));
   const Field container = find_trainer(runtime).value_or(reference.holding(nothing));
@@ -76,14 +96,13 @@ kit::JobFile read_train_job(const Field& object, const std::vector<Field>& objec
 
   kit::JobFile job;
   job.nodes = trainer["numNodes"].integer(policy["numNodes"].integer(1, 1, max_replicas), 1, max_replicas);
-  if (trainer["numNodes"].json().kind() == Json::Kind::string)
-    trainer["numNodes"].error_in_cloud_only("is text, where a number belongs", "take the quotes away");
-  kit::Group group = read_container(trainer, container, rehearsal, job);
+  kit::Group group = kubernetes::read_container(trainer, container, rehearsal, job);
   group.replicas = job.nodes;
-  group.gpus = count_gpus(trainer["resourcesPerNode"] ? trainer["resourcesPerNode"] : container["resources"]);
+  const Field resources = trainer["resourcesPerNode"] ? trainer["resourcesPerNode"] : container["resources"];
+  group.gpus = kubernetes::count_gpus(resources);
   job.groups = {group};
   job.settings["processes"] =
-      read_process_count(trainer["numProcPerNode"] ? trainer["numProcPerNode"] : policy["torch"]["numProcPerNode"]);
+      processes_per_node(trainer["numProcPerNode"], policy["torch"]["numProcPerNode"], resources);
 
   const std::string framework = framework_of(policy, runtime_name, job);
   job.distribution = framework == "jax" ? "jax" : "trainer";

@@ -8,6 +8,7 @@
 //
 // With none of them, as on a laptop, it is a job of one.
 #include "muster/plugin.hpp"
+#include "pod_habits.hpp"
 
 namespace muster {
 namespace {
@@ -108,8 +109,9 @@ struct Local {
   }
 
   static Topology describe(const kit::Host& host) {
-    if (has_cluster_options(host)) return from_options(host);
-    return from_environment(host);
+    Topology topology = has_cluster_options(host) ? from_options(host) : from_environment(host);
+    if (kubernetes::is_pod(host)) kubernetes::add_pod_habits(host, topology.habits);
+    return topology;
   }
 
   static std::vector<kit::EmulatedReplica> emulate(const kit::JobShape& shape) {

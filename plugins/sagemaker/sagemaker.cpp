@@ -40,6 +40,17 @@ BooleanStyle read_boolean_style(const kit::Host& host) {
   throw input_error(booleans_variable, " is ", excerpt(style), "; expected value, flag or negated");
 }
 
+// The training toolkit gives the hyperparameters to its entry script, which may have passed them on already.
+Json hyperparameters_to_append(const kit::Host& host, const Json& all) {
+  if (!host.has("SM_USER_ARGS")) return all;
+  const Strings args = host.request_list("args");
+  Json missing = Json::object();
+  for (const Json& value : all.items()) {
+    if (std::ranges::count(args, option_for(value.key())) == 0) missing.push(value, value.key());
+  }
+  return missing;
+}
+
 // SageMaker starts the image with the one argument `train`, which is not meant for the user's program. The
 // hyperparameters, which it leaves in a file, take that argument's place.
 void decode_arguments(const kit::Host& host, const Strings& hyperparameter_args, Topology& topology) {
@@ -99,12 +110,12 @@ struct SageMaker {
     for (const Json& value : files.hyperparameters.items()) topology.parameters[value.key()] = plain_text(value);
 
     const BooleanStyle style = read_boolean_style(host);
-    const Strings hyperparameter_args = to_arguments(files.hyperparameters, style);
     if (host.request("options/raw-args") != "true") {
-      decode_arguments(host, hyperparameter_args, topology);
-      note_hyperparameters(files.hyperparameters, style, topology);
+      const Json appended = hyperparameters_to_append(host, files.hyperparameters);
+      decode_arguments(host, to_arguments(appended, style), topology);
+      note_hyperparameters(appended, style, topology);
     }
-    topology.variables = toolkit_variables(host, files, hyperparameter_args);
+    topology.variables = toolkit_variables(host, files, to_arguments(files.hyperparameters, style));
     topology.variables.merge(fabric_variables(files.resources["current_instance_type"].text()));
     topology.habits.grace_seconds = grace_seconds;
     topology.habits.failure_file = files.base + "/output/failure";
@@ -112,8 +123,7 @@ struct SageMaker {
   }
 
   static std::vector<kit::EmulatedReplica> emulate(const kit::JobShape& shape) {
-    if (shape.replicas().size() != static_cast<std::size_t>(shape.nodes) || !shape.distribution.empty())
-      throw usage_error("SageMaker starts one replica on each node, and has no roles and no distributions");
+    shape.require_plain_nodes("SageMaker");
     Strings names;
     for (int node = 1; node <= shape.nodes; ++node) names.push_back(cat("algo-", node));
     std::ranges::sort(names);  // SageMaker sorts its hosts as text, so algo-10 comes before algo-2.

@@ -91,8 +91,7 @@ std::optional<bool> as_boolean(const Json& value) {
 Strings to_arguments(const Json& hyperparameters, BooleanStyle style) {
   Strings args;
   for (const Json& value : hyperparameters.items()) {
-    const char* dashes = value.key().size() > 1 ? "--" : "-";
-    const std::string option = dashes + value.key();
+    const std::string option = option_for(value.key());
     const std::optional<bool> is_on = as_boolean(value);
     if (is_on.has_value()) {
       append_boolean(args, value.key(), option, *is_on, style);

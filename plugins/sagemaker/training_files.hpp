@@ -34,6 +34,7 @@ enum class BooleanStyle : std::uint8_t {
   negated,  // --amp, or --no-amp
 };
 
+inline std::string option_for(const std::string& name) { return (name.size() > 1 ? "--" : "-") + name; }
 Strings to_arguments(const Json& hyperparameters, BooleanStyle style);
 
 /// The SM_* variables that the training toolkit would give a script.

@@ -5,8 +5,9 @@
 //   SLURM_PROCID=4  SLURM_NODEID=2  SLURM_LOCALID=0
 #include <numeric>
 
-#include "muster/plugin.hpp"
+#include "batch_script.hpp"
 #include "node_lists.hpp"
+#include "scheduler.hpp"
 
 namespace muster {
 namespace {
@@ -138,6 +139,30 @@ bool has_ranks_by_hand(const kit::Host& host) {
   return !(is_step(host) && has_one_node && counts_gpus);
 }
 
+Topology in_a_step(const kit::Host& host) {
+  if (host.integer("SLURM_HET_SIZE", 1, max_replicas).value_or(1) > 1)
+    throw input_error("SLURM_HET_SIZE is ", host.env("SLURM_HET_SIZE"), ", but heterogeneous jobs are not supported");
+  const Strings nodes = slurm::expand_hosts("SLURM_STEP_NODELIST", host.env("SLURM_STEP_NODELIST"));
+  const std::vector<int> tasks = read_tasks_per_node(host, static_cast<int>(nodes.size()));
+
+  Topology topology{.job_id = cat(host.env("SLURM_JOB_ID"), '.', host.env("SLURM_STEP_ID"))};
+  topology.counts.trainer = std::accumulate(tasks.begin(), tasks.end(), 0);
+  topology.replica.index = required_integer(host, "SLURM_PROCID", 0, topology.counts.trainer - 1);
+  const NodePlace place = read_node_place(host, topology.replica.index, tasks);
+  topology.node = place;
+  // Under the arbitrary distribution task 0 may be on any node, and the others are not told which. So the replicas
+  // are numbered node by node instead, which puts the leader on the first.
+  if (host.env("SLURM_DISTRIBUTION").starts_with("arbitrary")) {
+    const int tasks_on_earlier_nodes = std::accumulate(tasks.begin(), tasks.begin() + place.index, 0);
+    topology.replica.index = tasks_on_earlier_nodes + place.local_index;
+  }
+  const int port = kit::read_master_port(host, kit::port_for_job(topology.job_id));
+  topology.leader = parse_endpoint("the first node", leader_host(host, nodes, topology), port);
+  note_binding(host, place, topology);
+  topology.habits.replicas_setting = "srun's --ntasks-per-node";
+  return topology;
+}
+
 struct Slurm {
   static constexpr const char* name = "slurm";
   static constexpr const char* summary = "Slurm: srun, with one task on each node or several";
@@ -155,27 +180,8 @@ struct Slurm {
   }
 
   static Topology describe(const kit::Host& host) {
-    if (!is_step(host) || is_typed_into_a_step(host)) return outside_a_step(host);
-    if (host.integer("SLURM_HET_SIZE", 1, max_replicas).value_or(1) > 1)
-      throw input_error("SLURM_HET_SIZE is ", host.env("SLURM_HET_SIZE"), ", but heterogeneous jobs are not supported");
-    const Strings nodes = slurm::expand_hosts("SLURM_STEP_NODELIST", host.env("SLURM_STEP_NODELIST"));
-    const std::vector<int> tasks = read_tasks_per_node(host, static_cast<int>(nodes.size()));
-
-    Topology topology{.job_id = cat(host.env("SLURM_JOB_ID"), '.', host.env("SLURM_STEP_ID"))};
-    topology.counts.trainer = std::accumulate(tasks.begin(), tasks.end(), 0);
-    topology.replica.index = required_integer(host, "SLURM_PROCID", 0, topology.counts.trainer - 1);
-    const NodePlace place = read_node_place(host, topology.replica.index, tasks);
-    topology.node = place;
-    // Under the arbitrary distribution task 0 may be on any node, and the others are not told which. So the replicas
-    // are numbered node by node instead, which puts the leader on the first.
-    if (host.env("SLURM_DISTRIBUTION").starts_with("arbitrary")) {
-      const int tasks_on_earlier_nodes = std::accumulate(tasks.begin(), tasks.begin() + place.index, 0);
-      topology.replica.index = tasks_on_earlier_nodes + place.local_index;
-    }
-    const int port = kit::read_master_port(host, kit::port_for_job(topology.job_id));
-    topology.leader = parse_endpoint("the first node", leader_host(host, nodes, topology), port);
-    note_binding(host, place, topology);
-    topology.habits.replicas_setting = "srun's --ntasks-per-node";
+    Topology topology = is_step(host) && !is_typed_into_a_step(host) ? in_a_step(host) : outside_a_step(host);
+    slurm::add_habits(host, topology);
     return topology;
   }
 
@@ -185,10 +191,13 @@ struct Slurm {
     const std::string list = shape.isolated ? cat("node-[0-", shape.nodes - 1, ']') : join(shape.hosts, ",");
     std::string counts = cat(shape.replicas_per_node);
     if (shape.nodes > 1) counts += cat("(x", shape.nodes, ')');
+    const auto batch_job = shape.settings.find("job_id");
+    const bool is_batch = batch_job != shape.settings.end();
     std::vector<kit::EmulatedReplica> replicas;
     for (const Replica replica : shape.replicas()) {
       const int node = shape.machine_of(replica);
-      StringMap env = {{"SLURM_JOB_ID", shape.job_id.substr(shape.job_id.size() / 2)},
+      StringMap env = {{"SLURM_CLUSTER_NAME", slurm::emulated_cluster},
+                       {"SLURM_JOB_ID", is_batch ? batch_job->second : shape.job_id.substr(shape.job_id.size() / 2)},
                        {"SLURM_STEP_ID", "0"},
                        {"SLURM_JOB_NODELIST", list},
                        {"SLURM_STEP_NODELIST", list},
@@ -201,6 +210,7 @@ struct Slurm {
                        {"SLURM_PROCID", cat(replica.index)},
                        {"SLURM_NODEID", cat(node)},
                        {"SLURM_LOCALID", cat(replica.index % shape.replicas_per_node)}};
+      if (is_batch) env.insert({{"ENVIRONMENT", "BATCH"}, {"SLURM_SUBMIT_DIR", shape.settings.at("submit_folder")}});
       // Slurm does not set this. On a shared network it steers the job to a port that is known to be free.
       if (!shape.isolated) env["MASTER_PORT"] = cat(shape.ports.front());
       replicas.push_back(
@@ -208,6 +218,9 @@ struct Slurm {
     }
     return replicas;
   }
+
+  static constexpr auto recognises = slurm::recognises;
+  static constexpr auto read_job = slurm::read_job;
 };
 
 }  // namespace

@@ -11,6 +11,7 @@
 
 #include "job_parts.hpp"
 #include "muster/kit/variables.hpp"
+#include "settings.hpp"
 
 namespace muster::vertex {
 namespace {
@@ -30,6 +31,11 @@ constexpr std::size_t ps_pool = 2;
 constexpr std::size_t evaluator_pool = 3;
 constexpr std::size_t most_pools = 4;
 
+bool has_bare_apostrophe(std::string_view text) {
+  const auto is_bare = [](char before, char letter) { return letter == '\'' && before != '\\'; };
+  return text.starts_with('\'') || std::ranges::adjacent_find(text, is_bare) != text.end();
+}
+
 // A value may refer to the variables that are listed before it.
 StringMap read_variables(const Field& list) {
   const std::vector<Field> entries = list.items();
@@ -42,6 +48,8 @@ StringMap read_variables(const Field& list) {
     entry.allow("name value");
     const std::string name = entry["name"].required("write {name: NAME, value: VALUE}").quoted_text();
     const std::string value = kit::expand_variables(entry["value"].quoted_text(), env);
+    if (has_bare_apostrophe(value))
+      entry["value"].warn("has an apostrophe, which Vertex AI has been seen to refuse", "write \\' or a double quote");
     if (!name.empty()) env[name] = value;
   }
   return env;
@@ -76,8 +84,7 @@ void read_pool(const Field& pool, std::size_t index, const kit::Rehearsal& rehea
   // A job that needs a later pool writes {} for those that it skips.
   if (index != primary_pool && pool.json().items().empty()) return;
   pool.allow("machineSpec replicaCount diskSpec nfsMounts lustreMounts containerSpec pythonPackageSpec");
-  pool["diskSpec"].allow("bootDiskType bootDiskSizeGb");
-  pool["diskSpec"]["bootDiskSizeGb"].integer(1, 1);  // The size is only checked.
+  check_hardware(pool);
   const Field machine = pool["machineSpec"].allow(
       "machineType acceleratorType acceleratorCount gpuPartitionSize tpuTopology minGpuDriverVersion "
       "multihostGpuNodeCount reservationAffinity");
@@ -137,7 +144,7 @@ kit::JobFile read_spec(const Field& spec, const kit::Rehearsal& rehearsal) {
       "workerPoolSpecs scheduling baseOutputDirectory serviceAccount network reservedIpRanges pscInterfaceConfig "
       "tensorboard persistentResourceId protectedArtifactLocationId enableWebAccess enableDashboardAccess experiment "
       "experimentRun models");
-  spec["scheduling"].allow("timeout restartJobOnWorkerRestart strategy disableRetries maxWaitDuration");
+  check_settings(spec);
   const Field list = spec["workerPoolSpecs"];
   const std::vector<Field> pools = list_pools(list);
   if (pools.empty() || pools.size() > most_pools)

@@ -67,6 +67,8 @@ try:
         call("handle_launcher", finder)
     elif "MUSTER_CHANNEL" in os.environ or standby_socket:
         sys.meta_path.insert(0, finder)  # type: ignore[arg-type]
+        if os.environ.pop("MUSTER_IGNORES_USER_SIGNALS", None):
+            call("restore_user_signals")
     if "MUSTER_IMPORTS" in os.environ or standby_socket:
         import muster_imports
         import muster_quick_exit

@@ -65,4 +65,4 @@ def test_a_batch_script_without_srun_is_refused():
 def test_one_failure_ends_the_step_though_slurm_would_not():
     done = in_slurm("srun", "-N3", MUSTER, "run", "--", "sh", "-c", "[ $RANK = 1 ] && exit 7; exec sleep 600")
     assert done.returncode == 7
-    assert done.stderr.count("the job failed with status 7") == 3
+    assert done.stderr.count("the job failed with status 7") == 1

@@ -14,6 +14,7 @@ def test_a_question_mark_before_a_paths_scheme_is_no_crash():
     assert_problems(done, 0)
 
 
+N1 = POOL + "{machineType: n1-standard-4}\n"
 GOOD = ["vertex-three-replicas", "aiplatform-master-and-four", "aiplatform-tuning", "azureml-mpi"]
 
 
@@ -87,6 +88,14 @@ def test_every_mistake_of_a_vertex_job():
         (AZURE + "command: a\ninputs: {x: .inf}", 78, 4, "does not read as text"),
         (AZURE + "command: a\noutputs: {x: {mode: download}}", 78, 4, "outputs.x.mode"),
         (AZURE + "command: a\ntags: {a: 1}", 78, 4, "tags.a is the number 1"),
+        (AZURE + "command: a\nname: run-3:13PM", 78, 4, "letters, digits and -_"),
+        (AZURE + "command: a\nexperiment_name: Churn model", 78, 4, "letters, digits and -_"),
+        (AZURE + "command: a\ncode: {local_path: .}", 78, 4, "as in `code: .`"),
+        (N1 + "scheduling: {timeout: 2h}", 78, 4, "7200s"),
+        (N1 + "scheduling: {strategy: SPOTT}", 78, 4, "write SPOT"),
+        (N1 + "enableWebAccess: maybe", 78, 4, "neither true nor false"),
+        (N1 + "  nfsMounts: [{server: a, path: /b}]", 78, 4, "mountPoint is missing"),
+        (N1.replace("i}", """i, env: [{name: A, value: "['a']"}]}"""), 0, 2, "apostrophe"),
         (AZURE + "command: a\nname: 123", 78, 4, "where text belongs"),
         (AZURE + "command: a\ndisplay_name: 2024-01-01", 78, 4, "put it in quotes"),
         (AZURE + "command: a\nresources: {shm_size: 2}", 78, 4, "shm_size is the number 2"),
@@ -164,7 +173,7 @@ def test_files_as_people_save_them(save):
         (b"a: 1\nb: caf\xe9\n", ":2: .*UTF-8"),
         ('{"a": 1,\n "b": [1, 2}', ":2: this is not valid JSON"),
         ("", "no job file"),
-        ("kind: Pod", "not a job file of any of aiplatform, azureml, kubeflow, vertex"),
+        ("kind: Pod", "not a job file of any of aiplatform, azureml, kubeflow, kubernetes, slurm, vertex"),
     ],
     ids=range(11),
 )
@@ -192,7 +201,6 @@ def test_an_sdk_argument_list():
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [
-        ("job", "#!/bin/bash\n#SBATCH -N 3\nA=1\nsrun a: b: c\n", "sbatch script.*--platform slurm --nodes 3"),
         ("go.sh", "set -e\npython a.py\n", "a shell script.*muster emulate"),
         ("Dockerfile", "FROM a:1\nRUN b: c: d\n", "a Dockerfile"),
         ("job.yaml", "kind: Job\nname: {{ .Values.name }}\n", "a Helm template"),
@@ -203,7 +211,7 @@ def test_an_sdk_argument_list():
             "SageMaker.*--platform sagemaker --nodes 2",
         ),
         ("job.yaml", "apiVersion: kubeflow.org/v2beta1\nkind: MPIJob", "MPIJob.*--framework mpi"),
-        ("job.yaml", "apiVersion: v1\nkind: Service\n---\napiVersion: batch/v1\nkind: Job", "Kubernetes Job.*emulate"),
+        ("job.yaml", "apiVersion: v1\nkind: Service\n---\napiVersion: batch/v1\nkind: CronJob", "CronJob.*emulate"),
         ("job.yaml", "$schema: https://azuremlschemas.invalid/managedOnlineEndpoint.schema.json", "an endpoint"),
         ("job.yaml", "name: photos\ntype: uri_folder\npath: .", "a data asset"),
         ("job.yaml", "type: spark\nentry: {file: a.py}", "a Spark job"),
@@ -219,8 +227,8 @@ def test_other_kinds_are_named_and_not_rehearsed(name, text, words):
 
 def test_many_files_are_all_checked_whatever_is_wrong_with_one():
     Path("broken.yaml").write_text("a: 1\na: 2")
-    Path("job.sbatch").write_text("srun a")
-    files = ["broken.yaml", JOBS / "vertex-bad-machine.json", "job.sbatch", JOBS / "aiplatform-tuning.yaml"]
+    Path("job.sh").write_text("python a.py")
+    files = ["broken.yaml", JOBS / "vertex-bad-machine.json", "job.sh", JOBS / "aiplatform-tuning.yaml"]
     done = muster("check", *files)
     assert (done.returncode, "broken.yaml:2: the key" in done.stderr) == (78, True)
     assert done.stdout.endswith("(aiplatform): 0 errors, 0 warnings\n")
@@ -285,3 +293,25 @@ def test_a_job_that_only_the_platform_refuses_is_rehearsed_with_a_warning():
     done = muster("emulate", "--job", "job.yaml")
     assert "ran" in succeeded(done)
     assert "the platform would refuse this job" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "cause"),
+    [
+        ("type:\u00a0command\ncommand: a\n", 1, "no-break space"),
+        ("type: command\ncommand:\u00a0a\n\ncode: b\n", 2, "no-break space"),
+        ("type\uff1a command\ncommand: a\n", 1, "full-width colon"),
+        ("type: command\ncommand:a\ncode: b\n", 2, "a blank must follow"),
+        ("type: command\ncommand: echo a: b\n", 2, "put the value in quotes"),
+        ("type: command\n  command: a\n", 2, "indented further"),
+        ("type: command\ncommand: 'a\ncode: b\n", 2, "never closed"),
+        ("type: command\ntags: [a, b\ncode: c\n", 2, "a bracket is opened"),
+        ('// from the console\n{\n  "type": "command"\n}\n', 1, "comment"),
+        ('{\n  "type": "command",\n  /* why */\n  "code": "gs://a": 1\n}\n', 3, "comment"),
+    ],
+    ids=range(10),
+)
+def test_a_syntax_error_names_its_own_line_and_cause(text, line, cause):
+    done = check(text)
+    assert done.returncode == 78
+    assert f"job.yaml:{line}: " in done.stderr and cause in done.stderr

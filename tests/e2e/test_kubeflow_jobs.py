@@ -35,12 +35,19 @@ def test_a_train_job_takes_the_rest_from_its_runtime():
     [
         (TORCH + f"{{numNodes: 2, {COMMAND}}}", 2),
         (TORCH.replace("torch-", "jax-") + f"{{numNodes: 2, {COMMAND}}}", 2),
+        (TORCH + f"{{{COMMAND}, resourcesPerNode: {{requests: {{cpu: 2500m}}}}}}", 3),
+        (
+            PYTORCH_JOB
+            + WORKERS.replace("run,", "run, --last-call=0s,")
+            + "  elasticPolicy: {minReplicas: 2, maxReplicas: 3}",
+            2,
+        ),
         (PYTORCH_JOB + WORKERS + MASTER, 3),
         (PYTORCH_JOB + WORKERS + MASTER + "  nprocPerNode: '2'", 6),
         (PYTORCH_JOB + WORKERS + "  elasticPolicy: {rdzvBackend: c10d}", 2),
         (PYTORCH_JOB + WORKERS + MASTER + "  elasticPolicy: {rdzvBackend: c10d}", 3),
     ],
-    ids=["torch", "jax", "master", "processes", "elastic", "elastic-with-master"],
+    ids=["torch", "jax", "cores", "range", "master", "processes", "elastic", "elastic-with-master"],
 )
 def test_each_kind_forms_its_world(text, size):
     assert places(text) == world(size)
@@ -68,9 +75,13 @@ def test_the_jobs_of_one_file_are_its_steps():
         (PYTORCH_JOB + WORKERS, 0, 5, "has no Master"),
         (PYTORCH_JOB + WORKERS + MASTER.replace("{", "{replicas: 2, ", 1), 78, 7, "exactly one master"),
         (PYTORCH_JOB + WORKERS + MASTER.replace("name: pytorch", "name: main"), 78, 7, "no container called pytorch"),
-        (PYTORCH_JOB + WORKERS + "  elasticPolicy: {minReplicas: 1, maxReplicas: 2}", 78, 7, "--min-nodes"),
+        (PYTORCH_JOB + WORKERS + "  elasticPolicy: {minReplicas: 3, maxReplicas: 4}", 78, 7, "but there are 2"),
+        (PYTORCH_JOB + WORKERS + MASTER + "  runPolicy: {backofLimit: 3}", 78, 8, "write backoffLimit"),
+        (PYTORCH_JOB + WORKERS + MASTER.replace("{containers", "{toleration: [], containers"), 78, 7, "tolerations"),
+        (TORCH + "{resourcesPerNode: {limits: {nvidia.com/gpus: 4}}}", 78, 6, "write nvidia.com/gpu"),
+        (TORCH + "{numProcPerNode: auto}", 0, 6, "from release 2.2"),
     ],
-    ids=range(13),
+    ids=range(17),
 )
 def test_one_problem(text, status, line, pattern):
     assert_problems(check(text), status, (line, pattern))

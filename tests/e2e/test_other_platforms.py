@@ -87,7 +87,7 @@ def test_kubeflow_sets_the_number_of_workers():
         ({**STEP, "SLURM_STEP_TASKS_PER_NODE": "4(x3)"}, "SLURM_STEP_TASKS_PER_NODE"),
         ({**STEP, "SLURM_LOCALID": "1"}, "SLURM_LOCALID"),
         ({**STEP, "SLURM_HET_SIZE": "2"}, "heterogeneous"),
-        ({**TRAINER, "PET_NNODES": "1:3"}, "minReplicas and maxReplicas"),
+        ({**TRAINER, "PET_NNODES": "4:3"}, "the start of PET_NNODES"),
         ({**TRAINER, "PET_NODE_RANK": "3"}, "PET_NODE_RANK"),
         ({"TRAINING_JOB_ARN": "arn", "SAGEMAKER_BASE_DIR": "nowhere"}, "resourceconfig.json"),
     ],

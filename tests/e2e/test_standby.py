@@ -484,9 +484,11 @@ def test_a_spare_has_imported_what_a_members_worker_has():
 
 @pytest.mark.parametrize("options", [[], ["--resume-stage"]])
 def test_it_waits_for_the_stage_that_the_next_attempt_begins_with(options):
-    write({"first.py": "import heavy, time; time.sleep(2)"})
+    write({"first.py": "import heavy, os, time\nwhile not os.path.exists('next'): time.sleep(0.01)"})
     stages = ["--stage", "python3 first.py", "--stage", "python3 train.py"]
     job = start(options=[*STANDBY, *options, *stages], command=())
+    job.wait_for(READY)
+    Path("next").touch()
     job.wait_for("up")
     wait_until(lambda: len(importers("heavy")) == (4 if options else 3), "the interpreters' imports")
     job.wait_for(READY, 2 if options else 1)

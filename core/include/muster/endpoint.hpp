@@ -9,6 +9,9 @@ namespace muster {
 
 constexpr int max_port = 65535;
 
+/// The leader's own host, on a platform that tells only the other replicas its address.
+constexpr const char* any_own_address = "0.0.0.0";
+
 struct Endpoint {
   std::string host;  // an IPv6 address has no brackets here
   int port = 0;

@@ -24,10 +24,11 @@ extern "C" {
 
 /* The highest score wins, and a tie is an error. */
 enum {
-  MUSTER_SCORE_DECLINE = 0,   /* not this platform */
-  MUSTER_SCORE_FALLBACK = 1,  /* will do if nobody recognises the environment */
-  MUSTER_SCORE_MATCH = 50,    /* the platform's own marks are there */
-  MUSTER_SCORE_EXPLICIT = 100 /* the user's options ask for it */
+  MUSTER_SCORE_DECLINE = 0,    /* not this platform */
+  MUSTER_SCORE_FALLBACK = 1,   /* will do if nobody recognises the environment */
+  MUSTER_SCORE_MATCH = 50,     /* the platform's own marks are there */
+  MUSTER_SCORE_EXPLICIT = 100, /* the user's options ask for it */
+  MUSTER_SCORE_COMPLETES = 110 /* the options give the number of nodes, and the platform knows the rest */
 };
 
 enum {

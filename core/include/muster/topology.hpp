@@ -68,6 +68,26 @@ struct MetricSinks {
   std::string mlflow_refresh_url;     // a GET of it with the token gives {"token": a newer one}
 };
 
+/// Why a scheduler has stopped a job, if its account of the job's state holds the `mark`.
+struct StopCause {
+  std::string mark;
+  std::string text;  // such as "it was cancelled"
+};
+
+/// A platform that treats a job's replicas as one, and that the job can talk to. A plugin runs nothing itself, so it
+/// gives Muster the commands. Any of them may be empty.
+struct Scheduler {
+  bool signals_whole_job = false;         // a signal from it says nothing about the node that gets it
+  bool may_signal_every_process = false;  // and not only the command that it has started
+  bool shares_log = false;                // the replicas' output ends up in one log
+  bool has_munge = false;                 // MUNGE, if it runs here, knows the users of all the nodes
+  std::int64_t end_time = 0;              // of the job's time limit, in Unix seconds; 0 if not known
+  Strings end_time_command;               // prints that
+  Strings state_command;                  // prints an account of the job's state
+  std::vector<StopCause> stop_causes;     // the first that fits counts
+  Strings requeue_command;  // queues the job again without the hosts in a further argument, and prints what it has done
+};
+
 /// How a platform behaves. Core acts on these, never on a platform's name.
 struct Habits {
   int grace_seconds = 30;         // from the platform's SIGTERM to its SIGKILL
@@ -78,7 +98,10 @@ struct Habits {
   std::string replicas_setting;   // the setting that decides the replicas per node, for messages
   std::string shm_setting;        // likewise, for the size of /dev/shm
   MetricSinks metrics;
-  StringMap mounts;  // URI prefix to folder, such as gs:// to /gcs/
+  StringMap mounts;              // URI prefix to folder, such as gs:// to /gcs/
+  bool is_grace_known = true;    // else grace_seconds is only the usual, and a job may have been given more
+  std::string survival_setting;  // the setting with which the job outlives a node, for messages
+  Scheduler scheduler;
 
   /// The path of a URI that the platform mounts, or else `uri` itself. Either way without a trailing slash.
   [[nodiscard]] std::string locate(std::string uri) const {
@@ -110,6 +133,9 @@ struct Topology {
   bool args_decoded = false;  // else a plugin that leaves `args` empty keeps those of the request
   Strings notes;              // for the log: what was changed or looks wrong
   Habits habits;
+  int restarts = 0;       // how often the platform has started the whole job before
+  int min_nodes = 0;      // the fewest that the job may run on, if the platform says
+  std::string host_name;  // what the platform calls this machine, if that may differ from its own name
 };
 
 }  // namespace muster

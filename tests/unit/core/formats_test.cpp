@@ -178,17 +178,49 @@ RC_GTEST_PROP(Wire, DamagedMessagesAreRefusedOrWhole, ()) {
   if (error.empty()) RC_ASSERT(again.size() == bytes.size());
 }
 
+using handshake::Doubt;
+
 TEST(Handshake, NeedsTheSameTokenAndNeverCarriesIt) {
-  const std::string token = "correct horse";
+  const handshake::Identity ours{"correct horse"};
   const auto challenge = handshake::challenge("127.0.0.1");
-  const auto response = handshake::respond(token, challenge);
-  const auto verdict = handshake::judge(token, challenge, response);
-  EXPECT_TRUE(handshake::trusts(token, challenge, response, verdict));
-  EXPECT_FALSE(handshake::judge("", challenge, response).accepted);
-  EXPECT_FALSE(handshake::judge(token, handshake::challenge("127.0.0.1"), response).accepted) << "a replay";
-  EXPECT_FALSE(handshake::trusts(token, challenge, response, {true, response.proof})) << "a reflection";
-  EXPECT_FALSE(contains(wire::encode(challenge) + wire::encode(response) + wire::encode(verdict), token));
+  const auto response = handshake::respond(ours, challenge);
+  const auto verdict = handshake::judge(ours, challenge, response);
+  EXPECT_EQ(handshake::doubt_after(ours, challenge, response, verdict), Doubt::none);
+  EXPECT_EQ(handshake::judge({}, challenge, response).doubt, Doubt::token);
+  EXPECT_EQ(handshake::judge(ours, handshake::challenge("127.0.0.1"), response).doubt, Doubt::token) << "a replay";
+  EXPECT_EQ(handshake::doubt_after(ours, challenge, response, {Doubt::none, response.proof}), Doubt::token)
+      << "a reflection";
+  EXPECT_FALSE(contains(wire::encode(challenge) + wire::encode(response) + wire::encode(verdict), ours.token));
   EXPECT_THAT(handshake::version_mismatch(wire::encode(std::string("muster/1"))), HasSubstr("one version of Muster"));
+}
+
+handshake::Identity as_user(const std::string& user) {
+  struct Authority final : handshake::UserAuthority {
+    [[nodiscard]] std::string sign(const std::string& payload) const override { return user + payload; }
+    [[nodiscard]] bool is_signed_by_own_user(const std::string& credential, const std::string& payload) const override {
+      return credential == sign(payload);
+    }
+    std::string user;
+  };
+  const auto authority = std::make_shared<Authority>();
+  authority->user = user;
+  return {.authority = authority};
+}
+
+TEST(Handshake, BothSidesProveTheSameUserAnewEachTime) {
+  const handshake::Identity ours = as_user("1000");
+  const auto challenge = handshake::challenge("127.0.0.1");
+  const auto response = handshake::respond(ours, challenge);
+  auto verdict = handshake::judge(ours, challenge, response);
+  EXPECT_EQ(handshake::doubt_after(ours, challenge, response, verdict), Doubt::none);
+  for (const handshake::Identity& stranger : {as_user("1001"), handshake::Identity{}}) {
+    auto theirs = handshake::respond(stranger, challenge);
+    EXPECT_EQ(handshake::judge(ours, challenge, theirs).doubt, Doubt::user);
+    theirs.credential = response.credential;
+    EXPECT_EQ(handshake::judge(ours, challenge, theirs).doubt, Doubt::user) << "a replay";
+  }
+  verdict.credential.clear();
+  EXPECT_EQ(handshake::doubt_after(ours, challenge, response, verdict), Doubt::user) << "a false leader";
 }
 
 TEST(Pmi1, MapsUnevenNodes) { EXPECT_EQ(Pmi1Server::process_mapping({2, 2, 1}), "(vector,(0,2,2),(2,1,1))"); }

@@ -67,6 +67,16 @@ struct RecordedStop final : StopSequence::Effects {
   StopSequence sequence;
 };
 
+TEST(Stop, ASaveMayTakeAsLongAsThePlatformAllows) {
+  RecordedStop stop({Part::worker});
+  stop.sequence.allow_saves(10min);
+  stop.stop(StopReason::planned);
+  stop.wait(10min - 1s);
+  EXPECT_EQ(stop.take(), "SIGTERM to 0");
+  stop.wait(1s);
+  EXPECT_EQ(stop.take(), "cut off, kill");
+}
+
 TEST(Stop, GivesTheWholeGraceAfterAFailureAsAfterASignal) {
   for (const StopReason reason : {StopReason::failure, StopReason::planned}) {
     RecordedStop stop({Part::worker});

@@ -74,9 +74,9 @@ class ConnectedReplica final : Participant::Host {
                                .offer = {.replica = {Role::trainer, index}, .node = index},
                                .incarnation = static_cast<std::uint64_t>(index + 1)};
     if (index == 0) {
-      transport_ = make_leader_transport(loop, leader, "", hello.terms, policy, silent_log(), [](const JobEvent&) {});
+      transport_ = make_leader_transport(loop, leader, {}, hello.terms, policy, silent_log(), {});
     } else {
-      transport_ = make_follower_transport(loop, leader, "", "", policy, silent_log());
+      transport_ = make_follower_transport(loop, leader, "", {}, policy, silent_log());
     }
     participant_.emplace(*transport_, static_cast<Host&>(*this), hello, policy, "the leader", silent_log());
     ticker_ = loop.every(100ms, [this] {

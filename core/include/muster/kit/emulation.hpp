@@ -6,6 +6,12 @@
 
 namespace muster::kit {
 
+/// Where a machine of an emulation is, unless it is isolated. Machine 250 begins the next block, with 127.0.1.1.
+inline std::string loopback_address_of(int machine) {
+  constexpr int hosts_per_block = 250;
+  return cat("127.0.", machine / hosts_per_block, '.', machine % hosts_per_block + 1);
+}
+
 struct JobShape {
   int nodes = 1;  // the trainers' machines
   int replicas_per_node = 1;
@@ -24,6 +30,12 @@ struct JobShape {
 
   [[nodiscard]] int trainers() const { return nodes * replicas_per_node; }
   [[nodiscard]] Counts counts() const { return {trainers(), ps, evaluators}; }
+
+  /// For a platform that has nothing else. Throws a usage error that names it.
+  void require_plain_nodes(std::string_view platform) const {
+    if (replicas_per_node > 1 || ps + evaluators > 0 || !distribution.empty())
+      throw usage_error(platform, " starts one replica on each node, and has no roles and no distributions");
+  }
 
   /// Every replica: trainers, then parameter servers, then evaluators.
   [[nodiscard]] std::vector<Replica> replicas() const {

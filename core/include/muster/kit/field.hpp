@@ -90,6 +90,9 @@ class Field {
   /// This place with another value, such as the content of the file that it names. `value` must outlive the result.
   [[nodiscard]] Field holding(const Json& value) const { return {value, *problems_, place_}; }
 
+  /// Another place in the same file, for one that is no tree of keys.
+  [[nodiscard]] Field at_place(std::string place) const { return {*value_, *problems_, std::move(place)}; }
+
   /// The text of a date or an infinity, which YAML 1.1 has and JSON lacks, or else "".
   [[nodiscard]] std::string tagged_text() const {
     return (*value_)["!!timestamp"].text() + (*value_)["!!float"].text();
@@ -150,9 +153,7 @@ class Field {
     if (value_->is_null()) return std::string(fallback);
     if (!value_->is_array() && !value_->is_object()) return value_->text();
     if (!tagged_text().empty()) return tagged_text();
-    std::string cure = "quote it, and parse the text in the program";
-    if (in_list()) cure += "; or splice its items in";
-    error(cat("is ", kind(), ", where the platform takes a single value"), cure);
+    error(cat("is ", kind(), ", where the platform takes a single value"), cure_for_several_values());
     return std::string(fallback);
   }
 
@@ -211,7 +212,13 @@ class Field {
   [[nodiscard]] Field member(const Json& value, std::string_view name) const {
     return {value, *problems_, cat(place_, place_.empty() ? "" : ".", name)};
   }
-  [[nodiscard]] bool in_list() const { return place_.ends_with(']'); }
+  [[nodiscard]] std::string cure_for_several_values() const {
+    if (place_.ends_with(']')) return "quote it, and parse the text in the program; or splice its items in";
+    const std::vector<Json>& items = value_->items();
+    const bool only_wraps_a_value = items.size() == 1 && !items.front().text().empty();
+    if (only_wraps_a_value) return cat("write the value itself, as in `", key(), ": ", items.front().text(), '`');
+    return "write a single value; if the program is to parse it, put it in quotes";
+  }
   [[nodiscard]] const char* kind() const {
     if (value_->is_array()) return "a list";
     return value_->is_object() ? "a mapping" : "a single value";

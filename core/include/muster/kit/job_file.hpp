@@ -17,6 +17,8 @@ struct Rehearsal {
   std::string step;      // the one that the trial belongs to
   std::string current_folder;
   std::map<std::string, Json> files;  // those of JobFile::references that have been read so far, by path
+  std::string job_id;                 // a random number
+  Strings emulator;                   // `muster emulate` with the user's options, for a stand-in to run
 };
 
 /// Consecutive replicas that run the same thing, in the order of JobShape::replicas().
@@ -27,6 +29,7 @@ struct Group {
   StringMap env;
   int gpus = 0;                    // on each of its nodes; 0 if not known
   bool expands_variables = false;  // $(NAME) in the command stands for a variable of the replica
+  bool knows_node_rank = false;    // so that Muster's --nodes needs no other option
 };
 
 struct Parameter {
@@ -71,6 +74,12 @@ struct JobFile {
   std::string name;   // of a step
   std::string place;  // where the file gives it
   StringMap needs;    // the paths of its inputs, by the name of a step that writes one
+
+  int grace_seconds = 0;  // if the file sets the time from SIGTERM to SIGKILL
+
+  // A script runs once, as its only group, and starts its steps itself. They are given only to be checked.
+  StringMap stand_ins;                            // the texts of programs that come first on its PATH, by name
+  std::map<std::string, int, std::less<>> lines;  // by place
 };
 
 inline Rehearsal read_rehearsal(const Host& host) {
@@ -83,6 +92,8 @@ inline Rehearsal read_rehearsal(const Host& host) {
   rehearsal.parameters = host.request_map("parameters");
   rehearsal.step = host.request("step");
   rehearsal.current_folder = host.request("current_folder");
+  rehearsal.job_id = host.request("job_id");
+  rehearsal.emulator = host.request_list("emulator");
   for (const auto& [path, json] : host.request_map("files")) rehearsal.files[path] = host.parse(path, json);
   return rehearsal;
 }
@@ -116,11 +127,14 @@ inline StringMap to_document(const JobFile& job) {
                         {"distribution_place", job.distribution_place},
                         {"working_folder", job.working_folder},
                         {"unchecked", job.unchecked},
+                        {"grace_seconds", cat(job.grace_seconds)},
                         {"name", job.name},
                         {"place", job.place}};
   put_map(document, "outputs", job.outputs);
   put_map(document, "local_paths", job.local_paths);
   put_map(document, "references", job.references);
+  put_map(document, "stand_ins", job.stand_ins);
+  for (const auto& [place, line] : job.lines) document["lines/" + place] = cat(line);
   put_map(document, "needs", job.needs);
   put_map(document, "settings", job.settings);
   put_list(document, "folders", job.folders);
@@ -132,7 +146,8 @@ inline StringMap to_document(const JobFile& job) {
             {{"replicas", cat(group.replicas)},
              {"place", group.place},
              {"gpus", cat(group.gpus)},
-             {"expands_variables", group.expands_variables ? "true" : "false"}});
+             {"expands_variables", flag(group.expands_variables)},
+             {"knows_node_rank", flag(group.knows_node_rank)}});
     put_list(document, key + "/command", group.command);
     put_map(document, key + "/env", group.env);
   }

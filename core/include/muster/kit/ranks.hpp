@@ -125,6 +125,14 @@ inline std::optional<Ranks> read_torch_ranks(const Host& host, std::optional<int
   return ranks;
 }
 
+/// Whether a launcher within the platform's job, or the user by hand, has given this process a rank. The `local` plugin
+/// reads those, so a platform that knows only the nodes should leave such a process to it.
+inline bool has_ranks_of_its_own(const Host& host) {
+  if (host.has("RANK") && host.has("WORLD_SIZE")) return true;
+  const Strings marks = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "TF_CONFIG", "CLUSTER_SPEC"};
+  return std::ranges::any_of(marks, [&](const std::string& name) { return host.has(name); });
+}
+
 /// The port to meet on: MASTER_PORT, or the one after it where an enclosing torchrun listens on that.
 inline int read_master_port(const Host& host, int fallback) {
   const bool launcher_holds_port = host.env("TORCHELASTIC_USE_AGENT_STORE") == "True";
