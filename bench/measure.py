@@ -16,6 +16,9 @@ DEADLINE = 600
 
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "oob_tcp_if_include", "lo", "-np", "2"]
 
+# With the store that torchrun shares by default, new workers read the dead ones' addresses, and fail or hang.
+WITH_FRESH_STORE = ["env", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1"]
+
 # Loopback only, and nothing inherited that a launcher would act on.
 KEPT = {name: os.environ[name] for name in ("HOME", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES") if name in os.environ}
 ENV = {"PATH": "/usr/bin:/bin", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", **KEPT}
@@ -54,6 +57,7 @@ class Bench:
     rounds: int
     deadline: float = math.inf  # by time.monotonic(), for the races
     earlier_muster: str | None = None  # another build, which joins the CPU's races
+    ft_launcher: str | None = None
 
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()

@@ -11,7 +11,18 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from measure import DEADLINE, ENV, Bench, CommandFailed, Row, family, free_port, interleave, median_ratio
+from measure import (
+    DEADLINE,
+    ENV,
+    WITH_FRESH_STORE,
+    Bench,
+    CommandFailed,
+    Row,
+    family,
+    free_port,
+    interleave,
+    median_ratio,
+)
 
 SCRIPT = Path(__file__).resolve().with_name("resumable_ddp.py")
 ENDLESS = 1_000_000
@@ -90,9 +101,7 @@ def after_a_loss(bench: Bench, launchers: list[list[str]]) -> float:
 
 def elastic_torchrun(bench: Bench, port: int, *options: str) -> list[str]:
     meeting = ["--rdzv-backend", "c10d", "--rdzv-endpoint", f"127.0.0.1:{port}", "--local-addr", "127.0.0.1"]
-    # With the store that torchrun shares by default, new workers read the dead ones' addresses, and fail or hang.
-    fresh_store = ["env", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1"]
-    return [*fresh_store, bench.python, "-m", "torch.distributed.run", *meeting, "--max-restarts", "3", *options]
+    return [*WITH_FRESH_STORE, bench.python, "-m", "torch.distributed.run", *meeting, "--max-restarts", "3", *options]
 
 
 def crash_of_script(bench: Bench, title: str, script_options: Sequence[str]) -> Iterator[Row]:

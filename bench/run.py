@@ -46,6 +46,7 @@ def main() -> int:
     parser.add_argument("--earlier", help="the full path of another muster, such as a release's, to race on the CPU")
     parser.add_argument("--python", required=True, help="the full path of one that has PyTorch")
     parser.add_argument("--peers-python", default=sys.executable, help="likewise, with pandas")
+    parser.add_argument("--ft-launcher", help="the full path of NVIDIA's, which then joins the race for goodput")
     parser.add_argument("--data", type=Path, default="/usr/share/datasets/fashion-mnist")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument(
@@ -59,6 +60,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         muster, data = str(args.muster.resolve()), str(args.data.resolve())
         bench = Bench(muster, args.python, args.peers_python, data, Path(scratch), args.rounds, deadline, args.earlier)
+        bench.ft_launcher = args.ft_launcher
         os.chdir(scratch)  # Jobs leave their logs in the working folder.
         for part in [parts[name] for name in args.only] if args.only else ON_THE_CPU:
             try:

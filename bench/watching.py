@@ -48,7 +48,7 @@ def watched(bench: Bench) -> Iterator[Row]:
         },
     )
     ratio = median_ratio(seconds["muster"], seconds["by hand"])
-    yield Row("a DDP loop's time: under muster / with no launcher", ratio, at_most=1.05)
+    yield Row("a DDP loop's time: under muster / with no launcher", ratio, at_most=1.02)
 
 
 def hang_report(bench: Bench) -> Iterator[Row]:

@@ -76,7 +76,7 @@ muster_add_component(watch
 
 muster_add_component(stop SOURCES stop_sequence.cpp stopper.cpp stuck_workers.cpp USES topology process)
 
-muster_add_component(plan SOURCES plan.cpp USES launch diagnose watch)
+muster_add_component(plan SOURCES plan.cpp shield.cpp USES launch diagnose watch)
 
 muster_add_component(standby SOURCES standby_process.cpp standbys.cpp USES plan rendezvous)
 
@@ -89,9 +89,10 @@ muster_add_component(report
 
 muster_add_component(job
   SOURCES channel_server.cpp dry_run.cpp early_warnings.cpp ending.cpp failure_attribution.cpp hook_service.cpp
-          job.cpp metrics_route.cpp preparation.cpp probe_poller.cpp progress.cpp records.cpp recovery_checks.cpp
-          resumption.cpp round_context.cpp round_lifecycle.cpp round_runner.cpp scheduler_client.cpp scheduling.cpp
-          setup.cpp setup_daemons.cpp setup_runner.cpp signal_receiver.cpp worker_group.cpp worker_observer.cpp
+          job.cpp metrics_route.cpp own_outcomes.cpp preparation.cpp probe_poller.cpp progress.cpp records.cpp
+          recovery_checks.cpp resumption.cpp round_context.cpp round_lifecycle.cpp round_runner.cpp
+          scheduler_client.cpp scheduling.cpp setup.cpp setup_daemons.cpp setup_runner.cpp signal_receiver.cpp
+          worker_group.cpp worker_observer.cpp
   USES pattern stop standby status mpi_host report)
 target_compile_definitions(muster_job PUBLIC MUSTER_VERSION="${PROJECT_VERSION}")
 

@@ -2,7 +2,6 @@
 
 #include "base/environment.hpp"
 #include "plan/framework.hpp"
-#include "topology/document.hpp"
 
 namespace muster {
 namespace {

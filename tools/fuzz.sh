@@ -6,7 +6,7 @@ seconds=${1:-60}
 
 cmake --preset fuzz >/dev/null
 cmake --build build-fuzz --parallel "$(nproc)" --target wire_fuzzer environment_fuzzer \
-  muster_plugin_{azureml,vertex,aiplatform,local,sagemaker,slurm,kubeflow}
+  muster_plugin_{azureml,vertex,aiplatform,local,sagemaker,slurm,kubeflow,kubernetes,awsbatch,skypilot}
 cd build-fuzz
 mkdir -p corpus/{wire,environment}
 python3 - <<'END'

@@ -46,6 +46,15 @@ need_pip_environment() {
   cp "$list" "$folder/made-from.txt"
 }
 
+# It runs on the benchmarks' own PyTorch, which must not get its packages.
+need_ft_launcher() {
+  local list=tools/environments/ft-launcher.txt folder=$cache/ft-launcher
+  is_current $list "$folder" && return
+  "$cache/torch/bin/python" -m venv --clear --system-site-packages "$folder"
+  "$folder/bin/pip" install --quiet --requirement $list
+  cp $list "$folder/made-from.txt"
+}
+
 need_newest_releases() {
   need_pip_environment newest
   "$cache/newest/bin/pip" install --quiet --upgrade --requirement tools/environments/newest.txt
@@ -79,6 +88,16 @@ need_environment() {
     return 1
   fi
   cp "$list" "$folder/made-from.txt"
+}
+
+# The files of a small Debian, from which tests make images.
+need_debian_root() {
+  [[ ! -e $cache/debian ]] || return 0
+  need_packages debootstrap
+  rm -rf "$cache/debian.new"
+  debootstrap --variant minbase bookworm "$cache/debian.new" >/dev/null
+  rm -r "$cache"/debian.new/var/{cache,lib}/apt
+  mv "$cache/debian.new" "$cache/debian"
 }
 
 need_python() {

@@ -5,11 +5,10 @@
 #include "base/format.hpp"
 #include "io/network.hpp"
 #include "job/ending.hpp"
+#include "job/own_outcomes.hpp"
 #include "job/preparation.hpp"
 #include "job/round_runner.hpp"
 #include "job/scheduler_client.hpp"
-#include "job/scheduling.hpp"
-#include "job/signal_receiver.hpp"
 #include "rendezvous/transport.hpp"
 #include "standby/standbys.hpp"
 #include "status/status_server.hpp"
@@ -28,29 +27,6 @@ struct Suspension {
   Duration length;
   Time end;
 };
-
-Outcome about_replica(const JobSetup& setup, Outcome::Kind kind, int status, const std::string& what) {
-  const Topology& topology = setup.topology;
-  Outcome outcome = Outcome::of(kind, status, cat(topology.replica.name(), " on ", setup.hello.host, ' ', what));
-  outcome.replica = topology.replica.name();
-  outcome.host = setup.hello.host;
-  outcome.node = topology.node ? topology.node->index : -1;
-  return outcome;
-}
-
-Outcome outcome_of_signal(const JobSetup& setup, SignalReceiver::Signal signal) {
-  const Habits& habits = setup.topology.habits;
-  const int status = exit_status::after_signal(signal.number);
-  const std::int64_t now = std::time(nullptr);
-  Outcome outcome = about_replica(setup, Outcome::Kind::signal, status, "received " + signal_name(signal.number));
-  if (habits.scheduler.signals_whole_job && signal.is_from_above)
-    outcome = Outcome::of(Outcome::Kind::signal, status, describe_signal(habits.scheduler, signal.number, now));
-  outcome.signal = signal.number;
-  // SIGINT comes from a person, who does not want to wait.
-  if (!habits.is_grace_known && !setup.options.grace && signal.number != SIGINT)
-    outcome.grace = time_until_platform_kills(habits, setup.policy, now);
-  return outcome;
-}
 
 // The participant decides, and this carries its decisions out on the machine.
 class ReplicaHost final : Participant::Host {
@@ -237,9 +213,8 @@ class ReplicaHost final : Participant::Host {
       return;
     }
     if (number == SIGINT && !interrupted_) interrupted_ = now_;
-    if (signal.has_reached_workers) delivered_signal_ = number;
     const Outcome outcome = outcome_of_signal(setup_, signal);
-    const Duration grace = std::max(setup_.policy.grace, outcome.grace);
+    const Duration grace = setup_.policy.grace_after(outcome);
     supervisor_.output().hurry(std::max(setup_.time_after_signal(), grace));
     records_->hurry(grace);
     daemons_.hurry(outcome);
@@ -256,7 +231,8 @@ class ReplicaHost final : Participant::Host {
       records_->store(named);
       const bool is_leaders_to_tell = named.stops_whole_job() && setup_.policy.shares_log;
       if (setup_.topology.replica.is_leader() || !is_leaders_to_tell)
-        log_.warn(named.summary_with_error() + "; the workers may save for as long as the platform allows");
+        log_.warn(cat("the workers are asked to stop, and may save for as long as the platform allows: ",
+                      named.summary_with_error()));
     });
   }
 
@@ -361,7 +337,7 @@ class ReplicaHost final : Participant::Host {
   void stop(const StopOrder& order) override {
     stop_cause_ = order.cause;
     signals_.cancel_wait();
-    if (order.cause.is_schedulers_signal()) {
+    if (order.cause.stop == Outcome::Stop::by_scheduler) {
       signals_.await_own_stop([this, order] { stop_now(order); });
     } else {
       stop_now(order);
@@ -369,7 +345,7 @@ class ReplicaHost final : Participant::Host {
   }
 
   void stop_now(StopOrder order) {
-    order.delivered_signal = delivered_signal_;
+    order.delivered_signal = signals_.stop_that_reached_workers();
     if (!runner_) return;  // They have ended, and only their last metrics are still on the way.
     if (order.reason != StopReason::finished) spawner().tell_of_stop();
     const std::string warning = workers() == nullptr ? "" : workers()->warning();
@@ -474,7 +450,6 @@ class ReplicaHost final : Participant::Host {
   std::optional<Time> interrupted_;
   std::optional<Suspension> suspension_;
   std::optional<Clock::time_point> end_of_grace_;  // Once this replica has been signalled.
-  int delivered_signal_ = 0;
   Outcome stop_cause_;
   bool is_reserve_ = false;
   bool has_told_of_lease_ = false;

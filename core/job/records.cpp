@@ -206,7 +206,7 @@ void Records::collect_tasks() {
 // The journal has the metrics too, so it is finished after them.
 void Records::finish(const Outcome& outcome, Callback done) {
   finished_ = std::move(done);
-  if (outcome.kind == Outcome::Kind::signal) hurry(std::max(setup_.policy.grace, outcome.grace));
+  if (outcome.kind == Outcome::Kind::signal) hurry(setup_.policy.grace_after(outcome));
   store(outcome);
   if (is_flushing_) return;
   is_flushing_ = true;

@@ -22,7 +22,7 @@ class Records {
   ~Records() = default;
 
   void record(const JobEvent& event);
-  /// On the leader: how many the job has begun, in this run and earlier ones.
+  /// On the leader: how many the job has begun, in this run and earlier ones. It is 0 until this run begins one.
   [[nodiscard]] int attempts() const { return attempts_; }
   /// Null unless there is a log folder that this replica appends to.
   [[nodiscard]] FileAppender::Append appender() const;

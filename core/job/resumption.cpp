@@ -38,9 +38,8 @@ void plan_requeue(JobSetup& setup) {
   // The scheduler is asked even if the end is known, since the job may have been given more time since it began.
   if (!scheduler.end_time_command.empty()) {
     const Captured answer = capture({.argv = scheduler.end_time_command, .env = setup.env}, time_to_tell_end);
-    if (answer.status == 0) {
-      scheduler.end_time = read_unix_time(answer.output);
-    } else if (scheduler.end_time == 0) {
+    if (const std::int64_t end_time = read_unix_time(answer.output); end_time != 0) scheduler.end_time = end_time;
+    if (answer.status != 0 && scheduler.end_time == 0) {
       setup.findings.push_back(
           {.level = Finding::Level::warning,
            .problem = "--requeue cannot learn the job's time limit: " + excerpt(trim(answer.errors)),

@@ -17,7 +17,8 @@ SchedulerClient::~SchedulerClient() {
 
 void SchedulerClient::name_cause(const Outcome& outcome, const Named& named) {
   const Scheduler& scheduler = setup_.topology.habits.scheduler;
-  if (!outcome.is_schedulers_signal() || !setup_.topology.replica.is_leader() || scheduler.state_command.empty()) {
+  if (outcome.stop != Outcome::Stop::by_scheduler || !setup_.topology.replica.is_leader() ||
+      scheduler.state_command.empty()) {
     named(outcome);
     return;
   }
@@ -28,7 +29,7 @@ void SchedulerClient::name_cause(const Outcome& outcome, const Named& named) {
     if (cause != scheduler.stop_causes.end()) with_cause.summary = cause->text;
     named(with_cause);
   };
-  if (asking_ == Step::done) {
+  if (asking_ == Step::done || requeueing_ != Step::not_begun) {
     answer();
     return;
   }

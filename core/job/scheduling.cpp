@@ -1,5 +1,7 @@
 #include "job/scheduling.hpp"
 
+#include <csignal>
+
 #include "process/spawn.hpp"
 
 namespace muster {
@@ -40,22 +42,24 @@ void stop_ahead_of_scheduler(Policy& policy, Duration time_left, bool is_grace_c
 }
 
 std::string describe_signal(const Scheduler& scheduler, int signal, std::int64_t now) {
-  const std::string sent = "the scheduler sent " + signal_name(signal);
+  const std::string sent = "it was sent " + signal_name(signal);
   const std::optional<Duration> left = time_left(scheduler, now);
   if (!left) return sent;
-  if (*left <= 0s) return sent + " at the job's time limit";
+  if (*left <= 0s) return sent + " at its time limit";
   const Duration shown = *left < 2min ? *left : std::chrono::round<std::chrono::minutes>(*left);
-  return cat(sent, ", ", duration_text(shown), " before the job's time limit");
+  return cat(sent, ", ", duration_text(shown), " before its time limit");
 }
 
 bool calls_for_requeue(const Policy& policy, const Outcome& outcome) {
-  return policy.recovery.requeues && (outcome.stops_whole_job() || (outcome.failed() && outcome.error.is_of_node));
+  const bool is_out_of_time = outcome.stops_whole_job() && outcome.signal == SIGTERM;
+  return policy.recovery.requeues && (is_out_of_time || (outcome.failed() && outcome.error.is_of_node));
 }
 
 std::string rule_against_requeue(const Policy& policy, const Outcome& outcome, int attempts,
                                  const EarlierRuns& earlier) {
   constexpr int most_requeues_for_nodes = 3;
   const Recovery& recovery = policy.recovery;
+  if (attempts == 0) return "its workers have not started in this run";
   if (recovery.max_attempts > 0 && attempts >= recovery.max_attempts)
     return cat("--max-attempts is ", recovery.max_attempts);
   if (outcome.stops_whole_job()) return "";

@@ -19,7 +19,7 @@ std::string describe_signal(const Scheduler& scheduler, int signal, std::int64_t
 
 /// Whether it is of a kind for which --requeue queues the job again.
 bool calls_for_requeue(const Policy& policy, const Outcome& outcome);
-/// What forbids that all the same, or "". `attempts` are those that have been made.
+/// What forbids that all the same, or "". `attempts` are those of all runs, or 0 if this run has made none.
 std::string rule_against_requeue(const Policy& policy, const Outcome& outcome, int attempts,
                                  const EarlierRuns& earlier);
 

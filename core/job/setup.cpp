@@ -1,7 +1,5 @@
 #include <fcntl.h>
 
-#include <csignal>
-
 #include "base/format.hpp"
 #include "base/library.hpp"
 #include "base/random.hpp"
@@ -70,18 +68,6 @@ int procs_of(const JobSetup& setup) {
 
 bool has_node_to_itself(const JobSetup& setup) { return setup.topology.node && setup.topology.node->local_count == 1; }
 
-// Where the scheduler signals every process, a shell or a launcher would die of a signal that is meant for the program
-// below it. And the program would die of a SIGTERM that --stop-signal is to replace.
-std::vector<int> signals_to_ignore(const CommandFacts& facts, const JobSetup& setup) {
-  if (!setup.topology.habits.scheduler.may_signal_every_process) return {};
-  std::vector<int> signals;
-  const bool has_wrapper = facts.has_shell || facts.launcher || !facts.task_runner.empty();
-  // A shell cannot trap a signal that it was started to ignore.
-  if (has_wrapper && !facts.may_trap_user_signals) signals = {SIGUSR1, SIGUSR2};
-  if (setup.options.stop_signal != 0 && setup.options.stop_signal != SIGTERM) signals.push_back(SIGTERM);
-  return signals;
-}
-
 // Each task's output may have been given a file of its own.
 bool shares_log(const Scheduler& scheduler) {
   std::error_code unknown;
@@ -102,7 +88,8 @@ Stage read_stage(const Strings& command, const JobSetup& setup) {
   Stage stage{.command = command};
   if (!options.runs_users_command) return stage;
   stage.facts = options.programs.read_command(command, "");
-  stage.ignored_signals = signals_to_ignore(stage.facts, setup);
+  if (setup.topology.habits.scheduler.may_signal_every_process)
+    stage.shield = shield_for(stage.facts, options.stop_signal);
   std::optional<Launcher>& launcher = stage.facts.launcher;
   const Framework& framework = options.framework;
   const bool has_own_layout = framework.has_driver || framework.uses_servers;

@@ -33,6 +33,7 @@ void SignalReceiver::receive(ReceivedSignal signal) {
 void SignalReceiver::deliver(Signal signal) {
   const bool is_stop = signal.number != SIGUSR1 && signal.number != SIGUSR2;
   if (is_stop) has_had_stop_signal_ = true;
+  if (is_stop && signal.has_reached_workers) stop_that_reached_workers_ = signal.number;
   handle_(signal);
   if (is_stop) end_wait();
 }

@@ -29,6 +29,8 @@ class SignalReceiver {
   void await_own_stop(Callback stop);
   /// Drops the one that waits.
   void cancel_wait();
+  /// That signal, or 0.
+  [[nodiscard]] int stop_that_reached_workers() const { return stop_that_reached_workers_; }
 
  private:
   void deliver(Signal signal);
@@ -40,6 +42,7 @@ class SignalReceiver {
   std::map<int, Subscription> awaiting_direct_copy_;  // By signal.
   std::map<int, Clock::time_point> inits_copy_due_;   // Likewise.
   bool has_had_stop_signal_ = false;
+  int stop_that_reached_workers_ = 0;
   Callback waiting_stop_;
   Subscription wait_deadline_;
 };

@@ -319,7 +319,7 @@ void WorkerGroup::stop(const StopOrder& order, std::function<void(std::optional<
       stopped(stopper_->loss());
     });
     stopping.before_signals = [this](const Descendants& now) { before_signals(now); };
-    stopping.ignored_signals = stage().ignored_signals;
+    stopping.ignored_signals = stage().shield.ignored_signals;
     // Under parameter servers, a trainer other than the leader may be a server too.
     const bool may_serve = trainer_ != nullptr && !roster_->servers.empty() && !roster_->is_head(trainer_->replica);
     if (may_serve) stopping.patience = patience_for_servers(stopping.grace);
@@ -352,19 +352,18 @@ std::vector<Stopper::Command> WorkerGroup::commands_to_stop() const {
 
 void WorkerGroup::before_signals(const Descendants& descendants) {
   lifecycle_.stop_judging();
+  if (stop_reason_ != StopReason::finished) {
+    stuck_workers_.emplace(context_.supervisor, context_.log, descendants,
+                           [this](auto done) { observer_.look(Depth::evidence, std::move(done)); });
+  }
   if (stop_reason_ == StopReason::planned) return;
   // This tells a worker that uses Muster's own API that its peers may be gone, so that it does not try to save.
   channel_.reset();
-  if (stop_reason_ == StopReason::failure) watch_for_stuck_workers(descendants);
+  if (stop_reason_ == StopReason::failure) stuck_workers_->begin();
 }
 
 void WorkerGroup::peer_has_gone() {
-  if (stopper_ && !stuck_workers_) watch_for_stuck_workers(Descendants::scan());
-}
-
-void WorkerGroup::watch_for_stuck_workers(const Descendants& descendants) {
-  stuck_workers_.emplace(context_.supervisor, context_.log, descendants,
-                         [this](auto done) { observer_.look(Depth::evidence, std::move(done)); });
+  if (stuck_workers_) stuck_workers_->begin();
 }
 
 bool WorkerGroup::is_alone() const { return processes_.size() == 1 && context_.setup.topology.counts == Counts{}; }

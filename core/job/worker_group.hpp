@@ -76,7 +76,6 @@ class WorkerGroup final : RoundLifecycle::Effects {
   void judge_exit(ProcessId id, Exit exit);
   [[nodiscard]] std::vector<Stopper::Command> commands_to_stop() const;
   void before_signals(const Descendants& descendants);
-  void watch_for_stuck_workers(const Descendants& descendants);
   void workers_want_mpi();
   void mpi_became_ready();
   void answer_mpi_requests();

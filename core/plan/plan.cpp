@@ -1,7 +1,5 @@
 #include "plan/plan.hpp"
 
-#include <csignal>
-
 #include "base/format.hpp"
 #include "plan/framework.hpp"
 
@@ -95,12 +93,11 @@ std::vector<Launch> plan_for_node(const PlanInput& input, Launch::Kind kind, con
 
 Plan make_plan(const PlanInput& input) {
   Plan plan = plan_of_role(input);
-  const std::vector<int>& ignored = input.stage.ignored_signals;
+  const Shield& shield = input.stage.shield;
   for (Launch& launch : plan.launches) {
     if (launch.kind != Launch::Kind::worker) continue;
-    launch.ignored_signals = ignored;
-    // The start-up hook gives Python the defaults back, since some libraries take an ignored signal for a handled one.
-    if (std::ranges::count(ignored, SIGUSR1) > 0) launch.env.emplace("MUSTER_IGNORES_USER_SIGNALS", "1");
+    launch.ignored_signals = shield.ignored_signals;
+    launch.env.insert(shield.variables.begin(), shield.variables.end());
   }
   return plan;
 }

@@ -3,6 +3,7 @@
 
 #include "base/environment.hpp"
 #include "launch/launcher.hpp"
+#include "plan/shield.hpp"
 #include "topology/roster.hpp"
 
 namespace muster {
@@ -49,7 +50,7 @@ struct Stage {
   bool is_per_node = false;            // It starts its own workers, so each node runs one copy.
   bool is_per_node_by_choice = false;  // The user has said so.
   std::string standby_obstacle;        // Under --standby: why no interpreter can wait to run it, or "".
-  std::vector<int> ignored_signals;    // Its workers start so, to outlive a scheduler's signal to every process.
+  Shield shield;
 
   /// The launcher or task runner for whose sake it runs per node, or "".
   [[nodiscard]] std::string starter() const {

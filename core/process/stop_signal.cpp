@@ -61,29 +61,29 @@ void StopSignal::send_to_program(const Descendants& descendants, ProcessClassifi
     if (route.held.contains(shell)) {
       ::kill(shell, SIGSTOP);
     } else {
-      signal_and_wake(shell, signal_);
+      signal_and_wake(shell, for_others_);
     }
   }
   for (const pid_t program : route.programs) signal_and_wake(program, for_program_);
   for (const pid_t helper : route.spared) ::kill(helper, SIGCONT);
   for (const ProcessInfo& process : processes) {
-    if (std::ranges::count(route.shells, process.pid) > 0 && !process.ignores(signal_)) others_.push_back(process);
+    if (std::ranges::count(route.shells, process.pid) > 0 && !process.ignores(for_others_)) others_.push_back(process);
   }
 }
 
 // A process without a handler that is still there was started too late to get the signal.
 void StopSignal::follow_delivery(const Descendants& descendants, ProcessClassifier classify) {
   const std::vector<ProcessInfo> processes = descendants.of_session(session_);
-  route_ = route_signal(processes, classify, signal_, /*ends_job=*/true);
+  route_ = route_signal(processes, classify, for_others_, /*ends_job=*/true);
   route_.held.clear();
   std::ranges::copy_if(processes, std::back_inserter(others_),
-                       [this](const ProcessInfo& process) { return process.catches(signal_); });
+                       [this](const ProcessInfo& process) { return process.catches(for_others_); });
   if (route_.is_unwanted() && others_.empty()) send_to_all(descendants);
 }
 
 void StopSignal::send_to_held() {
   for (const pid_t shell : route_.shells) {
-    if (route_.held.erase(shell) > 0) signal_and_wake(shell, signal_);
+    if (route_.held.erase(shell) > 0) signal_and_wake(shell, for_others_);
   }
 }
 
@@ -92,8 +92,8 @@ void StopSignal::send_to_all(const Descendants& descendants) {
   std::vector<ProcessInfo> members = descendants.of_session(session_);
   std::erase_if(members, [this](const ProcessInfo& process) { return process.session != session_; });
   // It may not have made its session yet, or /proc may be another PID namespace's.
-  if (members.empty() && ::kill(-session_, signal_) != 0) ::kill(session_, signal_);
-  others_ = signal_all_but_filters(members, signal_);
+  if (members.empty() && ::kill(-session_, for_others_) != 0) ::kill(session_, for_others_);
+  others_ = signal_all_but_filters(members, for_others_);
 }
 
 // A wrapper may have started its next step by now, which is signalled with it. A shell's new children are not, since
@@ -108,8 +108,8 @@ void StopSignal::send_to_spared(const Descendants& descendants) {
       if (spared.contains(process.parent) && std::ranges::count(roots, process.pid) == 0) spared.insert(process.pid);
       const bool is_due = spared.contains(process.pid) && seen.insert(process.pid).second;
       if (!is_due || is_commands_filter(process)) continue;
-      signal_and_wake(process.pid, signal_);
-      if (!process.ignores(signal_)) others_.push_back(process);
+      signal_and_wake(process.pid, for_others_);
+      if (!process.ignores(for_others_)) others_.push_back(process);
     }
   }
 }

@@ -19,7 +19,7 @@ class StopSignal {
   StopSignal(pid_t session, int signal) : StopSignal(session, signal, signal) {}
   /// The program gets `signal`, and the processes around it get `for_others`.
   StopSignal(pid_t session, int signal, int for_others)
-      : session_(session), for_program_(signal), signal_(for_others) {}
+      : session_(session), for_program_(signal), for_others_(for_others) {}
 
   /// Signals the program and the shells above it. If no process has a handler, that is the same as send_to_all.
   void send_to_program(const Descendants& descendants, ProcessClassifier classify);
@@ -38,7 +38,7 @@ class StopSignal {
  private:
   pid_t session_;
   int for_program_;
-  int signal_;
+  int for_others_;
   SignalRoute route_;
   std::vector<ProcessInfo> others_;  // They have had the signal, and are not the program.
 };

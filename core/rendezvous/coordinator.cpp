@@ -93,8 +93,7 @@ void Coordinator::lost(const Seat& seat, const Outcome& cause) {
   if (shutdown() != nullptr) {
     shutdown()->lost(seat, cause);
   } else if (seat.leaving) {
-    // The job has done without it since it said so.
-    if (seat.is_member() && gathering() != nullptr) context_.broadcast(message::PeerGone{});
+    tell_of_gone_workers(seat);  // The job has done without it since it said that it was leaving.
   } else if (context_.seating.awaits(seat.replica()) && context_.roster) {
     do_without(seat, cause);
   } else {
@@ -154,6 +153,10 @@ void Coordinator::release_lingering_leader() {
   if (!is_leader_lingering_ || std::ranges::any_of(context_.seating.all(), is_saving)) return;
   is_leader_lingering_ = false;
   context_.send_to(Replica{}, message::Release{});
+}
+
+void Coordinator::tell_of_gone_workers(const Seat& seat) {
+  if (seat.is_member() && gathering() != nullptr) context_.broadcast(message::PeerGone{});
 }
 
 void Coordinator::handle(Seat& seat, const message::Unfit& unfit) {
@@ -309,7 +312,7 @@ void Coordinator::gather(const RoundEnd& end, Round next, Duration delay) {
     context_.broadcast(message::Notice{cat("the next attempt starts in ", duration_text(delay), " (--restart-delay)")});
   context_.history.round = next;
   // A replica that is leaving may take the whole grace period, and only then can the platform replace it.
-  const Duration grace = std::max(context_.policy.grace, end.outcome.grace);
+  const Duration grace = context_.policy.grace_after(end.outcome);
   phase_.emplace<Gathering>(context_, end.outcome.kind == Outcome::Kind::lost ? 0s : grace, delay);
 }
 

@@ -38,6 +38,7 @@ class Coordinator final : Membership::Listener {
   // The messages that matter in more than one phase. The phase itself gets every message too.
   void handle(Seat& seat, const message::Idle& idle);
   void handle(Seat& seat, const message::Leaving& leaving);
+  void handle(Seat& seat, const message::PeerGone& /*gone*/) { tell_of_gone_workers(seat); }
   void handle(Seat& seat, const message::Unfit& unfit);
   void handle(Seat& seat, const message::Contribute& contribution);
   void handle(Seat& seat, const message::AskStatus& ask);
@@ -52,6 +53,7 @@ class Coordinator final : Membership::Listener {
   void handle(Seat& /*seat*/, const auto& /*not_for_the_coordinator*/) {}
 
   void advance();
+  void tell_of_gone_workers(const Seat& seat);
   void release_lingering_leader();
   void start_if_ready();
   void start(Roster roster);

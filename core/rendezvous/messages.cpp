@@ -86,6 +86,7 @@ Outcome end_of_time(const Policy& policy) {
   if (recovery.time_to_save > 0s) summary = "its time limit is near (--requeue)";
   Outcome outcome = Outcome::of(Outcome::Kind::signal, exit_status::hung, summary);
   outcome.signal = SIGTERM;
+  outcome.stop = Outcome::Stop::at_time_limit;
   outcome.grace = recovery.time_to_save;
   return outcome;
 }

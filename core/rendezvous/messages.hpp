@@ -234,9 +234,6 @@ struct Stop {
   static auto fields(auto& self) { return std::tie(self.cause); }
 };
 
-/// A replica that was leaving has gone, so a collective that waits for its workers can no longer complete.
-struct PeerGone {};
-
 /// The job is over: stop the workers, report, then say Done. A success may be followed by one more, with a loss.
 struct End {
   Outcome outcome;
@@ -247,6 +244,9 @@ struct End {
 struct Release {};
 
 // Either way.
+
+/// The workers of a replica that is leaving have gone, so a collective that waits for them can no longer complete.
+struct PeerGone {};
 
 /// With a token of 0 it is a heartbeat. The leader uses other tokens to learn that a replica is alive right now.
 struct Ping {

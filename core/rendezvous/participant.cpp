@@ -250,6 +250,7 @@ void Participant::set_up(const Outcome& outcome) {
 void Participant::stopped() {
   work_ = Work::none;
   set_lease(lease_end_);
+  if (signal_) tell(message::PeerGone{});
   advance();
 }
 

@@ -4,8 +4,7 @@
 #include <algorithm>
 #include <set>
 
-#include "base/time.hpp"
-#include "muster/topology.hpp"
+#include "topology/outcome.hpp"
 
 namespace muster {
 
@@ -46,6 +45,7 @@ struct Policy {
   bool shares_log = false;  // What the leader says is in this replica's log too.
 
   [[nodiscard]] Duration heartbeat() const { return std::min<Duration>(1s, peer_timeout / 5); }
+  [[nodiscard]] Duration grace_after(const Outcome& cause) const { return std::max(grace, cause.grace); }
   /// From the loss of their leader.
   [[nodiscard]] Duration longest_life_of_stale_workers() const { return peer_timeout + grace + lease_margin; }
   [[nodiscard]] int most_nodes() const { return nodes - recovery.spares; }

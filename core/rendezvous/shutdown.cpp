@@ -18,7 +18,7 @@ void Shutdown::announce(const Outcome& outcome, Duration silence) {
   context_.record({.kind = JobEvent::Kind::end, .outcome = outcome, .silence = silence});
   outcome_ = outcome;
   announced_ = context_.now;
-  deadline_ = context_.now + std::max(context_.policy.grace, outcome.grace) + wait_for_flush;
+  deadline_ = context_.now + context_.policy.grace_after(outcome) + wait_for_flush;
   if (outcome.kind == Outcome::Kind::signal) hurry();
   for (const auto& [replica, seat] : context_.seating.all()) reporting_.insert(replica);
   context_.broadcast(message::End{outcome});

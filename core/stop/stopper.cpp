@@ -85,13 +85,13 @@ void Stopper::prepare_signals() {
 
 void Stopper::signal_program(CommandId id, int signal) {
   const Command& command = commands_.at(id);
+  // Its wrapper may have died of the platform's signal already, above a program that has to save.
+  const bool is_there = order_->delivered_signal == 0 ? command.child.running() : command.child.group_alive();
+  if (!is_there) return;
   if (signal == order_->delivered_signal) {
-    // Its wrapper may have died of the signal already, above a program that is saving.
-    if (command.child.group_alive())
-      signals_[id].emplace(command.child.pid(), signal).follow_delivery(descendants(), context_.classify);
+    signals_[id].emplace(command.child.pid(), signal).follow_delivery(descendants(), context_.classify);
     return;
   }
-  if (!command.child.running()) return;
   context_.log.debug("sending ", signal_name(signal), " to ", command.name);
   const bool are_shells_shielded = std::ranges::count(context_.ignored_signals, signal) > 0;
   signals_[id]

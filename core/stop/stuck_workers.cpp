@@ -38,7 +38,10 @@ StuckWorkers::StuckWorkers(Supervisor& supervisor, const Log& log, const Descend
   for (const ProcessInfo& process : descendants.all()) {
     if (const auto bytes = bytes_written_by(process.pid)) written_at_signal_[process.pid] = *bytes;
   }
-  look_after(before_first_look);
+}
+
+void StuckWorkers::begin() {
+  if (!next_look_) look_after(before_first_look);
 }
 
 void StuckWorkers::look_after(Duration delay) {

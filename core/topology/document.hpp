@@ -6,8 +6,6 @@
 
 namespace muster {
 
-constexpr int longest_grace_seconds = 86400;
-
 /// Seconds since 1970, or 0 for any other text.
 std::int64_t read_unix_time(std::string_view text);
 

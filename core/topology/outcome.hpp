@@ -51,6 +51,13 @@ struct Outcome {
   /// What the process that has failed was for.
   enum class Task : std::uint8_t { work, setup, health_check };
 
+  /// What a signal stands for.
+  enum class Stop : std::uint8_t {
+    of_replica,  // The job may go on without it.
+    by_scheduler,
+    at_time_limit,
+  };
+
   Kind kind = Kind::success;
   int status = 0;
   int signal = 0;       // that killed the worker, or stopped the replica
@@ -63,7 +70,8 @@ struct Outcome {
   bool is_victim = false;  // the worker seems to have died of another's death
   Task task = Task::work;
   Strings unfit_hosts;  // Only at the job's end, which may be a success.
-  Duration grace{};     // If the platform lets the workers save for longer than usual.
+  Stop stop = Stop::of_replica;
+  Duration grace{};  // If the platform lets the workers save for longer than usual.
 
   // These come from a look at all the workers.
   std::string evidence;
@@ -72,11 +80,7 @@ struct Outcome {
 
   bool operator==(const Outcome&) const = default;
   [[nodiscard]] bool failed() const { return kind != Kind::success; }
-  /// Whether the time limit has come, or the scheduler has signalled all the replicas.
-  [[nodiscard]] bool stops_whole_job() const { return kind == Kind::signal && replica.empty(); }
-  [[nodiscard]] bool is_schedulers_signal() const {
-    return stops_whole_job() && status == exit_status::after_signal(signal);
-  }
+  [[nodiscard]] bool stops_whole_job() const { return kind == Kind::signal && stop != Stop::of_replica; }
   [[nodiscard]] bool is_retry_useless() const {
     return !error.is_of_node && (kind == Kind::cannot_start || error.is_permanent);
   }
@@ -94,8 +98,8 @@ struct Outcome {
   }
   static auto fields(auto& self) {
     return std::tie(self.kind, self.status, self.signal, self.summary, self.replica, self.host, self.node, self.rank,
-                    self.error, self.is_victim, self.task, self.unfit_hosts, self.grace, self.evidence, self.waiting,
-                    self.stacks);
+                    self.error, self.is_victim, self.task, self.unfit_hosts, self.stop, self.grace, self.evidence,
+                    self.waiting, self.stacks);
   }
 };
 

@@ -58,9 +58,8 @@ kit::Group read_pod(const kit::Field& pod, const kit::Field& container, const ki
   const std::string note = "a rehearsal leaves out " + join(left_out, " and ");
   if (!left_out.empty() && std::ranges::count(job.notes, note) == 0) job.notes.push_back(note);
 
-  constexpr std::int64_t longest_grace = 86400;
   const std::int64_t grace = parse_integer(pod["terminationGracePeriodSeconds"].json().text()).value_or(0);
-  job.grace_seconds = static_cast<int>(std::clamp<std::int64_t>(grace, job.grace_seconds, longest_grace));
+  job.grace_seconds = static_cast<int>(std::clamp<std::int64_t>(grace, job.grace_seconds, longest_grace_seconds));
   const Json nothing;
   kit::Group group = read_container(container, container.holding(nothing), rehearsal, job);
   group.gpus = count_gpus(container["resources"]);

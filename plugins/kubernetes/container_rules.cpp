@@ -18,6 +18,7 @@ void resource_name(const Field& amount) {
     refuse(amount, "is not a resource of a container", means_gpu ? "write nvidia.com/gpu" : kit::suggest(name, plain));
     return;
   }
+  if (name == "nvidia.com/vgpu" || name == "nvidia.com/pgpu") return;  // These are real, and no slips.
   for (const std::string& gpu : gpus) {
     constexpr std::size_t most_typos = 2;
     if (name != gpu && kit::detail::edit_distance(upper(name), upper(gpu)) <= most_typos)

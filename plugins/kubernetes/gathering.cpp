@@ -48,10 +48,14 @@ void check_counts(const JobInFile& job, const Field& command, const kit::MusterC
 
 }  // namespace
 
-bool check_gathering(const JobInFile& job, const Field& command, const kit::Group& group, const Strings& variables) {
+bool check_gathering(const JobInFile& job, const Field& container, const kit::Group& group) {
+  const Field command = container["command"];
+  Strings variables;
+  for (const Field& entry : container["env"].items()) variables.push_back(entry["name"].json().text());
   const std::optional<kit::MusterCall> call = kit::MusterCall::in(group);
   const auto sets = [&](const char* name) { return std::ranges::count(variables, name) > 0; };
-  if (!call || sets("RANK") || call->has("node-rank")) return true;
+  const bool has_own_ranks = sets("RANK") || contains(join(group.command, " "), "RANK=");
+  if (!call || has_own_ranks || call->has("node-rank")) return true;
   const int pods = group.replicas;
   const bool has_count = call->has("nodes") || sets("MUSTER_OPT_NODES");
   if (call->value("nodes") == "1" || (!has_count && call->has("independent"))) return false;
@@ -64,8 +68,13 @@ bool check_gathering(const JobInFile& job, const Field& command, const kit::Grou
     return false;
   }
   if (!has_count) {
-    command.error("does not tell Muster how many pods the job has, which Kubernetes does not either",
-                  cat("pass --nodes ", pods, ", or --nodes 1 if each pod is a job of its own"));
+    const std::string message = "does not tell Muster how many pods the job has, which Kubernetes does not either";
+    const std::string cure = cat("pass --nodes ", pods, ", or --nodes 1 if each pod is a job of its own");
+    if (container["envFrom"]) {
+      command.warn(message, cure + ", unless envFrom sets MUSTER_OPT_NODES");
+    } else {
+      command.error(message, cure);
+    }
     return true;
   }
   check_counts(job, command, *call, pods);

@@ -33,9 +33,7 @@ kit::JobFile read_pods(const JobInFile& in_file, const kit::Rehearsal& rehearsal
   group.replicas = pods * jobs;
   group.knows_node_rank = true;
 
-  Strings variables;
-  for (const Field& entry : container["env"].items()) variables.push_back(entry["name"].json().text());
-  if (!check_gathering(in_file, container["command"], group, variables)) job.settings["apart"] = "true";
+  if (!check_gathering(in_file, container, group)) job.settings["apart"] = "true";
   if (in_file.is_indexed()) {
     job.nodes = group.replicas;
     if (job.settings.contains("job_index")) job.settings["jobs"] = cat(jobs);

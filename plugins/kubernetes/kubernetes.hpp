@@ -24,9 +24,8 @@ struct JobInFile {
   }
 };
 
-/// Notes what Kubernetes would accept, but what would keep Muster from making one job of the `pods` that run `group`.
-/// `variables` are the names of all that its container sets. Returns whether the pods are meant to make one job.
-bool check_gathering(const JobInFile& job, const kit::Field& command, const kit::Group& group,
-                     const Strings& variables);
+/// Notes what Kubernetes would accept, but what would keep Muster from making one job of the pods. `group` has been
+/// read from the `container`. Returns whether the pods are meant to make one job.
+bool check_gathering(const JobInFile& job, const kit::Field& container, const kit::Group& group);
 
 }  // namespace muster::kubernetes

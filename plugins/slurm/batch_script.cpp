@@ -40,23 +40,28 @@ kit::JobFile job_of(const Shape& shape, const Strings& command, const std::strin
 }
 
 // Muster corrects a launcher's numbers. Without it they must fit by themselves.
-void check_launcher(const Strings& command, const Shape& shape, const kit::Field& place) {
+void check_launcher(const Strings& command, const Shape& shape, bool are_nodes_fixed, const kit::Field& place) {
+  constexpr const char* cure = "make the two equal, or put `muster run --` before the launcher";
   const Strings words = split(join(command, " "), " \t\n=");
-  const auto flag = [&](const std::string& names) {
-    const Strings spellings = split(names, " ");
-    return std::ranges::find_first_of(words, spellings);
+  const auto value_of = [&](const Strings& spellings) {
+    const auto flag = std::ranges::find_first_of(words, spellings);
+    return words.end() - flag > 1 ? flag[1] : "";
   };
-  const auto check = [&](const std::string& names, int expected, const char* unit) {
-    const auto found = flag(names);
-    const std::optional<std::int64_t> count = words.end() - found > 1 ? parse_integer(found[1]) : std::nullopt;
-    if (!count || expected == 0 || *count == expected) return;
-    place.error_in_cloud_only(cat("has ", *found, ' ', *count, ", but the step has ", expected, unit),
-                              "make the two equal, or put `muster run --` before the launcher");
-  };
-  check("--nnodes --num_machines", shape.nodes, " nodes");
-  check("--nproc_per_node --nproc-per-node", shape.gpus_per_node, " GPUs on a node");
+  const std::string nodes = value_of({"--nnodes", "--num_machines"});
+  if (are_nodes_fixed && parse_integer(nodes).value_or(shape.nodes) != shape.nodes)
+    place.error_in_cloud_only(cat("has a launcher for ", nodes, " nodes, but the step has ", shape.nodes), cure);
+
+  const std::optional<std::int64_t> workers = parse_integer(value_of({"--nproc_per_node", "--nproc-per-node"}));
+  if (workers && shape.gpus_per_node > 0 && *workers != shape.gpus_per_node) {
+    const std::string message = cat("starts ", *workers, " workers for the ", shape.gpus_per_node, " GPUs on a node");
+    if (*workers > shape.gpus_per_node) {
+      place.error_in_cloud_only(message, cure);
+    } else {
+      place.warn(message, cure);
+    }
+  }
   const bool has_torchrun = std::ranges::any_of(words, [](const auto& word) { return is_program(word, "torchrun"); });
-  if (has_torchrun && shape.nodes > 1 && flag("--nnodes") == words.end() && !contains(join(command, " "), "$")) {
+  if (has_torchrun && shape.nodes > 1 && nodes.empty() && !contains(join(command, " "), "$")) {
     place.error_in_cloud_only(
         cat("runs torchrun without --nnodes, so each of the ", shape.nodes, " nodes trains alone"),
         "put `muster run --` before it");
@@ -73,7 +78,7 @@ class StepReader {
     const Shape shape = shape_of(job_, own);
     const Shape whole = shape_of(job_);
     if (own.rest.empty()) place.error("has no command", "write it on the same line, or end the line with \\");
-    if (shape.nodes > whole.nodes && job_.find("nodes") != nullptr)
+    if (shape.nodes > whole.nodes && job_.fixes_nodes())
       place.error(cat("asks for ", shape.nodes, " nodes, but the job has ", whole.nodes), "leave that to the job");
     kit::JobFile step = job_of(shape, own.rest, place.place());
     step.distribution_place = place_of_tasks(own, srun.line).place();
@@ -83,7 +88,7 @@ class StepReader {
     if (call) {
       check_recovery(*call, own, place);
     } else {
-      check_launcher(own.rest, shape, place);
+      check_launcher(own.rest, shape, job_.fixes_nodes() || own.fixes_nodes(), place);
     }
     return step;
   }
@@ -136,7 +141,10 @@ void check_use_of_tasks(const std::vector<ScriptCommand>& commands, const Shape&
   const auto last = std::find_if(commands.rbegin(), commands.rend(), trains);
   const std::string unused = job.nodes > 1 ? cat(job.nodes, " nodes") : cat(job.tasks, " tasks");
   const std::string message = cat("has no srun, so it runs on only one of the job's ", unused);
-  if (last == commands.rend()) {
+  const auto runs_script = [](const ScriptCommand& command) {
+    return std::ranges::any_of(command.words, [](const std::string& word) { return word.ends_with(".sh"); });
+  };
+  if (last == commands.rend() || std::any_of(commands.rbegin(), last, runs_script)) {
     places.at("the script", 1).warn(message, "put srun before the command that trains");
   } else if (job.nodes > 1) {
     places.at(last->words.front(), last->line).error_in_cloud_only(message, "put srun before it");

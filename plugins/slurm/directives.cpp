@@ -72,7 +72,7 @@ void check_counts(const Options& options, Places& places) {
   const std::optional<int> nodes = options.count("nodes");
   const std::optional<int> tasks = options.count("ntasks");
   const std::optional<int> per_node = options.count("ntasks-per-node");
-  if (!nodes || !tasks || contains(options.find("nodes")->value, "-")) return;
+  if (!nodes || !tasks || !options.fixes_nodes()) return;
   const kit::Field place = places.of(*options.find("ntasks"));
   if (*tasks < *nodes) {
     place.warn(cat("is ", *tasks, ", so the job gets only that many of its ", *nodes, " nodes"),

@@ -23,6 +23,8 @@ struct Options {
   [[nodiscard]] const Option* find(std::string_view name) const;
   /// If it has a plain number, or a range that begins with one.
   [[nodiscard]] std::optional<int> count(std::string_view name) const;
+  /// Whether they give one number of nodes, and not a range or none.
+  [[nodiscard]] bool fixes_nodes() const { return find("nodes") != nullptr && parse_integer(find("nodes")->value); }
 };
 
 Options read_options(Program program, const Strings& words, int line);

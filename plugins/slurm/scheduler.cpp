@@ -3,8 +3,6 @@
 namespace muster::slurm {
 namespace {
 
-constexpr int longest_kill_wait = 65533;
-
 // Its arguments are the job and the nodes to avoid. A job that has been cancelled meanwhile must stay so. Slurm lets
 // only a waiting job change its nodes, and replaces the list that the job has.
 constexpr const char* requeue_script = R"sh(
@@ -46,11 +44,15 @@ std::vector<StopCause> stop_causes(int restarts) {
 }
 
 void add_real_scheduler(const kit::Host& host, bool is_batch, Topology& topology) {
-  const std::string job = host.env("SLURM_JOB_ID");
+  // The id of an array's last task is also that of the whole array.
+  std::string job = host.env("SLURM_JOB_ID");
+  if (host.has("SLURM_ARRAY_TASK_ID") && host.has("SLURM_ARRAY_JOB_ID"))
+    job = cat(host.env("SLURM_ARRAY_JOB_ID"), '_', host.env("SLURM_ARRAY_TASK_ID"));
   const std::string path = host.has("SLURM_CONF") ? host.env("SLURM_CONF") : "/etc/slurm/slurm.conf";
   Habits& habits = topology.habits;
   const std::int64_t kill_wait = parse_integer(setting_in(host.file(path).value_or(""), "KillWait")).value_or(0);
-  habits.grace_seconds = static_cast<int>(std::clamp<std::int64_t>(kill_wait, habits.grace_seconds, longest_kill_wait));
+  habits.grace_seconds =
+      static_cast<int>(std::clamp<std::int64_t>(kill_wait, habits.grace_seconds, longest_grace_seconds));
 
   Scheduler& scheduler = habits.scheduler;
   // In a shell that somebody types into, a signal may just as well be theirs.
@@ -61,13 +63,14 @@ void add_real_scheduler(const kit::Host& host, bool is_batch, Topology& topology
   scheduler.end_time_command = {"env", "SLURM_TIME_FORMAT=%s", "squeue", "--noheader", "--job", job, "--format", "%e"};
   scheduler.state_command = {"env", "SLURM_TIME_FORMAT=standard", "scontrol", "--oneliner", "show", "job", job};
   scheduler.stop_causes = stop_causes(topology.restarts);
-  scheduler.requeue_command = {"sh", "-c", requeue_script, "sh", job};
+  if (is_batch) scheduler.requeue_command = {"sh", "-c", requeue_script, "sh", job};
 }
 
 }  // namespace
 
 void add_habits(const kit::Host& host, Topology& topology) {
-  const bool is_batch = host.env("ENVIRONMENT") == "BATCH";
+  // Under `sbatch --export=NONE`, a step inherits only Slurm's own variables.
+  const bool is_batch = host.env("ENVIRONMENT") == "BATCH" || host.env("SLURM_EXPORT_ENV") == "NONE";
   if (is_batch && host.has("SLURM_SUBMIT_DIR"))
     topology.dirs.logs = cat(host.env("SLURM_SUBMIT_DIR"), "/muster-", host.env("SLURM_JOB_ID"));
   topology.restarts = host.integer("SLURM_RESTART_COUNT", 0, max_replicas).value_or(0);

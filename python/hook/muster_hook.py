@@ -87,12 +87,8 @@ def handle_inner_launcher(outer_state: str) -> None:
         os.environ.pop("KMP_AFFINITY", None)
 
 
-def restore_user_signals() -> None:
-    """They are ignored only for the sake of the shells and launchers above this process."""
-    import signal
-
-    for number in (signal.SIGUSR1, signal.SIGUSR2):
-        signal.signal(number, signal.SIG_DFL)
+def take_over_shield() -> None:
+    load("muster_shield").take_over()
 
 
 def is_bare_folder(spec: ModuleSpec) -> bool:

@@ -62,13 +62,13 @@ def program_name() -> str:
 standby_socket = os.environ.pop("MUSTER_STANDBY", None)
 finder = Finder()
 quick_exit = None
+is_launcher = False
 try:
-    if "MUSTER_CHANNEL" in os.environ and program_name() in LAUNCHERS.split():
+    is_launcher = "MUSTER_CHANNEL" in os.environ and program_name() in LAUNCHERS.split()
+    if is_launcher:
         call("handle_launcher", finder)
     elif "MUSTER_CHANNEL" in os.environ or standby_socket:
         sys.meta_path.insert(0, finder)  # type: ignore[arg-type]
-        if os.environ.pop("MUSTER_IGNORES_USER_SIGNALS", None):
-            call("restore_user_signals")
     if "MUSTER_IMPORTS" in os.environ or standby_socket:
         import muster_imports
         import muster_quick_exit
@@ -95,6 +95,8 @@ finally:
     if standby_socket:
         standby.wait_for_release()
         finder.read_variables()
+    if not is_launcher and ("MUSTER_IGNORES_USER_SIGNALS" in os.environ or "MUSTER_STOP_SIGNAL" in os.environ):
+        call("take_over_shield")
     if quick_exit and "MUSTER_IMPORTS" in os.environ:
         record = muster_imports.record()
         if record:

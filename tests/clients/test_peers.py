@@ -75,7 +75,8 @@ def test_a_trial_reports_by_the_platforms_own_library(job, report):
 
 
 def test_the_examples_load_in_the_platforms_own_types():
-    files = [*ROOT.glob("examples/*/*.yaml"), JOBS / "vertex-three-replicas.yaml", JOBS / "azureml-mpi.yaml"]
+    examples = [file for file in ROOT.glob("examples/*/*.yaml") if file.parent.name != "kubernetes"]
+    files = [*examples, JOBS / "vertex-three-replicas.yaml", JOBS / "azureml-mpi.yaml"]
     script = """
 import json, sys, yaml
 from azure.ai.ml import load_job

@@ -93,7 +93,7 @@ def test_sigterm_gives_one_signal_and_the_time_to_save(submit_to_either, command
     job.slurm.output("scancel", "--signal=TERM", job.id)
     job.end()
     assert (log().count("saved after 1 signal"), "went on" in log()) == (2, False), log()
-    assert log().count("the job was stopped with status 143: the scheduler sent SIGTERM") == 1
+    assert log().count("the job was stopped with status 143: it was sent SIGTERM") == 1
 
 
 def test_an_early_sigterm_gives_more_than_the_usual_grace(submit):
@@ -156,6 +156,13 @@ def test_a_job_finishes_without_its_bad_node(submit_to_either, bad):
 def test_the_nodes_that_the_user_avoids_stay_avoided(submit):
     job = submit("srun muster run --requeue -- " + BAD_NODE.format("n2"), "--nodes=1", "--exclude=n1")
     assert (job.end(), job.field("ExcNodeList")) == ("COMPLETED", "n[1-2]"), log()
+
+
+def test_only_its_own_task_of_an_array_is_queued_again(submit):
+    worker = "echo $SLURM_ARRAY_TASK_ID >> runs; [ $SLURM_ARRAY_TASK_ID$MUSTER_ATTEMPT != 20 ] || exec sleep 600"
+    submit(f"srun muster run --requeue --time-limit 2s -- sh -c '{worker}'", "--nodes=1", "--array=1-2")
+    wait_until(lambda: not submit.slurm.output("squeue", "--noheader"), "the array's end")
+    assert sorted(Path("runs").read_text().split()) == ["1", "2", "2"]
 
 
 def test_a_cancelled_job_is_not_queued_again(submit):

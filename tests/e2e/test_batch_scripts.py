@@ -20,10 +20,12 @@ TRAIN = "srun muster run -- python train.py\n"
         GPUS + "##SBATCH --mem=lots\n# SBATCH --time=soon\n\n#SBATCH -t 1-12:00 -J 'two words' # -x\n" + TRAIN,
         GPUS + "#SBATCH --ntasks-per-node=4\nsrun -N1 -n1 python prepare.py\nsrun python train.py\n",
         GPUS + "srun torchrun --nnodes $SLURM_NNODES --nproc_per_node=4 train.py\n",
+        "#!/bin/bash\nsrun torchrun --nnodes 4 train.py\n",
+        "#!/bin/bash\n#SBATCH --nodes=2-4\nsrun -N4 python train.py\n",
         START + "mpirun ./solver\ncat > next.sh <<END\n#SBATCH --nodes=3\nEND\n",
         "#!/usr/bin/env python3\n#SBATCH -N 2\nprint('srun')\n",
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_good_script_has_no_problem(script):
     done = check(script, name="job.sh")
@@ -36,7 +38,7 @@ def test_a_good_script_has_no_problem(script):
     [
         (START + "python train.py\n", 78, 3, "has no srun.*2 nodes"),
         (START + "cd code\nmuster run -- python train.py\n", 78, 4, "put srun before it"),
-        (START + "bash other.sh\n", 0, 1, "has no srun"),
+        (START + "python prepare.py\nbash other.sh\n", 0, 1, "has no srun"),
         (START + "set -e\n#SBATCH --time=10\n" + TRAIN, 78, 4, "after the first command, on line 3"),
         (START + " #SBATCH --time=10\n" + TRAIN, 78, 3, "only a comment"),
         (START + "#SBTACH --time=10\n" + TRAIN, 78, 3, "only a comment"),
@@ -50,7 +52,7 @@ def test_a_good_script_has_no_problem(script):
         (GPUS + "#SBATCH --ntasks-per-node=2\n" + TRAIN, 78, 4, "2 would stay idle"),
         (GPUS + "srun python train.py\n", 0, 4, "3 would stay idle"),
         (GPUS + "#SBATCH --ntasks=8\nsrun muster run -- torchrun train.py\n", 78, 5, "inside each of 4 processes"),
-        (GPUS + "RUN='torchrun --nnodes=3'\nsrun \\\n  $RUN train.py\n", 78, 5, "--nnodes 3, but the step has 2"),
+        (GPUS + "RUN='torchrun --nnodes=3'\nsrun \\\n  $RUN train.py\n", 78, 5, "for 3 nodes, but the step has 2"),
         (GPUS + "srun torchrun --nnodes 2 --nproc-per-node 8 a.py\n", 78, 4, "4 GPUs on a node"),
         (START + "srun torchrun train.py\n", 78, 3, "trains alone"),
         (START + "srun muster run --grce 1s -- a\n", 78, 3, "mistake in `muster run`"),

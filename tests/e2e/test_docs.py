@@ -24,6 +24,7 @@ ALSO_PRINTED = {
     "embedding.md": ["from 2 ranks on vertex"],
     "training.md": ["wrote model.safetensors"],
     **{f"{name}.md": ["train.py ran"] for name in ("aiplatform", "azureml", "sagemaker", "troubleshooting", "vertex")},
+    **{f"{name}.md": ["train.py ran"] for name in ("kubernetes", "slurm")},
 }
 
 
@@ -60,6 +61,14 @@ def test_every_command_runs_and_prints_what_the_page_shows(installed, page):
     output = succeeded(run(["sh", "-ec", f"exec 2>&1; {script}"], env))
     shown = [*"".join(blocks(page, "output")).splitlines(), *ALSO_PRINTED.get(page.name, [])]
     assert [line for line in shown if not re.search(re.escape(line).replace("…", ".*"), output)] == [], output
+
+
+@pytest.mark.parametrize(
+    ("page", "language", "example"),
+    [("kubernetes.md", "yaml", "kubernetes/job.yaml"), ("slurm.md", "sbatch", "slurm/train.sbatch")],
+)
+def test_a_schedulers_page_begins_with_the_example_that_has_run_on_it(page, language, example):
+    assert (ROOT / "examples" / example).read_text().endswith(blocks(ROOT / "docs" / page, language)[0])
 
 
 def test_the_python_examples_run(installed):

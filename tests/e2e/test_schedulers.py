@@ -28,7 +28,7 @@ def slurm():
     Path("end").write_text(str(int(time.time()) + 3600))
     for command in ("scontrol", "squeue"):
         Path(command).chmod(0o755)
-    return STEP | {"PATH": f"{Path.cwd()}:/usr/bin:/bin", "SLURMD_NODENAME": "n1"}
+    return STEP | {"PATH": f"{Path.cwd()}:/usr/bin:/bin", "SLURMD_NODENAME": "n1", "ENVIRONMENT": "BATCH"}
 
 
 @pytest.mark.parametrize("to_all", [True, False])
@@ -39,6 +39,21 @@ def test_a_signal_arrives_once_and_a_wrapper_outlives_it(slurm, to_all):
     signal_all(family(job.pid) if to_all else [job.pid], signal.SIGUSR1)
     job.wait_for("got one").wait_for("received SIGUSR1").popen.stdin.close()
     assert (job.wait(), "count 1\nover\n" in job.output, "sending SIGUSR1" in job.output) == (0, True, not to_all)
+
+
+def test_the_stop_signal_takes_the_place_of_a_sigterm_that_reaches_every_process(slurm):
+    Path("saver.py").write_text("""
+import multiprocessing, signal, time
+signal.signal(signal.SIGUSR1, lambda *_: exit("saved"))
+helper = multiprocessing.get_context("fork").Process(target=lambda: (print("forked", flush=True), time.sleep(600)))
+helper.start(); input(); helper.terminate(); helper.join()
+print("up", flush=True); time.sleep(600)
+""")
+    job = Process([MUSTER, "run", "--stop-signal", "USR1", "--", "python3", "saver.py"], slurm).wait_for("forked")
+    job.popen.stdin.write(b"\n")
+    job.popen.stdin.flush()
+    signal_all(family(job.wait_for("up").pid), signal.SIGTERM)
+    assert (job.wait(), "saved" in job.output) == (143, True)
 
 
 def test_a_scripts_own_trap_still_works(slurm):
@@ -53,7 +68,7 @@ def test_a_scripts_own_trap_still_works(slurm):
         ("JobState=COMPLETING Reason=TimeLimit Restarts=0", "it has reached its time limit"),
         ("JobState=COMPLETING Reason=None Restarts=1", "Slurm has requeued it"),
         ("JobState=COMPLETING Reason=None Restarts=0", "it was cancelled"),
-        ("JobState=RUNNING Reason=None Restarts=0", "the scheduler sent SIGTERM"),
+        ("JobState=RUNNING Reason=None Restarts=0", "it was sent SIGTERM"),
     ],
 )
 def test_a_stop_is_named(slurm, state, cause):
@@ -73,9 +88,25 @@ def test_a_job_is_queued_again_ahead_of_its_limit_and_without_an_unfit_node(slur
     assert Path("calls").read_text().splitlines() == ["requeue 7", "requeue 7", "update JobId=7 ExcNodeList=n9,n1"]
 
 
+def test_requeueing_has_an_end_and_is_only_for_a_batch_job(slurm):
+    broken = [
+        "run",
+        "--requeue",
+        "--log-dir",
+        "logs",
+        "--",
+        "sh",
+        "-c",
+        "echo uncorrectable ECC error encountered; exit 1",
+    ]
+    queued = ["queued again, without" in muster(*broken, env=slurm).stderr for _ in range(4)]
+    assert queued == [True, True, True, False]
+    assert "--requeue has no effect" in muster(*broken, env=slurm | {"ENVIRONMENT": ""}).stderr
+
+
 def test_the_attempts_go_on_counting_until_the_job_has_succeeded(slurm):
     def attempts(status, **env):
-        batch = slurm | {"ENVIRONMENT": "BATCH", "SLURM_SUBMIT_DIR": str(Path.cwd())} | env
+        batch = slurm | {"SLURM_SUBMIT_DIR": str(Path.cwd())} | env
         worker = ["sh", "-c", f"echo $MUSTER_ATTEMPT; exit {status}"]
         return muster("run", "--max-restarts", "1", "--", *worker, env=batch).stdout.split()
 

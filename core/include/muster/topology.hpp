@@ -11,6 +11,7 @@ using StringMap = std::map<std::string, std::string, std::less<>>;
 
 /// The most replicas of one role that a job may have.
 constexpr int max_replicas = 65536;
+constexpr int longest_grace_seconds = 86400;
 
 enum class Role : std::uint8_t { trainer, ps, evaluator };
 

@@ -276,7 +276,7 @@ TEST_F(Leader, ReplacesAReplicaOnlyIfItFailsAPing) {
 TEST_F(Leader, KeepsTheSeatOfAReplicaThatIsStillSaving) {
   join(1, 0);
   join(2, 1);
-  tell(2, message::Leaving{{.kind = Outcome::Kind::signal, .status = 143, .replica = "trainer 1"}});
+  tell(2, message::Leaving{Outcome::of(Outcome::Kind::signal, 143, "")});
   join(3, 1);
   run_until(20s);
   EXPECT_FALSE(got<message::Welcome>(3));

@@ -4,6 +4,7 @@
 
 #include "../simulated_loop.hpp"
 #include "job/signal_receiver.hpp"
+#include "rendezvous/messages.hpp"
 
 namespace muster {
 namespace {
@@ -33,10 +34,9 @@ TEST(Scheduling, AJobStopsInTimeToSaveAndStillGetsToWork) {
 }
 
 TEST(Scheduling, ASignalIsToldWithTheTimeThatIsLeft) {
-  EXPECT_EQ(describe_signal({}, SIGTERM, unix_now), "the scheduler sent SIGTERM");
+  EXPECT_EQ(describe_signal({}, SIGTERM, unix_now), "it was sent SIGTERM");
   EXPECT_THAT(describe_signal(ending_in(310s).scheduler, SIGTERM, unix_now), testing::HasSubstr(", 5m before"));
-  EXPECT_THAT(describe_signal(ending_in(-9s).scheduler, SIGTERM, unix_now),
-              testing::EndsWith("at the job's time limit"));
+  EXPECT_THAT(describe_signal(ending_in(-9s).scheduler, SIGTERM, unix_now), testing::EndsWith("at its time limit"));
 }
 
 TEST(Scheduling, OnlyTimeAndUnfitNodesQueueAJobAgainAndNotForEver) {
@@ -44,10 +44,12 @@ TEST(Scheduling, OnlyTimeAndUnfitNodesQueueAJobAgainAndNotForEver) {
   const Outcome bug = Outcome::of(Outcome::Kind::worker, 1, "rank 0 exited");
   Outcome of_node = bug;
   of_node.error.is_of_node = true;
-  const Outcome of_time = Outcome::of(Outcome::Kind::signal, exit_status::hung, "its time is up");
-  for (const Outcome& outcome : {bug, Outcome{}}) EXPECT_FALSE(calls_for_requeue(policy, outcome));
+  const Outcome of_time = end_of_time(policy);
+  const Outcome interruption{.kind = Outcome::Kind::signal, .signal = SIGINT, .stop = Outcome::Stop::by_scheduler};
+  for (const Outcome& outcome : {bug, interruption, Outcome{}}) EXPECT_FALSE(calls_for_requeue(policy, outcome));
   for (const Outcome& outcome : {of_node, of_time}) EXPECT_TRUE(calls_for_requeue(policy, outcome));
   EXPECT_EQ(rule_against_requeue(policy, of_node, 8, {.ends_by_unfit_nodes = 2}), "");
+  EXPECT_THAT(rule_against_requeue(policy, of_time, 0, {}), testing::HasSubstr("have not started"));
   EXPECT_EQ(rule_against_requeue(policy, of_time, 9, {}), "--max-attempts is 9");
   EXPECT_THAT(rule_against_requeue(policy, of_node, 4, {.ends_by_unfit_nodes = 3}), testing::HasSubstr("the program"));
 }

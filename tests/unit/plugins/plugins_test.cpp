@@ -17,8 +17,8 @@ const Platforms& platforms() {
 // A job of any shape that the chosen platform can start.
 ClusterRequest any_request() {
   ClusterRequest request;
-  request.platform =
-      *rc::gen::element<std::string>("vertex", "aiplatform", "azureml", "local", "sagemaker", "slurm", "kubeflow");
+  request.platform = *rc::gen::element<std::string>("vertex", "aiplatform", "azureml", "local", "sagemaker", "slurm",
+                                                    "kubeflow", "kubernetes", "skypilot");
   request.isolated = *rc::gen::arbitrary<bool>();
   kit::JobFile& job = request.job;
   job.nodes = any_between(1, 5);
