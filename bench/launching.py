@@ -174,3 +174,9 @@ def output(bench: Bench) -> Iterator[Row]:
 def doctor(bench: Bench) -> Iterator[Row]:
     seconds = [seconds_of([bench.muster, "doctor", "--python", bench.python]) for _ in range(bench.rounds)]
     yield Row("the doctor on a PyTorch install", 1000 * statistics.median(seconds), "ms", at_most=200)
+
+
+def preflight(bench: Bench) -> Iterator[Row]:
+    job = [bench.muster, "emulate", "--platform", "slurm", "--nodes", "2", "--", "muster", "run", "--preflight"]
+    seconds = [seconds_of(job) for _ in range(bench.rounds)]
+    yield Row("the preflight of two CPU nodes", statistics.median(seconds), "s", at_most=10)

@@ -41,6 +41,14 @@ class Row:
         too_low = self.at_least is not None and not self.value >= self.at_least
         return too_low or (self.at_most is not None and not self.value <= self.at_most)
 
+    def as_json(self) -> dict[str, object]:
+        return {
+            "name": self.name.strip(),
+            "value": None if math.isnan(self.value) else self.value,
+            "has_target": self.at_least is not None or self.at_most is not None,
+            "missed": self.missed,
+        }
+
     def __str__(self) -> str:
         target = "" if self.at_least is None else f"at least {self.at_least:g}"
         target += "" if self.at_most is None else f"at most {self.at_most:g}"
@@ -58,6 +66,7 @@ class Bench:
     deadline: float = math.inf  # by time.monotonic(), for the races
     earlier_muster: str | None = None  # another build, which joins the CPU's races
     ft_launcher: str | None = None
+    is_rehearsal: bool = False  # the GPU's races are tiny, and their peers run on the CPU
 
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()

@@ -1,6 +1,7 @@
 """Measures Muster beside its peers, and exits 1 if a target is missed."""
 
 import argparse
+import json
 import math
 import os
 import sys
@@ -14,7 +15,7 @@ import tables
 import training
 import unlucky
 import watching
-from measure import Bench, CommandFailed
+from measure import Bench, CommandFailed, Row
 
 ON_THE_CPU = [
     launching.startup,
@@ -24,6 +25,7 @@ ON_THE_CPU = [
     launching.gathering,
     launching.output,
     launching.doctor,
+    launching.preflight,
     recovering.crash,
     recovering.node_loss,
     unlucky.goodput,
@@ -32,6 +34,7 @@ ON_THE_CPU = [
     watching.status,
     training.main_job,
     training.cpu,
+    training.cpu_bf16,
     tables.loading,
     tables.scaling,
     training.all_reduce,
@@ -53,23 +56,30 @@ def main() -> int:
         "--seconds", type=float, default=math.inf, help="training races get fewer rounds to end by then"
     )
     parser.add_argument("--only", choices=parts, action="append")
+    parser.add_argument("--json", type=os.path.abspath, help="a file for the rows")
+    parser.add_argument("--rehearse", action="store_true", help="only try the GPU's parts out, with PyTorch on the CPU")
     args = parser.parse_args()
 
+    rows: list[Row] = []
     missed = False
     deadline = time.monotonic() + args.seconds
     with tempfile.TemporaryDirectory() as scratch:
         muster, data = str(args.muster.resolve()), str(args.data.resolve())
         bench = Bench(muster, args.python, args.peers_python, data, Path(scratch), args.rounds, deadline, args.earlier)
         bench.ft_launcher = args.ft_launcher
+        bench.is_rehearsal = args.rehearse
         os.chdir(scratch)  # Jobs leave their logs in the working folder.
         for part in [parts[name] for name in args.only] if args.only else ON_THE_CPU:
             try:
                 for row in part(bench):
                     print(row, flush=True)
+                    rows.append(row)
                     missed |= row.missed
             except CommandFailed as failure:
                 print(f"{part.__name__}: {failure}", flush=True)
                 missed = True
+    if args.json:
+        Path(args.json).write_text(json.dumps([row.as_json() for row in rows]))
     return 1 if missed else 0
 
 

@@ -40,8 +40,17 @@ def median_or_nan(values: list[float]) -> float:
     return statistics.median(values) if values else math.nan
 
 
-def race(bench: Bench, title: str, commands: dict[str, list[str]], goals: dict[str, float]) -> tuple[list[Row], float]:
-    """Muster, which comes first, against the others. Also returns its median rate."""
+def race(
+    bench: Bench,
+    title: str,
+    commands: dict[str, list[str]],
+    goals: dict[str, float],
+    as_accurate_as: dict[str, float] | None = None,
+) -> tuple[list[Row], float]:
+    """Muster, which comes first, against the others. Also returns its median rate.
+
+    Its accuracy must be within a margin of the lowest of `as_accurate_as`, by default within a point of all the others.
+    """
     results, failed = take_turns(bench, commands)
     rates = {name: [result["samples_per_second"] for result in rounds] for name, rounds in results.items()}
     accuracy = {name: rounds[-1]["accuracy"] for name, rounds in results.items() if rounds}
@@ -52,8 +61,9 @@ def race(bench: Bench, title: str, commands: dict[str, list[str]], goals: dict[s
     for name, goal in goals.items():
         ratios = [ours / theirs for ours, theirs in zip(rates["muster"], rates[name], strict=False)]
         rows.append(Row(f"  muster / {name}", median_or_nan(ratios), at_least=goal))
-    lowest_of_peers = min((accuracy[name] for name in goals if name in accuracy), default=math.nan)
-    rows.append(Row("  muster's accuracy", accuracy.get("muster", math.nan), at_least=lowest_of_peers - 0.01))
+    margins = as_accurate_as or dict.fromkeys(goals, 0.01)
+    least = min((accuracy[name] - margin for name, margin in margins.items() if name in accuracy), default=math.nan)
+    rows.append(Row("  muster's accuracy", accuracy.get("muster", math.nan), at_least=least))
     if "muster" in failed:
         rows.append(Row("  muster's runs that failed", 1, at_most=0))
     return rows, median_or_nan(rates["muster"])
@@ -103,17 +113,35 @@ def cpu(bench: Bench) -> Iterator[Row]:
         yield Row("  share of two cores' peak", 100 * rate * 2 * (3 * sum(weights) - weights[0]) / (2e9 * peak), "%")
 
 
+def cpu_bf16(bench: Bench) -> Iterator[Row]:
+    if "avx512_bf16" not in Path("/proc/cpuinfo").read_text().split():
+        print("cpu_bf16 is left out, since this processor lacks AVX512_BF16", flush=True)
+        return
+    ours = our_job(bench, "--device", "cpu", "--procs-per-node", "2")
+    commands = {
+        "muster": [*ours, "--precision", "bf16"],
+        "muster in fp32": ours,
+        "PyTorch, 2 threads": their_job(bench, 1, 2),
+    }
+    goals = {"muster in fp32": 1.4, "PyTorch, 2 threads": 3.0}
+    yield from race(bench, "512,256 by 256, bf16", commands, goals, as_accurate_as={"muster in fp32": 0.003})[0]
+
+
 def on_a_gpu(bench: Bench, hidden: str, batch: int, precision: str, epochs: int, goals: dict[str, float]) -> list[Row]:
-    options = ["--hidden", hidden, "--batch-size", str(batch), "--epochs", str(epochs)]
-    options += ["--device", "cuda", "--precision", precision]
+    peers_device, compiler = "cuda", ["--compile", "reduce-overhead"]
+    if bench.is_rehearsal:
+        hidden, batch, epochs, goals = "16", 32, 2, dict.fromkeys(goals, 0.0)
+        peers_device, compiler = "cpu", []
+    options = ["--hidden", hidden, "--batch-size", str(batch), "--epochs", str(epochs), "--precision", precision]
+    theirs = ["--data", bench.data, *options, "--device", peers_device]
     # Without torchrun, which would take seconds to start, and would leave its worker behind when it is killed.
     alone = ["env", "RANK=0", "LOCAL_RANK=0", "WORLD_SIZE=1", "MASTER_ADDR=127.0.0.1", f"MASTER_PORT={free_port()}"]
-    eager = [*alone, bench.python, str(HERE / "torch_ddp_mlp.py"), "--data", bench.data, *options]
+    eager = [*alone, bench.python, str(HERE / "torch_ddp_mlp.py"), *theirs]
     commands = {
-        "muster": our_job(bench, *options, "--procs-per-node", "1"),
-        "one graph": [bench.python, str(HERE / "torch_graph_mlp.py"), "--data", bench.data, *options],
+        "muster": our_job(bench, *options, "--device", "cuda", "--procs-per-node", "1"),
+        "one graph": [bench.python, str(HERE / "torch_graph_mlp.py"), *theirs],
         "eager": eager,
-        "compiled": [*eager, "--compile", "reduce-overhead"],
+        "compiled": [*eager, *compiler],
     }
     return race(bench, f"{hidden} by {batch}, {precision}", commands, goals)[0]
 

@@ -6,6 +6,7 @@
 #include "cli/launcher.hpp"
 #include "muster/json.hpp"
 #include "worker/backend_instance.hpp"
+#include "worker/checked_sums.hpp"
 
 namespace muster::cli {
 namespace {
@@ -15,24 +16,6 @@ constexpr int default_bytes = 64 << 20;
 
 int read_largest(const Arguments& arguments) {
   return arguments.integer("max-bytes", default_bytes, smallest_bytes, 1 << 30);
-}
-
-// Small whole numbers, whose sums are exact in any order.
-void check_sums(Device& device, const Buffer<float>& buffer, std::size_t count, std::size_t rank, std::size_t ranks) {
-  constexpr std::size_t period = 7;
-  std::vector<float> values(count);
-  for (std::size_t at = 0; at < count; ++at) values[at] = static_cast<float>((at + rank) % period);
-  device.upload(buffer.data(), values);
-  device.all_reduce(buffer.data(), count);
-  values = device.download(buffer.data(), count);
-  std::array<float, period> sums{};
-  for (std::size_t at = 0; at < period * ranks; ++at)
-    sums[at % period] += static_cast<float>((at % period + at / period) % period);
-  for (std::size_t at = 0; at < count; ++at) {
-    if (values[at] != sums[at % period])
-      throw failure("an all-reduce of ", count * sizeof(float), " bytes gave rank ", rank, " a wrong sum at value ",
-                    at);
-  }
 }
 
 double mean_over_ranks(Worker& worker, double own) {
@@ -102,7 +85,10 @@ void measure(Worker& worker, const Arguments& arguments) {
   std::vector<Strings> rows = {{"BYTES", "TIME us", "ALGBW GB/s", "BUSBW GB/s"}};
   Json sizes = Json::array();
   for (std::size_t count = 1; count <= buffer.size(); count *= 4) {
-    check_sums(device, buffer, count, worker.rank(), ranks);
+    if (const auto wrong = find_wrong_sum(device, buffer.data(), count, worker.rank(), ranks)) {
+      throw failure("an all-reduce of ", count * sizeof(float), " bytes gave rank ", worker.rank(),
+                    " a wrong sum at value ", *wrong);
+    }
     const double seconds = seconds_each(worker, device, buffer, count);
     const std::size_t bytes = count * sizeof(float);
     const double algorithm = static_cast<double>(bytes) / seconds / 1e9;

@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <climits>
 #include <csignal>
 #include <cstdio>
 
@@ -10,6 +11,7 @@
 #include "base/log.hpp"
 #include "cli/help.hpp"
 #include "cli/launcher.hpp"
+#include "probes/probes.hpp"
 #include "report/failure_report.hpp"
 #include "topology/event_file.hpp"
 
@@ -41,6 +43,7 @@ int dispatch(const Strings& words, const Environment& env) {
     print(settled_launcher_json(command, env));
     return 0;
   }
+  if (words.size() == 2 && words[0] == "probe") preflight::serve_probe(integer_in("the socket", words[1], 0, INT_MAX));
   Strings names;
   for (const Subcommand& command : subcommands()) {
     names.push_back(command.name);

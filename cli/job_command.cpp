@@ -115,7 +115,8 @@ class CommandSearch {
     for (const OptionMistake& mistake : mistakes) add_mistake("muster " + name, mistake.message, mistake.cure);
     if (name != "run") return;
     const Strings& program = arguments.rest();
-    const bool lacks_program = program.empty() && !arguments.has("stage") && !arguments.has("help");
+    const bool lacks_program =
+        program.empty() && !arguments.has("stage") && !arguments.is_typed("preflight") && !arguments.has("help");
     if (lacks_program && mistakes.empty() && !contains(join(words, " "), "$"))
       add_mistake("muster run", "no command to run", "write `muster run [options] -- COMMAND`, on one line");
     if (std::ranges::count(program, "&&") > 0) {

@@ -25,6 +25,8 @@ JobOptions read_run_options(const Arguments& arguments) {
   options.setup = read_commands(arguments, "setup");
   options.health_checks = read_commands(arguments, "health-check");
   options.setup_timeout = arguments.duration("setup-timeout", options.setup_timeout, 100ms);
+  options.preflight.is_on = arguments.flag("preflight");
+  options.preflight.timeout = arguments.duration("preflight-timeout", options.preflight.timeout, 1s);
   if (arguments.has("per-node")) options.per_node = arguments.flag("per-node");
   options.runs_users_command = true;
   if (arguments.flag("raw-args")) options.launcher_policy = LauncherPolicy::leave;
@@ -54,14 +56,21 @@ void check_run_options(const Arguments& arguments) {
   read_platform_options(arguments).require_place();
 }
 
+// MUSTER_OPT_PREFLIGHT in an image must not turn a job whose command has been forgotten into a success.
+void run_only_preflight(const Arguments& arguments, JobOptions& options) {
+  if (!options.preflight.is_on || !arguments.is_typed("preflight"))
+    throw usage_error("no command to run; expected `muster run [options] -- COMMAND [ARG...]`");
+  options.preflight.is_all = true;
+  options.stages = {{"true"}};  // A job has at least one stage, although this one ends before it.
+}
+
 // What is refused here would be refused again, which is what --final-status is for.
 JobSetup set_up_job(const Arguments& arguments, JobOptions options, const Environment& env) {
   const int final_status = options.recovery.final_status;
   try {
     Topology topology = describe_replica(arguments, env, arguments.rest());
     for (Strings& stage : options.stages) stage.insert(stage.end(), topology.args.begin(), topology.args.end());
-    if (options.stages.front().empty())
-      throw usage_error("no command to run; expected `muster run [options] -- COMMAND [ARG...]`");
+    if (options.stages.front().empty()) run_only_preflight(arguments, options);
     return {std::move(topology), std::move(options), env};
   } catch (const Error& error) {
     throw Error(final_status == 0 ? error.status() : final_status, error.what());
@@ -92,6 +101,8 @@ Subcommand run_command() {
       {"health-check", "'COMMAND'",
        "run on each node before every attempt; a node where it fails is left out; repeatable", true},
       {"setup-timeout", "TIME", "how long a node's setup or health check may take (default 1h)", true},
+      {"preflight", "", "test every GPU and link before each attempt, and leave bad nodes out; needs no command", true},
+      {"preflight-timeout", "TIME", "after which one of those tests has hung (default 2m)", true},
       {"per-node", "", "the command starts its own workers, so run one copy on each node; implied by a launcher", true},
       {"independent", "", "the workers or nodes are meant to work apart, as in a sweep", true},
       {"no-python-hook", "", "leave PYTHONPATH alone; a hidden launcher is then refused, and not corrected", true},

@@ -147,7 +147,7 @@ Subcommand train_command() {
       device_option(),
       {.name = "precision",
        .value = "NAME",
-       .help = "fp32 (default), or on a GPU tf32 or bf16",
+       .help = "fp32 (default), bf16 where the device has it, or on a GPU tf32",
        .choices = precision_names()},
       {"output", "DIR", "for the model and metrics (default: the platform's model folder, else outputs)"},
       {"job-dir", "DIR", "AI Platform's name for --output"},

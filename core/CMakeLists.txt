@@ -46,12 +46,15 @@ muster_add_component(worlds
   SOURCES hook_report.cpp piped_runs.cpp refusals.cpp world_judge.cpp world_witness.cpp
   USES topology)
 
+muster_add_component(preflight SOURCES examination.cpp figures.cpp pair_tests.cpp solo_tests.cpp verdict.cpp USES base)
+
 muster_add_component(rendezvous
   SOURCES admission.cpp beacon.cpp coordinator.cpp fitness.cpp follower_transport.cpp gathering.cpp gathers.cpp
           handshake.cpp leader_context.cpp leader_dialler.cpp leader_transport.cpp membership.cpp messages.cpp
-          munge.cpp next_step.cpp node_judge.cpp participant.cpp quorum.cpp reserves.cpp round_judge.cpp running_round.cpp
-          seating.cpp session.cpp shutdown.cpp silence_watch.cpp surveys.cpp versions.cpp
-  USES blame io launch worlds
+          munge.cpp next_step.cpp node_judge.cpp participant.cpp preflight.cpp probe_dispatcher.cpp quorum.cpp
+          reserves.cpp round_judge.cpp running_round.cpp seating.cpp session.cpp shutdown.cpp silence_watch.cpp
+          surveys.cpp versions.cpp
+  USES blame io launch preflight worlds
   LINKS ${SODIUM_LIBRARY})
 
 muster_add_component(status SOURCES status_client.cpp status_server.cpp USES rendezvous)
@@ -89,15 +92,18 @@ muster_add_component(report
 
 muster_add_component(job
   SOURCES channel_server.cpp dry_run.cpp early_warnings.cpp ending.cpp failure_attribution.cpp hook_service.cpp
-          job.cpp metrics_route.cpp own_outcomes.cpp preparation.cpp probe_poller.cpp progress.cpp records.cpp
+          job.cpp metrics_route.cpp own_outcomes.cpp preparation.cpp probe_poller.cpp prober.cpp progress.cpp records.cpp
           recovery_checks.cpp resumption.cpp round_context.cpp round_lifecycle.cpp round_runner.cpp
           scheduler_client.cpp scheduling.cpp setup.cpp setup_daemons.cpp setup_runner.cpp signal_receiver.cpp
           worker_group.cpp worker_observer.cpp
   USES pattern stop standby status mpi_host report)
 target_compile_definitions(muster_job PUBLIC MUSTER_VERSION="${PROJECT_VERSION}")
 
-muster_add_component(worker SOURCES backend_instance.cpp channel_client.cpp device.cpp worker.cpp
+muster_add_component(worker SOURCES backend_instance.cpp channel_client.cpp checked_sums.cpp device.cpp worker.cpp
   USES topology process kernel_headers)
+
+muster_add_component(probes SOURCES all_reduce.cpp exact_product.cpp probes.cpp products.cpp tcp.cpp
+  USES preflight worker)
 
 # The embedding library. It is shared, so that its Boost and RapidJSON cannot clash with a program's own.
 muster_add_component(embed SOURCES deferred_sigterm.cpp embed.cpp job_handle.cpp job_records.cpp USES platform worker)

@@ -7,8 +7,8 @@ endif()
 
 # The vectorised functions come first, since Clang refuses to clone a function that has already been called.
 muster_add_module(muster_backend_cpu backends/cpu muster_backend_v1
-  cpu/loops.cpp cpu/embedding.cpp cpu/cpu_backend.cpp cpu/memory.cpp cpu/mpi_collectives.cpp cpu/products.cpp
-  cpu/shared_memory.cpp cpu/thread_modes.cpp cpu/tiles.cpp)
+  cpu/loops.cpp cpu/embedding.cpp cpu/bf16_pairs.cpp cpu/cpu_backend.cpp cpu/memory.cpp cpu/mpi_collectives.cpp
+  cpu/products.cpp cpu/shared_memory.cpp cpu/thread_modes.cpp cpu/tiles.cpp)
 target_link_libraries(muster_backend_cpu PRIVATE muster_kernel_headers PkgConfig::OPENMPI OpenMP::OpenMP_CXX ${DNNL_LIBRARY})
 target_compile_definitions(muster_backend_cpu PRIVATE OMPI_SKIP_MPICXX)
 # Neither changes a result. They let loops with a square root or a comparison vectorise.

@@ -16,7 +16,8 @@ struct Options {
   std::int64_t timeout_ms;  // of every wait for other ranks or for the device
 };
 
-/// Of the layers' values, which the table passes as void*. They have 16 bits in bf16, and are floats otherwise.
+/// Of the layers' values, which the table passes as void*. They have 16 bits in bf16 on a GPU, and are floats
+/// otherwise. The CPU rounds them only for each product.
 /// Gradients of parameters, and all that the optimizer keeps, are always floats.
 enum class Precision : std::int32_t { fp32, tf32, bf16 };
 
@@ -77,7 +78,7 @@ struct Silu {
   std::uint32_t layer;             // so that two layers drop different values
 };
 
-/// The gradients of a dense layer. The last three may be null, and are overwritten otherwise.
+/// The gradients of a dense layer. All but the first may be null, and are overwritten otherwise.
 struct DenseGradients {
   const void* dy;
   float* dw;
@@ -150,6 +151,13 @@ struct Handles {
   void* communicator;
 };
 
+/// What the preflight needs to know of a device.
+struct Traits {
+  const char* model;          // valid while the device is open
+  int busy_side;              // of the square matrices whose product keeps all of it busy
+  Precision usual_precision;  // the one that most training on it is done in
+};
+
 /// Null, or the reason for a failure, valid until the next call.
 using Failure = const char*;
 
@@ -158,6 +166,9 @@ struct Table {
   /// After a failure, `orderly` is false and it must not wait for other ranks.
   void (*close)(void* self, bool orderly);
   const char* (*describe)(void* self);
+  Failure (*get_traits)(void* self, Traits* traits);
+  /// Waits for the work so far, and gives the device's own time at its end, in seconds since some earlier point.
+  Failure (*read_clock)(void* self, double* seconds);
 
   /// Only for a world of more than one. Every rank connects with the id that rank 0 made.
   Failure (*make_id)(void* self, MeetingId* id);

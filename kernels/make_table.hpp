@@ -44,6 +44,8 @@ constexpr Table make_table() {
             if (!disconnected) guarded([&] { B::abandon(std::move(backend)); });
           },
       .describe = [](void* self) { return static_cast<B*>(self)->description().c_str(); },
+      .get_traits = call<B, &B::get_traits>,
+      .read_clock = call<B, &B::read_clock>,
       .make_id = call<B, &B::make_id>,
       .connect = call<B, &B::connect>,
       .allocate = call<B, &B::allocate>,

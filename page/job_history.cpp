@@ -31,6 +31,7 @@ class HistoryReader {
     if (event == "start") start(line);
     if (event == "progress") timeline_.progress(now_);
     if (event == "usage") add_usage(line);
+    if (event == "preflight") history_.preflight = line;
     if (event == "unfit") unfit_.try_emplace(line["replica"].text(), now_);
     if (event == "reserve" || event == "join") readmit(line["replica"].text());
     if (event == "finish" || event == "reserve") finished_.try_emplace(line["replica"].text(), now_);

@@ -46,6 +46,7 @@ struct JobHistory {
   std::vector<Happening> happenings;
   std::vector<Json> earlier_failures;
   std::map<std::string, std::vector<Point>> metrics;
+  Json preflight;   // The last one's line of the journal, or null.
   Strings remarks;  // On what the journal has that this leaves out.
 };
 

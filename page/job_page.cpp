@@ -2,6 +2,7 @@
 
 #include "base/format.hpp"
 #include "page/charts.hpp"
+#include "preflight/figures.hpp"
 #include "report/loss_watch.hpp"
 
 namespace muster {
@@ -94,6 +95,7 @@ class PageWriter {
     add_time_table();
     add_metrics();
     add_usage();
+    add_preflight();
     add_happenings();
     add_earlier_failures();
     return page_ + "</html>\n";
@@ -192,6 +194,22 @@ class PageWriter {
     page_ += "<figure>";
     add("figcaption", cat("The memory of ", ranks.front().first, ", in MiB"));
     page_ += metric_chart(memory, "second") + "</figure>";
+  }
+
+  void add_preflight() {
+    if (history_.preflight.is_null()) return;
+    add("h2", "The preflight before attempt " + history_.preflight["attempt"].text());
+    add_table("devices", preflight::device_table(history_.preflight));
+    add_table("links", preflight::link_table(history_.preflight));
+  }
+
+  void add_table(const char* id, const std::vector<Strings>& rows) {
+    page_ += cat("<table id='", id, "'>");
+    for (const Strings& row : rows) {
+      page_ += "<tr>";
+      for (const std::string& cell : row) add(&row == rows.data() ? "td class='muted'" : "td", cell);
+    }
+    page_ += "</table>\n";
   }
 
   void add_metrics() {

@@ -21,6 +21,7 @@ muster_add_unit_tests(unit_tests
   unit/core/launcher_arbiter_test.cpp unit/core/round_judge_test.cpp unit/core/transport_test.cpp
   unit/core/admission_test.cpp unit/core/records_test.cpp unit/core/stop_test.cpp unit/core/worlds_test.cpp
   unit/core/fitness_test.cpp unit/core/silence_test.cpp unit/core/trouble_test.cpp unit/core/scheduling_test.cpp
+  unit/core/preflight_test.cpp
   unit/frameworks/launchers_test.cpp unit/frameworks/plans_test.cpp
   unit/plugins/plugins_test.cpp ../plugins/slurm/node_lists.cpp
   unit/plugins/batch_script_test.cpp ../plugins/slurm/options.cpp ../plugins/slurm/script.cpp
@@ -39,8 +40,8 @@ endforeach()
 if(MUSTER_HAS_CUDA)
   find_package(Boost REQUIRED COMPONENTS context)
   add_library(cuda_stand_in MODULE
-    stand_in/cublas_lt.cpp stand_in/device.cpp stand_in/exports.cpp stand_in/grid.cpp stand_in/memory.cpp
-    stand_in/nccl.cpp stand_in/peers.cpp stand_in/scheduler.cpp stand_in/streams.cpp)
+    stand_in/cublas_lt.cpp stand_in/device.cpp stand_in/exports.cpp stand_in/grid.cpp stand_in/hardware.cpp
+    stand_in/memory.cpp stand_in/nccl.cpp stand_in/peers.cpp stand_in/scheduler.cpp stand_in/streams.cpp)
   target_link_libraries(cuda_stand_in PRIVATE muster_cuda_host muster_base Boost::context)
   set_source_files_properties(stand_in/cublas_lt.cpp PROPERTIES COMPILE_OPTIONS -O3)
   set_source_files_properties(stand_in/grid.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # It redefines CUDA's keywords.
@@ -63,6 +64,9 @@ endif()
 # Programs and plugins for the tests in e2e/.
 add_executable(mpi_world programs/mpi_world.c)
 target_link_libraries(mpi_world PRIVATE PkgConfig::OPENMPI)
+
+add_executable(kernel_times programs/kernel_times.cpp)
+target_link_libraries(kernel_times PRIVATE muster_trainer_model)
 
 add_executable(training_probe programs/training_probe.cpp)
 target_link_libraries(training_probe PRIVATE muster_trainer_loop)

@@ -9,7 +9,7 @@ if [[ ! -f $build/lib/muster/backends/cuda.so ]]; then
   exit 1
 fi
 rm -rf "$bundle"
-install -D --strip -t "$bundle/bin" "$build/bin/muster" "$build/tests/kernel_tests"
+install -D --strip -t "$bundle/bin" "$build/bin/muster" "$build"/tests/kernel_{tests,times}
 install -D --strip -t "$bundle/lib/muster/plugins" "$build/lib/muster/plugins/local.so"
 install -D --strip -t "$bundle/lib/muster/backends" "$build/lib/muster/backends/cuda.so"
 install -D --mode 644 -t "$bundle/bench" "$source"/bench/*.py

@@ -37,6 +37,8 @@ class OptionValues {
   void erase(const std::string& name) { values_.erase(name); }
 
   [[nodiscard]] bool has(std::string_view name) const { return values_.contains(name); }
+  /// Whether it has been given, and not by its variable.
+  [[nodiscard]] bool is_typed(std::string_view name) const { return has(name) && !variables_.contains(name); }
   [[nodiscard]] Strings all(std::string_view name) const;
   [[nodiscard]] std::string text(std::string_view name, std::string_view fallback = "") const;
   /// The first of the choices is the default.

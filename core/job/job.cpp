@@ -7,6 +7,7 @@
 #include "job/ending.hpp"
 #include "job/own_outcomes.hpp"
 #include "job/preparation.hpp"
+#include "job/prober.hpp"
 #include "job/round_runner.hpp"
 #include "job/scheduler_client.hpp"
 #include "rendezvous/transport.hpp"
@@ -129,6 +130,7 @@ class ReplicaHost final : Participant::Host {
     supervisor_.on_signal(nullptr);
     ticker_.reset();
     runner_.reset();
+    prober_.reset();
     standbys_.reset();
     const Outcome outcome = as_final(setup_.policy, Outcome::of(Outcome::Kind::cannot_start, status, reason));
     status_ = outcome.status;
@@ -174,6 +176,7 @@ class ReplicaHost final : Participant::Host {
     std::set<pid_t> sessions = daemons_.sessions();
     sessions.merge(spawner().sessions());
     sessions.merge(scheduler_.sessions());
+    if (prober_) sessions.merge(prober_->sessions());
     return sessions;
   }
 
@@ -277,6 +280,20 @@ class ReplicaHost final : Participant::Host {
     return [this](const Message& message) { participant_->tell(message); };
   }
 
+  void examine(const std::shared_ptr<const Roster>& roster) override {
+    prober_.emplace(*round_context_, roster, leader_teller());
+  }
+
+  void run_probe(const preflight::Task& task) override {
+    if (prober_) prober_->run(task);
+  }
+
+  void stop_probe(std::uint64_t probe) override {
+    if (prober_) prober_->stop(probe);
+  }
+
+  void end_examination() override { prober_.reset(); }
+
   void learn(const message::Imports& imports) override {
     if (standbys_) standbys_->learn(imports);
   }
@@ -367,6 +384,7 @@ class ReplicaHost final : Participant::Host {
   void run_out_of_time(const Outcome& cause) override { daemons_.hurry(cause); }
 
   void report(const Outcome& outcome) override {
+    prober_.reset();
     standbys_.reset();
     is_reporting_ = true;
     daemons_.stop(outcome, grace_left(), [this, outcome] {
@@ -442,6 +460,7 @@ class ReplicaHost final : Participant::Host {
   std::optional<Standbys> standbys_;
   Spawner plain_spawner_{supervisor_};
   std::optional<RoundRunner> runner_;
+  std::optional<Prober> prober_;
   Subscription ticker_;
   Subscription scratch_check_;
   BootClock::time_point began_ = BootClock::now();

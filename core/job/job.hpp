@@ -29,6 +29,7 @@ struct JobOptions {
   bool uses_gpus = true;
   int max_restarts = 0;
   Recovery recovery;
+  PreflightPolicy preflight;
   bool keeps_standbys = false;
   Strings standby_imports;  // packages that a standby interpreter may import besides the well-known ones
   int stop_signal = 0;      // else the one that came

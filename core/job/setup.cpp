@@ -1,5 +1,7 @@
 #include <fcntl.h>
 
+#include <numeric>
+
 #include "base/format.hpp"
 #include "base/library.hpp"
 #include "base/random.hpp"
@@ -130,6 +132,19 @@ Offer make_offer(const JobSetup& setup) {
   return offer;
 }
 
+// Replicas that share a node each have one GPU. They may all see all of them, or each only its own.
+std::vector<int> gpus_to_probe(const JobSetup& setup) {
+  if (setup.gpus == 0) return {};
+  const NodePlace place = setup.topology.node.value_or(NodePlace{});
+  if (place.local_count > 1) {
+    const bool shares_anothers = setup.gpus > 1 && place.local_index >= setup.gpus && !setup.topology.device;
+    return shares_anothers ? std::vector<int>{} : std::vector{place.local_index};
+  }
+  std::vector<int> gpus(workers_for_devices(setup));
+  std::iota(gpus.begin(), gpus.end(), 0);
+  return gpus;
+}
+
 // A --setup may yet fetch or change the scripts.
 void list_scripts(JobSetup& setup) {
   if (!setup.options.setup.empty()) return;
@@ -197,6 +212,7 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
             .has_health_check = !options.health_checks.empty(),
             .nodes = nodes,
             .recovery = recovery_of(*this, nodes),
+            .preflight = options.preflight,
             .declared = topology.counts,
             .has_token = !identity.token.empty(),
             .shares_log = shares_log(topology.habits.scheduler)};
@@ -225,6 +241,7 @@ void JobSetup::examine() {
     topology.notes.push_back(
         cat("--per-node has no effect, since ", options.framework.name, " decides what runs on each node"));
   hello.offer = make_offer(*this);
+  hello.gpus_to_probe = gpus_to_probe(*this);
   run_quick_checks(*this);
   list_scripts(*this);
   const bool needs_munge = topology.habits.scheduler.has_munge && !policy.has_token && topology.counts != Counts{};

@@ -60,9 +60,14 @@ void Coordinator::tick(Time now) {
     round->tick(membership_.has_member_with_broken_link());
     reserves_.tick();
   }
+  if (shutdown() == nullptr) preflight_.tick(/*is_round_running=*/running() != nullptr);
   advance();
   if (gathering() == nullptr) return;
-  if (const std::optional<Outcome> missing = gathering()->tick()) end_job(*missing);
+  if (preflight_.is_under_way()) {
+    gathering()->postpone();
+  } else if (const std::optional<Outcome> missing = gathering()->tick()) {
+    end_job(*missing);
+  }
 }
 
 // A failure that is still being judged comes first, since it says more.
@@ -90,6 +95,7 @@ void Coordinator::joined(const Seat& seat) {
 }
 
 void Coordinator::lost(const Seat& seat, const Outcome& cause) {
+  preflight_.do_without(seat);
   if (shutdown() != nullptr) {
     shutdown()->lost(seat, cause);
   } else if (seat.leaving) {
@@ -136,6 +142,7 @@ void Coordinator::handle(Seat& seat, const message::Leaving& leaving) {
   }
   // It keeps its seat until it has gone: its workers may need an all-gather in order to save.
   seat.leaving = true;
+  preflight_.do_without(seat);
   context_.seating.set_idle(seat, false);
   const bool matters = context_.seating.awaits(seat.replica()) && (context_.roster || seat.replica().is_leader());
   if (matters) do_without(seat, leaving.outcome);
@@ -189,7 +196,8 @@ void Coordinator::handle(Seat& seat, const message::AskStatus& ask) {
   if (running() != nullptr) {
     status_surveys_.open(std::min(ask.depth, Depth::stacks), reply);
   } else if (gathering() != nullptr) {
-    reply({.round = round, .phase = "gathering", .note = "waiting for " + context_.seating.missing()});
+    const std::string awaited = preflight_.is_under_way() ? "the preflight" : context_.seating.missing();
+    reply({.round = round, .phase = "gathering", .note = "waiting for " + awaited});
   } else {
     reply({.round = round, .phase = "ending", .note = shutdown()->outcome().text()});
   }
@@ -212,16 +220,29 @@ void Coordinator::advance() {
   if (RunningRound* round = running()) {
     if (const std::optional<RoundEnd> end = round->advance()) conclude(*end);
   }
-  if (gathering() != nullptr) start_if_ready();
+  if (shutdown() == nullptr) advance_preflight();
+  if (gathering() != nullptr && !preflight_.is_under_way()) start_if_ready();
   if (shutdown() == nullptr) release_lingering_leader();
   if (shutdown() != nullptr) shutdown()->advance();
 }
 
+void Coordinator::advance_preflight() {
+  const std::optional<Outcome> verdict = preflight_.advance();
+  if (!verdict) return;
+  if (context_.policy.preflight.is_all || (verdict->error.is_of_node && !has_quorum())) end_job(*verdict);
+}
+
 void Coordinator::start_if_ready() {
   gathering()->hold_until(membership_.end_of_lost_leases());
+  const std::optional<NodeSet> nodes = gathering()->ready_nodes();
+  if (!nodes) return;
   std::optional<Roster> roster;
   try {
-    roster = gathering()->try_start();
+    if (preflight_.is_due(*nodes)) {
+      preflight_.begin();
+    } else {
+      roster = gathering()->settle(*nodes);
+    }
   } catch (const Error& error) {
     end_job(Outcome::of(Outcome::Kind::cannot_start, error.status(), error.what()));
   }
@@ -251,6 +272,7 @@ void Coordinator::start(Roster roster) {
   context_.record({.kind = JobEvent::Kind::start});
   context_.send(seating.begin_round(*context_.roster), message::Start{context_.roster});
   reserves_.brief();
+  preflight_.round_has_started();
 }
 
 void Coordinator::do_without(const Seat& seat, const Outcome& cause) {

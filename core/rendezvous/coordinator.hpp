@@ -2,6 +2,7 @@
 
 #include "rendezvous/gathering.hpp"
 #include "rendezvous/membership.hpp"
+#include "rendezvous/preflight.hpp"
 #include "rendezvous/reserves.hpp"
 #include "rendezvous/running_round.hpp"
 #include "rendezvous/shutdown.hpp"
@@ -14,7 +15,7 @@ namespace muster {
 ///   Gathering --enough are idle--> RunningRound --NextStage, Restart, Resize--> Gathering
 ///                                  RunningRound --End--> Shutdown
 ///
-/// The leader's own replica takes part through a link like any other's.
+/// A Preflight holds the job in Gathering. The leader's own replica takes part through a link like any other's.
 class Coordinator final : Membership::Listener {
  public:
   Coordinator(Links& links, const Terms& terms, const Policy& policy, const Log& log);
@@ -44,6 +45,7 @@ class Coordinator final : Membership::Listener {
   void handle(Seat& seat, const message::AskStatus& ask);
   void handle(Seat& seat, const message::Surveyed& answer) { status_surveys_.answer(seat.replica(), answer); }
   void handle(Seat& seat, const message::Imports& imports);
+  void handle(Seat& seat, const message::Probed& answer) { preflight_.handle(seat, answer); }
   void handle(Seat& seat, const message::Ping& ping) {
     context_.send({seat.link}, message::Pong{ping.token, ping.sent});
   }
@@ -55,6 +57,7 @@ class Coordinator final : Membership::Listener {
   void advance();
   void tell_of_gone_workers(const Seat& seat);
   void release_lingering_leader();
+  void advance_preflight();
   void start_if_ready();
   void start(Roster roster);
   /// For a replica that has been lost, or is leaving.
@@ -75,6 +78,7 @@ class Coordinator final : Membership::Listener {
   LeaderContext context_;
   Membership membership_{context_, *this};
   Reserves reserves_{context_};
+  Preflight preflight_{context_};
   Surveys status_surveys_{context_};
   Gathers gathers_;  // They outlast the round, since MPI_Finalize needs one while the workers are being stopped.
   std::variant<Gathering, RunningRound, Shutdown> phase_;

@@ -47,17 +47,24 @@ void Gathering::handle(const Seat& seat, const message::Active& active) {
     deadline_ = std::max(deadline_, context_.now + context_.policy.join_timeout);
 }
 
-std::optional<Roster> Gathering::try_start() {
+std::optional<NodeSet> Gathering::ready_nodes() {
   std::optional<NodeSet> nodes;
-  if (context_.policy.is_elastic()) nodes = choose_nodes();
-  const bool has_enough = context_.policy.is_elastic() ? nodes.has_value() : context_.seating.all_idle();
-  if (!has_enough || may_have_earlier_workers() || awaits_bystanders()) return std::nullopt;
+  if (context_.policy.is_elastic()) {
+    nodes = choose_nodes();
+  } else if (context_.seating.all_idle()) {
+    nodes = context_.seating.idle_nodes();
+  }
+  if (!nodes || may_have_earlier_workers() || awaits_bystanders()) return std::nullopt;
+  return nodes;
+}
 
+Roster Gathering::settle(const NodeSet& nodes) {
+  const bool is_elastic = context_.policy.is_elastic();
   History& history = context_.history;
   const bool opens_attempt = !context_.continues_attempt();
   if (opens_attempt) history.round.attempt = std::max(history.round.attempt, history.first_unused_attempt);
-  if (nodes && context_.roster) context_.fitness.seat_newcomers(newcomers_among(*nodes, *context_.roster));
-  Roster roster = context_.roster_of(nodes);
+  if (is_elastic && context_.roster) context_.fitness.seat_newcomers(newcomers_among(nodes, *context_.roster));
+  Roster roster = context_.roster_of(is_elastic ? std::optional(nodes) : std::nullopt);
   roster.opens_attempt = opens_attempt;
   const VersionDifferences differences = compare_versions(context_.seating, roster);
   if (!differences.fatal.empty()) throw input_error(differences.fatal);

@@ -16,9 +16,13 @@ class Gathering {
   /// No round starts before that time, until which lost replicas' workers may still write.
   void hold_until(Time time) { earliest_start_ = std::max(earliest_start_, time); }
 
-  /// Once the round may start, it settles the attempt's number and returns the roster. Throws an input error if the
-  /// members cannot work together.
-  std::optional<Roster> try_start();
+  /// The preflight runs, and its time is not that of a missing replica.
+  void postpone() { deadline_ = std::max(deadline_, context_.now + join_timeout_); }
+
+  /// The nodes of the round, once it may start.
+  std::optional<NodeSet> ready_nodes();
+  /// Settles the attempt's number and the nodes' places. Throws an input error if they cannot work together.
+  Roster settle(const NodeSet& nodes);
   /// Tells the replicas what they wait for. Returns how the job ends, if it has waited in vain.
   std::optional<Outcome> tick();
 

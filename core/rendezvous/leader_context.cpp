@@ -1,6 +1,7 @@
 #include "rendezvous/leader_context.hpp"
 
 #include "base/format.hpp"
+#include "rendezvous/quorum.hpp"
 
 namespace muster {
 
@@ -43,9 +44,10 @@ void LeaderContext::leave_out(const Outcome& failure, std::optional<Duration> ag
   std::string reason = failure.summary_with_error();
   if (is_of_work && !failure.error.is_of_node) reason = "it alone was blamed twice running, and now " + reason;
   std::string text = cat("node ", failure.node, " (", failure.host, ") is unfit: ", reason);
-  if (!age) text += "; the job goes on without " + failure.replica;
   fitness.drop(failure, age);
   seating.set_unfit(failure.node, true);
+  if (!age && can_go_on(seating, policy) && !policy.preflight.is_all)
+    text += "; the job goes on without " + failure.replica;
   send_if([&](const Seat& seat) { return seat.is_on(failure.node); }, message::LeftOut{});
   record({.kind = JobEvent::Kind::unfit, .replica = failure.replica, .host = failure.host, .text = text});
   warn(text);

@@ -58,6 +58,7 @@ struct LeaderContext {
   std::shared_ptr<const Roster> roster;  // Of the last round that started. Null until the first does.
   Time now{};
   int last_survey = 0;
+  std::uint64_t last_probe = 0;
 };
 
 }  // namespace muster

@@ -60,6 +60,14 @@ struct Describer {
   std::string operator()(const message::Reserve& reserve) const {
     return cat("Reserve(", reserve.roster->round.text(), ')');
   }
+  std::string operator()(const message::Examine& /*examine*/) const { return "Examine"; }
+  std::string operator()(const message::RunProbe& run) const {
+    return cat("RunProbe(", run.task.probe, ", as rank ", run.task.rank, " of ", run.task.size, ')');
+  }
+  std::string operator()(const message::StopProbe& stop) const { return cat("StopProbe(", stop.probe, ')'); }
+  std::string operator()(const message::Probed& answer) const {
+    return cat("Probed(", answer.probe, answer.meeting.empty() ? "" : ", ready to meet", ')');
+  }
   std::string operator()(const message::Unfit& unfit) const { return cat("Unfit(", unfit.outcome.text(), ')'); }
   std::string operator()(const message::Imports& imports) const {
     return cat("Imports(", imports.records.size(), " records)");

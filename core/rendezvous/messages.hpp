@@ -3,6 +3,7 @@
 
 #include "base/wire.hpp"
 #include "launch/launch_messages.hpp"
+#include "preflight/probe.hpp"
 #include "rendezvous/policy.hpp"
 #include "topology/metric_messages.hpp"
 #include "topology/snapshot.hpp"
@@ -66,16 +67,18 @@ struct Hello {
   Duration time_to_join{};  // what is left of its --join-timeout
   Duration age{};           // of its process, for --time-limit
   std::vector<Software> software;
-  std::uint64_t arguments = 0;    // A hash of those of Terms::program.
-  bool has_workers = false;       // It is still stopping those of an earlier attempt.
-  bool is_unfit = false;          // A leader has left it out.
-  Duration old_leaders_time{};    // For how long the workers of a leader that fell silent may still be saving.
-  Duration old_followers_time{};  // Likewise, those of the followers of a leader that has gone.
+  std::vector<int> gpus_to_probe;  // By their numbers on the node.
+  std::uint64_t arguments = 0;     // A hash of those of Terms::program.
+  bool has_workers = false;        // It is still stopping those of an earlier attempt.
+  bool is_unfit = false;           // A leader has left it out.
+  Duration old_leaders_time{};     // For how long the workers of a leader that fell silent may still be saving.
+  Duration old_followers_time{};   // Likewise, those of the followers of a leader that has gone.
 
   static auto fields(auto& self) {
     return std::tie(self.terms, self.offer, self.host, self.leader_address, self.incarnation, self.next_attempt,
                     self.stage, self.restarts, self.replicas_on_node, self.time_to_join, self.age, self.software,
-                    self.arguments, self.has_workers, self.is_unfit, self.old_leaders_time, self.old_followers_time);
+                    self.gpus_to_probe, self.arguments, self.has_workers, self.is_unfit, self.old_leaders_time,
+                    self.old_followers_time);
   }
 };
 
@@ -164,6 +167,15 @@ struct Fenced {
   static auto fields(auto& self) { return std::tie(self.round, self.cause); }
 };
 
+/// From its part in a probe: first rank 0's `meeting`, if there are other ranks, and then the reading.
+struct Probed {
+  std::uint64_t probe = 0;
+  int rank = 0;
+  std::string meeting;
+  preflight::Reading reading;
+  static auto fields(auto& self) { return std::tie(self.probe, self.rank, self.meeting, self.reading); }
+};
+
 /// It has stopped its workers and flushed its report.
 struct Done {
   bool is_of_failure = false;  // That report was.
@@ -206,6 +218,22 @@ struct Start {
 struct Reserve {
   std::shared_ptr<const Roster> roster;
   static auto fields(auto& self) { return std::tie(self.roster); }
+};
+
+/// A preflight of the members of this roster begins. It stays idle meanwhile.
+struct Examine {
+  std::shared_ptr<const Roster> roster;
+  static auto fields(auto& self) { return std::tie(self.roster); }
+};
+
+struct RunProbe {
+  preflight::Task task;
+  static auto fields(auto& self) { return std::tie(self.task); }
+};
+
+struct StopProbe {
+  std::uint64_t probe = 0;
+  static auto fields(auto& self) { return std::tie(self.probe); }
 };
 
 struct Gathered {
@@ -273,7 +301,7 @@ struct Imports {
 using Any = std::variant<Hello, Idle, Result, Leaving, Contribute, Active, Done, Welcome, Refused, Notice, Start,
                          Gathered, Stop, End, Release, Ping, Pong, Fenced, Dropped, AskLaunch, JoinedWorld, WorldNews,
                          AnswerLaunch, Survey, Surveyed, AskStatus, AnswerStatus, Reserve, Unfit, Imports, MetricBatch,
-                         MetricReceipt, Readings, Alert, LeftOut, PeerGone>;
+                         MetricReceipt, Readings, Alert, LeftOut, PeerGone, Examine, RunProbe, StopProbe, Probed>;
 
 }  // namespace message
 

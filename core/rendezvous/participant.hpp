@@ -27,6 +27,11 @@ class Participant {
     virtual void start(std::shared_ptr<const Roster> roster) = 0;
     /// Runs only the commands of --setup, then calls set_up().
     virtual void set_up_as_reserve(std::shared_ptr<const Roster> roster) = 0;
+    virtual void examine(const std::shared_ptr<const Roster>& /*roster*/) {}
+    /// Runs its part in a probe, and tells the leader Probed.
+    virtual void run_probe(const preflight::Task& /*task*/) {}
+    virtual void stop_probe(std::uint64_t /*probe*/) {}
+    virtual void end_examination() {}
     virtual void learn(const message::Imports& /*imports*/) {}
     virtual void received(const message::MetricBatch& /*batch*/) {}
     virtual void received(const message::MetricReceipt& /*receipt*/) {}
@@ -99,6 +104,9 @@ class Participant {
   void handle(const message::Notice& notice);
   void handle(const message::Start& start);
   void handle(const message::Reserve& reserve);
+  void handle(const message::Examine& examine) { host_.examine(examine.roster); }
+  void handle(const message::RunProbe& run) { host_.run_probe(run.task); }
+  void handle(const message::StopProbe& stop) { host_.stop_probe(stop.probe); }
   void handle(const message::Imports& imports) { host_.learn(imports); }
   void handle(const message::Gathered& gathered);
   void handle(const message::AnswerLaunch& answer);

@@ -26,6 +26,12 @@ struct Recovery {
   int final_status = 0;  // 0: a failure that would come back keeps its own
 };
 
+struct PreflightPolicy {
+  bool is_on = false;
+  bool is_all = false;      // There is no command, and the job ends with the verdict.
+  Duration timeout = 2min;  // Of each probe.
+};
+
 struct Policy {
   Duration join_timeout = 20min;
   Duration peer_timeout = 30s;
@@ -40,6 +46,7 @@ struct Policy {
   bool has_health_check = false;
   int nodes = 1;  // the trainers', as the platform counts them
   Recovery recovery;
+  PreflightPolicy preflight;
   Counts declared;  // The replicas that the platform has told the leader of.
   bool has_token = false;
   bool shares_log = false;  // What the leader says is in this replica's log too.

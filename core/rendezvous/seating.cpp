@@ -135,6 +135,14 @@ std::vector<WholeNode> Seating::whole_nodes() const {
   return nodes;
 }
 
+NodeSet Seating::idle_nodes() const {
+  NodeSet nodes;
+  for (const WholeNode& node : whole_nodes()) {
+    if (node.is_idle) nodes.insert(node.number);
+  }
+  return nodes;
+}
+
 bool Seating::are_members_idle() const {
   return std::ranges::all_of(seats_, [](const auto& entry) { return !entry.second.is_member() || entry.second.idle; });
 }

@@ -105,6 +105,8 @@ class Seating {
 
   /// In the order of their numbers.
   [[nodiscard]] std::vector<WholeNode> whole_nodes() const;
+  /// The whole ones that are idle.
+  [[nodiscard]] NodeSet idle_nodes() const;
   [[nodiscard]] bool are_members_idle() const;
   [[nodiscard]] bool has_workers() const;
   [[nodiscard]] bool are_servers_seated() const;

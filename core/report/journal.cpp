@@ -61,6 +61,7 @@ void Journal::record(const JobEvent& event) const {
     details.set("failure", event.outcome.failed() ? failure_json(event.outcome, redact_) : Json());
   }
   if (event.kind == Kind::usage) details.set("workers", workers_json(event.workers));
+  for (const Json& figures : event.figures.items()) details.set(figures.key(), figures);
   write(name_of(event.kind), details, unix_time());
 }
 

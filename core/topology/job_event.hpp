@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/time.hpp"
+#include "muster/json.hpp"
 #include "topology/snapshot.hpp"
 
 namespace muster {
@@ -23,6 +24,7 @@ struct JobEvent {
     departure,  // Likewise, after that replica's workers had succeeded.
     unfit,      // `replica` on `host` is left out from now on, and `text` says why.
     usage,      // Of `replica`'s `workers`.
+    preflight,  // It has measured those `figures`.
   };
 
   Kind kind = Kind::notice;
@@ -33,12 +35,13 @@ struct JobEvent {
   Outcome outcome;
   Duration silence{};  // At a stop or the end: how long ago the last progress was.
   std::vector<WorkerSnapshot> workers;
+  Json figures;
 };
 
 /// As the journal has it.
 inline const char* name_of(JobEvent::Kind kind) {
   constexpr std::array names = {"join", "loss",    "start",   "progress",  "finish", "notice", "stop",
-                                "end",  "reserve", "absence", "departure", "unfit",  "usage"};
+                                "end",  "reserve", "absence", "departure", "unfit",  "usage",  "preflight"};
   return names.at(static_cast<std::size_t>(kind));
 }
 

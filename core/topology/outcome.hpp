@@ -49,7 +49,7 @@ struct Outcome {
   };
 
   /// What the process that has failed was for.
-  enum class Task : std::uint8_t { work, setup, health_check };
+  enum class Task : std::uint8_t { work, setup, health_check, preflight };
 
   /// What a signal stands for.
   enum class Stop : std::uint8_t {

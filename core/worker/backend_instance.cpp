@@ -22,8 +22,10 @@ const Table* load_table(const fs::path& library, const std::string& kind) {
   }
 }
 
+}  // namespace
+
 // Which CUDA release a machine can run depends on its libraries and on its driver, so each build is simply tried.
-std::shared_ptr<Instance> open_first_that_works(const std::string& kind, const Options& options) {
+std::shared_ptr<Instance> open_kind(const std::string& kind, const Options& options) {
   const std::vector<fs::path> libraries = backend_files(kind);
   if (libraries.empty()) throw input_error("this build of Muster has no ", kind, " backend");
   Strings reasons;
@@ -37,8 +39,6 @@ std::shared_ptr<Instance> open_first_that_works(const std::string& kind, const O
   }
   throw input_error(join(reasons, ". "));
 }
-
-}  // namespace
 
 Instance::Instance(const fs::path& library, std::string name, const Options& options)
     : kind(std::move(name)), table(load_table(library, kind)) {
@@ -71,7 +71,7 @@ std::shared_ptr<Instance> open(DeviceChoice choice, const Options& options, cons
   std::string why = "as asked";
   if (choice == DeviceChoice::automatic) why = cuda ? count_of(gpus, "GPU") + " visible" : "no GPU is visible";
   try {
-    auto instance = open_first_that_works(cuda ? "cuda" : "cpu", options);
+    auto instance = open_kind(cuda ? "cuda" : "cpu", options);
     instance->description = cat(instance->kind, " (", instance->description, "): ", why);
     return instance;
   } catch (const Error& error) {

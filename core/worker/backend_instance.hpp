@@ -30,6 +30,18 @@ struct Instance : std::enable_shared_from_this<Instance> {
     return found;
   }
 
+  Traits traits() {
+    Traits found{};
+    call(&Table::get_traits, &found);
+    return found;
+  }
+
+  double read_clock() {
+    double seconds = 0;
+    call(&Table::read_clock, &seconds);
+    return seconds;
+  }
+
   /// By one of the table's allocators. The memory keeps this open.
   std::shared_ptr<void> allocate(decltype(&Table::allocate) allocator, std::size_t bytes);
 
@@ -44,6 +56,9 @@ struct Instance : std::enable_shared_from_this<Instance> {
   bool failed_ = false;
   int exceptions_at_start_ = std::uncaught_exceptions();
 };
+
+/// Opens the backend "cpu" or "cuda". Throws an input error that says why it cannot be used.
+std::shared_ptr<Instance> open_kind(const std::string& kind, const Options& options);
 
 /// Opens the backend of that choice, and adds to its description why. It is not yet connected to other ranks.
 std::shared_ptr<Instance> open(DeviceChoice choice, const Options& options, const Environment& env);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ctime>
 
 #include "arithmetic.hpp"
 #include "cpu/embedding.hpp"
@@ -42,9 +43,18 @@ class CpuBackend : public MpiCollectives {
   static void get_handles(Handles* handles) { *handles = {}; }
   static void complete_call(int /*result*/) { throw failure("the CPU has no NCCL communicator"); }
 
-  static void use_precision(Precision precision) {
-    if (precision != Precision::fp32) throw failure("the CPU computes in fp32 only");
+  static void get_traits(Traits* traits) {
+    constexpr int side_in_the_cache = 256;
+    *traits = {.model = instruction_set(), .busy_side = side_in_the_cache, .usual_precision = Precision::fp32};
   }
+  // It stands still while other programs have this thread's core.
+  static void read_clock(double* seconds) {
+    timespec time{};
+    ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    *seconds = static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
+  }
+
+  void use_precision(Precision precision) { products_.use_precision(precision); }
   static void round(const float* from, void* to, std::size_t count) { upload(to, from, count * sizeof(float)); }
 
   void load_batch(Batch batch) const {
@@ -62,18 +72,18 @@ class CpuBackend : public MpiCollectives {
     });
   }
 
-  void dense_forward(DenseShape shape, const void* x, const void* w, const void* bias, void* y, bool relu) const {
+  void dense_forward(DenseShape shape, const void* x, const void* w, const void* bias, void* y, bool relu) {
     products_.outputs(shape, floats(x), floats(w), floats(y));
     in_blocks(shape.rows, shape.outputs, [=](std::size_t first, std::size_t rows) {
       add_bias(floats(y) + first * shape.outputs, floats(bias), static_cast<int>(rows), shape.outputs, relu);
     });
   }
 
-  void dense_backward(DenseShape shape, const void* x, const void* w, DenseGradients gradients) const {
+  void dense_backward(DenseShape shape, const void* x, const void* w, DenseGradients gradients) {
     const FlushDenormals flush;
     const float* dy = floats(gradients.dy);
     float* dx = floats(gradients.dx);
-    products_.weight_gradients(shape, dy, floats(x), gradients.dw);
+    if (gradients.dw != nullptr) products_.weight_gradients(shape, dy, floats(x), gradients.dw);
     if (gradients.dbias != nullptr) sum_columns(dy, gradients.dbias, shape.rows, shape.outputs);
     if (dx == nullptr) return;
     products_.input_gradients(shape, dy, floats(w), dx);

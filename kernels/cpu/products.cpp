@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "cpu/bf16_pairs.hpp"
 #include "cpu/thread_modes.hpp"
 #include "failure.hpp"
 
@@ -12,10 +13,11 @@ namespace muster::backend::cpu {
 namespace {
 
 // oneDNN is asked, and not the processor, so that ONEDNN_MAX_CPU_ISA limits all products alike.
+bool has_instructions(dnnl_cpu_isa_t wanted) { return (dnnl_get_effective_cpu_isa() & wanted) == wanted; }
+
 Tiles best_tiles() {
-  const auto has = [isa = dnnl_get_effective_cpu_isa()](dnnl_cpu_isa_t wanted) { return (isa & wanted) == wanted; };
-  if (has(dnnl_cpu_isa_avx512_core)) return avx512_tiles();
-  return has(dnnl_cpu_isa_avx2) ? avx2_tiles() : Tiles{};
+  if (has_instructions(dnnl_cpu_isa_avx512_core)) return avx512_tiles();
+  return has_instructions(dnnl_cpu_isa_avx2) ? avx2_tiles() : Tiles{};
 }
 
 int divided_up(int count, int size) { return (count + size - 1) / size; }
@@ -24,7 +26,15 @@ int divided_up(int count, int size) { return (count + size - 1) / size; }
 
 Products::Products(int threads) : threads_(threads), tiles_(best_tiles()), scratch_(new PanelScratch[threads]) {}
 
-void Products::outputs(DenseShape shape, const float* x, const float* w, float* y) const {
+void Products::use_precision(Precision precision) {
+  if (precision == Precision::tf32) throw failure("tf32 needs a GPU");
+  is_bf16_ = precision == Precision::bf16;
+  tiles_ = is_bf16_ ? bf16_tiles() : best_tiles();
+  if (is_bf16_ && (tiles_.multiply_panel == nullptr || !has_instructions(dnnl_cpu_isa_avx512_core_bf16)))
+    throw failure("bf16 needs a GPU, or a processor with the AVX512_BF16 instructions, which this one lacks");
+}
+
+void Products::outputs(DenseShape shape, const float* x, const float* w, float* y) {
   const auto [rows, inputs, outputs] = shape;
   if (!suits_tiles(shape)) {
     multiply_by_library('N', 'T', rows, outputs, inputs, x, w, y);
@@ -34,7 +44,7 @@ void Products::outputs(DenseShape shape, const float* x, const float* w, float* 
   multiply_by_tiles({outputs, rows, inputs, w, inputs, 1, x, y, /*b_and_c_are_transposed=*/true});
 }
 
-void Products::weight_gradients(DenseShape shape, const float* dy, const float* x, float* dw) const {
+void Products::weight_gradients(DenseShape shape, const float* dy, const float* x, float* dw) {
   const auto [rows, inputs, outputs] = shape;
   if (suits_tiles(shape)) {
     multiply_by_tiles({outputs, inputs, rows, dy, 1, outputs, x, dw});
@@ -43,7 +53,7 @@ void Products::weight_gradients(DenseShape shape, const float* dy, const float* 
   }
 }
 
-void Products::input_gradients(DenseShape shape, const float* dy, const float* w, float* dx) const {
+void Products::input_gradients(DenseShape shape, const float* dy, const float* w, float* dx) {
   const auto [rows, inputs, outputs] = shape;
   if (suits_tiles(shape)) {
     multiply_by_tiles({rows, inputs, outputs, dy, outputs, 1, w, dx});
@@ -57,10 +67,33 @@ bool Products::suits_tiles(DenseShape shape) const {
   return tiles_.multiply_panel != nullptr && shape.rows > 0 && longest <= longest_tiled_side;
 }
 
+// Neighbours along k are paired, so each operand keeps its layout, and k is halved.
+TiledProduct Products::in_pairs(TiledProduct product) {
+  const int pairs = pairs_in(product.k);
+  pairs_of_a_.resize(std::max(pairs_of_a_.size(), static_cast<std::size_t>(product.m) * pairs));
+  pairs_of_b_.resize(std::max(pairs_of_b_.size(), static_cast<std::size_t>(product.n) * pairs));
+  if (product.a_column_step == 1 && product.a_row_step == product.k) {
+    pair_columns(product.a, product.m, product.k, pairs_of_a_.data());
+    product.a_row_step = pairs;
+  } else {
+    pair_rows(product.a, product.k, product.m, pairs_of_a_.data());
+  }
+  if (product.b_and_c_are_transposed) {
+    pair_columns(product.b, product.n, product.k, pairs_of_b_.data());
+  } else {
+    pair_rows(product.b, product.k, product.n, pairs_of_b_.data());
+  }
+  product.a = pairs_of_a_.data();
+  product.b = pairs_of_b_.data();
+  product.k = pairs;
+  return product;
+}
+
 // Threads share out the panels, and where there are too few for that also each panel's rows. Every value is summed in
 // the same order whichever thread gets it.
-void Products::multiply_by_tiles(const TiledProduct& product) const {
+void Products::multiply_by_tiles(TiledProduct product) {
   constexpr std::int64_t least_work_of_a_thread = 1 << 17;
+  if (is_bf16_) product = in_pairs(product);
   const std::int64_t work = std::int64_t{product.m} * product.n * product.k;
   const auto threads = static_cast<int>(std::clamp<std::int64_t>(work / least_work_of_a_thread, 1, threads_));
   const int panels = divided_up(product.n, tiles_.panel_width);

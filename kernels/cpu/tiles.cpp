@@ -11,8 +11,12 @@
 // in one piece and stays in the cache. The values of a are read one by one, and so may lie in any order.
 //
 // The code is written once, with the compiler's vector types, and is inlined into one function for each instruction
-// set.
+// set. In bf16 the operands are words of two values each (see bf16_pairs.hpp), and only the multiply-add differs.
 #include "cpu/tiles.hpp"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
 
 #include <algorithm>
 #include <cstring>
@@ -30,6 +34,20 @@ using Vector16 = float __attribute__((vector_size(64)));
 
 template <class Vector>
 constexpr std::ptrdiff_t lanes_of = sizeof(Vector) / sizeof(float);
+
+template <class Lanes>
+struct InFloats {
+  using Vector = Lanes;
+  static MUSTER_INLINED void multiply_add(Vector& sums, float a, const Vector& b) { sums += a * b; }
+};
+
+struct InBf16 {
+  using Vector = Vector16;
+  // It cannot be forced inline, since its callers get their instruction set only by being inlined themselves.
+  __attribute__((target("avx512f,avx512bf16"))) static void multiply_add(Vector& sums, float a, const Vector& b) {
+    sums = _mm512_dpbf16_ps(sums, reinterpret_cast<__m512bh>(b), reinterpret_cast<__m512bh>(_mm512_set1_ps(a)));
+  }
+};
 
 /// Rows of floats, `pitch` apart.
 template <class Float>
@@ -98,8 +116,9 @@ MUSTER_INLINED void copy_rows(Strided<const float> from, int height, int width, 
   }
 }
 
-template <class Vector, int rows, int vectors>
+template <class Arithmetic, int rows, int vectors>
 MUSTER_INLINED void multiply_tile(const TiledProduct& product, int first_row, const float* b, Strided<float> c) {
+  using Vector = typename Arithmetic::Vector;
   constexpr std::ptrdiff_t lanes = lanes_of<Vector>;
   const std::ptrdiff_t row_step = product.a_row_step;
   const std::ptrdiff_t column_step = product.a_column_step;
@@ -120,7 +139,7 @@ MUSTER_INLINED void multiply_tile(const TiledProduct& product, int first_row, co
 #pragma GCC unroll 8
     for (int row = 0; row < rows; ++row) {
 #pragma GCC unroll 4
-      for (int at = 0; at < vectors; ++at) sums[row][at] += a[row * row_step] * of_b[at];
+      for (int at = 0; at < vectors; ++at) Arithmetic::multiply_add(sums[row][at], a[row * row_step], of_b[at]);
     }
     a += column_step;
     b += vectors * lanes;
@@ -133,17 +152,18 @@ MUSTER_INLINED void multiply_tile(const TiledProduct& product, int first_row, co
 }
 
 // The rows that whole tiles leave over go to smaller ones.
-template <class Vector, int rows, int vectors>
+template <class Arithmetic, int rows, int vectors>
 MUSTER_INLINED void multiply_rows(const TiledProduct& product, int row, int end_row, const float* b, Strided<float> c) {
   for (; row + rows <= end_row; row += rows) {
-    multiply_tile<Vector, rows, vectors>(product, row, b, c);
+    multiply_tile<Arithmetic, rows, vectors>(product, row, b, c);
     c.first += rows * c.pitch;
   }
-  if constexpr (rows > 1) multiply_rows<Vector, (rows + 2) / 3, vectors>(product, row, end_row, b, c);
+  if constexpr (rows > 1) multiply_rows<Arithmetic, (rows + 2) / 3, vectors>(product, row, end_row, b, c);
 }
 
-template <class Vector, int rows, int vectors>
+template <class Arithmetic, int rows, int vectors>
 MUSTER_INLINED void multiply_panel(const TiledProduct& product, const Panel& panel, PanelScratch& scratch) {
+  using Vector = typename Arithmetic::Vector;
   constexpr int width = vectors * lanes_of<Vector>;
   const Strided<float> packed{scratch.b.data(), width};
   const std::ptrdiff_t first_column = panel.first_column;
@@ -158,7 +178,7 @@ MUSTER_INLINED void multiply_panel(const TiledProduct& product, const Panel& pan
   const bool is_in_place = panel.columns == width && !product.b_and_c_are_transposed;
   const Strided<float> in_place{product.c + std::ptrdiff_t{panel.first_row} * product.n + first_column, product.n};
   const Strided<float> results = is_in_place ? in_place : Strided<float>{scratch.c.data(), width};
-  multiply_rows<Vector, rows, vectors>(product, panel.first_row, panel.end_row, packed.first, results);
+  multiply_rows<Arithmetic, rows, vectors>(product, panel.first_row, panel.end_row, packed.first, results);
   const int height = panel.end_row - panel.first_row;
   if (product.b_and_c_are_transposed) {
     float* corner = product.c + first_column * product.m + panel.first_row;
@@ -168,35 +188,48 @@ MUSTER_INLINED void multiply_panel(const TiledProduct& product, const Panel& pan
   }
 }
 
-__attribute__((target("avx512f"))) void multiply_by_avx512(const TiledProduct& product, const Panel& panel,
-                                                           PanelScratch& scratch) {
+template <class Arithmetic>
+MUSTER_INLINED void multiply_in_16_lanes(const TiledProduct& product, const Panel& panel, PanelScratch& scratch) {
   constexpr int lanes = lanes_of<Vector16>;
   if (panel.columns > 3 * lanes) {
-    multiply_panel<Vector16, 6, 4>(product, panel, scratch);
+    multiply_panel<Arithmetic, 6, 4>(product, panel, scratch);
   } else if (panel.columns > 2 * lanes) {
-    multiply_panel<Vector16, 8, 3>(product, panel, scratch);
+    multiply_panel<Arithmetic, 8, 3>(product, panel, scratch);
   } else if (panel.columns > lanes) {
-    multiply_panel<Vector16, 8, 2>(product, panel, scratch);
+    multiply_panel<Arithmetic, 8, 2>(product, panel, scratch);
   } else {
-    multiply_panel<Vector16, 8, 1>(product, panel, scratch);
+    multiply_panel<Arithmetic, 8, 1>(product, panel, scratch);
   }
+}
+
+__attribute__((target("avx512f"))) void multiply_by_avx512(const TiledProduct& product, const Panel& panel,
+                                                           PanelScratch& scratch) {
+  multiply_in_16_lanes<InFloats<Vector16>>(product, panel, scratch);
+}
+
+__attribute__((target("avx512f,avx512bf16"), flatten)) void multiply_in_bf16(const TiledProduct& product,
+                                                                             const Panel& panel,
+                                                                             PanelScratch& scratch) {
+  multiply_in_16_lanes<InBf16>(product, panel, scratch);
 }
 
 __attribute__((target("avx2,fma"))) void multiply_by_avx2(const TiledProduct& product, const Panel& panel,
                                                           PanelScratch& scratch) {
   if (panel.columns > lanes_of<Vector8>) {
-    multiply_panel<Vector8, 6, 2>(product, panel, scratch);
+    multiply_panel<InFloats<Vector8>, 6, 2>(product, panel, scratch);
   } else {
-    multiply_panel<Vector8, 8, 1>(product, panel, scratch);
+    multiply_panel<InFloats<Vector8>, 8, 1>(product, panel, scratch);
   }
 }
 
 }  // namespace
 
 Tiles avx512_tiles() { return {4 * lanes_of<Vector16>, multiply_by_avx512}; }
+Tiles bf16_tiles() { return {4 * lanes_of<Vector16>, multiply_in_bf16}; }
 Tiles avx2_tiles() { return {2 * lanes_of<Vector8>, multiply_by_avx2}; }
 #else
 Tiles avx512_tiles() { return {}; }
+Tiles bf16_tiles() { return {}; }
 Tiles avx2_tiles() { return {}; }
 #endif
 

@@ -44,5 +44,7 @@ struct Tiles {
 /// These have no kernel on a processor other than x86-64.
 Tiles avx512_tiles();
 Tiles avx2_tiles();
+/// Its `a` and `b` are words of two values, and `k` counts those.
+Tiles bf16_tiles();
 
 }  // namespace muster::backend::cpu

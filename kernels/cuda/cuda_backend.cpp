@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <map>
 
 #include "arithmetic.hpp"
@@ -12,6 +13,8 @@
 namespace muster::backend::cuda {
 namespace {
 
+constexpr int first_with_tensor_formats = 80;
+
 // A step of a small network takes as long as its longest chain of launches, so only what the next launch needs stays on
 // the main stream. With three layers that chain has ten:
 //
@@ -22,10 +25,15 @@ namespace {
 class CudaBackend : public NcclStream {
  public:
   explicit CudaBackend(const Options& options)
-      : NcclStream(options), matmul_(stream()), weights_matmul_(side_stream(Side::weights)) {
-    void* memory = nullptr;
-    allocate(loss_rows * sizeof(LossTotals), &memory);
-    row_totals_.reset(memory);
+      : NcclStream(options), matmul_(stream()), weights_matmul_(side_stream(Side::weights)) {}
+
+  void get_traits(Traits* traits) const {
+    constexpr unsigned side_for_each_multiprocessor = 64;
+    constexpr unsigned longest_side = 4096;
+    const unsigned side = std::bit_floor(side_for_each_multiprocessor * gpu().multiprocessors);
+    *traits = {.model = gpu().model.c_str(),
+               .busy_side = static_cast<int>(std::min(side, longest_side)),
+               .usual_precision = gpu().architecture < first_with_tensor_formats ? Precision::fp32 : Precision::bf16};
   }
 
   // After a failure the backend is never destroyed. Freeing its memory would wait for the GPU without a deadline.
@@ -69,10 +77,9 @@ class CudaBackend : public NcclStream {
   void download(void* to, const void* from, std::size_t bytes) { copy(to, from, bytes); }
 
   void use_precision(Precision precision) {
-    constexpr int first_with_tensor_formats = 80;
-    if (precision != Precision::fp32 && architecture() < first_with_tensor_formats)
+    if (precision != Precision::fp32 && gpu().architecture < first_with_tensor_formats)
       throw failure("tf32 and bf16 need sm_", first_with_tensor_formats, " or newer, and this GPU is sm_",
-                    architecture());
+                    gpu().architecture);
     precision_ = precision;
   }
 
@@ -112,20 +119,13 @@ class CudaBackend : public NcclStream {
   }
 
   void dense_backward(DenseShape shape, const void* x, const void* w, DenseGradients gradients) {
-    fork(Side::weights);
-    weights_matmul_.multiply({.m = shape.outputs,
-                              .n = shape.inputs,
-                              .k = shape.rows,
-                              .precision = precision_,
-                              .a_transposed = true,
-                              .c_is_float = true},
-                             gradients.dy, x, gradients.dw);
+    if (gradients.dw != nullptr) find_weight_gradients_aside(shape, x, gradients);
     if (gradients.dbias != nullptr) sum_columns_aside(gradients.dy, gradients.dbias, shape.rows, shape.outputs);
     if (gradients.dx != nullptr) find_input_gradients(shape, x, w, gradients);
   }
 
   void loss(Loss loss, Outputs outputs, const float* labels, float scale, LossTotals* totals) {
-    auto* row_totals = static_cast<LossTotals*>(row_totals_.get());
+    LossTotals* row_totals = row_totals_.get();
     for (int first = 0; first < outputs.rows; first += loss_rows) {
       Outputs part = outputs;
       part.values = static_cast<char*>(outputs.values) + value_bytes(precision_) * first * outputs.pitch;
@@ -158,10 +158,32 @@ class CudaBackend : public NcclStream {
   }
 
  private:
+  template <class T>
+  using Scratch = std::unique_ptr<T, cudaError_t (*)(void*)>;
+
+  template <class T>
+  Scratch<T> make_scratch(std::size_t count) {
+    void* memory = nullptr;
+    allocate(count * sizeof(T), &memory);
+    return {static_cast<T*>(memory), cudaFree};
+  }
+
   [[nodiscard]] const Kernels& kernels() const { return kernels_for(precision_); }
 
+  void find_weight_gradients_aside(DenseShape shape, const void* x, const DenseGradients& gradients) {
+    fork(Side::weights);
+    weights_matmul_.multiply({.m = shape.outputs,
+                              .n = shape.inputs,
+                              .k = shape.rows,
+                              .precision = precision_,
+                              .a_transposed = true,
+                              .c_is_float = true},
+                             gradients.dy, x, gradients.dw);
+  }
+
   void sum_columns_aside(const void* matrix, float* sums, int rows, int width) {
-    check(kernels().sum_columns(fork(Side::biases), matrix, sums, rows, width), "sum_columns");
+    check(kernels().sum_columns(fork(Side::biases), {matrix, rows, width, sums, biases_partial_sums_.get()}),
+          "sum_columns");
   }
 
   void find_input_gradients(DenseShape shape, const void* x, const void* w, const DenseGradients& gradients) {
@@ -178,8 +200,9 @@ class CudaBackend : public NcclStream {
     }
     matmul_.multiply(product, gradients.dy, w, gradients.dx);
     if (!has_relu) return;
-    check(kernels().mask_and_sum(stream(), gradients.dx, x, gradients.earlier_dbias, shape.rows, shape.inputs),
-          "mask_and_sum");
+    const ColumnSums masked{gradients.dx,        shape.rows, shape.inputs, gradients.earlier_dbias,
+                            partial_sums_.get(), x,          gradients.dx};
+    check(kernels().sum_columns(stream(), masked), "sum_columns");
   }
 
   void copy(void* to, const void* from, std::size_t bytes) {
@@ -192,7 +215,9 @@ class CudaBackend : public NcclStream {
   Precision precision_ = Precision::fp32;
   Matmul matmul_;
   Matmul weights_matmul_;  // Products that run at the same time need a workspace each.
-  std::unique_ptr<void, cudaError_t (*)(void*)> row_totals_{nullptr, cudaFree};
+  Scratch<LossTotals> row_totals_ = make_scratch<LossTotals>(loss_rows);
+  Scratch<float> partial_sums_ = make_scratch<float>(most_partial_sums);
+  Scratch<float> biases_partial_sums_ = make_scratch<float>(most_partial_sums);  // For the side stream.
   std::map<void*, std::unique_ptr<HostTable>> host_tables_;
 };
 

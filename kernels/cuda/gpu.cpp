@@ -39,7 +39,8 @@ Gpu select_gpu(int local_rank) {
   if (architecture < oldest_architecture)
     throw failure(properties.name, " is sm_", architecture, "; the kernels need sm_", oldest_architecture, " or newer");
   check(cudaSetDevice(index), "cudaSetDevice");
-  return {index, architecture, text_of(properties.name, ", sm_", architecture, ", GPU ", index, " of ", count)};
+  return {index, architecture, properties.multiProcessorCount, properties.name,
+          text_of(properties.name, ", sm_", architecture, ", GPU ", index, " of ", count)};
 }
 
 }  // namespace muster::backend::cuda

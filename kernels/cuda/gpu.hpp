@@ -7,6 +7,8 @@ namespace muster::backend::cuda {
 struct Gpu {
   int index = 0;
   int architecture = 0;  // such as 80, for sm_80
+  int multiprocessors = 0;
+  std::string model;
   std::string description;
 };
 

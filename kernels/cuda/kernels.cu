@@ -118,22 +118,52 @@ __global__ void embed_forward(Batch batch, Embedding embedding) {
   }
 }
 
-// One thread takes each parameter and goes through the batch, so that no two write to the same place.
+constexpr int embedded_lanes = 4;           // A block finds that many values of a table's row at a time.
+constexpr int most_embedding_groups = 256;  // of one block
+
+// Sums one row of a column's table over the batch, with the whole block. Each group of its threads takes every so
+// many rows of the batch, with a thread for each value, and the first group then adds up their partial sums.
 template <class Value>
-__global__ void embed_backward(Embedding embedding, int rows, int pitch, const Value* dy, float* dtables) {
-  for (std::size_t at = thread_index(); at < static_cast<std::size_t>(embedding.parameter_count);
-       at += thread_count()) {
-    const int index = column_holding<&EmbeddedColumn::first_parameter>(embedding, static_cast<int>(at));
-    const EmbeddedColumn column = embedding.columns[index];
-    const int within = static_cast<int>(at) - column.first_parameter;
-    const int table_row = within / column.width;
-    const int output = column.first_output + within % column.width;
+__device__ void sum_table_row(const Embedding& embedding, int index, int table_row, int rows, int pitch,
+                              const Value* dy, float* dtables) {
+  __shared__ float partial[most_embedding_groups][embedded_lanes];  // NOLINT(modernize-avoid-c-arrays)
+  const EmbeddedColumn column = embedding.columns[index];
+  const int groups = blockDim.x / embedded_lanes;
+  const int group = threadIdx.x / embedded_lanes;
+  const int lane = threadIdx.x % embedded_lanes;
+  for (int first = 0; first < column.width; first += embedded_lanes) {
+    const int within = first + lane;
     float sum = 0;
-    for (std::ptrdiff_t row = 0; row < rows; ++row) {
+    for (std::ptrdiff_t row = group; row < rows && within < column.width; row += groups) {
       const float weight = row_weight(column, embedding.cells[row * embedding.column_count + index], table_row);
-      if (weight != 0) sum += weight * float(dy[row * pitch + output]);
+      if (weight != 0) sum += weight * float(dy[row * pitch + column.first_output + within]);
     }
-    dtables[at] = sum;
+    partial[group][lane] = sum;
+    __syncthreads();
+    if (group == 0 && within < column.width) {
+      for (int other = 1; other < groups; ++other) sum += partial[other][lane];
+      dtables[column.first_parameter + std::size_t{1} * table_row * column.width + within] = sum;
+    }
+    __syncthreads();
+  }
+}
+
+// The gradients have been cleared. A column with more categories than the batch has rows leaves most of them at 0, so
+// only the batch's own are summed, and the cost does not grow with the table. A category that the batch has twice is
+// summed twice, to the same bits.
+template <class Value>
+__global__ void __launch_bounds__(most_embedding_groups* embedded_lanes)
+    embed_backward(Embedding embedding, int rows, int pitch, const Value* dy, float* dtables) {
+  const int index = blockIdx.x % embedding.column_count;
+  const int blocks_of_column = gridDim.x / embedding.column_count;
+  const EmbeddedColumn column = embedding.columns[index];
+  const bool goes_by_batch = !column.is_number && column.rows > rows;
+  const int tasks = goes_by_batch ? rows : column.rows;
+  for (int task = blockIdx.x / embedding.column_count; task < tasks; task += blocks_of_column) {
+    int table_row = task;
+    if (goes_by_batch)
+      table_row = static_cast<int>(embedding.cells[std::size_t{1} * task * embedding.column_count + index]);
+    sum_table_row(embedding, index, table_row, rows, pitch, dy, dtables);
   }
 }
 
@@ -191,21 +221,25 @@ struct alignas(sizeof(Value) * size) Pack {
 constexpr int summed_columns = 32;  // of one block
 constexpr int summing_groups = 32;
 
-// A block takes 32 columns. Each group of its threads reads them from one row at a time, a pack for each thread, so
-// that the group reads neighbouring values. The groups share out the rows, and the first group then adds up their
-// partial sums. With a `mask`, the values are masked as they pass, and are written to `masked`.
+__host__ __device__ int blocks_across(int width) { return (width + summed_columns - 1) / summed_columns; }
+
+// A block takes 32 columns of one slice of the rows, and writes a row of `sums` for that slice. Each group of its
+// threads reads those columns from one row at a time, a pack for each thread, so that the group reads neighbouring
+// values. The groups share out the slice, and the first group then adds up their partial sums.
 template <class Value, int pack_size>
 __global__ void __launch_bounds__(summing_groups* summed_columns / pack_size)
     sum_columns(const Value* matrix, const Value* __restrict__ mask, Value* masked, float* sums, int rows, int width) {
   using Packed = Pack<Value, pack_size>;
   constexpr int group_size = summed_columns / pack_size;
   __shared__ float partial[summing_groups][summed_columns];  // NOLINT(modernize-avoid-c-arrays)
+  const int slices = gridDim.x / blocks_across(width);
+  const int slice = blockIdx.x / blocks_across(width);
   const int group = threadIdx.x / group_size;
   const int within = threadIdx.x % group_size * pack_size;
-  const int column = blockIdx.x * summed_columns + within;
+  const int column = blockIdx.x % blocks_across(width) * summed_columns + within;
   Pack<float, pack_size> own{};
   // A thread past the last column may not return yet, since all must reach the barrier below.
-  for (int row = group; row < rows && column < width; row += summing_groups) {
+  for (int row = slice * summing_groups + group; row < rows && column < width; row += slices * summing_groups) {
     const std::size_t offset = std::size_t{1} * row * width + column;
     Packed pack = *reinterpret_cast<const Packed*>(matrix + offset);
     if (mask != nullptr) {
@@ -221,7 +255,7 @@ __global__ void __launch_bounds__(summing_groups* summed_columns / pack_size)
   if (group != 0 || column >= width) return;
   for (int at = 0; at < pack_size; ++at) {
     for (int other = 1; other < summing_groups; ++other) own.values[at] += partial[other][within + at];
-    sums[column + at] = own.values[at];
+    sums[std::size_t{1} * slice * width + column + at] = own.values[at];
   }
 }
 
@@ -290,21 +324,40 @@ __global__ void add_row_totals(const LossTotals* row_totals, int rows, LossTotal
   }
 }
 
+// The pointers may overlap for all that the compiler knows, so a load after a store would wait for it. With all loads
+// first, a thread goes to memory once.
 __global__ void update_parameters(Update update) {
   const Rates rates = rates_in(update);
+  const bool is_sgd = update.rule.is_sgd;
   for (std::size_t at = thread_index(); at < update.count; at += thread_count()) {
+    const float gradient = update.gradients[at];
     float parameter = update.parameters[at];
-    if (update.rule.is_sgd) {
-      sgd_update(update.rule, rates, update.gradients[at], parameter, update.mean[at]);
+    float mean = update.mean[at];
+    float variance = is_sgd ? 0 : update.variance[at];
+    if (is_sgd) {
+      sgd_update(update.rule, rates, gradient, parameter, mean);
     } else {
-      adamw_update(update.rule, rates, update.gradients[at], parameter, update.mean[at], update.variance[at]);
+      adamw_update(update.rule, rates, gradient, parameter, mean, variance);
+      update.variance[at] = variance;
     }
+    update.mean[at] = mean;
     update.parameters[at] = parameter;
     if (update.rounded != nullptr) static_cast<__nv_bfloat16*>(update.rounded)[at] = __nv_bfloat16(parameter);
   }
 }
 
 __global__ void advance(std::int32_t* cursor) { ++*cursor; }
+
+// Every matrix begins an allocation, so its rows are aligned if their width is.
+template <class Value>
+cudaError_t launch_column_sums(cudaStream_t stream, const ColumnSums& task, int slices, float* sums) {
+  constexpr int widest_pack = 16 / sizeof(Value);
+  const bool is_aligned = task.width % widest_pack == 0;
+  const auto kernel = is_aligned ? sum_columns<Value, widest_pack> : sum_columns<Value, 1>;
+  const unsigned threads = summing_groups * summed_columns / (is_aligned ? widest_pack : 1);
+  return launch(kernel, blocks_across(task.width) * slices, threads, stream, static_cast<const Value*>(task.matrix),
+                static_cast<const Value*>(task.mask), static_cast<Value*>(task.masked), sums, task.rows, task.width);
+}
 
 template <class Value>
 struct Launchers {
@@ -319,8 +372,14 @@ struct Launchers {
   }
   static cudaError_t embed_back(cudaStream_t stream, const Embedding& embedding, int rows, int pitch, const void* dy,
                                 float* dtables) {
-    return launch(embed_backward<Value>, blocks_for(embedding.parameter_count), block, stream, embedding, rows, pitch,
-                  static_cast<const Value*>(dy), dtables);
+    constexpr int rows_of_a_group = 16;
+    constexpr int most_blocks = 8192;
+    const cudaError_t error = cudaMemsetAsync(dtables, 0, sizeof(float) * embedding.parameter_count, stream);
+    if (error != cudaSuccess) return error;
+    const int groups = std::clamp(rows / rows_of_a_group, 1, most_embedding_groups);
+    const int blocks_of_column = std::max(1, std::min(rows, most_blocks / embedding.column_count));
+    return launch(embed_backward<Value>, embedding.column_count * blocks_of_column, groups * embedded_lanes, stream,
+                  embedding, rows, pitch, static_cast<const Value*>(dy), dtables);
   }
   static cudaError_t activate(cudaStream_t stream, const Silu& silu, void* values, void* slopes) {
     return launch(silu_forward<Value>, blocks_for(std::size_t{1} * silu.rows * silu.width), block, stream, silu,
@@ -336,23 +395,15 @@ struct Launchers {
                   static_cast<const Value*>(a), static_cast<const Value*>(b), c, static_cast<const Value*>(bias),
                   static_cast<const Value*>(mask));
   }
-  static cudaError_t sum(cudaStream_t stream, const void* matrix, float* sums, int rows, int width) {
-    return sum_masked(stream, matrix, nullptr, nullptr, sums, rows, width);
-  }
-  static cudaError_t mask_and_sum(cudaStream_t stream, void* matrix, const void* mask, float* sums, int rows,
-                                  int width) {
-    return sum_masked(stream, matrix, mask, matrix, sums, rows, width);
-  }
-  // Every matrix begins an allocation, so its rows are aligned if their width is.
-  static cudaError_t sum_masked(cudaStream_t stream, const void* matrix, const void* mask, void* masked, float* sums,
-                                int rows, int width) {
-    constexpr int widest_pack = 16 / sizeof(Value);
-    const bool is_aligned = width % widest_pack == 0;
-    const auto kernel = is_aligned ? sum_columns<Value, widest_pack> : sum_columns<Value, 1>;
-    const unsigned threads = summing_groups * summed_columns / (is_aligned ? widest_pack : 1);
-    return launch(kernel, (width + summed_columns - 1) / summed_columns, threads, stream,
-                  static_cast<const Value*>(matrix), static_cast<const Value*>(mask), static_cast<Value*>(masked), sums,
-                  rows, width);
+  // One block for each 32 columns would leave most of the GPU idle, and each thread would wait for memory hundreds of
+  // times in turn. So a tall matrix is summed in slices, and a second launch sums the slices' sums.
+  static cudaError_t sum(cudaStream_t stream, const ColumnSums& task) {
+    constexpr int fewest_rows_of_a_slice = 256;
+    const int slices = std::min(task.rows / fewest_rows_of_a_slice, most_partial_sums / task.width);
+    if (slices < 2) return launch_column_sums<Value>(stream, task, /*slices=*/1, task.sums);
+    const cudaError_t error = launch_column_sums<Value>(stream, task, slices, task.partial_sums);
+    if (error != cudaSuccess) return error;
+    return launch_column_sums<float>(stream, {task.partial_sums, slices, task.width}, /*slices=*/1, task.sums);
   }
   static cudaError_t loss(cudaStream_t stream, Loss kind, const Outputs& outputs, const float* labels, float scale,
                           LossTotals* row_totals) {
@@ -364,8 +415,8 @@ struct Launchers {
 };
 
 template <class Value, class Of = Launchers<Value>>
-constexpr Kernels kernels = {Of::round,    Of::load,     Of::embed, Of::embed_back,   Of::activate,
-                             Of::scale_by, Of::multiply, Of::sum,   Of::mask_and_sum, Of::loss};
+constexpr Kernels kernels = {Of::round,    Of::load,     Of::embed, Of::embed_back, Of::activate,
+                             Of::scale_by, Of::multiply, Of::sum,   Of::loss};
 
 }  // namespace
 

@@ -23,6 +23,19 @@ struct Product {
   bool has_relu = false;
 };
 
+constexpr int most_partial_sums = 65536;
+
+/// The sums of a matrix's columns.
+struct ColumnSums {
+  const void* matrix = nullptr;
+  int rows = 0;
+  int width = 0;
+  float* sums = nullptr;
+  float* partial_sums = nullptr;  // Scratch for most_partial_sums, which no other stream uses.
+  const void* mask = nullptr;     // If it is not null, a value counts as 0 wherever this is not positive,
+  void* masked = nullptr;         // and this gets the values as they count. It may be the matrix itself.
+};
+
 /// The kernels for one precision. Each returns the launch's error.
 struct Kernels {
   cudaError_t (*round)(cudaStream_t stream, const float* from, void* to, std::size_t count);
@@ -35,9 +48,7 @@ struct Kernels {
   /// Without tiles or tensor cores, so only for a small product. With a `mask`, c is 0 wherever that is not positive.
   cudaError_t (*multiply)(cudaStream_t stream, const Product& product, const void* a, const void* b, void* c,
                           const void* bias, const void* mask);
-  cudaError_t (*sum_columns)(cudaStream_t stream, const void* matrix, float* sums, int rows, int width);
-  /// Zeroes the matrix wherever `mask` is not positive, and sums the columns of what is left.
-  cudaError_t (*mask_and_sum)(cudaStream_t stream, void* matrix, const void* mask, float* sums, int rows, int width);
+  cudaError_t (*sum_columns)(cudaStream_t stream, const ColumnSums& sums);
   cudaError_t (*loss)(cudaStream_t stream, Loss loss, const Outputs& outputs, const float* labels, float scale,
                       LossTotals* row_totals);
 };

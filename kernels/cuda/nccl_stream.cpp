@@ -24,6 +24,13 @@ void NcclStream::synchronize() {
   wait_for_gpu([this] { return cudaStreamQuery(stream()); });
 }
 
+void NcclStream::read_clock(double* seconds) {
+  join();
+  mark_time();
+  synchronize();
+  *seconds = seconds_at_mark();
+}
+
 // A launch into a full queue would wait without a deadline. So the host stays at most two runs ahead, and the GPU
 // always has one in hand. With other ranks the runs are short: after a network error each queued graph still posts its
 // collectives into a pool of NCCL's that nothing empties, and the wait for room in it ignores an abort.

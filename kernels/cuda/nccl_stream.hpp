@@ -18,6 +18,7 @@ class NcclStream : public Streams {
 
   [[nodiscard]] int rank() const { return options_.rank; }
   void synchronize();
+  void read_clock(double* seconds);
   void replay(int times);
 
   static void make_id(MeetingId* id);

@@ -4,7 +4,9 @@
 
 namespace muster::backend::cuda {
 
-Streams::Streams(int local_rank) : gpu_(select_gpu(local_rank)) {}
+Streams::Streams(int local_rank) : gpu_(select_gpu(local_rank)) {
+  check(cudaEventRecord(first_time_.get(), stream()), "cudaEventRecord");
+}
 
 Streams::Owned<cudaStream_t> Streams::make_stream(int priority) {
   cudaStream_t stream = nullptr;
@@ -12,9 +14,9 @@ Streams::Owned<cudaStream_t> Streams::make_stream(int priority) {
   return {stream, cudaStreamDestroy};
 }
 
-Streams::Owned<cudaEvent_t> Streams::make_event() {
+Streams::Owned<cudaEvent_t> Streams::make_event(unsigned flags) {
   cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
+  check(cudaEventCreateWithFlags(&event, flags), "creating an event");
   return {event, cudaEventDestroy};
 }
 
@@ -75,6 +77,14 @@ cudaEvent_t Streams::mark_progress() {
   std::swap(older_mark_, newer_mark_);
   check(cudaEventRecord(newer_mark_.get(), stream()), "cudaEventRecord");
   return older_mark_.get();
+}
+
+void Streams::mark_time() { check(cudaEventRecord(marked_time_.get(), stream()), "cudaEventRecord"); }
+
+double Streams::seconds_at_mark() const {
+  float milliseconds = 0;
+  check(cudaEventElapsedTime(&milliseconds, first_time_.get(), marked_time_.get()), "cudaEventElapsedTime");
+  return milliseconds / 1000.0;
 }
 
 }  // namespace muster::backend::cuda

@@ -20,7 +20,7 @@ class Streams {
   explicit Streams(int local_rank);
 
   [[nodiscard]] const std::string& description() const { return gpu_.description; }
-  [[nodiscard]] int architecture() const { return gpu_.architecture; }
+  [[nodiscard]] const Gpu& gpu() const { return gpu_; }
   [[nodiscard]] cudaStream_t stream() const { return main_.get(); }
   [[nodiscard]] cudaStream_t side_stream(Side side) const { return sides_.at(static_cast<int>(side)).stream.get(); }
 
@@ -40,13 +40,16 @@ class Streams {
   void forget_graphs();
   /// Marks this point of the main stream, and returns the mark before it.
   cudaEvent_t mark_progress();
+  /// Marks the time at this point of the main stream. Once the GPU has come that far, seconds_at_mark() tells it.
+  void mark_time();
+  [[nodiscard]] double seconds_at_mark() const;
 
  private:
   template <class Handle>
   using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cudaError_t (*)(Handle)>;
 
   static Owned<cudaStream_t> make_stream(int priority);
-  static Owned<cudaEvent_t> make_event();
+  static Owned<cudaEvent_t> make_event(unsigned flags = cudaEventDisableTiming);
 
   struct SideStream {
     Owned<cudaStream_t> stream;
@@ -62,6 +65,8 @@ class Streams {
   Owned<cudaEvent_t> handover_ = make_event();  // A wait takes what it marks at that time, so one event serves all.
   Owned<cudaEvent_t> older_mark_ = make_event();
   Owned<cudaEvent_t> newer_mark_ = make_event();
+  Owned<cudaEvent_t> first_time_ = make_event(cudaEventDefault);
+  Owned<cudaEvent_t> marked_time_ = make_event(cudaEventDefault);
   Owned<cudaGraphExec_t> graph_{nullptr, cudaGraphExecDestroy};
 };
 

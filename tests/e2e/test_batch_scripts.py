@@ -20,7 +20,7 @@ TRAIN = "srun muster run -- python train.py\n"
         GPUS + "##SBATCH --mem=lots\n# SBATCH --time=soon\n\n#SBATCH -t 1-12:00 -J 'two words' # -x\n" + TRAIN,
         GPUS + "#SBATCH --ntasks-per-node=4\nsrun -N1 -n1 python prepare.py\nsrun python train.py\n",
         GPUS + "srun torchrun --nnodes $SLURM_NNODES --nproc_per_node=4 train.py\n",
-        "#!/bin/bash\nsrun torchrun --nnodes 4 train.py\n",
+        "#!/bin/bash\n#SBATCH -t 5\nsrun torchrun --nnodes 4 train.py\n",
         "#!/bin/bash\n#SBATCH --nodes=2-4\nsrun -N4 python train.py\n",
         START + "mpirun ./solver\ncat > next.sh <<END\n#SBATCH --nodes=3\nEND\n",
         "#!/usr/bin/env python3\n#SBATCH -N 2\nprint('srun')\n",

@@ -67,7 +67,7 @@ def test_core_names_the_libraries_for_collectives_only_where_it_diagnoses_or_con
         *(f"diagnose/{name}" for name in ("check_machine", "checkup", "error_scan", "known_errors")),
         *(f"watch/{name}" for name in ("collective_counts", "look", "sampler")),
         *("job/setup", "job/worker_observer", "plan/plan", "process/nccl_conf", "worker/backend_instance"),
-        *("include/muster/device", "worker/device"),
+        *("include/muster/device", "worker/device", "preflight/verdict", "probes/all_reduce"),
     }
 
 

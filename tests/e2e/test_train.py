@@ -188,7 +188,7 @@ def test_a_bad_file_is_named(small_data, name, damage, words):
         (["--output", "gs://bucket/x"], 78, "not mounted"),
         (["--output", "/dev/null/x"], 78, "cannot write to the folder"),
         (["--hidden", "100000,100000"], 2, "the limit is"),
-        (["--precision", "bf16"], 2, "need a GPU"),
+        (["--precision", "tf32"], 2, "tf32 needs a GPU"),
         (["--learning-rate", "1e30"], 1, "no longer finite"),
     ],
 )

@@ -5,8 +5,10 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <thread>
 #include <vector>
 
+#include "hardware.hpp"
 #include "memory.hpp"
 #include "settings.hpp"
 #include "streams.hpp"
@@ -24,10 +26,8 @@ struct Layout {
   std::size_t columns;
   std::size_t leading;
 
-  [[nodiscard]] bool fits(const void* memory) const {
-    const std::size_t value_bytes = type == CUDA_R_32F ? 4 : 2;
-    return stand_in::gpu_can_reach(memory, (leading * (columns - 1) + rows) * value_bytes);
-  }
+  [[nodiscard]] std::size_t bytes() const { return (leading * (columns - 1) + rows) * (type == CUDA_R_32F ? 4 : 2); }
+  [[nodiscard]] bool fits(const void* memory) const { return stand_in::gpu_can_reach(memory, bytes()); }
 
   [[nodiscard]] float at(const void* memory, std::size_t row, std::size_t column) const {
     const std::size_t index = column * leading + row;
@@ -131,6 +131,7 @@ Floats weighted_sum(const Floats& a, std::size_t rows, const float* weights, std
 }
 
 void multiply(const Product& product, const Algorithm& algorithm, void* output) {
+  while (stand_in::hangs()) std::this_thread::sleep_for(std::chrono::hours(1));
   const Floats a = read(product.a, product.operation.compute);
   const Floats b = read(product.b, product.operation.compute);
   const std::size_t rows = product.d.rows;
@@ -149,6 +150,8 @@ void multiply(const Product& product, const Algorithm& algorithm, void* output) 
       product.d.set(output, row, column, value);
     }
   }
+  stand_in::flip_a_bit({static_cast<std::byte*>(output), product.d.bytes()});
+  stand_in::spend_on_product(static_cast<double>(2 * rows * depth * product.d.columns));
 }
 
 template <class T>

@@ -13,6 +13,8 @@ int driver_version() { return static_cast<int>(stand_in::setting("STAND_IN_DRIVE
 
 }  // namespace
 
+int stand_in::selected_gpu() { return current_gpu; }
+
 std::string stand_in::gpu_identity() {
   if (!setting("STAND_IN_GPUS")) return muster::cat("process ", ::getpid());
   return muster::cat(variable("NCCL_HOSTID"), '/', current_gpu);
@@ -36,6 +38,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* gpu, int) {
   *gpu = {};
   std::string_view("a stand-in on the CPU").copy(gpu->name, sizeof gpu->name);
   gpu->major = 8;
+  gpu->multiProcessorCount = 1;
   return cudaSuccess;
 }
 

@@ -4,10 +4,13 @@
 
 #include <chrono>
 #include <cstring>
+#include <fstream>
+#include <set>
 #include <thread>
 #include <utility>
 
 #include "device.hpp"
+#include "hardware.hpp"
 #include "memory.hpp"
 #include "peers.hpp"
 #include "settings.hpp"
@@ -28,6 +31,7 @@ struct ncclComm {
   std::int64_t collectives = 0;
   bool is_exchanging = false;
   bool is_finalized = false;
+  bool has_slow_link = false;
   /// Every queued or captured collective holds a copy.
   std::shared_ptr<bool> in_use = std::make_shared<bool>();
 };
@@ -76,12 +80,33 @@ bool exchange_messages(ncclComm& communicator, const std::function<std::string()
   return !communicator.is_exchanging;
 }
 
-void refuse_shared_gpu(ncclComm& communicator) {
+// Its lines are the GPU, its host, and the state of its link to other hosts.
+std::string greeting() {
+  const char* link = stand_in::has_slow_link() ? "slow" : "fast";
+  return cat(stand_in::gpu_identity(), "\nhost ", stand_in::variable("NCCL_HOSTID"), '\n', link);
+}
+
+void read_greetings(ncclComm& communicator) {
+  std::set<std::string> hosts;
+  bool has_slow_end = false;
   for (int rank = 0; rank < communicator.size; ++rank) {
-    if (rank == communicator.rank || communicator.peers.message_of(rank) != stand_in::gpu_identity()) continue;
+    const muster::Strings lines = muster::split(communicator.peers.message_of(rank), "\n");
+    hosts.insert(lines.at(1));
+    if (lines.at(2) == "slow") has_slow_end = true;
+    if (rank == communicator.rank || lines.at(0) != stand_in::gpu_identity()) continue;
     communicator.error = ncclInvalidUsage;
     last_error = cat("Duplicate GPU detected : rank ", communicator.rank, " and rank ", rank, " both on CUDA device 0");
   }
+  communicator.has_slow_link = has_slow_end && hosts.size() > 1;
+}
+
+void write_debug_log() {
+  const std::string file = stand_in::variable("NCCL_DEBUG_FILE");
+  const std::string registers = stand_in::variable("NCCL_GRAPH_REGISTER");
+  const std::string network = stand_in::variable("NCCL_NET");
+  std::ofstream(file.empty() ? "/dev/stdout" : file, std::ios::app)
+      << "NCCL INFO NCCL_GRAPH_REGISTER is " << (registers.empty() ? "unset" : registers) << '\n'
+      << "NCCL INFO Using network " << (network.empty() ? "IB" : network) << '\n';
 }
 
 bool run_collective(ncclComm& communicator, const Collective& collective) {
@@ -106,6 +131,7 @@ bool run_collective(ncclComm& communicator, const Collective& collective) {
     inputs.push_back(message.substr(title.size()));
   }
   collective.combine(inputs);
+  stand_in::spend_on_collective(collective.input_bytes, communicator.has_slow_link);
   return true;
 }
 
@@ -172,15 +198,12 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int size, ncclUniqueId id, int rank, ncclConfig_t* config) {
   if (config->blocking != 0) broken_rule("a blocking communicator would wait without a deadline");
-  if (stand_in::variable("NCCL_DEBUG") == "INFO") {
-    const std::string registers = stand_in::variable("NCCL_GRAPH_REGISTER");
-    std::printf("NCCL INFO NCCL_GRAPH_REGISTER is %s\n", registers.empty() ? "unset" : registers.c_str());
-  }
+  if (stand_in::variable("NCCL_DEBUG") == "INFO") write_debug_log();
   auto* communicator = new ncclComm{rank, size, Peers(id.internal, rank, size)};
   *made = communicator;
   return begin_call(communicator, [communicator] {
-    if (!communicator->peers.connect() || !exchange_messages(*communicator, stand_in::gpu_identity)) return false;
-    refuse_shared_gpu(*communicator);
+    if (!communicator->peers.connect() || !exchange_messages(*communicator, greeting)) return false;
+    read_greetings(*communicator);
     return true;
   });
 }

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "hardware.hpp"
 #include "settings.hpp"
 
 using stand_in::Task;
@@ -21,6 +22,7 @@ struct CUstream_st {
 struct CUevent_st {
   Tasks tail;
   bool is_captured = false;
+  std::shared_ptr<double> seconds;  // Null unless it keeps the time.
 };
 
 /// Its tasks are patterns that never run. Each comes after its dependencies.
@@ -176,8 +178,9 @@ cudaError_t cudaStreamQuery(cudaStream_t stream) {
   return stand_in::query(stream->tail);
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) {
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   *event = new CUevent_st;
+  if ((flags & cudaEventDisableTiming) == 0) (*event)->seconds = std::make_shared<double>();
   return cudaSuccess;
 }
 
@@ -187,6 +190,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  if (event->seconds) stand_in::enqueue(stream, [seconds = event->seconds] { *seconds = stand_in::gpu_seconds(); });
   event->tail = stand_in::tail_of(stream);
   event->is_captured = stream->is_captured;
   return cudaSuccess;
@@ -195,6 +199,13 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   if (event->is_captured) return cudaErrorCapturedEvent;
   return stand_in::query(event->tail);
+}
+
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  if (!start->seconds || !end->seconds) return cudaErrorInvalidResourceHandle;
+  if (!stand_in::are_done(start->tail) || !stand_in::are_done(end->tail)) return cudaErrorNotReady;
+  *milliseconds = static_cast<float>(1000 * (*end->seconds - *start->seconds));
+  return cudaSuccess;
 }
 
 // Waiting for a captured event is what forks a stream into the capture.

@@ -83,8 +83,10 @@ class Process:
 class Runner:
     """Nothing that it has started outlives close()."""
 
-    def __init__(self, folder: Path, seconds: float) -> None:
+    def __init__(self, folder: Path, seconds: float, is_rehearsal: bool) -> None:
         self.folder = folder
+        self.is_rehearsal = is_rehearsal
+        self.figures: dict[str, float | None] = {}
         self._deadline = time.monotonic() + seconds
         self._started: list[Process] = []
 

@@ -1,14 +1,14 @@
 """The steps. Each returns a sentence on what it found, or raises StepFailed."""
 
 import json
+import math
 import os
 import signal
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from gpu_check import sample
+from gpu_check import sample, speed
 from gpu_check.runner import BUNDLE, Command, Runner, StepFailed, require
 from gpu_check.weights import MODEL, largest_difference
 
@@ -62,11 +62,20 @@ def sanitized(options: list[str], runner: Runner) -> str:
 
 
 def weights(runner: Runner) -> str:
-    runner.run([*TRAIN, *sample.JOB, "--procs-per-node", "1", "--output", "one"])
-    runner.run(on_two_ranks([*TRAIN, *sample.JOB, "--output", "two"]))
-    one, two = (largest_difference(runner.folder / name, BUNDLE / "sample/cpu") for name in ("one", "two"))
-    found = f"fp32 weights differ from the CPU's by up to {one:.1e} on one rank, and {two:.1e} on two"
-    require(max(one, two) <= sample.TOLERANCE, f"{found}; the limit is {sample.TOLERANCE:.0e}")
+    table = ["--data", str(BUNDLE / "sample/table.csv"), *sample.TABULAR_JOB]
+    jobs = {
+        "one rank": ([*TRAIN, *sample.JOB, "--procs-per-node", "1", "--output", "one rank"], "cpu"),
+        "two ranks": (on_two_ranks([*TRAIN, *sample.JOB, "--output", "two ranks"]), "cpu"),
+        "a table": ([*TRAIN, *table, "--procs-per-node", "1", "--output", "a table"], "cpu-tabular"),
+    }
+    differences = {}
+    for name, (command, reference) in jobs.items():
+        runner.run(command)
+        differences[name] = largest_difference(runner.folder / name, BUNDLE / "sample" / reference)
+        runner.figures[name] = differences[name] if math.isfinite(differences[name]) else None
+    each = ", ".join(f"{difference:.1e} on {name}" for name, difference in differences.items())
+    found = f"fp32 weights differ from the CPU's by up to {each}"
+    require(max(differences.values()) <= sample.TOLERANCE, f"{found}; the limit is {sample.TOLERANCE:.0e}")
     return found
 
 
@@ -114,33 +123,30 @@ def all_reduce(runner: Runner) -> str:
     return "all sums were right"
 
 
-def benchmark(part: str, runner: Runner) -> str:
-    # It stops by itself a little earlier, so that it still prints what it has measured.
-    limits = ["--rounds", "3", "--seconds", str(int(runner.seconds_left()) - 5)]
-    programs = ["--muster", str(BUNDLE / "bin/muster"), "--python", sys.executable]
-    runner.run([sys.executable, BUNDLE / "bench/run.py", *programs, "--data", BUNDLE / "data", *limits, "--only", part])
-    return "every target was met"
-
-
 @dataclass
 class Step:
     run: Callable[[Runner], str]
-    seconds: int
+    share: int  # its seconds in a run of all steps, if those before it have used theirs up
 
 
+# The most valuable come first, since a lent machine may be taken back.
 STEPS = {
-    "gpu": Step(gpu, 30),
-    "kernels": Step(kernel_tests, 60),
-    "weights": Step(weights, 60),
-    "repeat": Step(repeat, 60),
-    "resume": Step(resume, 60),
-    "abort": Step(abort, 60),
-    "all-reduce": Step(all_reduce, 60),
-    "memcheck": Step(partial(sanitized, ["--tool", "memcheck"]), 90),
+    "gpu": Step(gpu, 15),
+    "weights": Step(weights, 30),
+    "speed-default": Step(partial(speed.race, "gpu_default"), 90),
+    "preflight": Step(speed.preflight, 40),
+    "kernels": Step(kernel_tests, 30),
+    "kernel-times": Step(speed.kernel_times, 15),
+    "speed-wide": Step(partial(speed.race, "gpu_wide"), 90),
+    "speed-tabular": Step(speed.tabular, 20),
+    "repeat": Step(repeat, 20),
+    "resume": Step(resume, 30),
+    "abort": Step(abort, 20),
+    "all-reduce": Step(all_reduce, 15),
+    "speed-small": Step(partial(speed.race, "gpu_small"), 55),
+    # Libraries make calls that fail harmlessly, and memcheck would count those as errors.
+    "memcheck": Step(partial(sanitized, ["--tool", "memcheck", "--report-api-errors", "no"]), 50),
     # cuBLASLt's use of shared memory is not ours to judge, and checking it would take most of the time. Newer
     # releases prefer to call the filter --kernel-name, which CUDA 12.2's does not know.
-    "racecheck": Step(partial(sanitized, ["--tool", "racecheck", "--kernel-regex", "kns=muster"]), 90),
-    "speed-default": Step(partial(benchmark, "gpu_default"), 150),
-    "speed-small": Step(partial(benchmark, "gpu_small"), 150),
-    "speed-wide": Step(partial(benchmark, "gpu_wide"), 150),
+    "racecheck": Step(partial(sanitized, ["--tool", "racecheck", "--kernel-regex", "kns=muster"]), 50),
 }

@@ -59,6 +59,7 @@ class Trainer {
                        count_of(worker_.world_size(), "rank")));
     if (learner_.rows_are_pinned())
       progress_.line("the rows do not fit on the GPU, so each batch is read from pinned host memory");
+    tell_of_idle_gpus();
     restore();
     worker_.catch_stop_signals();
     // A checkpoint from the end of an epoch was saved before that epoch was evaluated, so that comes first.
@@ -91,6 +92,22 @@ class Trainer {
   }
   [[nodiscard]] Error diverged() const {
     return failure("the loss is no longer finite by step ", step(), "; try a lower --learning-rate");
+  }
+
+  // A step's exchange takes at least 20 us however small it is, and a GPU does about 2 GFLOP in that time.
+  void tell_of_idle_gpus() {
+    constexpr double least_flops_of_a_gpu = 2e9;
+    constexpr double flops_of_a_weight = 6;  // For each row: a multiply-add in each of three products.
+    double weights = 0;
+    for (const Layer& layer : architecture_.layers) {
+      if (std::holds_alternative<DenseLayer>(layer)) weights += static_cast<double>(parameter_count({layer}));
+    }
+    const double flops = flops_of_a_weight * weights * dataset_.lanes.batch_size();
+    const std::int64_t useful = std::max<std::int64_t>(1, std::llround(flops / least_flops_of_a_gpu));
+    if (device_.kind() == "cpu" || worker_.world_size() <= useful) return;
+    progress_.line(cat("a step is too small for ", worker_.world_size(),
+                       " GPUs, which will mostly wait for each other; ", count_of(useful, "GPU"),
+                       " would likely be faster (--procs-per-node), or raise --batch-size"));
   }
 
   // Only rank 0 reads, so the nodes need no shared disk.
@@ -289,6 +306,13 @@ class Trainer {
   std::vector<double> throughputs_;  // samples per second, of each epoch
 };
 
+// Before the data is loaded, which may take long.
+void require_precision(Device& device, backend::Precision precision) {
+  const backend::Instance& instance = backend_of(device);
+  if (const backend::Failure reason = instance.table->use_precision(instance.self, precision))
+    throw usage_error("--precision: ", reason);
+}
+
 void require_agreement(Worker& worker, const StringMap& identity) {
   std::string own;
   for (const auto& [name, value] : identity) own += value + ' ';
@@ -317,8 +341,7 @@ int train(Worker& worker, const Settings& given) {
   backend::avoid_graph_registration();
   Device device = worker.open_device(settings.device);
   progress.line("device " + device.description());
-  if (device.kind() == "cpu" && settings.precision != backend::Precision::fp32)
-    throw usage_error("--precision tf32 and bf16 need a GPU");
+  require_precision(device, settings.precision);
 
   const auto start = Clock::now();
   const Share share{.rank = worker.rank(),

@@ -1,6 +1,5 @@
 #include "trainer/model/network.hpp"
 
-#include "arithmetic.hpp"
 #include "worker/backend_instance.hpp"
 
 namespace muster::train {
@@ -65,7 +64,7 @@ void Network::backward(const backend::Update* optimizer) {
 
 Network::Bytes Network::allocate_rows(int width) {
   const std::size_t values = most_rows_ * padded_width(device_, width);
-  return device_.allocate<std::byte>(values * backend::value_bytes(architecture_.precision));
+  return device_.allocate<std::byte>(values * value_bytes(device_, architecture_.precision));
 }
 
 // The input layer

@@ -35,15 +35,16 @@ TrainingState initial_state(const Layers& layers, std::uint64_t seed) {
   return state;
 }
 
+std::size_t value_bytes(const Device& device, backend::Precision precision) {
+  return device.kind() == "cpu" ? sizeof(float) : backend::value_bytes(precision);
+}
+
 int padded_width(const Device& device, int width) {
   return device.kind() == "cpu" ? width : static_cast<int>(rounded_up(width, 8));
 }
 
 Parameters::Parameters(Device& device, const Architecture& architecture, int rank, int world_size)
-    : device_(device),
-      rank_(rank),
-      world_size_(world_size),
-      value_bytes_(backend::value_bytes(architecture.precision)) {
+    : device_(device), rank_(rank), world_size_(world_size), value_bytes_(value_bytes(device, architecture.precision)) {
   backend_of(device).call(&Table::use_precision, architecture.precision);
   std::size_t bucket_size = architecture.bucket_size;
   if (bucket_size == 0) bucket_size = default_bucket_size(device, parameter_count(architecture.layers));

@@ -28,6 +28,9 @@ struct Architecture {
 /// The added inputs and outputs have no weights, so they stay zero and never get a gradient.
 int padded_width(const Device& device, int width);
 
+/// The size of one of the layers' values on a device.
+std::size_t value_bytes(const Device& device, backend::Precision precision);
+
 /// A network's parameters on a device, with their gradients and the optimizer's moments.
 ///
 /// All tensors lie in one flat buffer, and their gradients in another of the same layout. The buffers are cut into

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <numeric>
 #include <random>
 
 #include "rendezvous/coordinator.hpp"
@@ -87,10 +88,14 @@ class Process final : Participant::Link, Participant::Host, Links {
 
   message::Hello hello() {
     const Scenario& scenario = world_.scenario;
+    std::vector<int> gpus(scenario.gpus);
+    std::iota(gpus.begin(), gpus.end(), 0);
     return {.terms = {.trainers = scenario.trainers, .servers = scenario.servers, .stages = scenario.stages},
             .offer = {.replica = life_.replica, .node = life_.replica.index / scenario.replicas_per_node},
+            .host = cat("host-", life_.replica.index / scenario.replicas_per_node),
             .incarnation = life_.incarnation,
-            .replicas_on_node = scenario.replicas_per_node};
+            .replicas_on_node = scenario.replicas_per_node,
+            .gpus_to_probe = gpus};
   }
 
   void at(Time time, std::function<void()> event) {
@@ -244,6 +249,18 @@ class Process final : Participant::Link, Participant::Host, Links {
     });
   }
 
+  void run_probe(const preflight::Task& task) override {
+    ++life_.probes;
+    if (task.rank == 0 && task.size > 1) participant_.tell(message::Probed{.probe = task.probe, .meeting = "here"});
+    const int node = life_.replica.index / world_.scenario.replicas_per_node;
+    const std::optional<preflight::Reading> reading = world_.scenario.reading_of(node, task, world_.now);
+    if (!reading) return;
+    soon(1s, [this, task, reading, examinations = examinations_] {
+      if (examinations == examinations_) participant_.tell(message::Probed{task.probe, task.rank, "", *reading});
+    });
+  }
+  void end_examination() override { ++examinations_; }
+
   // A trainer's workers train for some time after their one all-gather, unless they hang.
   void gathered(const std::string& /*key*/, const Strings& /*parts*/) override {
     if (world_.happens(world_.scenario.hang_percent)) return;
@@ -316,6 +333,7 @@ class Process final : Participant::Link, Participant::Host, Links {
   bool shows_progress_ = false;
   bool is_set_up_ = false;
   int stops_ = 0;
+  int examinations_ = 0;
   LinkId link_ = no_link;
   std::vector<LinkId> accepted_;
   Participant participant_;

@@ -28,6 +28,9 @@ struct Scenario {
   int outages = 0;  // each suspends a random replica or cuts it off, for up to three peer timeouts
   /// What a trainer's workers end with in that roster, in place of chance. Nothing leaves them waiting for the others.
   std::function<std::optional<Outcome>(int node, const Roster&)> result_of;
+  /// What a node's part in a probe gives. With nothing it hangs.
+  std::function<std::optional<preflight::Reading>(int node, const preflight::Task&, Time now)> reading_of;
+  int gpus = 0;  // of each trainer
 };
 
 /// The time for which one replica's workers of one round were alive.
@@ -49,6 +52,7 @@ struct Life {
   std::uint64_t last_leader = 0;  // The incarnation that last gave it a round, if only as a reserve.
   std::uint64_t incarnation = 0;
   std::optional<Outcome> outcome;
+  int probes = 0;
   std::size_t bytes = 0;    // sent and received
   int rosters_encoded = 0;  // as the leader
 };

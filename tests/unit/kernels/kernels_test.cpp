@@ -8,6 +8,7 @@
 #include <numeric>
 #include <thread>
 
+#include "base/files.hpp"
 #include "base/library.hpp"
 #include "base/seeded.hpp"
 #include "process/gpus.hpp"
@@ -32,6 +33,8 @@ const std::vector<DenseShape> odd_shapes = {{0, 3, 2},       {1, 1, 2},     {3, 
                                             {130, 257, 301}, {40, 110, 90}, {5, 1025, 70}};
 // A regression's last layer, a classifier's, and one whose rows are aligned, as the fastest GPU products need.
 const std::vector<DenseShape> real_shapes = {{64, 32, 1}, {256, 256, 10}, {256, 784, 512}};
+// A GPU sums their columns in slices.
+const std::vector<DenseShape> tall_shapes = {{777, 72, 80}, {530, 33, 65}};
 
 // With strides, so that one function serves every transposition.
 Doubles product(int m, int n, int k, const auto& a, std::pair<int, int> a_strides, const auto& b,
@@ -117,6 +120,8 @@ class Kernels : public testing::TestWithParam<std::string> {
       if (visible_gpus(current_environment()).empty()) GTEST_SKIP() << "there is no GPU";
       device_ = std::make_unique<Device>(backend::open(DeviceChoice::cuda, options, {}));
     } else {
+      if (precision() == Precision::bf16 && !contains(read_file("/proc/cpuinfo").value_or(""), "avx512_bf16"))
+        GTEST_SKIP() << "this processor has no bf16";
       device_ = std::make_unique<Device>(backend::open(DeviceChoice::cpu, options, {}));
     }
     if (precision() != Precision::fp32 && contains(device().description(), "sm_75"))
@@ -128,7 +133,7 @@ class Kernels : public testing::TestWithParam<std::string> {
     if (GetParam().ends_with("fp32")) return Precision::fp32;
     return GetParam().ends_with("tf32") ? Precision::tf32 : Precision::bf16;
   }
-  static bool is_narrow() { return precision() == Precision::bf16; }
+  static bool is_narrow() { return precision() == Precision::bf16 && GetParam() != "cpu_bf16"; }
   Device& device() { return *device_; }
   void call(auto function, auto... arguments) { backend_of(device()).call(function, arguments...); }
 
@@ -215,6 +220,7 @@ class Kernels : public testing::TestWithParam<std::string> {
 TEST_P(Kernels, DenseLayers) {
   std::vector<DenseShape> shapes = odd_shapes;
   shapes.insert(shapes.end(), real_shapes.begin(), real_shapes.end());
+  shapes.insert(shapes.end(), tall_shapes.begin(), tall_shapes.end());
   for (const DenseShape shape : shapes) {
     const auto [rows, inputs, outputs] = shape;
     SCOPED_TRACE(cat(rows, " x ", inputs, " x ", outputs));
@@ -244,6 +250,37 @@ TEST_P(Kernels, DenseLayers) {
     for (std::size_t at = 0; at < want.size(); ++at) want[at] *= x[at] > 0 ? 1 : 0;
     expect_values(dx, want, tolerance_of_sum(outputs));
     expect(gradients.earlier_dbias, column_sums(values_at(dx, want.size()), rows, inputs), 5 * tolerance_of_sum(rows));
+  }
+}
+
+// Its columns have fewer categories than the batch has rows, more than that, and numbers with gaps.
+TEST_P(Kernels, GradientsOfEmbeddings) {
+  train::EmbeddingLayer layer;
+  layer.add_column(3, 6, /*is_number=*/false);
+  layer.add_column(500, 16, /*is_number=*/false);
+  layer.add_column(9, 3, /*is_number=*/true);
+  const auto columns = device().copy_of(layer.columns);
+  for (const int rows : {0, 5, 150}) {
+    const Floats few = labels(rows, 3);
+    const Floats many = labels(rows, 500);
+    const Floats positions = random(rows, 6);
+    Floats cells;
+    for (int row = 0; row < rows; ++row)
+      cells.insert(cells.end(), {few[row], many[row % 100], row % 7 == 3 ? NAN : positions[row] + 4});
+    const Floats dy = random(rows * layer.outputs);
+    Doubles want(layer.parameters);
+    for (int at = 0; at < 3 * rows; ++at) {
+      const backend::EmbeddedColumn& column = layer.columns[at % 3];
+      for (int within = 0; within < column.rows * column.width; ++within) {
+        want[column.first_parameter + within] +=
+            weight_of_row(column, cells[at], within / column.width) *
+            dy[at / 3 * layer.outputs + column.first_output + within % column.width];
+      }
+    }
+    float* dtables = put(Floats(layer.parameters, NAN));
+    const backend::Embedding embedding{columns.data(), 3, layer.parameters, nullptr, put(cells)};
+    call(&Table::embed_backward, embedding, rows, layer.outputs, put_values(dy), dtables);
+    expect(dtables, want, 1e-4);
   }
 }
 
@@ -482,8 +519,8 @@ TEST_P(NetworkKernels, ATabularOneFollowsFiniteDifferences) {
 }
 
 auto all_backends() {
-  return testing::Values("cpu_fp32", "standin_fp32", "standin_tf32", "standin_bf16", "cuda_fp32", "cuda_tf32",
-                         "cuda_bf16");
+  return testing::Values("cpu_fp32", "cpu_bf16", "standin_fp32", "standin_tf32", "standin_bf16", "cuda_fp32",
+                         "cuda_tf32", "cuda_bf16");
 }
 
 INSTANTIATE_TEST_SUITE_P(Backends, Kernels, all_backends(), [](const auto& test) { return test.param; });
