@@ -17,7 +17,7 @@ spec:
   podFailurePolicy:
     rules:
       - {action: FailJob, onExitCodes: {operator: In, values: [42]}}
-      - {action: Ignore, onPodConditions: [{type: DisruptionTarget}]}
+      - {action: Ignore, onPodConditions: [{type: DisruptionTarget, status: "True"}]}
   template:
     spec:
       subdomain: heron

@@ -155,7 +155,7 @@ def test_a_job_finishes_without_its_bad_node(submit_to_either, bad):
 
 def test_the_nodes_that_the_user_avoids_stay_avoided(submit):
     job = submit("srun muster run --requeue -- " + BAD_NODE.format("n2"), "--nodes=1", "--exclude=n1")
-    assert (job.end(), job.field("ExcNodeList")) == ("COMPLETED", "n[1-2]"), log()
+    assert (job.end(), job.field("ExcNodeList")) == ("COMPLETED", "n1,n2"), log()
 
 
 def test_only_its_own_task_of_an_array_is_queued_again(submit):

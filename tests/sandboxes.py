@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from harness import BUILD, CACHE, DEADLINE, Process, run, succeeded, wait_until
 
-ENGINES = Path(__file__).with_name("engines")
+ENGINES = Path(__file__).parent / "clients/engines"
 PATH = f"{BUILD}/bin:{CACHE}/kubernetes/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 
 
