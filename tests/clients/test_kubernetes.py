@@ -164,6 +164,7 @@ def test_a_save_of_45_seconds_is_whole(cluster, victim):
     cluster.apply(service, [job], [TORCH_PYTHON, str(RESUMABLE), "45"])
     wait_until(Path("trained-0").exists, "the first step")
     cluster.delete_pod(victim)
+    wait_until(Path("saving").exists, "the signal")
     Path("enough").touch()
     assert (cluster.end(), Path("whole-0").exists()) == (["Complete"], True)
 

@@ -39,6 +39,7 @@ while True:
     time.sleep(0.1)
 
 if ends[0] and dist.get_rank() == 0:
+    Path("saving").touch()
     time.sleep(float(sys.argv[1]) if sys.argv[1:] else 0)
     Path(f"whole-{os.environ['MUSTER_ATTEMPT']}").touch()
 os._exit(0)
