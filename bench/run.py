@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import accuracy
 import launching
 import recovering
 import tables
@@ -35,6 +36,7 @@ ON_THE_CPU = [
     training.main_job,
     training.cpu,
     training.cpu_bf16,
+    accuracy.accuracy,
     tables.loading,
     tables.scaling,
     training.all_reduce,

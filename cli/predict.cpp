@@ -8,6 +8,13 @@
 namespace muster::cli {
 namespace {
 
+// OMP_NUM_THREADS may be a list, for nested regions.
+int threads_of(const Environment& env) {
+  const Strings limits = split(value_of(env, "OMP_NUM_THREADS"), ",");
+  if (limits.empty()) return usable_cpus();
+  return std::clamp(integer_in("OMP_NUM_THREADS", limits.front(), 0, 1 << 20), 1, usable_cpus());
+}
+
 int predict(const Invocation& invocation) {
   const Arguments arguments = invocation.parse();
   if (!arguments.rest().empty() || !arguments.has("model") || !arguments.has("data"))
@@ -18,11 +25,13 @@ int predict(const Invocation& invocation) {
                                       .top = arguments.integer("top", 0, 1, std::numeric_limits<int>::max()),
                                       .is_exact = arguments.flag("exact")};
   const train::Model model = train::load_model(arguments.text("model"));
-  const backend::Options alone{
-      .rank = 0, .world_size = 1, .local_rank = 0, .threads = usable_cpus(), .timeout_ms = Duration(10min).count()};
+  const backend::Options alone{.rank = 0,
+                               .world_size = 1,
+                               .local_rank = 0,
+                               .threads = threads_of(invocation.env),
+                               .timeout_ms = Duration(10min).count()};
   Device device(backend::open(read_device(arguments), alone, invocation.env));
-  const Log log(invocation.env);
-  train::predict(device, model, options, print, [&](std::string_view note) { log.info(std::string(note)); });
+  train::predict(device, model, options, print, Log(invocation.env));
   return 0;
 }
 

@@ -39,6 +39,7 @@ train::DataOptions read_data_options(const Arguments& arguments, train::DataOpti
   options.task = static_cast<train::Task>(std::ranges::find(tasks, arguments.one_of("task", tasks)) - tasks.begin());
   options.drop = column_names(arguments, "drop");
   options.categorical = column_names(arguments, "categorical");
+  options.not_missing = arguments.all("not-missing");
   options.max_categories = arguments.integer("max-categories", options.max_categories, 1, most_categories);
   options.reading = read_reading_options(arguments);
   return options;
@@ -66,13 +67,15 @@ train::Schedule read_schedule(const Arguments& arguments, train::Schedule schedu
   return schedule;
 }
 
-train::Settings read_settings(const Arguments& arguments) {
+train::Settings read_settings(const Arguments& arguments, train::Defaults defaults = {}) {
   const Strings precisions = precision_names();
   const bool is_tabular = arguments.one_of("model", model_names()) == "tabular";
-  train::Settings settings = train::default_settings(is_tabular ? train::ModelKind::tabular : train::ModelKind::mlp);
+  if (arguments.has("model")) defaults.model = is_tabular ? train::ModelKind::tabular : train::ModelKind::mlp;
+  train::Settings settings = train::default_settings(defaults);
   settings.data = read_data_options(arguments, settings.data);
   settings.output = arguments.text("output", arguments.text("job-dir"));
   settings.checkpoint_dir = arguments.text("checkpoint-dir");
+  if (arguments.has("hidden")) settings.open.hidden = false;
   if (arguments.has("epochs")) settings.open.epochs = false;
   if (arguments.has("warmup-steps")) settings.open.warmup_steps = false;
   if (arguments.has("patience")) settings.open.patience = false;
@@ -105,10 +108,11 @@ int run_train(const Invocation& invocation) {
                          options.uses_gpus = settings.device != DeviceChoice::cpu;
                        });
   }
-  const train::Settings settings = read_settings(invocation.parse());
+  const Arguments arguments = invocation.parse();
+  read_settings(arguments);
   refuse_if_under_launcher("train", invocation.env);
   Worker worker;
-  return train::train(worker, settings);
+  return train::train(worker, [&](train::Defaults defaults) { return read_settings(arguments, defaults); });
 }
 
 }  // namespace
@@ -118,7 +122,8 @@ Subcommand train_command() {
       {"data", "PATH", "CSV, TSV, Parquet, .npy or IDX: a file, a folder, a wildcard, or a platform input's name"},
       {.name = "model",
        .value = "NAME",
-       .help = "mlp (default), whose defaults are below, or tabular, which chooses its own and is better on tables",
+       .help = "tabular (default for tables), which chooses its own settings, or mlp (for images), whose defaults are "
+               "below",
        .choices = model_names()},
       {"label", "NAME", "the column to predict (default: `label` or `target`; without names, the last)"},
       {.name = "task",
@@ -127,13 +132,14 @@ Subcommand train_command() {
        .choices = task_names()},
       {"drop", "NAME,...", "columns to leave out"},
       {"categorical", "NAME,...", "columns whose numbers are categories"},
+      {"not-missing", "TEXT", "a text such as NA that is a class, and no gap; repeatable"},
       {"max-categories", "N", "the commonest are kept, and the rest share one (default 100)"},
       {"validation", "PATH", "held-out data; without it,"},
       {"holdout", "SHARE", "this share of --data (default 0.1)"},
       {"hidden", "N,N,...", "the hidden layers' widths (default 512,256)"},
       {"epochs", "N", "passes over the data (default 3)"},
-      {"patience", "N", "stop after N epochs without a lower held-out loss, and keep the best"},
-      {"batch-size", "N", "rows in a step, over all ranks (default 256)"},
+      {"patience", "N", "stop after N epochs without doing better on the held-out rows, and keep the best"},
+      {"batch-size", "N", "rows in a step, over all ranks (default 256, and 128 for tabular)"},
       {.name = "optimizer", .value = "NAME", .help = "adamw (default) or sgd", .choices = optimizer_names()},
       {"learning-rate", "X", "default 0.001, and 0.01 for sgd"},
       {"weight-decay", "X", "default 0.01, and 0 for sgd"},
@@ -156,7 +162,7 @@ Subcommand train_command() {
   return {"train",
           "Train a network on all the job's nodes",
           "--data PATH [options]",
-          {"muster train --data sales.csv --label churned --drop id --model tabular --output out",
+          {"muster train --data sales.csv --label churned --drop id --output out",
            "muster train --data /usr/share/datasets/fashion-mnist --hidden 512,256 --epochs 3 --output out"},
           with_variables(own + reading_options()) + job_options() + platform_options(),
           run_train,

@@ -1,22 +1,13 @@
-include(${PROJECT_SOURCE_DIR}/cmake/duckdb_header.cmake)
-if(DUCKDB_INCLUDE_DIR)
-  set(parquet_sources duckdb.cpp parquet_reader.cpp)
-else()
-  set(parquet_sources no_parquet.cpp)
-endif()
-
 muster_add_component(trainer/tables
-  SOURCES array_reader.cpp byte_source.cpp cells.cpp csv_reader.cpp dates.cpp decoder.cpp dialect.cpp idx.cpp npy.cpp
-          ${parquet_sources} partitions.cpp read_ahead.cpp reader.cpp records.cpp table_files.cpp text_source.cpp
-  USES base
-  LINKS Boost::headers Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
-if(DUCKDB_INCLUDE_DIR)
-  target_include_directories(muster_trainer_tables SYSTEM PRIVATE ${DUCKDB_INCLUDE_DIR})
-endif()
+  SOURCES array_reader.cpp byte_source.cpp cells.cpp csv_reader.cpp dates.cpp decoder.cpp dialect.cpp duckdb.cpp idx.cpp
+          npy.cpp parquet_reader.cpp partitions.cpp read_ahead.cpp reader.cpp records.cpp table_files.cpp text_source.cpp
+  USES process
+  LINKS Threads::Threads ZLIB::ZLIB)
 
 muster_add_component(trainer/features
-  SOURCES column_fit.cpp column_survey.cpp dataset.cpp date_parts.cpp dictionary.cpp encoding.cpp idx_dataset.cpp
-          knots.cpp label_fit.cpp lanes.cpp meanings.cpp row_encoder.cpp table_dataset.cpp table_plan.cpp
+  SOURCES column_fit.cpp column_survey.cpp dataset.cpp date_parts.cpp dictionary.cpp encoding.cpp giveaways.cpp
+          idx_dataset.cpp knots.cpp label_fit.cpp lanes.cpp meanings.cpp profile.cpp row_encoder.cpp table_dataset.cpp
+          table_plan.cpp totals.cpp
   USES trainer/tables kernel_headers
   LINKS Boost::headers ZLIB::ZLIB)
 
@@ -25,6 +16,7 @@ muster_add_component(trainer/model
   USES trainer/features worker)
 
 muster_add_component(trainer/loop
-  SOURCES checkpoints.cpp learner.cpp progress.cpp settings.cpp trainer.cpp
+  SOURCES checkpoints.cpp class_tally.cpp device_rows.cpp evaluator.cpp learner.cpp progress.cpp settings.cpp trainer.cpp
+          verdict.cpp
   USES trainer/model
   LINKS ZLIB::ZLIB)

@@ -45,6 +45,18 @@ std::vector<fs::path> backend_files(const std::string& kind) {
   return files;
 }
 
+std::optional<fs::path> find_duckdb(const Environment& env) {
+  std::vector<fs::path> folders = {library_folder()};
+  for (const fs::path& python : entries_like(install_prefix() / "lib", "python3*")) {
+    for (const fs::path& packages : entries_like(python, "*-packages")) folders.push_back(packages / "duckdb_cli");
+  }
+  for (const std::string& folder : split(value_of(env, "PATH"), ":")) folders.emplace_back(folder);
+  for (const fs::path& folder : folders) {
+    if (::access((folder / "duckdb").c_str(), X_OK) == 0) return folder / "duckdb";
+  }
+  return std::nullopt;
+}
+
 void* load_symbol(const fs::path& library, const std::string& symbol) {
   namespace dll = boost::dll;
   refuse_if_truncated(library);

@@ -1,6 +1,7 @@
 // Finding and loading Muster's own shared libraries.
 #pragma once
 
+#include "base/environment.hpp"
 #include "base/files.hpp"
 #include "muster/text.hpp"
 
@@ -16,6 +17,9 @@ inline fs::path library_folder() { return install_prefix() / "lib" / "muster"; }
 /// The files of the backend "cpu" or "cuda", in the order in which to try them. Beside cuda.so, a package has builds
 /// for other CUDA releases, such as cuda-12.so.
 std::vector<fs::path> backend_files(const std::string& kind);
+
+/// The program that reads Parquet: Muster's own copy, that of DuckDB's wheel beside Muster's, or one on the PATH.
+std::optional<fs::path> find_duckdb(const Environment& env);
 
 /// Loads a library eagerly, locally and for good, and returns the address of `symbol`, or null if it has none.
 /// Throws an input error with the loader's reason.

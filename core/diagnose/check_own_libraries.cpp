@@ -84,6 +84,7 @@ void check_curl(const CheckupInput& input, Checkup& checkup) {
 void check_own_libraries(const CheckupInput& input, Checkup& checkup) {
   checkup.facts["train on cpu"] = verdict(needs_of_library("backends/cpu.so", input.env));
   checkup.facts["train on cuda"] = verdict(needs_of_cuda(input));
+  checkup.facts["read parquet"] = verdict(find_duckdb(input.env) ? Needs{} : Needs{"DuckDB (pip install duckdb-cli)"});
   check_curl(input, checkup);
   const Needs of_mpi_host = needs_of_library("pmix_host.so", input.env);
   checkup.facts["hosting mpi"] = verdict(of_mpi_host);

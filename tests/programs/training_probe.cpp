@@ -49,7 +49,7 @@ void probe(const std::string& data, int batch_size, DeviceChoice choice) {
   }
   const Json result = Json::object({{"gradient", Json::array(std::vector<double>(gradient.begin(), gradient.end()))},
                                     {"rows", rows},
-                                    {"loss", learner.evaluate().loss}});
+                                    {"loss", learner.evaluator().score().loss}});
   if (worker.rank() == 0) std::cout << "RESULT " << result.dump() << '\n';
 }
 

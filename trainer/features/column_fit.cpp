@@ -1,5 +1,7 @@
 #include "trainer/features/column_fit.hpp"
 
+#include "trainer/tables/cells.hpp"
+
 namespace muster::train {
 namespace {
 
@@ -27,8 +29,18 @@ double ColumnFit::read_unusual(tables::Reader& reader, int column, double value)
 }
 
 double ColumnFit::read_text(tables::Reader& reader, int column) {
-  const int id = dictionary_.id_of(reader.text(column));
+  const std::string_view cell = reader.text(column);
+  const int id = dictionary_.id_of(cell);
+  if (id == Dictionary::overflow && std::isalpha(static_cast<unsigned char>(cell.front())) == 0)
+    has_overflow_of_no_word_ = true;
   return id == Dictionary::gap ? tables::gap : id;
+}
+
+bool ColumnFit::may_have_quantities() const {
+  const auto is_quantity = [](const std::string& text) {
+    return tables::read_number(text, '.') || tables::read_number(text, ',') || tables::read_date(text).is_date();
+  };
+  return has_overflow_of_no_word_ || std::ranges::any_of(texts(), is_quantity);
 }
 
 void ColumnFit::count_category(int id) {
@@ -40,9 +52,9 @@ void ColumnFit::count_category(int id) {
   }
 }
 
-Column ColumnFit::finish(int max_categories) {
+Column ColumnFit::finish(int max_categories, int fewest_rows) {
   if (is_text_) {
-    finish_categories(max_categories);
+    finish_categories(max_categories, fewest_rows);
   } else if (knot_sample_) {
     finish_knots();
   } else {
@@ -72,12 +84,12 @@ void ColumnFit::finish_numbers() {
   column_.deviation = deviation_;
 }
 
-void ColumnFit::finish_categories(int max_categories) {
+void ColumnFit::finish_categories(int max_categories, int fewest_rows) {
   counts_.resize(texts().size());
-  counts_[Dictionary::gap] = gaps_;
+  counts_[Dictionary::gap] = profile_.gaps();
   std::vector<std::size_t> ids;
   for (std::size_t id = 0; id < counts_.size(); ++id) {
-    if (counts_[id] > 1) ids.push_back(id);
+    if (counts_[id] >= fewest_rows) ids.push_back(id);
   }
   // Ties go by the text and not by the id, so that the result does not depend on the order of the rows.
   std::ranges::sort(ids, [&](std::size_t a, std::size_t b) {

@@ -37,9 +37,9 @@ inline double read_quantity(tables::Reader& reader, int place, const Column& col
 /// For a tabular model, final() gives a number's position among the knots.
 class ColumnFit {
  public:
-  /// `column` has its name, and for a part of a date says which.
-  ColumnFit(Column column, bool is_text, bool is_label = false)
-      : column_(std::move(column)), is_text_(is_text), dictionary_(is_label) {}
+  /// `column` has its name, and for a part of a date says which. One of text needs `is_value`.
+  ColumnFit(Column column, bool is_text, Dictionary::IsValue is_value = nullptr)
+      : column_(std::move(column)), is_text_(is_text), dictionary_(std::move(is_value)) {}
 
   /// Has it find knots. `pivot` should be the number nearest to zero, so that the differences from it keep the digits
   /// of small numbers beside large ones. If it is NaN, the first number is taken.
@@ -50,11 +50,13 @@ class ColumnFit {
 
   [[nodiscard]] const std::string& name() const { return column_.name; }
   [[nodiscard]] bool is_text() const { return is_text_; }
-  [[nodiscard]] std::int64_t gaps() const { return gaps_; }
+  [[nodiscard]] const Profile& profile() const { return profile_; }
   [[nodiscard]] const Strings& texts() const { return dictionary_.texts(); }
+  /// Whether any of its cells may be a number or a date. If none is, it is surely a column of text.
+  [[nodiscard]] bool may_have_quantities() const;
 
   /// From now on, cells are matched with categories as `muster predict` matches them.
-  void match_by_meaning() { dictionary_.match_by_meaning(); }
+  void match_by_meaning(bool joins_gaps) { dictionary_.match_by_meaning(joins_gaps); }
   [[nodiscard]] bool has_matched_by_meaning() const { return dictionary_.has_matched_by_meaning(); }
 
   /// Returns the cell's number, or its text's id, or NaN for a gap. Throws if a column of numbers has text.
@@ -67,9 +69,9 @@ class ColumnFit {
   }
   /// Adds a value from read() to the statistics. Held-out rows must not be passed here.
   void learn(double value) {
-    if (std::isnan(value)) {
-      ++gaps_;
-    } else if (knot_sample_) {
+    profile_.add(is_text_ && !std::isnan(value) ? 0 : value);
+    if (std::isnan(value)) return;
+    if (knot_sample_) {
       knot_sample_->add(provisional(value));
     } else if (!is_text_) {
       ++count_;
@@ -83,8 +85,8 @@ class ColumnFit {
   /// the difference between two timestamps.
   [[nodiscard]] float provisional(double value) const { return static_cast<float>(is_text_ ? value : value - pivot_); }
 
-  /// Settles the encoding. Of a text column it keeps the commonest categories that occur more than once.
-  Column finish(int max_categories);
+  /// Settles the encoding. Of a text column it keeps the commonest categories that have enough rows.
+  Column finish(int max_categories = 0, int fewest_rows = 0);
   /// Turns a provisional value into what the model gets. Call finish() first.
   [[nodiscard]] float final(float provisional) const {
     const bool is_gap = std::isnan(provisional);
@@ -108,19 +110,20 @@ class ColumnFit {
   void count_category(int id);
   void finish_numbers();
   void finish_knots();
-  void finish_categories(int max_categories);
+  void finish_categories(int max_categories, int fewest_rows);
 
   Column column_;
   bool is_text_;
   Dictionary dictionary_;
   double pivot_ = tables::gap;  // the first number
-  std::int64_t gaps_ = 0;
+  Profile profile_;
   std::int64_t count_ = 0;
   double sum_ = 0;  // of the differences from the pivot
   double squares_ = 0;
   std::unique_ptr<KnotSample> knot_sample_;
   std::vector<std::int64_t> counts_;  // by id
   bool has_rare_values_ = false;
+  bool has_overflow_of_no_word_ = false;
   double offset_ = 0;  // the mean minus the pivot
   double deviation_ = 1;
   std::vector<float> codes_;  // indexed by id + 1, since Dictionary::overflow is -1

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "trainer/tables/cells.hpp"
-#include "trainer/tables/decoder.hpp"
 
 namespace muster::train {
 namespace {
@@ -30,6 +29,7 @@ void ColumnSurvey::count(tables::Reader& reader, int column) {
 
 void ColumnSurvey::count_number(double value) {
   ++numbers_;
+  if (value != std::floor(value)) has_fraction_ = true;
   if (std::abs(value) < std::abs(smallest_)) smallest_ = value;
   if (distinct_numbers_.size() <= few_numbers && std::ranges::count(distinct_numbers_, value) == 0)
     distinct_numbers_.push_back(value);
@@ -67,6 +67,18 @@ ColumnKind ColumnSurvey::kind(bool knows_dates) const {
   return texts_ >= numbers_ || has_many_texts() ? ColumnKind::text : ColumnKind::number;
 }
 
+// A string column stays text even if its cells look like whole numbers, as codes do. Only measurements and dates that
+// were stored as strings are taken for what they are.
+ColumnKind ColumnSurvey::kind(tables::ColumnType type, bool knows_dates) const {
+  using tables::ColumnType;
+  if (type == ColumnType::number) return ColumnKind::number;
+  if (type == ColumnType::date) return knows_dates ? ColumnKind::date : ColumnKind::text;
+  const ColumnKind by_cells = kind(knows_dates);
+  const bool has_only_measurements = texts_ == 0 && has_fraction_;
+  if (type == ColumnType::text && by_cells == ColumnKind::number && !has_only_measurements) return ColumnKind::text;
+  return by_cells;
+}
+
 bool ColumnSurvey::needs_more_rows(bool knows_dates) const {
   constexpr std::int64_t enough_cells = 20;
   if (texts_ > 0 && texts_ + numbers_ < enough_cells) return true;
@@ -82,7 +94,7 @@ double ColumnSurvey::smallest() const { return smallest_ == tables::no_number ? 
 
 std::string ColumnSurvey::mixture() const {
   if (texts_ == 0 || numbers_ == 0) return "";
-  return cat(texts_, " of ", texts_ + numbers_, " cells are text, such as ", excerpt(tables::as_utf8(first_text_)));
+  return cat(texts_, " of ", texts_ + numbers_, " cells are text, such as ", excerpt(first_text_));
 }
 
 }  // namespace muster::train

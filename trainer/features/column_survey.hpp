@@ -17,7 +17,7 @@ class ColumnSurvey {
  public:
   void count(tables::Reader& reader, int column);
 
-  [[nodiscard]] ColumnKind kind(bool knows_dates) const;
+  [[nodiscard]] ColumnKind kind(tables::ColumnType type, bool knows_dates) const;
   /// Whether its cells so far leave doubt of its kind, or of the order of its dates.
   [[nodiscard]] bool needs_more_rows(bool knows_dates) const;
   [[nodiscard]] tables::DateOrder date_order() const;
@@ -27,6 +27,7 @@ class ColumnSurvey {
   [[nodiscard]] std::string mixture() const;
 
  private:
+  [[nodiscard]] ColumnKind kind(bool knows_dates) const;
   void count_number(double value);
   void count_text(std::string_view cell);
   [[nodiscard]] bool has_many_texts() const;
@@ -37,6 +38,7 @@ class ColumnSurvey {
   std::int64_t only_day_first_ = 0;
   std::int64_t only_month_first_ = 0;
   bool has_doubtful_date_ = false;
+  bool has_fraction_ = false;
   std::vector<double> distinct_numbers_;  // until there are more than a few
   double smallest_ = tables::no_number;
   std::string first_text_;

@@ -17,6 +17,18 @@ std::span<float> Rows::add() {
   return std::span(chunks.back()).last(width);
 }
 
+std::vector<std::span<const float>> Rows::sample(std::size_t most) const {
+  std::vector<std::int32_t> chosen(std::min(most, count));
+  for (std::size_t at = 0; at < chosen.size(); ++at) chosen[at] = static_cast<std::int32_t>(at * count / chosen.size());
+  Seeded({Seeded::sampling}).shuffle(chosen);
+  std::vector<std::span<const float>> rows;
+  for (const std::size_t row : chosen) {
+    const std::size_t rows_of_a_chunk = chunks.front().size() / width;
+    rows.push_back(std::span(chunks[row / rows_of_a_chunk]).subspan(row % rows_of_a_chunk * width, width));
+  }
+  return rows;
+}
+
 RowSplitter::RowSplitter(Dataset& dataset, const Share& share, double holdout)
     : dataset_(dataset), share_(share), holdout_(holdout) {
   dataset.training.width = dataset.encoding.stored_width();

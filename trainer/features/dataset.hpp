@@ -17,6 +17,8 @@ struct Rows {
 
   /// Appends a row of zeros, and returns it.
   std::span<float> add();
+  /// At most that many, from all over, in a seeded random order.
+  [[nodiscard]] std::vector<std::span<const float>> sample(std::size_t most) const;
 };
 
 /// One rank's share of a data set.
@@ -32,6 +34,9 @@ struct Dataset {
 
 enum class Task : std::uint8_t { automatic, classification, regression };
 
+/// The defaults of a release. A checkpoint goes on with those that its run began with.
+enum class Recipe : std::uint8_t { first = 1, second = 2 };
+
 struct DataOptions {
   fs::path data;
   fs::path validation;
@@ -40,9 +45,11 @@ struct DataOptions {
   Task task = Task::automatic;
   Strings drop;
   Strings categorical;
+  Strings not_missing;  // texts such as NA that are values
   int max_categories = 100;
   tables::ReadOptions reading;
   ModelKind model = ModelKind::mlp;
+  Recipe recipe = Recipe::second;
 };
 
 /// What decides which rows a rank keeps.

@@ -1,7 +1,6 @@
 #include "trainer/features/dictionary.hpp"
 
 #include "trainer/tables/cells.hpp"
-#include "trainer/tables/decoder.hpp"
 #include "trainer/tables/swar.hpp"
 
 namespace muster::train {
@@ -28,13 +27,18 @@ inline std::optional<std::uint64_t> as_word(std::string_view text) {
 }  // namespace
 
 std::string Dictionary::canonical(std::string_view cell) const {
-  if (tables::is_gap(cell)) {
-    const bool is_kept = keeps_doubtful_ && tables::is_doubtful_gap(cell);
-    if (!is_kept) return "";
-  }
-  std::string text = tables::as_utf8(cell);
+  if (tables::is_gap(cell) && !is_value_(cell)) return "";
+  std::string text(cell);
   std::erase(text, '\0');
   return text;
+}
+
+void Dictionary::match_by_meaning(bool joins_gaps) {
+  meanings_ = Meanings(texts_);
+  if (!joins_gaps) return;
+  const bool has_had_gap = short_ids_.contains(0);
+  const auto word_for_gap = std::find_if(texts_.begin() + 1, texts_.end(), tables::is_gap);
+  id_of_all_gaps_ = has_had_gap || word_for_gap == texts_.end() ? gap : static_cast<int>(word_for_gap - texts_.begin());
 }
 
 int Dictionary::id_of(std::string_view cell) {
@@ -64,12 +68,7 @@ int Dictionary::remember(std::string_view spelling, int id) {
 }
 
 int Dictionary::add(std::string_view cell) {
-  // A column with this many values most likely holds ids and will fill the dictionary, so it grows once and for all.
-  constexpr std::size_t many = 2048;
-  if (short_ids_.size() == many) short_ids_.reserve(capacity);
-  if (long_ids_.size() == many) long_ids_.reserve(capacity);
-  if (texts_.size() == many) texts_.reserve(capacity);
-
+  if (id_of_all_gaps_ && tables::is_gap(cell)) return remember(cell, *id_of_all_gaps_);
   std::string text = canonical(cell);
   const auto unused_id = static_cast<int>(texts_.size());
   const int id = remember(text, text.empty() ? gap : meanings_.find(text).value_or(unused_id));

@@ -29,6 +29,21 @@ void read_knots(const Json& json, Column& column) {
         json["day_first"].text() == "true" ? tables::DateOrder::day_first : tables::DateOrder::month_first;
 }
 
+void add_layout(Json& json, const Layout& layout) {
+  if (!layout.encoding.empty()) json.set("encoding", layout.encoding);
+  if (layout.delimiter != 0) json.set("delimiter", cat(layout.delimiter));
+  if (layout.skip_rows) json.set("skip_rows", *layout.skip_rows);
+  if (layout.width_without_header > 0) json.set("width_without_header", layout.width_without_header);
+}
+
+Layout layout_in(const Json& json) {
+  const auto count = [&](const char* key) { return integer_in(key, json[key].text(), 0, tables::most_columns); };
+  Layout layout{.encoding = json["encoding"].text(), .delimiter = json["delimiter"].text()[0]};
+  if (json.has("skip_rows")) layout.skip_rows = count("skip_rows");
+  if (json.has("width_without_header")) layout.width_without_header = count("width_without_header");
+  return layout;
+}
+
 std::optional<Strings> texts_of(const Json& list) {
   if (!list.is_array()) return std::nullopt;
   Strings texts;
@@ -67,17 +82,21 @@ Json Encoding::to_json() const {
     json = Json::object({{"pixels", pixels}, {"scale", double{scale}}});
   } else {
     Json list = Json::array();
-    for (const Column& column : columns) list.push(json_of(column));
+    for (const Column& column : columns) {
+      Json& item = list.push(json_of(column));
+      if (column.profile.cells() > 0) item.set("profile", column.profile.to_json());
+    }
     json = Json::object({{"columns", list}, {"label", label.name}});
     if (!missing.empty()) json.set("missing", Json::array(missing));
     if (points_mark_thousands) json.set("decimal", ",");
+    add_layout(json, layout);
   }
   if (label.categories) json.set("classes", Json::array(*label.categories));
   return json;
 }
 
 Encoding Encoding::from_json(const Json& json, ModelKind model) {
-  Encoding encoding{.model = model, .points_mark_thousands = json["decimal"].text() == ","};
+  Encoding encoding{.model = model, .points_mark_thousands = json["decimal"].text() == ",", .layout = layout_in(json)};
   if (json.has("pixels")) encoding.pixels = integer_in("pixels", json["pixels"].text(), 1, tables::most_columns);
   encoding.scale = static_cast<float>(number_or(json["scale"], 1));
   encoding.label = {.name = json["label"].text(), .categories = texts_of(json["classes"])};
@@ -86,7 +105,8 @@ Encoding Encoding::from_json(const Json& json, ModelKind model) {
     encoding.columns.push_back({.name = column["name"].text(),
                                 .mean = number_or(column["mean"], 0),
                                 .deviation = number_or(column["deviation"], 1),
-                                .categories = texts_of(column["categories"])});
+                                .categories = texts_of(column["categories"]),
+                                .profile = Profile::from_json(column["profile"])});
     if (model == ModelKind::tabular && !encoding.columns.back().categories) read_knots(column, encoding.columns.back());
   }
   return encoding;

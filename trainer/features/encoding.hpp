@@ -3,6 +3,7 @@
 #include "backend.hpp"
 #include "muster/json.hpp"
 #include "trainer/features/date_parts.hpp"
+#include "trainer/features/profile.hpp"
 
 namespace muster::train {
 
@@ -19,6 +20,15 @@ struct Column {
   std::vector<double> knots;
   std::optional<DatePart> date_part;  // The number is that part of the column's dates.
   tables::DateOrder date_order = tables::DateOrder::unknown;
+  Profile profile;  // It has no cells in a model of an earlier release.
+};
+
+/// How the training's files were laid out, as far as the user had to say so.
+struct Layout {
+  std::string encoding;
+  char delimiter = 0;
+  std::optional<int> skip_rows;
+  int width_without_header = 0;  // The number of their columns, if those had no names.
 };
 
 /// All that turns a row into the network's inputs, and its outputs into an answer. It is stored in the model.
@@ -30,6 +40,7 @@ struct Encoding {
   Column label;                 // Its categories are the classes. There is no extra one for other values.
   Strings missing;              // the user's own spellings of a gap
   bool points_mark_thousands = false;
+  Layout layout;
 
   [[nodiscard]] bool is_regression() const { return !label.categories; }
   /// A row is kept as one value for each column, and then its label.

@@ -66,7 +66,18 @@ void LabelFit::note_spelling(std::string_view cell, double value, Class& known) 
 void LabelFit::learn(double value) {
   column_.learn(value);
   const auto known = classes_.find(value);
-  if (known != classes_.end()) known->second.is_trained_on = true;
+  if (known != classes_.end()) ++known->second.training_rows;
+}
+
+double LabelFit::share_outside_commonest_class() const {
+  if (!classifies() || classes_.size() < 2) return 1;
+  std::int64_t all = 0;
+  std::int64_t most = 0;
+  for (const auto& [value, known] : classes_) {
+    all += known.training_rows;
+    most = std::max(most, known.training_rows);
+  }
+  return static_cast<double>(std::max<std::int64_t>(all - most, 1)) / static_cast<double>(all);
 }
 
 bool LabelFit::classifies() const {
@@ -76,7 +87,8 @@ bool LabelFit::classifies() const {
 void LabelFit::warn_of_untrained_classes(Strings& notes) const {
   Strings names;
   for (const auto& [value, known] : classes_) {
-    if (!known.is_trained_on) names.push_back(excerpt(fitted_.categories->at(static_cast<std::size_t>(known.number))));
+    if (known.training_rows == 0)
+      names.push_back(excerpt(fitted_.categories->at(static_cast<std::size_t>(known.number))));
   }
   std::ranges::sort(names);
   if (!names.empty())
@@ -120,7 +132,7 @@ Column LabelFit::finish(Strings& notes) {
     fitted_ = Column{.name = name(), .categories = number_classes()};
     note = cat("classification of ", excerpt(name()), " into ", classes_.size(), " classes");
   } else {
-    fitted_ = column_.finish(/*max_categories=*/0);
+    fitted_ = column_.finish();
     note = cat("regression of ", excerpt(name()));
   }
   const bool was_inferred = task_ == Task::automatic && !is_text();

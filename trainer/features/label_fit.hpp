@@ -14,13 +14,16 @@ class LabelFit {
 
   [[nodiscard]] const std::string& name() const { return column_.name(); }
   [[nodiscard]] bool is_text() const { return column_.is_text(); }
-  void match_by_meaning() { column_.match_by_meaning(); }
+  void match_by_meaning() { column_.match_by_meaning(/*joins_gaps=*/false); }
+  [[nodiscard]] bool may_have_quantities() const { return column_.may_have_quantities(); }
   /// Returns the label's number or its text's id, or NaN if the row has no label.
   double read(tables::Reader& reader, int column);
   /// Held-out rows must not be passed here.
   void learn(double value);
   /// Whether it holds classes such as 007, which reading them as numbers has changed.
   [[nodiscard]] bool should_be_text() const { return has_code_ && classifies(); }
+  /// Of the training's rows. It is 1 for a quantity.
+  [[nodiscard]] double share_outside_commonest_class() const;
 
   /// Adds to `notes` what it decided, and why.
   Column finish(Strings& notes);
@@ -30,7 +33,7 @@ class LabelFit {
  private:
   struct Class {
     std::string spelling;  // the first, of a number
-    bool is_trained_on = false;
+    std::int64_t training_rows = 0;
     float number = 0;
   };
 

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "trainer/features/dictionary.hpp"
 #include "trainer/features/encoding.hpp"
+#include "trainer/features/meanings.hpp"
 
 namespace muster::train {
 
@@ -23,6 +23,8 @@ class RowEncoder {
   void encode(tables::Reader& reader, std::vector<float>& values);
   /// Says which cells so far were not among the model's categories as they stood.
   [[nodiscard]] Strings notes() const;
+  /// Says which columns no longer look as they did in training.
+  [[nodiscard]] Strings warnings() const;
 
  private:
   struct CellCount {
@@ -33,20 +35,24 @@ class RowEncoder {
   };
   struct Categories {
     std::map<std::string, float> codes;
+    std::optional<float> code_of_gaps;  // That of "", or else of a word such as NA.
     Meanings meanings;
     CellCount respelt;
     CellCount unknown;
   };
 
-  float encode_quantity(tables::Reader& reader, std::size_t at) const;
-  float encode_category(std::string_view cell, Categories& categories) const;
+  float encode_quantity(tables::Reader& reader, std::size_t at);
+  static float encode_category(std::string_view cell, Categories& categories);
+  void place_by_position(const tables::Reader& reader);
 
   std::vector<Column> columns_;
   tables::DateOrder told_order_;
   std::vector<tables::DateOrder> file_orders_;  // by column; where they are unknown, the model's hold
   std::vector<Categories> categories_;          // by column
   std::vector<int> places_;                     // of the columns, in the current file
-  Dictionary spelling_;                         // It stays empty, and serves only to spell categories as training did.
+  std::vector<DriftWatch> drifts_;              // by column
+  std::string label_;
+  int width_without_header_;
 };
 
 }  // namespace muster::train

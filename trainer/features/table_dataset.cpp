@@ -6,6 +6,8 @@
 #include "base/wire.hpp"
 #include "trainer/features/label_fit.hpp"
 #include "trainer/features/table_plan.hpp"
+#include "trainer/features/totals.hpp"
+#include "trainer/tables/cells.hpp"
 #include "trainer/tables/read_ahead.hpp"
 
 namespace muster::train {
@@ -19,38 +21,74 @@ std::uint64_t mixed(std::uint64_t hash, double value) {
   return (std::rotl(hash, 23) ^ std::bit_cast<std::uint64_t>(value)) * golden_ratio;
 }
 
+// NA may be North America. As an input it can keep a category of its own whatever it means, and nothing is lost. A row
+// without a label is skipped, so there NA has to be one or the other, and it is a gap unless the file or the user
+// tells.
+Dictionary::IsValue rule_for_gaps(const DataOptions& options, const PlannedColumn& column, bool is_label) {
+  return [&options, type = column.type, is_label](std::string_view cell) {
+    if (type == tables::ColumnType::text || std::ranges::count(options.not_missing, cell) > 0) return !cell.empty();
+    if (is_label) return tables::is_doubtful_gap(cell);
+    return options.recipe != Recipe::first && (cell == "NA" || tables::is_doubtful_gap(cell));
+  };
+}
+
 class TableLoader {
  public:
-  TableLoader(const DataOptions& options, const TablePlan& plan, const Share& share, Dataset& dataset)
+  TableLoader(const DataOptions& options, TablePlan& plan, const Share& share, Dataset& dataset)
       : options_(options),
         plan_(plan),
         dataset_(dataset),
-        label_(ColumnFit({plan.label().name}, plan.label().kind == ColumnKind::text, /*is_label=*/true), options.task) {
+        label_(ColumnFit({plan.label().name}, plan.label().kind == ColumnKind::text,
+                         rule_for_gaps(options, plan.label(), /*is_label=*/true)),
+               options.task) {
     for (std::size_t source = 0; source < plan.inputs().size(); ++source) add_columns_of(source);
-    dataset.notes = plan.notes();
     dataset.encoding.model = options.model;
     dataset.encoding.missing = options.reading.missing;
     dataset.encoding.columns.resize(columns_.size());
     splitter_.emplace(dataset, share, options.validation.empty() ? options.holdout : 0);
   }
 
-  /// Returns false if the table must be loaded again, with its label as text.
+  /// Returns false if it has mended the plan, and the table must be loaded again.
   bool load() {
-    read_files(plan_.files(), /*validation=*/false);
+    if (!read_files(plan_.files(), /*validation=*/false)) return false;
+    if (has_text_in_doubt() && plan_.survey_all_rows()) return false;
     if (!options_.validation.empty()) {
       const tables::TableFiles found = tables::find_tables(options_.validation, "--validation");
       std::ranges::copy(found.notes, std::back_inserter(dataset_.notes));
       label_.match_by_meaning();
-      for (ColumnFit& column : columns_) column.match_by_meaning();
-      read_files(found.files, /*validation=*/true);
+      for (ColumnFit& column : columns_) column.match_by_meaning(/*joins_gaps=*/true);
+      if (!read_files(found.files, /*validation=*/true)) return false;
     }
-    if (label_.should_be_text()) return false;
+    if (label_.should_be_text()) {
+      plan_.take_label_as_text();
+      return false;
+    }
+    finish();
+    return true;
+  }
+
+ private:
+  // The first rows may have made text of a column that is numbers or dates further down.
+  [[nodiscard]] bool has_text_in_doubt() const {
+    for (std::size_t at = 0; at < columns_.size(); ++at) {
+      if (!plan_.inputs()[sources_[at]].is_categorical && columns_[at].may_have_quantities()) return true;
+    }
+    return !plan_.label().is_categorical && label_.may_have_quantities();
+  }
+
+  void finish() {
+    const Strings of_plan = plan_.notes();
+    dataset_.notes.insert(dataset_.notes.begin(), of_plan.begin(), of_plan.end());
     if (dataset_.lanes.rows() == 0) throw input_error(options_.data.string(), " has no row with a label to train on");
     if (unlabelled_ > 0)
       dataset_.notes.push_back(
           cat("skipped ", count_of(unlabelled_, "row"), " without a label, the first at ", first_unlabelled_));
+    if (!word_for_no_label_.empty())
+      dataset_.notes.push_back(cat("warning: the label ", excerpt(word_for_no_label_),
+                                   " is taken for a gap; if it is a class, pass --not-missing with it"));
+    const int fewest_rows = fewest_rows_of_a_category();
     for (std::size_t at = 0; at < columns_.size(); ++at)
-      dataset_.encoding.columns[at] = columns_[at].finish(options_.max_categories);
+      dataset_.encoding.columns[at] = columns_[at].finish(options_.max_categories, fewest_rows);
     describe_columns();
     dataset_.encoding.label = label_.finish(dataset_.notes);
     finish_rows(dataset_.training, training_labels_);
@@ -58,16 +96,37 @@ class TableLoader {
     // Plain char is unsigned on ARM, and a checkpoint must resume there too.
     for (const char letter : dataset_.encoding.to_json().dump()) hash_ = mixed(hash_, static_cast<signed char>(letter));
     dataset_.fingerprint = cat(dataset_.lanes.rows(), '+', dataset_.held_out_rows, '-', hash_);
-    dataset_.encoding.points_mark_thousands = had_points_for_thousands_ || options_.reading.decimal == ',';
-    return true;
+    note_what_predicting_needs();
   }
 
- private:
+  // A name that comes ten times says nothing of a class that one row in twenty has, yet a network would learn by heart
+  // which rows those were. So a value needs enough rows that two of them are likely outside the commonest class.
+  [[nodiscard]] int fewest_rows_of_a_category() const {
+    constexpr int fewest = 2;
+    constexpr double most = 50;
+    if (options_.model == ModelKind::mlp || options_.recipe == Recipe::first) return fewest;
+    return static_cast<int>(std::min(fewest / label_.share_outside_commonest_class(), most));
+  }
+
+  // This is no part of the fingerprint, since it does not change the training.
+  void note_what_predicting_needs() {
+    const tables::ReadOptions& reading = options_.reading;
+    Encoding& encoding = dataset_.encoding;
+    encoding.points_mark_thousands = had_points_for_thousands_ || reading.decimal == ',';
+    encoding.layout = {reading.encoding, reading.delimiter, reading.skip_rows};
+    if (!has_header_) encoding.layout.width_without_header = static_cast<int>(plan_.width());
+    for (std::size_t at = 0; at < columns_.size(); ++at) {
+      // New rows have later dates as a matter of course.
+      if (!encoding.columns[at].date_part) encoding.columns[at].profile = columns_[at].profile();
+    }
+  }
+
   // A column of dates becomes one for each of their parts.
   void add_columns_of(std::size_t source) {
     const PlannedColumn& planned = plan_.inputs()[source];
     if (planned.kind != ColumnKind::date) {
-      ColumnFit& fit = columns_.emplace_back(Column{planned.name}, planned.kind == ColumnKind::text);
+      ColumnFit& fit = columns_.emplace_back(Column{planned.name}, planned.kind == ColumnKind::text,
+                                             rule_for_gaps(options_, planned, /*is_label=*/false));
       if (options_.model == ModelKind::tabular && !fit.is_text()) fit.find_knots(planned.survey.smallest());
       sources_.push_back(source);
       return;
@@ -81,7 +140,8 @@ class TableLoader {
     }
   }
 
-  void read_files(const std::vector<tables::TableFile>& files, bool validation) {
+  // Returns false if it has found a row of totals.
+  bool read_files(const std::vector<tables::TableFile>& files, bool validation) {
     std::set<std::string> summaries;
     for (const tables::TableFile& file : files) {
       auto reader = plan_.open(file);
@@ -92,34 +152,50 @@ class TableLoader {
         dataset_.notes.push_back(cat(file.path.string(), " has more columns than ", plan_.files().front().path.string(),
                                      ", and they are not used"));
       }
-      reader = reading_ahead(std::move(reader), planned_places);
+      has_header_ = reader->has_header();
+      const std::vector<int> numbers = places_of_numbers(planned_places);
+      reader = tables::read_ahead(std::move(reader), numbers, places_of_texts(planned_places));
       std::vector<int> places;  // of columns_
       for (const std::size_t source : sources_) places.push_back(planned_places[source]);
-      while (reader->next()) read_row(*reader, planned_places.back(), places, validation);
+      TotalsFinder totals(numbers);
+      while (reader->next()) {
+        totals.add_row(*reader);
+        read_row(*reader, planned_places.back(), places, validation);
+      }
+      const std::optional<std::int64_t> line = totals.row_of_totals();
+      if (line && plan_.skip_totals(file, *line)) return false;
       summaries.insert(reader->summary());
       if (reader->had_points_for_thousands()) had_points_for_thousands_ = true;
     }
     std::string names = files.front().path;
     if (files.size() > 1) names += cat(" and ", files.size() - 1, " more");
     dataset_.notes.push_back(cat("read ", names, ": ", listed({summaries.begin(), summaries.end()})));
+    return true;
   }
 
-  [[nodiscard]] std::unique_ptr<Reader> reading_ahead(std::unique_ptr<Reader> reader,
-                                                      const std::vector<int>& places) const {
+  // `places` are those of the plan's inputs, and then that of the label.
+  [[nodiscard]] std::vector<int> places_of_numbers(const std::vector<int>& places) const {
     std::vector<int> numbers;
-    std::vector<int> texts = {places.back()};  // The spelling of a label matters even if it is a number.
     if (!label_.is_text()) numbers.push_back(places.back());
     for (std::size_t at = 0; at < plan_.inputs().size(); ++at) {
-      std::vector<int>& wanted = plan_.inputs()[at].kind == ColumnKind::number ? numbers : texts;
-      wanted.push_back(places[at]);
+      if (plan_.inputs()[at].kind == ColumnKind::number) numbers.push_back(places[at]);
     }
-    return tables::read_ahead(std::move(reader), numbers, texts);
+    return numbers;
+  }
+
+  [[nodiscard]] std::vector<int> places_of_texts(const std::vector<int>& places) const {
+    std::vector<int> texts = {places.back()};  // The spelling of a label matters even if it is a number.
+    for (std::size_t at = 0; at < plan_.inputs().size(); ++at) {
+      if (plan_.inputs()[at].kind != ColumnKind::number) texts.push_back(places[at]);
+    }
+    return texts;
   }
 
   void read_row(Reader& reader, int label_place, const std::vector<int>& places, bool validation) {
     const double label = label_.read(reader, label_place);
     if (std::isnan(label)) {
       if (unlabelled_ == 0) first_unlabelled_ = reader.place();
+      if (word_for_no_label_.empty() && label_.is_text()) word_for_no_label_ = reader.text(label_place);
       ++unlabelled_;
       return;
     }
@@ -165,10 +241,10 @@ class TableLoader {
       if (columns_[at].has_rare_values()) groups["rare values share one category in"].push_back(name);
       if (columns_[at].has_matched_by_meaning())
         groups["other spellings in --validation are matched in"].push_back(name);
-      if (columns_[at].gaps() > 0) {
+      if (columns_[at].profile().gaps() > 0) {
         const bool is_filled = !column.categories && column.knots.empty();
         const char* heading = is_filled ? "gaps are filled with the mean in" : "gaps are a category in";
-        groups[heading].push_back(cat(name, " (", columns_[at].gaps(), ')'));
+        groups[heading].push_back(cat(name, " (", columns_[at].profile().gaps(), ')'));
       }
     }
     for (const auto& [heading, names] : groups) {
@@ -179,7 +255,7 @@ class TableLoader {
   }
 
   const DataOptions& options_;
-  const TablePlan& plan_;
+  TablePlan& plan_;
   Dataset& dataset_;
   LabelFit label_;
   std::vector<ColumnFit> columns_;
@@ -190,6 +266,8 @@ class TableLoader {
   std::deque<double> held_out_labels_;
   std::int64_t unlabelled_ = 0;
   std::string first_unlabelled_;
+  std::string word_for_no_label_;
+  bool has_header_ = true;
   bool had_points_for_thousands_ = false;
   std::uint64_t hash_ = 0;
 };
@@ -203,7 +281,6 @@ void read_tables(const DataOptions& options, const Share& share, Dataset& datase
   while (true) {
     try {
       if (TableLoader(options, plan, share, dataset).load()) return;
-      plan.take_label_as_text();
     } catch (const UnexpectedText&) {
       if (!plan.survey_all_rows()) throw;
     }

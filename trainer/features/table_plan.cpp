@@ -3,6 +3,7 @@
 #include <set>
 
 #include "muster/error.hpp"
+#include "trainer/features/totals.hpp"
 
 namespace muster::train {
 namespace {
@@ -23,9 +24,8 @@ TablePlan::TablePlan(const DataOptions& options)
       has_dates_(options.model == ModelKind::tabular) {
   constexpr int sampled_rows = 1000;
   reading_.expected_name = options.label;
-  const auto reader = open(files().front());
-  choose_columns(*reader, options);
-  has_seen_all_rows_ = survey(*reader, sampled_rows) && files().size() == 1;
+  choose_columns(*open(files().front()), options);
+  has_seen_all_rows_ = survey(files().front(), sampled_rows) && files().size() == 1;
   decide_kinds();
   const auto is_in_doubt = [this](const PlannedColumn& column) {
     return !column.is_categorical && column.survey.needs_more_rows(knows_dates(column));
@@ -38,7 +38,9 @@ std::unique_ptr<tables::Reader> TablePlan::open(const tables::TableFile& file) c
   std::error_code ignored;
   if (!fs::is_regular_file(file.path, ignored))
     throw input_error("cannot train on ", file.path.string(), ": it is not a file");
-  return tables::open_table(file, reading_);
+  tables::ReadOptions options = reading_;
+  if (lines_of_totals_.contains(file.path)) options.line_of_totals = lines_of_totals_.at(file.path);
+  return tables::open_table(file, options);
 }
 
 void TablePlan::choose_columns(const tables::Reader& reader, const DataOptions& options) {
@@ -48,6 +50,11 @@ void TablePlan::choose_columns(const tables::Reader& reader, const DataOptions& 
   std::set<int> categorical;
   for (const std::string& name : options.drop) dropped.insert(reader.require(name, "--drop"));
   for (const std::string& name : options.categorical) categorical.insert(reader.require(name, "--categorical"));
+  const auto planned = [&](int column) {
+    const tables::ColumnType type =
+        options.recipe == Recipe::first ? tables::ColumnType::unknown : reader.type_of(column);
+    return PlannedColumn{names[column], categorical.contains(column), type};
+  };
   for (int column = 0; column < std::ssize(names); ++column) {
     if (dropped.contains(column)) continue;
     // These are how pandas writes its row numbers into CSV and into Parquet.
@@ -56,12 +63,12 @@ void TablePlan::choose_columns(const tables::Reader& reader, const DataOptions& 
     } else if (!categorical.contains(column) && names[column].starts_with("__index_level_")) {
       found_.notes.push_back(cat("dropped the column ", excerpt(names[column]), ", which is pandas' index"));
     } else {
-      columns_.push_back({names[column], categorical.contains(column)});
+      columns_.push_back(planned(column));
     }
   }
   if (columns_.empty())
     throw input_error(files().front().path.string(), " has no column but the label; see --delimiter and --drop");
-  columns_.push_back({names[label], categorical.contains(label)});
+  columns_.push_back(planned(label));
   width_ = names.size();
 }
 
@@ -74,22 +81,34 @@ std::vector<int> TablePlan::places_in(const tables::Reader& reader) const {
   return places;
 }
 
-bool TablePlan::survey(tables::Reader& reader, std::int64_t most_rows) {
-  const std::vector<int> places = places_in(reader);
-  for (std::int64_t row = 0; row < most_rows; ++row) {
-    if (!reader.next()) return true;
+bool TablePlan::survey(const tables::TableFile& file, std::int64_t most_rows) {
+  const auto reader = open(file);
+  const std::vector<int> places = places_in(*reader);
+  const std::vector<PlannedColumn> before = columns_;
+  TotalsFinder totals(places);
+  for (std::int64_t row = 0; reader->next(); ++row) {
+    if (row == most_rows) return false;
+    totals.add_row(*reader);
     for (std::size_t at = 0; at < columns_.size(); ++at) {
-      if (!columns_[at].is_categorical) columns_[at].survey.count(reader, places[at]);
+      if (!columns_[at].is_categorical) columns_[at].survey.count(*reader, places[at]);
     }
   }
-  return false;
+  const std::optional<std::int64_t> line = totals.row_of_totals();
+  if (!line || !skip_totals(file, *line)) return true;
+  columns_ = before;
+  return survey(file, most_rows);
+}
+
+bool TablePlan::skip_totals(const tables::TableFile& file, std::int64_t line) {
+  return lines_of_totals_.try_emplace(file.path, line).second;
 }
 
 // Returns whether one has changed.
 bool TablePlan::decide_kinds() {
   bool has_changed = false;
   for (PlannedColumn& column : columns_) {
-    const ColumnKind kind = column.is_categorical ? ColumnKind::text : column.survey.kind(knows_dates(column));
+    const ColumnKind kind =
+        column.is_categorical ? ColumnKind::text : column.survey.kind(column.type, knows_dates(column));
     if (kind != column.kind) has_changed = true;
     column.kind = kind;
   }
@@ -99,16 +118,10 @@ bool TablePlan::decide_kinds() {
 bool TablePlan::survey_all_rows() {
   if (has_seen_all_rows_) return false;
   has_seen_all_rows_ = true;
-  for (PlannedColumn& column : columns_) {
-    // Categories can hold any cell, so a column that is beyond doubt of that kind stays so.
-    if (column.kind == ColumnKind::text && !column.survey.needs_more_rows(knows_dates(column))) {
-      column.is_categorical = true;
-    } else {
-      column.survey = {};
-    }
-  }
-  for (const tables::TableFile& file : files()) survey(*open(file), tables::most_rows);
-  return decide_kinds();
+  for (PlannedColumn& column : columns_) column.survey = {};
+  const std::size_t totals_before = lines_of_totals_.size();
+  for (const tables::TableFile& file : files()) survey(file, tables::most_rows);
+  return decide_kinds() || lines_of_totals_.size() > totals_before;
 }
 
 void TablePlan::take_label_as_text() {
@@ -122,7 +135,7 @@ Strings TablePlan::notes() const {
   Strings notes = found_.notes;
   for (const PlannedColumn& column : columns_) {
     const std::string mixture = column.survey.mixture();
-    if (column.kind == ColumnKind::text && !mixture.empty())
+    if (column.kind == ColumnKind::text && !column.is_categorical && !mixture.empty())
       notes.push_back(cat(excerpt(column.name), " has numbers, but is taken as categories: ", mixture));
   }
   return notes;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "trainer/features/column_survey.hpp"
 #include "trainer/features/dataset.hpp"
 #include "trainer/tables/table_files.hpp"
@@ -9,12 +11,13 @@ namespace muster::train {
 struct PlannedColumn {
   std::string name;
   bool is_categorical = false;  // whatever its cells are
+  tables::ColumnType type = tables::ColumnType::unknown;
   ColumnSurvey survey;
   ColumnKind kind = ColumnKind::number;
 };
 
 /// What is decided before a table is loaded: its files, its label, which columns are used, and their kinds. The kinds
-/// go by the first rows, unless those leave doubt.
+/// go by the first rows, until those or the loading leave doubt that all rows would give the same.
 class TablePlan {
  public:
   explicit TablePlan(const DataOptions& options);
@@ -30,19 +33,22 @@ class TablePlan {
   /// Where a file has the inputs and then the label, since files may order them differently.
   [[nodiscard]] std::vector<int> places_in(const tables::Reader& reader) const;
 
-  /// Decides the kinds anew from all the rows, unless that has been done. Returns whether one has changed.
+  /// Decides the kinds anew from all the rows, unless that has been done. Returns whether the plan has changed.
   bool survey_all_rows();
+  /// Has that file's last row skipped. Returns false if it has had totals already.
+  bool skip_totals(const tables::TableFile& file, std::int64_t line);
   void take_label_as_text();
 
  private:
   void choose_columns(const tables::Reader& reader, const DataOptions& options);
-  /// Returns whether it has seen all of the reader's rows.
-  bool survey(tables::Reader& reader, std::int64_t most_rows);
+  /// Returns whether it has seen all of the file's rows.
+  bool survey(const tables::TableFile& file, std::int64_t most_rows);
   bool decide_kinds();
   [[nodiscard]] bool knows_dates(const PlannedColumn& column) const { return has_dates_ && &column != &label(); }
 
   tables::ReadOptions reading_;
   tables::TableFiles found_;
+  std::map<fs::path, std::int64_t> lines_of_totals_;
   bool has_dates_;
   std::vector<PlannedColumn> columns_;  // The label is the last.
   std::size_t width_ = 0;

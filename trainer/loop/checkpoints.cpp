@@ -74,6 +74,20 @@ Strings Checkpoints::names() const {
   return {found.begin(), found.end()};
 }
 
+StringMap Checkpoints::settings_in(const fs::path& folder) {
+  for (const std::string& name : Checkpoints(folder, {}).names()) {
+    try {
+      const Json manifest = read_manifest(folder / (name + manifest_extension));
+      StringMap settings;
+      for (const Json& setting : manifest["settings"].items()) settings[setting.key()] = setting.text();
+      return settings;
+    } catch (const Error&) {
+      continue;  // load() says what is wrong with it.
+    }
+  }
+  return {};
+}
+
 void Checkpoints::refuse_if_foreign(const Json& manifest) const {
   Strings differences;
   if (manifest["format_version"].text() != cat(format_version)) {

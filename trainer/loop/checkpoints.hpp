@@ -9,7 +9,7 @@
 
 namespace muster::train {
 
-/// The epoch with the lowest held-out loss so far, which early stopping keeps.
+/// The best epoch so far, which early stopping keeps.
 struct BestEpoch {
   int epoch = 0;  // 0 before the first
   double loss = 0;
@@ -38,6 +38,9 @@ class Checkpoints {
   Checkpoints(fs::path folder, StringMap settings) : folder_(std::move(folder)), settings_(std::move(settings)) {}
 
   [[nodiscard]] const fs::path& folder() const { return folder_; }
+
+  /// Those of the newest checkpoint in that folder that has a manifest. Without one there are none.
+  static StringMap settings_in(const fs::path& folder);
 
   /// Returns the newest complete checkpoint, and calls `skipped` with a note on each newer one that is damaged.
   /// Throws an input error if the folder holds a checkpoint of other settings, or of another format version.

@@ -1,51 +1,26 @@
 #include "trainer/loop/learner.hpp"
 
-#include <malloc.h>
-
 #include "base/seeded.hpp"
-#include "base/wire.hpp"
 #include "worker/backend_instance.hpp"
 
 namespace muster::train {
-namespace {
 
 using backend::Table;
 
-constexpr int evaluation_rows = 256;
-
-}  // namespace
-
 Learner::Learner(Worker& worker, Device& device, Dataset& dataset, const Architecture& architecture,
                  const Schedule& schedule)
-    : worker_(worker),
-      device_(device),
+    : device_(device),
       dataset_(dataset),
       schedule_(schedule),
-      most_rows_(std::max(dataset.lanes.own_rows_in(0), evaluation_rows)),
-      network_(device, architecture, most_rows_, worker.rank(), worker.world_size()),
+      network_(device, architecture, std::max(dataset.lanes.own_rows_in(0), Evaluator::batch_rows), worker.rank(),
+               worker.world_size()),
       cursor_(device.allocate<std::int32_t>(1)),
       order_(device.allocate<std::int32_t>(dataset.lanes.own_rows())),
       rates_(device.allocate<backend::Rates>(dataset.lanes.steps_per_epoch())),
       seeds_(device.allocate<std::uint32_t>(dataset.lanes.steps_per_epoch())),
-      training_totals_(device.allocate<backend::LossTotals>(1)),
-      held_out_totals_(device.allocate<backend::LossTotals>(1)),
-      training_(move_to_device(dataset.training)),
-      held_out_(move_to_device(dataset.held_out)) {}
-
-// Each chunk is freed as soon as it is uploaded, so that the rows are never in memory twice.
-Learner::DeviceRows Learner::move_to_device(Rows& rows) {
-  const std::size_t bytes = rows.count * rows.width * sizeof(float);
-  DeviceRows moved{.memory = backend_of(device_).allocate(&Table::allocate_table, bytes)};
-  auto* next = static_cast<float*>(moved.memory.get());
-  for (std::vector<float>& chunk : rows.chunks) {
-    device_.upload(next, chunk);
-    next += chunk.size();
-    chunk = std::vector<float>();
-    ::malloc_trim(0);  // glibc would otherwise keep the freed memory for itself.
-  }
-  backend_of(device_).call(&Table::seal_table, moved.memory.get(), &moved.table);
-  return moved;
-}
+      totals_(device.allocate<backend::LossTotals>(1)),
+      training_(device, dataset.training),
+      evaluator_(worker, device, network_, dataset) {}
 
 void Learner::resume(const TrainingState& state) {
   step_ = state.step;
@@ -85,7 +60,7 @@ void Learner::enqueue_step(int rows, bool updates) {
                     .step_seeds = seeds_.data()});
   // Even an epoch's short last step divides by the full batch size, so that every row weighs the same.
   const float scale = 1.0F / static_cast<float>(dataset_.lanes.batch_size());
-  network_.score(scale, training_totals_.data());
+  network_.score(scale, totals_.data());
   const backend::Update optimizer{.rule = schedule_.rule(), .schedule = rates_.data(), .cursor = cursor_.data()};
   network_.backward(updates ? &optimizer : nullptr);
   if (updates) backend_of(device_).call(&Table::finish_step, cursor_.data());
@@ -124,34 +99,10 @@ std::vector<float> Learner::gradient() {
   return network_.parameters().summed_gradient();
 }
 
-// Returns the totals, and resets them to zero.
-backend::LossTotals Learner::take(const Totals& totals) {
-  const backend::LossTotals taken = device_.download(totals.data(), 1).front();
-  device_.upload(totals.data(), {backend::LossTotals{}});
-  return taken;
-}
-
-double Learner::take_loss() { return take(training_totals_).loss; }
-
-Score Learner::evaluate() {
-  const Rows& own = dataset_.held_out;
-  for (std::size_t first = 0; first < own.count; first += most_rows_) {
-    const auto rows = static_cast<int>(std::min<std::size_t>(most_rows_, own.count - first));
-    network_.forward(
-        {.table = held_out_.table.rows + first * own.width, .stored_width = static_cast<int>(own.width), .rows = rows});
-    network_.score(/*scale=*/0, held_out_totals_.data());
-  }
-  // The totals travel as doubles through the replicas. The device's collectives sum floats, which cannot count more
-  // than 2^24 rows exactly.
-  const backend::LossTotals own_totals = take(held_out_totals_);
-  const Strings messages = worker_.all_gather(wire::encode(std::vector{own_totals.loss, own_totals.correct}));
-  backend::LossTotals sums{};
-  for (const std::string& message : messages) {
-    const auto totals = wire::decode<std::vector<double>>(message);
-    sums.loss += totals.at(0);
-    sums.correct += totals.at(1);
-  }
-  return {.loss = sums.loss / dataset_.held_out_rows, .accuracy = sums.correct / dataset_.held_out_rows};
+double Learner::take_loss() {
+  const double loss = device_.download(totals_.data(), 1).front().loss;
+  device_.upload(totals_.data(), {backend::LossTotals{}});
+  return loss;
 }
 
 }  // namespace muster::train

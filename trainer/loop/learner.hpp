@@ -4,15 +4,11 @@
 
 #include "muster/worker.hpp"
 #include "trainer/features/dataset.hpp"
+#include "trainer/loop/evaluator.hpp"
 #include "trainer/loop/schedule.hpp"
 #include "trainer/model/network.hpp"
 
 namespace muster::train {
-
-struct Score {
-  double loss = 0;
-  double accuracy = 0;  // of a classification
-};
 
 /// A network and this rank's share of the data, both on the device. Every rank must make the same calls.
 ///
@@ -44,40 +40,27 @@ class Learner {
   std::vector<float> gradient();
   /// This rank's summed loss since the last call.
   double take_loss();
-  /// Scores the network on the held-out rows of all ranks.
-  Score evaluate();
+  [[nodiscard]] Evaluator& evaluator() { return evaluator_; }
 
  private:
-  using Totals = Buffer<backend::LossTotals>;
-
-  struct DeviceRows {
-    std::shared_ptr<void> memory;
-    backend::SealedTable table{};
-  };
-
-  DeviceRows move_to_device(Rows& rows);
   [[nodiscard]] int step_in_epoch() const { return static_cast<int>(step_ % dataset_.lanes.steps_per_epoch()); }
   void prepare_epoch();
   void enqueue_step(int rows, bool updates);
   void try_to_record_step();
   void enqueue_full_steps(int count);
-  backend::LossTotals take(const Totals& totals);
 
-  Worker& worker_;
   Device& device_;
   const Dataset& dataset_;
   const Schedule& schedule_;
-  int most_rows_;
   Network network_;
   Buffer<std::int32_t> cursor_;  // the step within the epoch, which indexes the next three
   Buffer<std::int32_t> order_;
   Buffer<backend::Rates> rates_;
   Buffer<std::uint32_t> seeds_;  // of the dropout
-  Totals training_totals_;
-  Totals held_out_totals_;
+  Buffer<backend::LossTotals> totals_;
   // The rows are allocated last, so that they get what GPU memory is left and can stay on the host if it is too little.
   DeviceRows training_;
-  DeviceRows held_out_;
+  Evaluator evaluator_;
   std::int64_t step_ = 0;
   std::int64_t prepared_epoch_ = -1;
   std::future<std::vector<std::int32_t>> next_order_;  // of the epoch after that one

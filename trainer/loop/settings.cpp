@@ -2,6 +2,7 @@
 
 #include "base/format.hpp"
 #include "trainer/features/dictionary.hpp"
+#include "trainer/tables/table_files.hpp"
 
 namespace muster::train {
 namespace {
@@ -37,6 +38,22 @@ std::string first_nonempty(const Strings& choices) {
 
 std::string spell(float value) { return significant(value, 7); }
 
+// A network needs some thousands of steps however small its table is, and some passes however large.
+struct Effort {
+  int width = 0;  // of both hidden layers
+  int steps = 0;
+  int fewest_epochs = 0;
+};
+
+// Only many classes gain from wide layers. A few classes say little about each row, and are soon learnt by heart.
+Effort effort_for(const Encoding& encoding, Recipe recipe) {
+  constexpr int few_classes = 4;
+  if (recipe == Recipe::first) return {.width = 256, .steps = 6000, .fewest_epochs = 20};
+  if (encoding.is_regression()) return {.width = 128, .steps = 8000, .fewest_epochs = 12};
+  if (encoding.outputs() <= few_classes) return {.width = 128, .steps = 4000, .fewest_epochs = 12};
+  return {.width = 256, .steps = 8000, .fewest_epochs = 12};
+}
+
 }  // namespace
 
 StringMap Settings::identity() const {
@@ -50,6 +67,7 @@ StringMap Settings::identity() const {
                       {"--patience", cat(patience)},
                       {"--seed", cat(seed)}};
   if (data.model == ModelKind::tabular) values["--model"] = "tabular";
+  if (data.recipe != Recipe::first) values["recipe"] = cat(static_cast<int>(data.recipe));
   std::visit(
       [&](const auto& chosen) {
         values["--learning-rate"] = spell(chosen.learning_rate);
@@ -59,25 +77,30 @@ StringMap Settings::identity() const {
   return values;
 }
 
-Settings default_settings(ModelKind model) {
-  Settings settings{.data = {.model = model}};
-  if (model == ModelKind::mlp) return settings;
+Defaults Defaults::of(const StringMap& saved, const fs::path& data) {
+  if (saved.empty()) return {.model = tables::is_idx(data) ? ModelKind::mlp : ModelKind::tabular};
+  return {.model = saved.contains("--model") ? ModelKind::tabular : ModelKind::mlp,
+          .recipe = saved.contains("recipe") ? Recipe::second : Recipe::first};
+}
+
+Settings default_settings(Defaults defaults) {
+  Settings settings{.data = {.model = defaults.model, .recipe = defaults.recipe}};
+  if (defaults.model == ModelKind::mlp) return settings;
   settings.data.max_categories = Dictionary::capacity;
-  settings.hidden = {256, 256};
   settings.schedule.optimizer = AdamW{.learning_rate = 0.01F, .beta2 = 0.95F, .weight_decay = 0.1F};
   settings.schedule.cosine = true;
-  settings.open = {.epochs = true, .warmup_steps = true, .patience = true};
+  settings.open = {.hidden = true, .epochs = true, .warmup_steps = true, .patience = true};
+  if (defaults.recipe != Recipe::first) settings.batch_size = 128;
   return settings;
 }
 
-// A network needs some thousands of steps however small its table is, and some passes however large.
-Settings fitted_to(const Lanes& lanes, Settings settings) {
-  constexpr int wanted_steps = 6000;
-  constexpr int fewest_epochs = 20;
+Settings fitted_to(const Dataset& dataset, Settings settings) {
   constexpr int most_epochs = 200;
   constexpr double share_of_warmup = 0.1;
-  const int steps = lanes.steps_per_epoch();
-  if (settings.open.epochs) settings.epochs = std::clamp(wanted_steps / steps, fewest_epochs, most_epochs);
+  const int steps = dataset.lanes.steps_per_epoch();
+  const Effort effort = effort_for(dataset.encoding, settings.data.recipe);
+  if (settings.open.hidden) settings.hidden = {effort.width, effort.width};
+  if (settings.open.epochs) settings.epochs = std::clamp(effort.steps / steps, effort.fewest_epochs, most_epochs);
   if (settings.open.warmup_steps)
     settings.schedule.warmup_steps = std::llround(share_of_warmup * settings.epochs * steps);
   // The best epoch is kept, but the run is not cut short, since most is gained while the rate falls.

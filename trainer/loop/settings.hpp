@@ -9,9 +9,21 @@ namespace muster::train {
 
 /// The settings that the user has left open, and that a tabular model chooses by the size of the table.
 struct OpenSettings {
+  bool hidden = false;
   bool epochs = false;
   bool warmup_steps = false;
   bool patience = false;
+};
+
+/// What decides the defaults of the settings.
+struct Defaults {
+  ModelKind model = ModelKind::tabular;
+  Recipe recipe = Recipe::second;
+
+  /// Those of the run that has saved these settings, as Settings::identity() gives them. Without any, it goes by the
+  /// data.
+  static Defaults of(const StringMap& saved, const fs::path& data);
+  static auto fields(auto& self) { return std::tie(self.model, self.recipe); }
 };
 
 struct Settings {
@@ -36,9 +48,9 @@ struct Settings {
   [[nodiscard]] StringMap identity() const;
 };
 
-Settings default_settings(ModelKind model);
+Settings default_settings(Defaults defaults);
 /// `settings` with the open ones chosen.
-Settings fitted_to(const Lanes& lanes, Settings settings);
+Settings fitted_to(const Dataset& dataset, Settings settings);
 
 /// `settings` with the platform's inputs, folders and mounts applied. Throws for a URI that is not mounted.
 Settings with_real_paths(Settings settings, const Topology& topology);

@@ -5,9 +5,12 @@
 #include <csignal>
 
 #include "base/format.hpp"
+#include "base/wire.hpp"
+#include "trainer/features/giveaways.hpp"
 #include "trainer/loop/checkpoints.hpp"
 #include "trainer/loop/learner.hpp"
 #include "trainer/loop/progress.hpp"
+#include "trainer/loop/verdict.hpp"
 #include "trainer/model/model.hpp"
 #include "trainer/model/recipes.hpp"
 #include "worker/backend_instance.hpp"
@@ -73,10 +76,11 @@ class Trainer {
     }
     if (settings_.patience > 0) {
       learner_.parameters().load(best_.parameters);
-      score_ = learner_.evaluate();
+      score_ = learner_.evaluator().score();
     }
     std::vector<float> parameters = learner_.parameters().download();
-    if (leads()) write_results(std::move(parameters));
+    const Importances importances = learner_.evaluator().importances();
+    if (leads()) write_results(std::move(parameters), importances);
     return 0;
   }
 
@@ -114,9 +118,13 @@ class Trainer {
   void restore() {
     Checkpoint start;
     if (leads()) start = newest_or_initial_checkpoint();
-    const Strings steps = worker_.all_gather(cat(start.state.step));
-    start.state.step = parse_integer(steps.front()).value_or(0);
+    start.state.step = parse_integer(worker_.all_gather(cat(start.state.step)).front()).value_or(0);
     best_ = std::move(start.best);
+    // The release that saved it may have had another measure of the best epoch.
+    if (worker_.all_gather(cat(best_.epoch)).front() != "0") {
+      learner_.parameters().load(best_.parameters);
+      best_.loss = merit_of(learner_.evaluator().score());
+    }
     learner_.resume(start.state);
   }
 
@@ -203,48 +211,40 @@ class Trainer {
     last_save_ = Clock::now();
   }
 
-  // A classifier grows too sure of itself, which raises its held-out loss, long before its accuracy stops rising.
-  [[nodiscard]] bool goes_by_accuracy() const {
-    return dataset_.encoding.model == ModelKind::tabular && !dataset_.encoding.is_regression();
-  }
-
-  // What the best epoch has least of. The loss decides between equal accuracies, since it counts for less than a row.
-  [[nodiscard]] double merit() const {
-    if (!goes_by_accuracy()) return score_.loss;
-    return 1 - score_.accuracy + score_.loss / (1 + score_.loss) / dataset_.held_out_rows;
+  // What the best epoch has least of. A rare class hardly moves the accuracy, so it goes by the AUC. Otherwise the loss
+  // decides between equal accuracies, since it counts for less than a row.
+  [[nodiscard]] double merit_of(const Score& score) const {
+    constexpr double overwhelming_share = 0.9;
+    if (!score.classes || dataset_.encoding.model == ModelKind::mlp) return score.loss;
+    const bool others_are_rare = score.classes->share_of(score.classes->commonest_class()) > overwhelming_share;
+    const std::optional<double> auc = score.classes->auc();
+    if (others_are_rare && auc) return 1 - *auc;
+    return 1 - score.accuracy + score.loss / (1 + score.loss) / dataset_.held_out_rows;
   }
 
   // Evaluates and reports the epoch that has just ended. Returns whether training is over.
   bool finish_epoch() {
-    score_ = learner_.evaluate();
+    score_ = learner_.evaluator().score();
     if (!std::isfinite(score_.loss)) throw diverged();
     report_epoch();
     if (settings_.patience == 0) return step() == schedule_.total_steps;
 
     const auto epoch = static_cast<int>(step() / steps_per_epoch());
     std::vector<float> parameters = learner_.parameters().download();  // This is collective, so every rank calls it.
-    const bool is_best = best_.epoch == 0 || merit() < best_.loss;
-    if (leads() && is_best) best_ = {epoch, merit(), std::move(parameters)};
+    const bool is_best = best_.epoch == 0 || merit_of(score_) < best_.loss;
+    if (leads() && is_best) best_ = {epoch, merit_of(score_), std::move(parameters)};
 
     // Only rank 0 knows the best epoch from before a checkpoint, so all ranks follow its verdict.
     const bool seems_over = epoch - best_.epoch >= settings_.patience || epoch == settings_.epochs;
     const Strings verdicts = worker_.all_gather(seems_over ? "over" : "");
     if (verdicts.front() != "over") return false;
     const char* prefix = epoch < settings_.epochs ? "stopping early; " : "";
-    progress_.line(cat(prefix, "keeping epoch ", best_.epoch, ", which had the ",
-                       goes_by_accuracy() ? "highest held-out accuracy" : "lowest held-out loss"));
+    progress_.line(cat(prefix, "keeping epoch ", best_.epoch, ", which did best on the held-out rows"));
     return true;
   }
 
-  // The metric's name and value. A regression's loss is that of the standardised label, so it is scaled back.
-  [[nodiscard]] std::pair<std::string, double> quality() const {
-    if (!dataset_.encoding.is_regression()) return {"accuracy", score_.accuracy};
-    return {"rmse", std::sqrt(score_.loss) * dataset_.encoding.label.deviation};
-  }
-
   void report_epoch() {
-    const auto [name, value] = quality();
-    std::map<std::string, double> metrics = {{"loss", score_.loss}, {name, value}};
+    std::map<std::string, double> metrics = figures_of(score_, dataset_.encoding);
     // There are no training figures if this run resumed at the very end of the epoch.
     const bool has_trained = !throughputs_.empty();
     std::string line = epoch_label(step());
@@ -252,7 +252,8 @@ class Trainer {
       metrics["train_loss"] = epoch_loss_ / epoch_rows_;
       line += "  loss " + fixed(metrics["train_loss"], 4);
     }
-    line += cat("  held-out loss ", fixed(score_.loss, 4), "  ", name, ' ', significant(value, 4));
+    const std::string quality = score_.classes ? "accuracy" : "rmse";
+    line += cat("  held-out loss ", fixed(score_.loss, 4), "  ", quality, ' ', significant(metrics.at(quality), 4));
     if (has_trained) line += cat("  ", fixed(throughputs_.back(), 0), " samples/s");
     progress_.line(line);
     if (leads()) worker_.report_metrics(step(), metrics);
@@ -269,16 +270,15 @@ class Trainer {
     return (lower_middle + upper_middle) / 2;
   }
 
-  void write_results(std::vector<float> parameters) {
+  void write_results(std::vector<float> parameters, const Importances& importances) {
     if (!all_finite(parameters)) throw diverged();
-    const auto [name, value] = quality();
     // A tuning service takes the last report as the model's score, so the kept epoch's figures are reported again.
-    if (settings_.patience > 0) worker_.report_metrics(step() + 1, {{"loss", score_.loss}, {name, value}});
-    const Json metrics = Json::object({{"world_size", worker_.world_size()},
-                                       {"device", device_.kind()},
-                                       {"loss", score_.loss},
-                                       {name, value},
-                                       {"samples_per_second", std::llround(median_throughput())}});
+    if (settings_.patience > 0) worker_.report_metrics(step() + 1, figures_of(score_, dataset_.encoding));
+    for (const std::string& line : verdict_lines(score_, importances, dataset_.encoding)) progress_.line(line);
+    Json metrics = verdict_json(score_, importances, dataset_.encoding);
+    metrics.set("world_size", worker_.world_size());
+    metrics.set("device", device_.kind());
+    metrics.set("samples_per_second", std::llround(median_throughput()));
     const fs::path output = settings_.output;
     replace_file(output / model_file_name,
                  encode_model({dataset_.encoding, architecture_.layers, std::move(parameters)}));
@@ -306,6 +306,15 @@ class Trainer {
   std::vector<double> throughputs_;  // samples per second, of each epoch
 };
 
+// The defaults depend on the data and on the checkpoint, whose paths are among the settings.
+Settings choose_settings(Worker& worker, const ReadSettings& read_settings) {
+  const Settings paths = with_real_paths(read_settings({}), worker.topology());
+  Defaults defaults;
+  if (worker.rank() == 0) defaults = Defaults::of(Checkpoints::settings_in(paths.checkpoint_dir), paths.data.data);
+  defaults = wire::decode<Defaults>(worker.all_gather(wire::encode(defaults)).front());
+  return with_real_paths(read_settings(defaults), worker.topology());
+}
+
 // Before the data is loaded, which may take long.
 void require_precision(Device& device, backend::Precision precision) {
   const backend::Instance& instance = backend_of(device);
@@ -325,9 +334,9 @@ void require_agreement(Worker& worker, const StringMap& identity) {
 
 }  // namespace
 
-int train(Worker& worker, const Settings& given) {
+int train(Worker& worker, const ReadSettings& read_settings) {
   if (worker.rank() < 0) return 0;  // This replica has a role that does not train.
-  Settings settings = with_real_paths(given, worker.topology());
+  Settings settings = choose_settings(worker, read_settings);
   Progress::Style style = Progress::Style::silent;
   if (worker.rank() == 0) {
     // Making the folders now shows a bad path before any time is spent on training. The checkpoint folder is removed
@@ -351,9 +360,11 @@ int train(Worker& worker, const Settings& given) {
   Dataset dataset = load_dataset(settings.data, share);
   for (const std::string& note : dataset.notes) progress.line(note);
   progress.line(cat("loaded the data in ", fixed(seconds_since(start), 3), " s"));
-  if (settings.data.model == ModelKind::mlp && dataset.encoding.pixels == 0)
-    progress.line("on a table, --model tabular is usually much more accurate than this mlp");
-  settings = fitted_to(dataset.lanes, settings);
+  if (const Strings names = find_giveaways(dataset); !names.empty()) {
+    progress.line(cat("warning: the label can be told from ", listed(names), " alone; if new rows will not have ",
+                      "such a column, or it is filled in afterwards, --drop it"));
+  }
+  settings = fitted_to(dataset, settings);
   StringMap identity = settings.identity();
   identity["data"] = dataset.fingerprint;
   // A checkpoint may be resumed in another precision, but the ranks of one job exchange values of the same size.

@@ -1,5 +1,7 @@
 #include "trainer/model/network.hpp"
 
+#include <bit>
+
 #include "worker/backend_instance.hpp"
 
 namespace muster::train {
@@ -37,10 +39,19 @@ void Network::forward(backend::Batch batch) {
     std::visit([&](const auto& kind) { run_forward(kind, at); }, architecture_.layers[at]);
 }
 
+// A bf16 is the upper half of a float.
+std::vector<float> Network::download_as_floats(const Bytes& values, std::size_t count) {
+  if (value_bytes(device_, architecture_.precision) == sizeof(float))
+    return device_.download(reinterpret_cast<const float*>(values.data()), count);
+  std::vector<float> floats;
+  for (const std::uint32_t bits : device_.download(reinterpret_cast<const std::uint16_t*>(values.data()), count))
+    floats.push_back(std::bit_cast<float>(bits << 16U));
+  return floats;
+}
+
 std::vector<float> Network::outputs() {
   const std::size_t pitch = memory_.back().pitch;
-  const std::vector<float> padded =
-      device_.download(reinterpret_cast<float*>(memory_.back().outputs.data()), batch_.rows * pitch);
+  const std::vector<float> padded = download_as_floats(memory_.back().outputs, batch_.rows * pitch);
   const int width = outputs_of(architecture_.layers.back());
   std::vector<float> values;
   for (std::size_t first = 0; first < padded.size(); first += pitch)

@@ -14,7 +14,7 @@ class Network {
 
   /// Runs the batch through the layers. The caller says only which rows it has, and for training gives `step_seeds`.
   void forward(backend::Batch batch);
-  /// The last layer's outputs. They are read as floats, so this does not work in bf16.
+  /// The last layer's outputs.
   [[nodiscard]] std::vector<float> outputs();
   /// Adds the batch's loss and hits to `totals`, and prepares the gradient of `scale` times the summed loss.
   void score(float scale, backend::LossTotals* totals);
@@ -35,6 +35,7 @@ class Network {
     Buffer<float> cells;
   };
 
+  std::vector<float> download_as_floats(const Bytes& values, std::size_t count);
   Bytes allocate_rows(int width);
   LayerMemory allocate(const InputLayer& layer);
   LayerMemory allocate(const EmbeddingLayer& layer);

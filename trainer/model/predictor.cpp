@@ -7,7 +7,6 @@
 #include "muster/error.hpp"
 #include "trainer/features/row_encoder.hpp"
 #include "trainer/model/network.hpp"
-#include "trainer/tables/decoder.hpp"
 #include "trainer/tables/table_files.hpp"
 
 namespace muster::train {
@@ -16,18 +15,47 @@ namespace {
 constexpr int batch_rows = 1024;
 constexpr int probability_digits = 6;
 
-std::string csv_field(std::string text, bool is_exact) {
-  // A spreadsheet would run text that begins like a formula, unless an apostrophe precedes it.
-  const bool looks_like_formula = text.size() > 1 && text.find_first_of("=+-@\t\r") == 0 && !parse_number(text);
-  if (looks_like_formula && !is_exact) text.insert(0, 1, '\'');
-  if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
-  std::string quoted = "\"";
-  for (const char letter : text) {
-    if (letter == '"') quoted += '"';
-    quoted += letter;
-  }
-  return quoted + '"';
+// Such as =A1, -1+2 and @SUM(A1), but not -ve or +4912345.
+bool is_formula(std::string_view text) {
+  text = trim(text);
+  if (text.size() < 2 || parse_number(text)) return false;
+  if (text.front() == '=') return true;
+  return contains("+-@", text.substr(0, 1)) && text.find_first_of("+-*/^&=<>%|!()[]{}", 1) != std::string_view::npos;
 }
+
+// Turns texts into fields of a CSV file, and counts those that it keeps a spreadsheet from computing with.
+class FieldWriter {
+ public:
+  explicit FieldWriter(bool is_exact) : is_exact_(is_exact) {}
+
+  std::string operator()(std::string_view given) {
+    std::string text(given);
+    if (!is_exact_ && is_formula(text)) {
+      if (guarded_ == 0) first_guarded_ = text;
+      ++guarded_;
+      text.insert(0, 1, '\'');
+    }
+    if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
+    std::string quoted = "\"";
+    for (const char letter : text) {
+      if (letter == '"') quoted += '"';
+      quoted += letter;
+    }
+    return quoted + '"';
+  }
+
+  void tell_of_guards(const Log& log) const {
+    if (guarded_ == 0) return;
+    log.warn(cat("put an apostrophe before ", count_of(guarded_, "cell"),
+                 " that a spreadsheet would compute with, such as ", excerpt(first_guarded_),
+                 "; --exact leaves them as they are"));
+  }
+
+ private:
+  bool is_exact_;
+  std::int64_t guarded_ = 0;
+  std::string first_guarded_;
+};
 
 // The shortest text that reads back as the same float.
 std::string shortest(float value) {
@@ -53,12 +81,12 @@ std::vector<double> softmax(std::span<const float> logits) {
 // The columns of the output that follow the kept ones.
 class Answers {
  public:
-  Answers(const Encoding& encoding, const PredictOptions& options)
-      : classes_(encoding.label.categories.value_or(Strings{})),
+  Answers(const Encoding& encoding, const PredictOptions& options, FieldWriter& field)
+      : field_(field),
+        classes_(encoding.label.categories.value_or(Strings{})),
         top_(std::min<std::size_t>(options.top, classes_.size())) {
     if (options.top > 0 && classes_.empty())
       throw usage_error("--top needs a classifier, and this model is a regression");
-    for (const std::string& name : classes_) fields_.push_back(csv_field(name, options.is_exact));
   }
 
   [[nodiscard]] Strings names() const {
@@ -76,7 +104,7 @@ class Answers {
     if (classes_.empty()) return shortest(outputs.front());
     const auto best_class = std::ranges::max_element(outputs) - outputs.begin();
     const std::vector<double> probabilities = softmax(outputs);
-    std::string text = fields_[best_class];
+    std::string text = field_(classes_[best_class]);
     if (top_ == 0) {
       for (const double probability : probabilities) text += ',' + significant(probability, probability_digits);
       return text;
@@ -87,14 +115,14 @@ class Answers {
     const auto place_of = [&](std::size_t number) { return std::pair(-outputs[number], number); };
     std::ranges::partial_sort_copy(all, likeliest, {}, place_of, place_of);
     for (const std::size_t number : likeliest)
-      text += cat(',', fields_[number], ',', significant(probabilities[number], probability_digits));
+      text += cat(',', field_(classes_[number]), ',', significant(probabilities[number], probability_digits));
     return text;
   }
 
  private:
+  FieldWriter& field_;
   Strings classes_;
   std::size_t top_;
-  Strings fields_;  // the classes, as CSV
 };
 
 // Collects rows until they make a batch, and then prints their predictions.
@@ -141,46 +169,82 @@ class Predictor {
   Strings kept_;               // the --keep columns of each of those rows, as CSV
 };
 
-std::string header(const Answers& answers, const PredictOptions& options) {
+std::string header(const Answers& answers, const PredictOptions& options, FieldWriter& field) {
   Strings names = options.keep;
   std::ranges::move(answers.names(), std::back_inserter(names));
-  for (std::string& name : names) name = csv_field(name, options.is_exact);
+  for (std::string& name : names) name = field(name);
   return join(names, ",") + '\n';
+}
+
+bool can_be_read_twice(const tables::TableFile& file) {
+  std::error_code unreadable;
+  return fs::is_regular_file(file.path, unreadable);
+}
+
+// A cell is to mean what it meant in training.
+tables::ReadOptions with_trainings_spellings(tables::ReadOptions options, const Encoding& encoding) {
+  options.keeps_empty_rows = true;
+  options.points_mark_thousands = encoding.points_mark_thousands;
+  std::ranges::copy(encoding.missing, std::back_inserter(options.missing));
+  if (!encoding.layout.encoding.empty()) options.usual_encoding = encoding.layout.encoding;
+  return options;
+}
+
+bool shows_column(const tables::TableFile& file, const tables::ReadOptions& options) {
+  try {
+    return tables::open_table(file, options)->find(options.expected_name).has_value();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// A file that shows the model's columns by itself is read so. Any other is laid out as the training's were.
+tables::ReadOptions options_for(const tables::TableFile& file, tables::ReadOptions options, const Layout& layout) {
+  const bool had_own_layout =
+      layout.delimiter != 0 || layout.skip_rows || layout.width_without_header > 0 || !layout.encoding.empty();
+  if (!had_own_layout || (can_be_read_twice(file) && shows_column(file, options))) return options;
+  if (options.encoding.empty()) options.encoding = layout.encoding;
+  if (options.delimiter == 0) options.delimiter = layout.delimiter;
+  if (!options.skip_rows) options.skip_rows = layout.skip_rows;
+  if (layout.width_without_header > 0) options.no_header = true;
+  return options;
 }
 
 }  // namespace
 
-void predict(Device& device, const Model& model, PredictOptions options, const Print& print, const Print& note) {
-  const Answers answers(model.encoding, options);
+void predict(Device& device, const Model& model, PredictOptions options, const Print& print, const Log& log) {
+  FieldWriter field(options.is_exact);
+  const Answers answers(model.encoding, options, field);
   Predictor predictor(device, model, answers, print);
   RowEncoder encoder(model.encoding, options.reading.date_order);
+  options.reading = with_trainings_spellings(options.reading, model.encoding);
   options.reading.expected_name = encoder.first_name();
-  options.reading.points_mark_thousands = model.encoding.points_mark_thousands;
-  std::ranges::copy(model.encoding.missing, std::back_inserter(options.reading.missing));
   tables::TableFiles found = tables::find_tables(options.data, "--data");
-  tables::take_partitions_of_whole_paths(found);  // --data may be one partition of the table that was trained on.
-  std::ranges::for_each(found.notes, note);
-  for (const tables::TableFile& file : found.files) {
-    const auto reader = tables::open_table(file, options.reading);
+  for (const std::string& note : found.notes) log.info(note);
+  for (tables::TableFile& file : found.files) {
+    const tables::ReadOptions reading = options_for(file, options.reading, model.encoding.layout);
+    // --data may be one partition of the table that was trained on.
+    const bool has_names = !reading.no_header && model.encoding.pixels == 0;
+    if (has_names) file.partition = tables::partition_of(file.path.parent_path());
+    const auto reader = tables::open_table(file, reading);
     encoder.begin_file(*reader);
-    std::error_code unreadable;
-    const bool can_be_read_twice = fs::is_regular_file(file.path, unreadable);
-    if (encoder.needs_date_order() && can_be_read_twice)
-      encoder.learn_date_order(*tables::open_table(file, options.reading));
+    if (encoder.needs_date_order() && can_be_read_twice(file))
+      encoder.learn_date_order(*tables::open_table(file, reading));
     std::vector<int> kept_places;
     for (const std::string& name : options.keep) kept_places.push_back(reader->require(name, "--keep"));
     // The header waits until the first file's columns are found, so that a wrong file prints nothing but its error.
-    if (&file == &found.files.front()) print(header(answers, options));
+    if (&file == &found.files.front()) print(header(answers, options, field));
     while (reader->next()) {
       std::string kept;
-      for (const int place : kept_places)
-        kept += csv_field(tables::as_utf8(reader->written_text(place)), options.is_exact) + ',';
+      for (const int place : kept_places) kept += field(reader->written_text(place)) + ',';
       predictor.add_row(encoder, *reader, std::move(kept));
     }
     predictor.flush();
-    note(cat("read ", file.path.string(), ": ", reader->summary()));
+    log.info(cat("read ", file.path.string(), ": ", reader->summary()));
   }
-  std::ranges::for_each(encoder.notes(), note);
+  for (const std::string& note : encoder.notes()) log.info(note);
+  for (const std::string& warning : encoder.warnings()) log.warn(warning);
+  field.tell_of_guards(log);
 }
 
 }  // namespace muster::train

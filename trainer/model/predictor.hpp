@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "base/log.hpp"
 #include "muster/device.hpp"
 #include "trainer/model/model.hpp"
 #include "trainer/tables/reader.hpp"
@@ -18,7 +19,7 @@ struct PredictOptions {
 
 using Print = std::function<void(std::string_view)>;
 
-/// Gives `print` a CSV, a batch at a time, and `note` what was detected in each file. Throws an input error.
-void predict(Device& device, const Model& model, PredictOptions options, const Print& print, const Print& note);
+/// Gives `print` a CSV, a batch at a time, and the log what was detected in each file. Throws an input error.
+void predict(Device& device, const Model& model, PredictOptions options, const Print& print, const Log& log);
 
 }  // namespace muster::train

@@ -61,8 +61,7 @@ struct NumberAffixes {
 
 // Removes what a spreadsheet puts around the digits: blanks, a sign or brackets, and a currency or percent sign.
 NumberAffixes strip_affixes(std::string_view& text) {
-  // The last two are the euro and the pound in Windows-1252.
-  const std::initializer_list<std::string_view> currencies = {"$", "€", "£", "¥", "\x80", "\xA3"};
+  const std::initializer_list<std::string_view> currencies = {"$", "€", "£", "¥"};
   const std::initializer_list<std::string_view> blanks = {" ", "\u00A0", "\u202F"};
   const std::initializer_list<std::string_view> minus = {"-", "\u2212"};
   strip_back(text, blanks);

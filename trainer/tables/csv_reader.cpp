@@ -23,6 +23,7 @@
 namespace muster::tables {
 namespace {
 
+constexpr std::size_t usual_head = std::size_t{1} << 20U;  // The dialect is detected in it.
 constexpr std::size_t longest_record = std::size_t{16} << 20U;
 
 // Whether there are enough lines to detect the dialect from.
@@ -40,12 +41,13 @@ class CsvReader final : public Reader {
  public:
   CsvReader(const fs::path& file, const ReadOptions& options)
       : file_(file),
-        source_(file, options.encoding),
+        source_(file, options),
         missing_(options.missing),
-        points_mark_thousands_(options.points_mark_thousands) {
-    fill();
-    // A very wide table needs more than one chunk for a few lines.
-    while (!at_end_ && buffer_.size() < longest_record && !has_a_few_lines(buffer_)) fill();
+        points_mark_thousands_(options.points_mark_thousands),
+        keeps_empty_rows_(options.keeps_empty_rows),
+        line_of_totals_(options.line_of_totals) {
+    // A very wide table needs more than the usual head for a few lines.
+    while (!at_end_ && buffer_.size() < (has_a_few_lines(buffer_) ? usual_head : longest_record)) fill();
     dialect_ = detect_dialect(file_, buffer_, at_end_, options);
     rest_.remove_prefix(dialect_.bytes_above);
     next_line_ = dialect_.lines_above + 1;
@@ -67,16 +69,17 @@ class CsvReader final : public Reader {
     }
     while (take_record()) {
       const std::size_t filled = record_.filled_size();
-      // In a table of one column, pandas writes a gap as "" to tell it from a blank line.
-      const bool is_lone_gap = names().size() == 1 && starts_with_quote_;
-      if (filled == 0 && !is_lone_gap) {
+      if (filled == 0 && !is_row_of_gaps()) {
         ++blank_rows_;
+      } else if (line_ == line_of_totals_) {
+        continue;
       } else if (is_header_again()) {
         ++repeated_headers_;
       } else {
         // Empty fields past the last column are harmless, since spreadsheets pad their rows with them.
         if (filled > names().size()) throw wrong_width(filled);
         if (record_.fields().size() < names().size()) throw wrong_width(record_.fields().size());
+        empty_rows_ += filled == 0 ? 1 : 0;
         return true;
       }
     }
@@ -130,6 +133,8 @@ class CsvReader final : public Reader {
     if (!has_header()) line += ", no header";
     if (dialect_.lines_above > 0) line += cat(", from line ", dialect_.lines_above + 1);
     if (blank_rows_ > 0) line += "; skipped " + count_of(blank_rows_, "blank row");
+    if (empty_rows_ > 0) line += cat("; took ", count_of(empty_rows_, "empty row"), " for gaps in every column");
+    if (line_of_totals_ > 0) line += cat("; skipped the totals on line ", line_of_totals_);
     if (repeated_headers_ > 0) line += "; skipped " + count_of(repeated_headers_, "repeated header");
     if (multiline_rows_ > 0) {
       line += cat("; quoted line breaks in ", count_of(multiline_rows_, "row"), ", the first on line ",
@@ -139,6 +144,14 @@ class CsvReader final : public Reader {
   }
 
  private:
+  // Of a record whose fields are all empty. In a table of one column, pandas writes a gap as "", and a spreadsheet as
+  // a blank line.
+  [[nodiscard]] bool is_row_of_gaps() const {
+    if (names().size() > 1) return keeps_empty_rows_ && record_.fields().size() >= names().size();
+    const bool has_rows_below = !at_end_ || rest_.find_first_not_of("\r\n") != std::string_view::npos;
+    return starts_with_quote_ || (keeps_empty_rows_ && has_rows_below);
+  }
+
   [[nodiscard]] Error wrong_width(std::size_t fields) const {
     const std::size_t first_wrong_column = std::min(fields, names().size()) + 1;
     const char* fault = fields > names().size() ? " is one too many" : " is missing";
@@ -200,7 +213,7 @@ class CsvReader final : public Reader {
     std::set<std::string> seen;
     first_name_ = record_.fields().front();
     for (std::size_t column = 0; column < record_.filled_size(); ++column) {
-      const std::string name = as_utf8(record_.fields()[column]);
+      const std::string name(record_.fields()[column]);
       if (name.find('\0') != std::string::npos) throw input_error(place(), ": the header is not text");
       // A column without a name gets the one that pandas would give it.
       names.push_back(name.empty() ? cat("Unnamed: ", column) : name);
@@ -224,6 +237,8 @@ class CsvReader final : public Reader {
   TextSource source_;
   Strings missing_;
   bool points_mark_thousands_;
+  bool keeps_empty_rows_;
+  std::int64_t line_of_totals_;
   bool had_points_for_thousands_ = false;
   Dialect dialect_;
   std::string buffer_;
@@ -236,6 +251,7 @@ class CsvReader final : public Reader {
   std::int64_t line_ = 0;
   std::int64_t next_line_ = 0;
   std::int64_t blank_rows_ = 0;
+  std::int64_t empty_rows_ = 0;
   std::int64_t repeated_headers_ = 0;
   std::int64_t multiline_rows_ = 0;
   std::int64_t first_multiline_row_ = 0;

@@ -19,10 +19,4 @@ class Decoder {
   std::unique_ptr<void, int (*)(void*)> converter_;
 };
 
-/// Whether it is UTF-8, apart from a letter that is cut off at either end.
-bool is_piece_of_utf8(std::string_view text);
-
-/// Returns `text` unchanged if it is valid UTF-8. Otherwise it is taken for Windows-1252, and converted.
-std::string as_utf8(std::string_view text);
-
 }  // namespace muster::tables

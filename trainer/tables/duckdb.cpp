@@ -1,123 +1,85 @@
 #include "trainer/tables/duckdb.hpp"
 
-#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include <csignal>
 
 #include "base/library.hpp"
 #include "muster/error.hpp"
+#include "process/capture.hpp"
 
 namespace muster::tables {
 namespace {
 
-void* load_duckdb() {
-  constexpr const char* name = "libduckdb.so";
-  const fs::path own_copy = library_folder() / name;
-  std::error_code absent;
-  void* library = ::dlopen(fs::exists(own_copy, absent) ? own_copy.c_str() : name, RTLD_NOW | RTLD_LOCAL);
-  if (library != nullptr) return library;
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the text for each thread
-  throw input_error("Parquet needs DuckDB's library (", ::dlerror(), "); put ", name, " into ",
-                    library_folder().string(), " or on LD_LIBRARY_PATH");
-}
-
-void* duckdb_function(const char* name) {
-  static void* const library = load_duckdb();
-  void* const function = ::dlsym(library, name);
-  if (function == nullptr) throw input_error("libduckdb.so has no ", name, "; Parquet needs DuckDB 0.10 or later");
-  return function;
-}
-
-// The function duckdb_NAME of the loaded library, with the type that the header gives it.
-#define MUSTER_DUCKDB(name) reinterpret_cast<decltype(&duckdb_##name)>(duckdb_function("duckdb_" #name))
-
-// An empty place for DuckDB to put something, which is destroyed with it.
-template <class Handle>
-std::shared_ptr<Handle> place_for(void (*destroy)(Handle*)) {
-  return {new Handle{}, [destroy](Handle* handle) {
-            destroy(handle);
-            delete handle;
-          }};
-}
-
-// The first line says what is wrong, and the others quote the statement.
-void throw_if_given(const char* error) {
-  if (error == nullptr) return;
-  const std::string_view text = error;
-  throw input_error(text.substr(0, text.find('\n')));
-}
-
-// It is in memory, starts no thread, writes no file, and never fetches an extension from the network.
-duckdb_database open_database() {
-  const auto config = place_for(MUSTER_DUCKDB(destroy_config));
-  MUSTER_DUCKDB(create_config)(config.get());
-  for (const auto& [name, value] : {std::pair{"threads", "1"},
-                                    {"temp_directory", ""},
-                                    {"autoinstall_known_extensions", "false"},
-                                    {"autoload_known_extensions", "false"}}) {
-    if (MUSTER_DUCKDB(set_config)(*config, name, value) != DuckDBSuccess)
-      throw input_error("DuckDB refuses its setting ", name);
+// DuckDB would take a wildcard for one, and a relative path such as s3://a for a URL.
+std::string as_pattern(const fs::path& file) {
+  std::string pattern;
+  for (const char letter : fs::absolute(file).string()) {
+    const bool is_wildcard = letter == '*' || letter == '?' || letter == '[';
+    pattern += is_wildcard ? cat('[', letter, ']') : cat(letter);
   }
-  duckdb_database database = nullptr;
-  char* error = nullptr;
-  MUSTER_DUCKDB(open_ext)(":memory:", &database, *config, &error);
-  throw_if_given(error);
-  return database;
+  return pattern;
+}
+
+// It starts no thread, writes no file, and never fetches an extension from the network. The file's name comes in a
+// variable, so that it is no part of a statement.
+Spawned start_duckdb(const fs::path& file, const Strings& queries) {
+  const std::optional<fs::path> program = find_duckdb(current_environment());
+  if (!program)
+    throw input_error("Parquet needs DuckDB; `pip install duckdb-cli` brings it, as does muster-run[train]");
+  std::string script =
+      "SET threads = 1; SET temp_directory = ''; SET autoinstall_known_extensions = false;"
+      "SET autoload_known_extensions = false;"
+      "CREATE VIEW file AS FROM read_parquet(getenv('FILE'), hive_partitioning = false);";
+  for (const std::string& query : queries)
+    script += cat("COPY (", query, ") TO '/dev/stdout' (FORMAT csv, HEADER false);");
+  return spawn({.argv = {*program, "-init", "/dev/null", "-batch", "-bail", "-c", script},
+                .env = {{"FILE", as_pattern(file)}, {"TZ", "UTC"}}});
 }
 
 }  // namespace
 
-DuckQuery::DuckQuery(const std::string& statement, const std::string& argument)
-    : connection_(place_for(MUSTER_DUCKDB(disconnect))),
-      statement_(place_for(MUSTER_DUCKDB(destroy_prepare))),
-      result_(place_for(MUSTER_DUCKDB(destroy_result))) {
-  static auto* const database = open_database();
-  if (MUSTER_DUCKDB(connect)(database, connection_.get()) != DuckDBSuccess) throw input_error("DuckDB cannot connect");
-  MUSTER_DUCKDB(prepare)(*connection_, statement.c_str(), statement_.get());
-  throw_if_given(MUSTER_DUCKDB(prepare_error)(*statement_));
-  MUSTER_DUCKDB(bind_varchar)(*statement_, 1, argument.c_str());
-
-  const auto pending = place_for(MUSTER_DUCKDB(destroy_pending));
-  if (MUSTER_DUCKDB(pending_prepared_streaming)(*statement_, pending.get()) != DuckDBSuccess)
-    throw_if_given(MUSTER_DUCKDB(pending_error)(*pending));
-  if (MUSTER_DUCKDB(execute_pending)(*pending, result_.get()) == DuckDBSuccess) return;
-  throw_if_given(MUSTER_DUCKDB(result_error)(result_.get()));
-  throw input_error("DuckDB failed, and gave no reason");
+DuckQueries::DuckQueries(const fs::path& file, const Strings& queries) : process_(start_duckdb(file, queries)) {
+  ::fcntl(process_.out.get(), F_SETFL, 0);
 }
 
-bool DuckQuery::fetch_chunk() {
-  vectors_.clear();
-  rows_ = 0;
-  chunk_ = place_for(MUSTER_DUCKDB(destroy_data_chunk));
-  *chunk_ = MUSTER_DUCKDB(stream_fetch_chunk)(*result_);
-  if (*chunk_ == nullptr) {
-    throw_if_given(MUSTER_DUCKDB(result_error)(result_.get()));
-    return false;
+DuckQueries::~DuckQueries() {
+  if (has_exited_) return;
+  ::kill(process_.pid, SIGKILL);
+  await_exit();
+}
+
+Exit DuckQueries::await_exit() {
+  int status = 0;
+  TEMP_FAILURE_RETRY(::waitpid(process_.pid, &status, 0));
+  has_exited_ = true;
+  return Exit::from_wait_status(status);
+}
+
+bool DuckQueries::next() {
+  while (!rest_.empty() || !has_exited_) {
+    if (record_.take(rest_, ',', has_exited_) == Record::Result::whole) return true;
+    if (has_exited_) throw input_error("DuckDB's output is no CSV");
+    read_more();
   }
-  rows_ = MUSTER_DUCKDB(data_chunk_get_size)(*chunk_);
-  const idx_t columns = MUSTER_DUCKDB(data_chunk_get_column_count)(*chunk_);
-  for (idx_t column = 0; column < columns; ++column) {
-    auto* const vector = MUSTER_DUCKDB(data_chunk_get_vector)(*chunk_, column);
-    vectors_.push_back({MUSTER_DUCKDB(vector_get_data)(vector), MUSTER_DUCKDB(vector_get_validity)(vector)});
-  }
-  return true;
+  return false;
 }
 
-bool DuckQuery::is_null(std::size_t column, std::size_t row) const {
-  const std::uint64_t* validity = vectors_[column].validity;
-  return validity != nullptr && ((validity[row / 64] >> (row % 64)) & 1U) == 0;
-}
-
-double DuckQuery::as_double(std::size_t column, std::size_t row) const {
-  return static_cast<const double*>(vectors_[column].values)[row];
-}
-
-std::int64_t DuckQuery::as_bigint(std::size_t column, std::size_t row) const {
-  return static_cast<const std::int64_t*>(vectors_[column].values)[row];
-}
-
-std::string_view DuckQuery::as_varchar(std::size_t column, std::size_t row) const {
-  const auto& text = static_cast<const duckdb_string_t*>(vectors_[column].values)[row].value;
-  const bool is_inlined = text.inlined.length <= sizeof text.inlined.inlined;
-  return {is_inlined ? text.inlined.inlined : text.pointer.ptr, text.inlined.length};
+void DuckQueries::read_more() {
+  constexpr std::size_t chunk_bytes = 1 << 16;
+  buffer_.erase(0, buffer_.size() - rest_.size());
+  const std::size_t kept = buffer_.size();
+  buffer_.resize(kept + chunk_bytes);
+  const ssize_t count = TEMP_FAILURE_RETRY(::read(process_.out.get(), &buffer_[kept], chunk_bytes));
+  buffer_.resize(kept + std::max<ssize_t>(count, 0));
+  rest_ = buffer_;
+  if (count > 0) return;
+  const Exit exit = await_exit();
+  if (exit.status() == 0) return;
+  // The first line says what is wrong, and the others quote the statement.
+  const Strings lines = split(read_until_closed(process_.err, 1s).value_or(""), "\n");
+  throw input_error(lines.empty() ? "DuckDB " + exit.text() : lines.front());
 }
 
 }  // namespace muster::tables

@@ -1,45 +1,34 @@
-// The little of DuckDB that reading Parquet needs. Its library is large, so it is loaded only when a query is first
-// made.
+// DuckDB's program reads Parquet for Muster. Its makers put it on PyPI, and a damaged file can crash only it.
 #pragma once
 
-#include <duckdb.h>
-
-#include <cstdint>
-#include <memory>
-#include <string>
-#include <vector>
+#include "base/files.hpp"
+#include "process/spawn.hpp"
+#include "trainer/tables/records.hpp"
 
 namespace muster::tables {
 
-/// A query's result, which is fetched in chunks of some thousand rows. Every error is an input error.
-class DuckQuery {
+/// The rows of some queries of one Parquet file, which they know as `file`. Every error is an input error.
+class DuckQueries {
  public:
-  /// `argument` takes the place of the statement's one question mark.
-  DuckQuery(const std::string& statement, const std::string& argument);
+  DuckQueries(const fs::path& file, const Strings& queries);
+  DuckQueries(const DuckQueries&) = delete;
+  DuckQueries& operator=(const DuckQueries&) = delete;
+  ~DuckQueries();
 
-  /// Returns false at the end.
-  bool fetch_chunk();
-  [[nodiscard]] std::size_t rows() const { return rows_; }
-
-  // The cells of the chunk, which must be read as the type that the statement gave them.
-  [[nodiscard]] bool is_null(std::size_t column, std::size_t row) const;
-  [[nodiscard]] double as_double(std::size_t column, std::size_t row) const;
-  [[nodiscard]] std::int64_t as_bigint(std::size_t column, std::size_t row) const;
-  [[nodiscard]] std::string_view as_varchar(std::size_t column, std::size_t row) const;
+  /// Returns false after the last query's last row.
+  bool next();
+  /// As DuckDB spells them, with "" for a null.
+  [[nodiscard]] const std::vector<std::string_view>& cells() const { return record_.fields(); }
 
  private:
-  struct Vector {
-    const void* values;
-    const std::uint64_t* validity;  // a bit for each row; null if no value is null
-  };
+  void read_more();
+  Exit await_exit();
 
-  // Each is destroyed before the one above it.
-  std::shared_ptr<duckdb_connection> connection_;
-  std::shared_ptr<duckdb_prepared_statement> statement_;
-  std::shared_ptr<duckdb_result> result_;
-  std::shared_ptr<duckdb_data_chunk> chunk_;
-  std::vector<Vector> vectors_;
-  std::size_t rows_ = 0;
+  Spawned process_;
+  std::string buffer_;
+  std::string_view rest_;  // the part of the buffer that has not been parsed
+  bool has_exited_ = false;
+  Record record_;
 };
 
 }  // namespace muster::tables

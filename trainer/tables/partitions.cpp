@@ -33,6 +33,10 @@ class PartitionReader final : public Reader {
     set_names(std::move(names));
   }
 
+  [[nodiscard]] ColumnType type_of(int column) const override {
+    return column < own_columns_ ? source_->type_of(column) : ColumnType::unknown;
+  }
+
   bool next() override { return source_->next(); }
 
   double number(int column) override {

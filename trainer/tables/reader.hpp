@@ -27,9 +27,15 @@ struct ReadOptions {
   Strings missing;            // further spellings of a gap
   std::string expected_name;  // a column that the header should have, which helps to find the header
   std::string encoding;
+  std::string usual_encoding = "Windows-1252";  // of a file that is neither UTF-8 nor UTF-16
   DateOrder date_order = DateOrder::unknown;
   bool points_mark_thousands = false;  // in a cell such as 5.000, unless other cells show that they do not
+  bool keeps_empty_rows = false;       // Otherwise a row whose cells are all empty is skipped.
+  std::int64_t line_of_totals = 0;     // It is skipped.
 };
+
+/// What a file's format says that a column holds. Text files say nothing.
+enum class ColumnType : std::uint8_t { unknown, number, date, text, unusable };
 
 /// One file of a table, row by row. Every error is an input error that names the file, and where it can the line.
 class Reader {
@@ -47,6 +53,8 @@ class Reader {
   /// Such as "data.csv:7: column 3 (age)".
   [[nodiscard]] std::string where(int column) const;
 
+  [[nodiscard]] virtual ColumnType type_of(int /*column*/) const { return ColumnType::unknown; }
+
   /// Moves to the next row. The functions below are about that row.
   virtual bool next() = 0;
   /// Returns `gap` for a cell without a value, and `no_number` for one with text.
@@ -55,7 +63,7 @@ class Reader {
   virtual void numbers(std::span<const int> columns, double* out) {
     for (std::size_t at = 0; at < columns.size(); ++at) out[at] = number(columns[at]);
   }
-  /// The cell's bytes as they are in the file, which may not be UTF-8.
+  /// In UTF-8.
   [[nodiscard]] virtual std::string_view text(int column) = 0;
   /// Likewise, but even if --missing makes the cell a gap.
   [[nodiscard]] virtual std::string_view written_text(int column) { return text(column); }

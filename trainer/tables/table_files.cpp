@@ -3,10 +3,12 @@
 #include <glob.h>
 
 #include <fstream>
+#include <functional>
 
 #include "base/format.hpp"
 #include "muster/error.hpp"
 #include "trainer/tables/array_reader.hpp"
+#include "trainer/tables/byte_source.hpp"
 
 namespace muster::tables {
 namespace {
@@ -77,17 +79,64 @@ std::vector<fs::path> wildcard_matches(const fs::path& pattern) {
   return files;
 }
 
+// Such as TRAIN, DATA and V for trainData_v2.
+Strings words_of(std::string_view name) {
+  std::string spaced;
+  bool follows_small_letter = false;
+  for (const char letter : name) {
+    const bool is_capital = letter >= 'A' && letter <= 'Z';
+    if (is_capital && follows_small_letter) spaced += ' ';
+    follows_small_letter = letter >= 'a' && letter <= 'z';
+    spaced += is_capital || follows_small_letter ? letter : ' ';
+  }
+  return split(upper(spaced), " ");
+}
+
+bool is_of_split(const TableFile& file, const Strings& splits) {
+  Strings words = words_of(file.path.filename().native());
+  for (const auto& [name, value] : file.partition) words.push_back(upper(value));
+  const auto names = [](const std::string& word, const std::string& split) {
+    return word == split || word == split + "SET" || word == split + "DATA";
+  };
+  return std::ranges::find_first_of(words, splits, names) != words.end();
+}
+
 void refuse_mixed_splits(const fs::path& folder, const std::vector<TableFile>& files, std::string_view option) {
-  const auto is_of_split = [](const TableFile& file, const std::string& split) {
-    const auto names_it = [&](const auto& column) { return upper(column.second) == split; };
-    return contains(upper(file.path.filename()), split) || std::ranges::any_of(file.partition, names_it);
+  const auto is_for_training = [](const TableFile& file) { return is_of_split(file, {"TRAIN", "TRAINING"}); };
+  const auto is_for_testing = [&](const TableFile& file) {
+    return !is_for_training(file) && is_of_split(file, {"TEST", "TESTING", "EVAL", "VAL", "VALID", "VALIDATION"});
   };
-  const auto has = [&](const Strings& splits) {
-    return std::ranges::find_first_of(files, splits, is_of_split) != files.end();
-  };
-  if (has({"TRAIN", "TRAINING"}) && has({"TEST", "TESTING", "VAL", "VALID", "VALIDATION"}))
+  if (std::ranges::any_of(files, is_for_training) && std::ranges::any_of(files, is_for_testing))
     throw input_error(folder.string(), " seems to have both training and test files; give ", option,
                       " a file or a wildcard, so that they are not mixed");
+}
+
+// Spark and its kin write a part even for a task that has had no rows.
+bool is_empty(const TableFile& file) {
+  std::error_code unreadable;
+  if (!fs::is_regular_file(file.path, unreadable)) return false;
+  std::string head(8, 0);
+  head.resize(ByteSource(file.path).read(head.data(), head.size()));
+  return head.size() < 8 && head.find_first_not_of("\xEF\xBB\xBF\r\n") == std::string::npos;
+}
+
+TableFiles without_empty_parts(TableFiles found) {
+  const auto empty = std::ranges::stable_partition(found.files, std::not_fn(is_empty));
+  if (empty.empty() || empty.size() == found.files.size()) return found;
+  found.notes.push_back(
+      cat("skipped ", count_of(std::ssize(empty), "empty file"), ", such as ", empty.front().path.string()));
+  found.files.erase(empty.begin(), empty.end());
+  return found;
+}
+
+// The folders from the pattern's first wildcard on. Those before it are the same for all files, as in lr=0.1/data/*.
+fs::path folders_from_wildcard(const fs::path& pattern, const fs::path& file) {
+  fs::path fixed;
+  for (const fs::path& part : pattern) {
+    if (part.native().find_first_of("*?[") != std::string::npos) break;
+    fixed /= part;
+  }
+  return fixed.empty() ? file.parent_path() : file.parent_path().lexically_relative(fixed);
 }
 
 // These formats keep the files of earlier versions, and only their logs say which are current.
@@ -167,16 +216,10 @@ std::unique_ptr<Reader> open_table(const TableFile& file, ReadOptions options) {
   return with_partition(open_file(file.path, options), file.partition, options);
 }
 
-void take_partitions_of_whole_paths(TableFiles& found) {
-  for (TableFile& file : found.files) {
-    if (is_parquet(file.path)) file.partition = partition_of(file.path.parent_path());
-  }
-}
-
 TableFiles find_tables(const fs::path& path, std::string_view option) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
-  if (fs::is_directory(status)) return tables_in(path, option);
+  if (fs::is_directory(status)) return without_empty_parts(tables_in(path, option));
   if (fs::exists(status)) return {{{path}}};
   TableFiles found;
   for (const fs::path& match : wildcard_matches(path)) {
@@ -184,9 +227,11 @@ TableFiles find_tables(const fs::path& path, std::string_view option) {
     std::ranges::move(within.files, std::back_inserter(found.files));
     std::ranges::move(within.notes, std::back_inserter(found.notes));
   }
-  take_partitions_of_whole_paths(found);
+  for (TableFile& file : found.files)
+    file.partition =
+        partition_of(is_parquet(file.path) ? file.path.parent_path() : folders_from_wildcard(path, file.path));
   if (found.files.empty()) throw input_error("cannot read ", option, ' ', path.string(), ": ", error.message());
-  return found;
+  return without_empty_parts(std::move(found));
 }
 
 }  // namespace muster::tables

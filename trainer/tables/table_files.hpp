@@ -22,9 +22,6 @@ TableFiles find_tables(const fs::path& path, std::string_view option);
 /// Parquet is known by its first bytes. Of other files, the name decides between .npy, IDX and delimited text.
 std::unique_ptr<Reader> open_table(const TableFile& file, ReadOptions options);
 
-/// Gives each Parquet file the columns of all the folders in its path, and not only of those within --data.
-void take_partitions_of_whole_paths(TableFiles& found);
-
 /// Whether it is named as IDX files are, or is a folder that has such a file and no table.
 bool is_idx(const fs::path& path);
 
