@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from harness import CACHE, FASHION_MNIST, succeeded
+from harness import BUILD, FASHION_MNIST, succeeded
 
 TRAIN = ["train", "--data", FASHION_MNIST, "--hidden", "512,256", "--epochs", 3, "--output", "out"]
 ON_TWO_NODES = ["emulate", "--platform", "vertex", "--nodes", 2, "--"]
@@ -27,8 +27,8 @@ def assert_trained():
 
 
 def parquet_job():
-    """A job that needs DuckDB's library, which is put into out/ with the data. Give that as LD_LIBRARY_PATH."""
+    """A job that needs DuckDB, which is put into out/ with the data. Put that folder on the PATH."""
     Path("out").mkdir(exist_ok=True)
-    shutil.copy(CACHE / "parquet/lib/libduckdb.so", "out")
+    shutil.copy(BUILD / "lib/muster/duckdb", "out")
     pq.write_table(pa.table({"size": range(200), "label": ["small"] * 100 + ["large"] * 100}), "out/sizes.parquet")
     return ["train", "--data", "out/sizes.parquet", "--epochs", 1, "--output", "out/sizes"]

@@ -10,7 +10,20 @@ from pathlib import Path
 from harness import muster, succeeded
 
 HEADER = ["id", "size", "when", "colour", "label"]
-SMALL = ["--hidden", 16, "--batch-size", 32, "--epochs", 10, "--learning-rate", 0.01, "--device", "cpu"]
+SMALL = [
+    "--model",
+    "mlp",
+    "--hidden",
+    16,
+    "--batch-size",
+    32,
+    "--epochs",
+    10,
+    "--learning-rate",
+    0.01,
+    "--device",
+    "cpu",
+]
 
 
 def make_rows(count=600):

@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import json
 import shutil
 from pathlib import Path
 
@@ -10,8 +11,6 @@ import pyarrow.parquet as pq
 import pytest
 from harness import BUILD, MUSTER, muster, run, succeeded
 from sample_table import SMALL, as_text, metrics, model, predictions, preprocessing
-
-pytestmark = pytest.mark.skipif(not (BUILD / "lib/muster/libduckdb.so").exists(), reason="this build has no DuckDB")
 
 COUNT = 5000  # More than one of DuckDB's chunks.
 START = datetime.datetime(2024, 1, 1)
@@ -112,10 +111,13 @@ def test_a_damaged_file_is_named(damage):
     assert "pending query" not in done.stderr
 
 
-def test_without_the_library_the_cure_is_given():
+def test_without_duckdb_the_cure_is_given():
     pq.write_table(TABLE, "t.parquet")
     Path("bare/bin").mkdir(parents=True)
     shutil.copy(MUSTER, "bare/bin")
-    shutil.copytree(BUILD / "lib/muster", "bare/lib/muster", ignore=shutil.ignore_patterns("libduckdb.so"))
+    shutil.copytree(BUILD / "lib/muster", "bare/lib/muster", ignore=shutil.ignore_patterns("duckdb"))
     done = run(["bare/bin/muster", "train", "--data", "t.parquet", *OPTIONS])
-    assert (done.returncode, "put libduckdb.so into" in done.stderr) == (78, True)
+    assert (done.returncode, "pip install duckdb-cli" in done.stderr) == (78, True)
+    for program, is_lacking in ((MUSTER, False), ("bare/bin/muster", True)):
+        facts = json.loads(run([program, "doctor", "--json"]).stdout)["facts"]
+        assert ("duckdb-cli" in facts["read parquet"]) == is_lacking

@@ -97,9 +97,7 @@ def test_a_node_whose_link_tc_has_slowed_is_named():
 
 
 def test_a_probe_that_crashes_is_that_nodes_failure():
-    shutil.copytree(
-        BUILD / "lib", "broken/lib", symlinks=True, ignore=shutil.ignore_patterns("cuda.so", "libduckdb.so")
-    )
+    shutil.copytree(BUILD / "lib", "broken/lib", symlinks=True, ignore=shutil.ignore_patterns("cuda.so", "duckdb"))
     shutil.copytree(BUILD / "bin", "broken/bin")
     Path("crash.c").write_text("#include <signal.h>\n__attribute__((constructor)) void crash(void) { raise(SIGSEGV); }")
     succeeded(run(["cc", "-shared", "-fPIC", "crash.c", "-o", "broken/lib/muster/backends/cpu.so"]))

@@ -1,4 +1,4 @@
-"""What release dde538b stored, and what its docs showed."""
+"""What the releases stored, and what their docs showed."""
 
 import csv
 import json
@@ -11,6 +11,7 @@ from gpu_check.weights import MODEL, largest_difference
 from harness import BUILD, JOBS, ROOT, SHOW, muster, results, succeeded
 
 RELEASE = ROOT / "tests/data/released/dde538b"
+SECOND_RELEASE = ROOT / "tests/data/released/709143f"
 TRIPS = ["--data", RELEASE / "trips.csv", "--label", "mode", "--device", "cpu"]
 
 # What the release's help gave as each default.
@@ -64,17 +65,19 @@ def holds(now, then):
 
 
 @pytest.mark.parametrize(
-    ("model", "table"),
+    ("release", "model", "table"),
     [
-        ("classifier", "new.csv"),
-        ("regressor", "new.csv"),
-        ("classifier", "new-windows-1252.csv"),
-        ("classifier", "new-utf-16.csv"),
+        (RELEASE, "classifier", "new.csv"),
+        (RELEASE, "regressor", "new.csv"),
+        (RELEASE, "classifier", "new-windows-1252.csv"),
+        (RELEASE, "classifier", "new-utf-16.csv"),
+        (SECOND_RELEASE, "classifier", "new.csv"),
+        (SECOND_RELEASE, "regressor", "new.csv"),
     ],
 )
-def test_its_models_predict_the_same(model, table):
-    output = succeeded(muster("predict", "--model", RELEASE / model, "--data", RELEASE / table))
-    assert cells(output) == pytest.approx(cells((RELEASE / model / "predictions.csv").read_text()), abs=1e-4)
+def test_its_models_predict_the_same(release, model, table):
+    output = succeeded(muster("predict", "--model", release / model, "--data", release / table))
+    assert cells(output) == pytest.approx(cells((release / model / "predictions.csv").read_text()), abs=1e-4)
 
 
 def test_its_checkpoint_resumes():
@@ -88,6 +91,27 @@ def test_its_checkpoint_resumes():
     assert now.keys() >= then.keys()
 
 
+def test_a_tabular_checkpoint_resumes():
+    shutil.copytree(SECOND_RELEASE, ".", dirs_exist_ok=True)
+    command = """train --data trips.csv --model tabular --hidden 8,8 --batch-size 32 --seed 1 --device cpu --label mode
+        --drop fare --epochs 3000 --patience 3000 --learning-rate 0.0001 --output interrupted"""
+    output = succeeded(muster(*command.split()))
+    assert ("resuming from step 6648 " in output, f"wrote {MODEL}" in output) == (True, True)
+
+
+def test_its_journal_makes_a_page():
+    succeeded(muster("report", SECOND_RELEASE / "journal", "--output", "page.html"))
+    page = Path("page.html").read_text()
+    assert [words for words in ("2 attempts", "rank 1", "ValueError", "loss", "succeeded") if words not in page] == []
+
+
+def test_every_option_is_still_known():
+    for line in (SECOND_RELEASE / "options.txt").read_text().splitlines():
+        command, *options = line.split()
+        known = re.findall(r"--[\w-]+", succeeded(muster(command, "--help")))
+        assert set(options) - set(known) == set(), command
+
+
 @pytest.mark.parametrize("command", COMMAND_LINES)
 def test_every_option_is_still_taken(command):
     shutil.copytree(RELEASE, ".", dirs_exist_ok=True)
@@ -99,9 +123,9 @@ def test_every_option_is_still_taken(command):
 
 
 @pytest.mark.parametrize("chosen", OPTIMIZER_DEFAULTS)
-def test_the_trainers_defaults_stay(chosen):
-    succeeded(muster("train", *TRIPS, *chosen.split()))
-    spelt_out = f"{chosen} {TRAINING_DEFAULTS} {OPTIMIZER_DEFAULTS[chosen]}".split()
+def test_the_defaults_of_the_mlp_stay(chosen):
+    succeeded(muster("train", *TRIPS, "--model", "mlp", *chosen.split()))
+    spelt_out = f"--model mlp {chosen} {TRAINING_DEFAULTS} {OPTIMIZER_DEFAULTS[chosen]}".split()
     succeeded(muster("train", *TRIPS, *spelt_out, "--output", "spelt-out"))
     assert Path("outputs", MODEL).read_bytes() == Path("spelt-out", MODEL).read_bytes()
 

@@ -19,6 +19,7 @@ from sample_table import (
     predictions,
     preprocessing,
     train,
+    weights,
 )
 
 
@@ -29,7 +30,6 @@ def test_what_was_decided_is_stated():
         "numbers: 'size', 'when'",
         "categories: 'id' (0), 'colour' (4)",
         "mean in: 'size'",
-        "--model tabular",
         "540 training rows, 60 held out",
     ]:
         assert words in output
@@ -66,14 +66,22 @@ COMMAS = [[cell.replace(".", ",") for cell in row] for row in ROWS]
         (as_text([*ROWS, ["Total", "9", "9", "", ""]]), "skipped 1 row without a label, the first at t.csv:"),
         (as_text([[f" {cell} " for cell in row] for row in ROWS]), ""),
         (as_text([[a, b, f"{int(c):,}", d, e] for a, b, c, d, e in ROWS]), ""),
-        *[(as_text(replaced("", gap)), "") for gap in ("NA", "n/a", "NaN", "null", "#N/A", "?", "-")],
+        *[(as_text(replaced("", gap)), "") for gap in ("n/a", "NaN", "null", "#N/A", "?")],
     ],
-    ids=range(27),
+    ids=range(25),
 )
 def test_files_as_people_save_them(content, stated):
     succeeded(train(as_text(), output="clean"))
     assert stated in succeeded(train(content, "--label", "LABEL"))
     assert model() == model("clean")
+
+
+@pytest.mark.parametrize("word", ["NA", "-"])
+def test_a_word_that_may_be_a_gap_trains_and_predicts_as_one(word):
+    succeeded(train(as_text(), name="clean.csv"))
+    clean = predictions("--data", "clean.csv")
+    succeeded(train(as_text(replaced("", word))))
+    assert predictions("--data", "t.csv") == predictions("--data", "clean.csv") == clean
 
 
 def test_a_folder_a_wildcard_and_a_platforms_input():
@@ -280,7 +288,7 @@ def test_early_stopping_keeps_the_best_epoch_also_across_a_checkpoint():
     )
     options = "--hidden 64,64 --epochs 500 --patience 10 --schedule cosine --warmup-steps 20 --optimizer sgd"
     options += " --learning-rate 0.1 --procs-per-node 2 --device cpu"
-    words = ["train", "--data", "t.csv", *options.split()]
+    words = ["train", "--data", "t.csv", "--model", "mlp", *options.split()]
     output = succeeded(muster(*words, "--output", "whole"))
     losses = [
         float(line.split("held-out loss ")[1].split()[0]) for line in output.splitlines() if "held-out loss " in line
@@ -312,6 +320,7 @@ def test_a_rank_keeps_only_its_share():
             "train",
             "--data",
             "t.csv",
+            "--model=mlp",
             "--hidden",
             "",
             "--epochs",
@@ -412,9 +421,11 @@ def test_an_encoding_can_be_named():
     text = two_columns(["Москва", "Київ"] * 50)
     assert "assumed" not in succeeded(train(text, output="clean"))
     succeeded(train(text.encode("cp1251"), "--encoding", "windows-1251"))
-    assert model() == model("clean")
-    assert [row["prediction"] for row in predictions("--data", "t.csv", "--encoding", "cp1251")[:2]] == ["a", "b"]
-    assert "t.csv is not in utf-8" in train(text.encode("cp1251"), "--encoding", "utf-8").stderr
+    assert weights() == weights("clean")
+    Path("utf-8.csv").write_text(text)
+    for name in ("t.csv", "utf-8.csv"):
+        assert [row["prediction"] for row in predictions("--data", name)[:2]] == ["a", "b"]
+    assert "t.csv is not all in utf-8" in train(text.encode("cp1251"), "--encoding", "utf-8").stderr
     assert train(text, "--encoding", "klingon").returncode == 2
 
 
@@ -438,7 +449,7 @@ def test_exact_predictions_join_back_to_their_rows():
     rows = predictions("--data", "new.csv", "--keep", "id", "--exact")
     assert [(row["id"], row["prediction"]) for row in rows] == [("-Mx7", "-ve"), ("-999", "+ve")]
     Path("new.csv").write_text('x\n1\n""\n\n3\n')
-    assert len(predictions("--data", "new.csv")) == 3
+    assert len(predictions("--data", "new.csv")) == 4
 
 
 def test_a_thousands_mark_that_training_detected_is_not_misread():

@@ -27,7 +27,7 @@ from sample_table import as_text, metrics, model, predictions, preprocessing, we
 from variants import full_size
 
 HEADER = ["day", "shop", "income", "label"]
-TRAIN = ["train", "--data", "t.csv", "--model", "tabular"]
+TRAIN = ["train", "--data", "t.csv"]
 QUICK = [*TRAIN, "--hidden", "20,12", "--epochs", 3, "--device", "cpu"]
 
 
@@ -52,7 +52,7 @@ def test_it_learns_with_no_other_option():
     one_thread = {"OMP_NUM_THREADS": "1"}  # Threads that spin for each other crawl beside other tests.
     output = succeeded(muster(*TRAIN, "--device", "cpu", "--output", "out", env=one_thread))
     assert "dates: 'day'" in output and "categories: 'shop' (150)" in output
-    succeeded(muster("train", "--data", "t.csv", "--device", "cpu", "--epochs", 30, "--output", "mlp", env=one_thread))
+    succeeded(muster(*TRAIN, "--model", "mlp", "--device", "cpu", "--epochs", 30, "--output", "mlp", env=one_thread))
     assert metrics()["rmse"] < 0.5 < 2 < metrics("mlp")["rmse"]
 
 

@@ -56,6 +56,7 @@ def test_from_an_install_to_a_first_job(wheel, installer, extra):
     assert MUSTER.read_bytes().startswith(b"\x7fELF")
     if extra:
         assert_runs_jobs(PREFIX)
+        succeeded(run([MUSTER, *parquet_job()]))
     else:
         assert "muster-run[train]" in run([MUSTER, *TRAIN, "--device", "cpu"]).stderr
 
@@ -119,7 +120,7 @@ def test_it_runs_on_glibc_2_28_without_a_compiler(wheel):
 def test_pip_builds_it_from_a_git_url():
     slowly(*with_pip(f"git+file://{ROOT}"))
     assert_runs_jobs(PREFIX)
-    succeeded(run([MUSTER, *parquet_job()], {"LD_LIBRARY_PATH": "out"}))
+    succeeded(run([MUSTER, *parquet_job()], {"PATH": f"{Path.cwd()}/out:/usr/bin:/bin"}))
 
 
 def test_a_build_names_all_that_it_lacks():

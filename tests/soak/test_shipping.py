@@ -88,7 +88,7 @@ def test_the_cpu_image_trains_without_root_on_a_read_only_root(buildah):
         mount --bind {FASHION_MNIST} $ROOT{FASHION_MNIST}; cd $ROOT; mount -t proc none proc; mount -t sysfs none sys
         mount --rbind /dev dev; mount -t tmpfs none dev/shm; mount -o remount,bind,ro .; ip link set lo up
         ! touch tmp/file
-        exec chroot --userspec {config["User"]} . env -i {" ".join(config["Env"])} LD_LIBRARY_PATH=/out muster "$@" """
+        exec chroot --userspec {config["User"]} . env -i {" ".join(config["Env"]).replace("PATH=", "PATH=/out:", 1)} muster "$@" """
     root = buildah("mount", buildah("from", "cpu"))
     for job in (MAIN_JOB, parquet_job()):
         succeeded(run(["unshare", "--mount", "--net", "sh", "-ec", script, "sh", *job], {"ROOT": root}))

@@ -14,13 +14,15 @@ namespace {
 using testing::HasSubstr;
 
 RC_GTEST_PROP(Dictionary, GivesEachCategoryOneIdWhateverItsLength, ()) {
-  Dictionary dictionary;
+  Dictionary dictionary([](std::string_view /*cell*/) { return false; });
   std::set<std::string> categories = {""};
   for (int left = 200; left > 0; --left) {
     const std::string cell = any_text_of({'a', 'b', '\0', '\xE9'}).substr(0, any_between(0, 10));
     const int id = dictionary.id_of(cell);
-    RC_ASSERT(dictionary.texts().at(id) == dictionary.canonical(cell));
-    categories.insert(dictionary.canonical(cell));
+    std::string category = cell;
+    std::erase(category, '\0');
+    RC_ASSERT(dictionary.texts().at(id) == category);
+    categories.insert(category);
   }
   RC_ASSERT(dictionary.texts().size() == categories.size());
 }
