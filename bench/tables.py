@@ -30,7 +30,7 @@ def write_table(path: Path, rows: int) -> None:
 
     def tail() -> str:
         numbers = [cell(lambda: f"{chance.gauss(0, 100):.4f}") for _ in range(16)]
-        categories = [cell(lambda: f"kind{chance.randrange(30)}") for _ in range(3)]
+        categories = [cell(lambda: f"kind{chance.randrange(texts)}") for _ in range(3)]
         return ",".join([*numbers, *categories, f"class{chance.randrange(300)}"])
 
     tails = [tail() for _ in range(50_000)]
@@ -65,12 +65,12 @@ def loading(bench: Bench) -> Iterator[Row]:
             yield Row(f"  peak memory of a rank, with {ranks}", size, "MB")
 
 
-def write_shaped_table(path: Path, rows: int, columns: int) -> None:
-    """Every fourth column has 30 categories, and the others have numbers."""
+def write_shaped_table(path: Path, rows: int, columns: int, texts: int) -> None:
+    """Every fourth column has that many texts, and the others have numbers."""
     chance = random.Random(1)
 
     def line() -> str:
-        cells = [f"{chance.gauss(0, 100):.3f}" if at % 4 else f"kind{chance.randrange(30)}" for at in range(columns)]
+        cells = [f"{chance.gauss(0, 100):.3f}" if at % 4 else f"kind{chance.randrange(texts)}" for at in range(columns)]
         return ",".join([*cells, f"class{chance.randrange(3)}"]) + "\n"
 
     lines = [line() for _ in range(5000)]
@@ -81,7 +81,12 @@ def write_shaped_table(path: Path, rows: int, columns: int) -> None:
 
 def scaling(bench: Bench) -> Iterator[Row]:
     """Loading, one epoch of the tabular model, and saving."""
-    shapes = {"100,000 x 40": (100_000, 40), "10 x the rows": (1_000_000, 40), "10 x the columns": (100_000, 400)}
+    shapes = {
+        "100,000 x 40": (100_000, 40, 400),
+        "10 x the rows": (1_000_000, 40, 400),
+        "10 x the columns": (100_000, 400, 400),
+        "10 x the distinct texts": (100_000, 40, 4000),
+    }
     megabytes: dict[str, float] = {}
 
     def seconds_for(name: str) -> float:

@@ -11,6 +11,7 @@
 #include "base/log.hpp"
 #include "cli/help.hpp"
 #include "cli/launcher.hpp"
+#include "cli/reference.hpp"
 #include "probes/probes.hpp"
 #include "report/failure_report.hpp"
 #include "topology/event_file.hpp"
@@ -28,6 +29,10 @@ bool asks_for_help(const Invocation& invocation) {
 
 int dispatch(const Strings& words, const Environment& env) {
   if (words.empty()) throw usage_error("no command was given\n\n", trim(overview(subcommands())));
+  if (words == Strings{"help", "--markdown"} || words == Strings{"help", "--man"}) {
+    print(words[1] == "--man" ? man_page(subcommands()) : markdown_reference(subcommands()));
+    return 0;
+  }
   if (words[0] == "help" && words.size() > 1) return dispatch({words[1], "--help"}, env);
   if (words[0] == "--help" || words[0] == "-h" || words[0] == "help") {
     print(overview(subcommands()));
@@ -60,9 +65,9 @@ int dispatch(const Strings& words, const Environment& env) {
 }  // namespace
 
 std::vector<Subcommand> subcommands() {
-  return {run_command(),     status_command(),  report_command(),  train_command(),
-          predict_command(), emulate_command(), check_command(),   doctor_command(),
-          bench_command(),   inspect_command(), plugins_command(), completion_command()};
+  return {run_command(),     status_command(),  attach_command(),    report_command(), train_command(),
+          predict_command(), emulate_command(), check_command(),     doctor_command(), bench_command(),
+          inspect_command(), plugins_command(), completion_command()};
 }
 
 int main(const Strings& words, const Environment& env) {

@@ -26,6 +26,7 @@ struct Subcommand {
 
 Subcommand run_command();
 Subcommand status_command();
+Subcommand attach_command();
 Subcommand report_command();
 Subcommand train_command();
 Subcommand inspect_command();

@@ -22,6 +22,8 @@ JobOptions read_run_options(const Arguments& arguments) {
   JobOptions options = read_job_options(arguments);
   options.stages = read_commands(arguments, "stage");
   if (options.stages.empty()) options.stages.emplace_back();
+  options.before = read_commands(arguments, "before");
+  options.after = read_commands(arguments, "after");
   options.setup = read_commands(arguments, "setup");
   options.health_checks = read_commands(arguments, "health-check");
   options.setup_timeout = arguments.duration("setup-timeout", options.setup_timeout, 100ms);
@@ -58,7 +60,7 @@ void check_run_options(const Arguments& arguments) {
 
 // MUSTER_OPT_PREFLIGHT in an image must not turn a job whose command has been forgotten into a success.
 void run_only_preflight(const Arguments& arguments, JobOptions& options) {
-  if (!options.preflight.is_on || !arguments.is_typed("preflight"))
+  if (!options.preflight.is_on || !arguments.is_typed("preflight") || !options.before.empty() || !options.after.empty())
     throw usage_error("no command to run; expected `muster run [options] -- COMMAND [ARG...]`");
   options.preflight.is_all = true;
   options.stages = {{"true"}};  // A job has at least one stage, although this one ends before it.
@@ -97,6 +99,8 @@ Subcommand run_command() {
       {"framework", "NAME", framework_choices(), true, frameworks::names()},
       {"stage", "'COMMAND'", "run stages in order across the cluster; repeatable; what follows -- is appended to each",
        true},
+      {"before", "'COMMAND'", "run once for the whole job before the first stage, on one node; repeatable", true},
+      {"after", "'COMMAND'", "likewise, after the last stage has succeeded", true},
       {"setup", "'COMMAND'", "run once on each node before the first stage, while the others wait; repeatable", true},
       {"health-check", "'COMMAND'",
        "run on each node before every attempt; a node where it fails is left out; repeatable", true},

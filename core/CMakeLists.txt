@@ -27,10 +27,10 @@ muster_add_component(io
   LINKS Boost::headers Threads::Threads)
 
 muster_add_component(process
-  SOURCES capture.cpp cgroup.cpp child.cpp descendants.cpp filters.cpp gpus.cpp init.cpp lease_timer.cpp leftovers.cpp
+  SOURCES bar_thinner.cpp capture.cpp cgroup.cpp child.cpp descendants.cpp filters.cpp gpus.cpp init.cpp lease_timer.cpp leftovers.cpp
           lines.cpp mpi_parameters.cpp nccl_conf.cpp output.cpp process_tree.cpp resources.cpp shell_traps.cpp
-          signal_route.cpp
-          spawn.cpp stop_signal.cpp stream_writer.cpp supervisor.cpp tether.cpp traffic.cpp tripwire.cpp
+          signal_route.cpp spawn.cpp stop_signal.cpp stream_writer.cpp supervisor.cpp terminal.cpp tether.cpp
+          traffic.cpp tripwire.cpp
   USES io)
 
 muster_add_component(platform
@@ -51,13 +51,15 @@ muster_add_component(preflight SOURCES examination.cpp figures.cpp pair_tests.cp
 muster_add_component(rendezvous
   SOURCES admission.cpp beacon.cpp coordinator.cpp fitness.cpp follower_transport.cpp gathering.cpp gathers.cpp
           handshake.cpp leader_context.cpp leader_dialler.cpp leader_transport.cpp membership.cpp messages.cpp
-          munge.cpp next_step.cpp node_judge.cpp participant.cpp preflight.cpp probe_dispatcher.cpp quorum.cpp
-          reserves.cpp round_judge.cpp running_round.cpp seating.cpp session.cpp shutdown.cpp silence_watch.cpp
+          munge.cpp next_step.cpp node_judge.cpp participant.cpp preflight.cpp probe_dispatcher.cpp prompt_router.cpp
+          quorum.cpp reserves.cpp round_judge.cpp running_round.cpp seating.cpp session.cpp shutdown.cpp silence_watch.cpp
           surveys.cpp versions.cpp
   USES blame io launch preflight worlds
   LINKS ${SODIUM_LIBRARY})
 
-muster_add_component(status SOURCES status_client.cpp status_server.cpp USES rendezvous)
+muster_add_component(status
+  SOURCES attach_client.cpp prompt_holder.cpp prompt_visits.cpp status_client.cpp status_server.cpp
+  USES process rendezvous)
 
 muster_add_component(mpi_host SOURCES mpi_world.cpp pmi1_server.cpp pmix_server.cpp USES topology io)
 muster_add_module(muster_pmix_host pmix_host muster_pmix_v1 mpi_host/pmix_module.cpp)

@@ -7,7 +7,8 @@ function(muster_add_python_files folder)
 endfunction()
 
 # The start-up hook has a folder to itself, since that folder goes on the workers' PYTHONPATH.
-muster_add_python_files(python hook/muster_counts.py hook/muster_courtesy.py hook/muster_elastic.py hook/muster_guard.py
+muster_add_python_files(python hook/muster_counts.py hook/muster_courtesy.py hook/muster_debugger.py
+                        hook/muster_elastic.py hook/muster_guard.py
                         hook/muster_harmless.py hook/muster_hook.py hook/muster_imports.py hook/muster_libraries.py
                         hook/muster_pipes.py hook/muster_preloader.py hook/muster_processes.py
                         hook/muster_quick_exit.py hook/muster_reporter.py hook/muster_shield.py

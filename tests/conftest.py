@@ -37,7 +37,8 @@ def _own_folder_and_processes(tmp_path, monkeypatch):
         harness.signal_all(harness.live_processes(), signal.SIGKILL)
         while harness.started:
             popen = harness.started.pop()
-            popen.stdin.close()
+            if popen.stdin:
+                popen.stdin.close()
             popen.wait(harness.DEADLINE)
 
 

@@ -32,7 +32,7 @@ bundle() {
   mkdir -p "${copy%/*}"
   strip -o "$copy" "$2"
   search_in "\$ORIGIN" "$copy"
-  python3 tools/copy_licence.py "$toolchain" "${2##*/}" "$1/share/licences"
+  python3 tools/copy_licence.py "$toolchain" "$(basename "$(realpath "$2")")" "$1/share/licences"
 }
 
 # It also adds the licences of what is linked statically.
@@ -42,6 +42,10 @@ bundle_pmix() {
     bundle "$1" "$library"
   done
   search_in "\$ORIGIN/bundled" "$host"
+  # These two are linked statically, and only the packages of their shared forms have the licences.
+  for library in libstdc++.so.6 libgcc_s.so.1; do
+    python3 tools/copy_licence.py "$toolchain" $library "$1/share/licences"
+  done
   for library in libboost-program-options1.81-dev libfmt-dev libre2-dev libsodium-dev libspdlog-dev libyaml-dev rapidjson-dev zlib1g-dev; do
     install -D --mode 644 "/usr/share/doc/$library/copyright" "$1/share/licences/${library%-dev}/copyright"
   done

@@ -50,6 +50,7 @@ add_cuda_backend() {
   local backend=$1/lib/muster/backends/cuda-$2.so
   with_portable_compiler tools/cuda-backend.sh "$cache/cuda-$2" "$work/cuda-$2" "$backend" "${settings[@]}"
   search_in "$(nvidia_folders "$3")" "$backend"
+  python3 tools/copy_licence.py "$cache/cuda-$2" libcudart_static.a "$1/share/licences/cuda-$2"
 }
 
 add_libraries() {
@@ -60,8 +61,8 @@ add_libraries() {
   search_in "\$ORIGIN/../bundled:\$ORIGIN/../.." "$tree/lib/muster/backends/cpu.so"
   add_cuda_backend "$tree" 12 cublas
   add_cuda_backend "$tree" 13 cu13
-  # The environment's share folder is not Muster's alone.
-  mv "$tree/share/licences" "$tree/lib/muster/licences"
+  # That is where tools which collect notices look for them.
+  mv "$tree/share/licences" "$(echo "$tree"/../../*.dist-info)/licenses"
 }
 
 check_and_tag() {

@@ -1,7 +1,5 @@
 #include "job/channel_server.hpp"
 
-#include <sys/socket.h>
-
 #include "process/process_tree.hpp"
 
 namespace muster {
@@ -16,14 +14,6 @@ Strings order_by_rank(const Roster& roster, const Strings& parts) {
       by_rank.at(roster.trainers[position].first_rank + worker) = std::move(of_replica[worker]);
   }
   return by_rank;
-}
-
-// A worker may have become another user, but then it is still one of this replica's descendants.
-bool is_from_job(const Fd& socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return false;
-  return peer.uid == ::geteuid() || is_at_or_below(peer.pid, ::getpid());
 }
 
 // The worker would wait in vain, and its peers for it.
@@ -43,7 +33,7 @@ ChannelServer::ChannelServer(EventLoop& loop, const fs::path& path, const Roster
           loop, path, [this](Fd socket) { accept(std::move(socket)); }, fail_to_accept, UnixListener::Users::any) {}
 
 void ChannelServer::accept(Fd socket) {
-  if (!is_from_job(socket)) return;
+  if (!is_from_own_job(socket)) return;
   const int client = ++last_client_;
   const auto consume = [this, client](std::string_view& received) {
     if (const auto bytes = wire::unframe(received, channel::largest_message))

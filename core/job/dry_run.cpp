@@ -48,7 +48,7 @@ std::string describe_plan(JobSetup setup) {
   std::string text =
       "# Ports (0 here), <addresses>, the interface and the MPI host's variables are settled when the replicas meet.\n";
   Roster roster = imagined_roster(setup);
-  for (int stage = 0; stage < std::ssize(setup.options.stages); ++stage) {
+  for (int stage = 0; stage < std::ssize(setup.stages); ++stage) {
     roster.round.stage = stage;
     PlanInput input = setup.plan_input(roster, "<scratch>");
     if (!roster.on_loopback()) input.interface = "<interface>";
@@ -58,7 +58,7 @@ std::string describe_plan(JobSetup setup) {
       for (const Launch& launch : plan_for_node(input, Launch::Kind::health_check, setup.options.health_checks))
         text += describe_launch(launch, setup.env, redact);
     }
-    if (setup.options.stages.size() > 1) text += cat("# Stage ", stage + 1, " of ", setup.options.stages.size(), '\n');
+    if (setup.stages.size() > 1) text += cat("# Stage ", stage + 1, " of ", setup.stages.size(), '\n');
     const Plan plan = make_plan(input);
     for (const std::string& note : plan.notes) text += cat("# Muster ", redact(note), '\n');
     for (const std::string& warning : plan.warnings) text += cat("# Warning: ", redact(warning), '\n');

@@ -46,6 +46,7 @@ Outcome FailureAttribution::of_exit(const Launch& launch, const Child& child, Ex
   outcome.is_victim = exit.status() == 0 || outcome.error.loss != PeerLoss::none;
   if (failure.rank >= 0) return of_rank(failure.rank, outcome);
   if (workers_signal != 0) return named("one of the launcher's workers", rank, outcome);
+  if (launch.is_step) return named("--" + launch.name, -1, outcome);
   const bool is_per_node = is_trainers && launch.rank < 0 && !setup_.options.framework.has_driver;
   return named(is_per_node ? "the command" : launch.name, rank, outcome);
 }

@@ -12,6 +12,7 @@
 #include "job/scheduler_client.hpp"
 #include "rendezvous/transport.hpp"
 #include "standby/standbys.hpp"
+#include "status/prompt_visits.hpp"
 #include "status/status_server.hpp"
 
 namespace muster {
@@ -98,8 +99,13 @@ class ReplicaHost final : Participant::Host {
                                       cat("the leader (trainer 0 at ", leader.text(), ')'), log_);
     status_server_.emplace(
         loop(), scratch_->path(), topology,
-        StatusServer::Sources{[this](const message::AskStatus& ask) { return participant_->tell(ask); },
-                              [this](Depth depth, const auto& answer) { look_here(depth, answer); }});
+        StatusServer::Sources{
+            [this](const message::AskStatus& ask) { return participant_->tell(ask); },
+            [this](Depth depth, const auto& answer) { look_here(depth, answer); },
+            [this](Fd client, int rank, bool may_go_far) { prompts_->serve(std::move(client), rank, may_go_far); }});
+    prompts_.emplace(PromptVisits::Context{loop(), setup_.workers_folder / prompts_socket, topology.replica,
+                                           setup_.hello.host, setup_.policy.has_proved_peers,
+                                           [this](const Message& message) { return participant_->tell(message); }});
     supervisor_.on_signal([this](ReceivedSignal signal) { signals_.receive(signal); });
     ticker_ = loop().every(tick_interval, [this] { tick(); });
     scratch_check_ = loop().every(between_scratch_checks, [this] { restore_scratch(); });
@@ -143,6 +149,7 @@ class ReplicaHost final : Participant::Host {
     scratch_->restore();
     workers_folder_->restore();
     status_server_->restore();
+    prompts_->holder().restore();
     records_->look_at_metrics_file();
     if (workers() != nullptr) workers()->restore_channel();
   }
@@ -254,6 +261,7 @@ class ReplicaHost final : Participant::Host {
       records_->before_result(outcome, [this, outcome, paces] { participant_->result(outcome, paces); });
     };
     records_->begin_round(*roster);
+    prompts_->begin_round(roster->round);
     start_runner(std::move(roster), RoundRunner::Task::run_stage, result);
   }
 
@@ -292,7 +300,14 @@ class ReplicaHost final : Participant::Host {
     if (prober_) prober_->stop(probe);
   }
 
-  void end_examination() override { prober_.reset(); }
+  void leader_has_gone() override {
+    prober_.reset();  // Another leader would take an old probe's answer for one to its own.
+    prompts_->leader_has_gone();
+  }
+
+  void received(const message::ToPrompt& request) override { prompts_->received(request); }
+
+  void received(const message::FromPrompt& answer) override { prompts_->received(answer); }
 
   void learn(const message::Imports& imports) override {
     if (standbys_) standbys_->learn(imports);
@@ -303,7 +318,7 @@ class ReplicaHost final : Participant::Host {
   void received(const message::MetricReceipt& receipt) override { records_->metrics().received(receipt); }
 
   void announce(const Roster& roster) const {
-    const auto stages = std::ssize(setup_.options.stages);
+    const auto stages = std::ssize(setup_.stages);
     if (roster.world_size() == 1 && stages == 1 && roster.round.attempt == 0 && !setup_.policy.is_elastic()) return;
     Strings details = {setup_.topology.platform};
     if (stages > 1) details.push_back(cat("stage ", roster.round.stage + 1, " of ", stages));
@@ -311,7 +326,9 @@ class ReplicaHost final : Participant::Host {
     const Stage& stage = setup_.stages.at(roster.round.stage);
     std::string what = count_of(roster.world_size(), "worker");
     if (stage.is_per_node) what = stage.starter().empty() ? "the command" : stage.starter();
-    log_.info(cat("starting ", what, " on ", count_of(roster.node_count(), "node"), " (", join(details, ", "), ')'));
+    if (stage.is_step()) what = "--" + stage.step_name;
+    const int nodes = stage.is_step() ? 1 : roster.node_count();
+    log_.info(cat("starting ", what, " on ", count_of(nodes, "node"), " (", join(details, ", "), ')'));
   }
 
   void gathered(const std::string& key, const Strings& parts) override {
@@ -353,6 +370,7 @@ class ReplicaHost final : Participant::Host {
 
   void stop(const StopOrder& order) override {
     stop_cause_ = order.cause;
+    prompts_->holder().end_round();
     signals_.cancel_wait();
     if (order.cause.stop == Outcome::Stop::by_scheduler) {
       signals_.await_own_stop([this, order] { stop_now(order); });
@@ -456,6 +474,7 @@ class ReplicaHost final : Participant::Host {
   PortReservation ports_;
   std::map<std::string, std::function<void(const Strings&)>> gathers_;
   std::optional<StatusServer> status_server_;
+  std::optional<PromptVisits> prompts_;
   Round round_;
   std::optional<Standbys> standbys_;
   Spawner plain_spawner_{supervisor_};

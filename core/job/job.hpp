@@ -15,7 +15,9 @@ namespace muster {
 
 struct JobOptions {
   std::vector<Strings> stages;         // the commands, in order
-  std::vector<Strings> setup;          // to run once on each node before them
+  std::vector<Strings> before;         // to run once for the whole job before them
+  std::vector<Strings> after;          // likewise, when they have succeeded
+  std::vector<Strings> setup;          // to run once on each node before all of those
   std::vector<Strings> health_checks;  // likewise, but before every attempt
   Duration setup_timeout = 1h;
   Framework framework;
@@ -68,8 +70,8 @@ struct JobSetup {
   Topology topology;
   JobOptions options;
   Environment env;
-  std::string event_file;  // "" unless whoever has started this replica follows it.
-  std::vector<Stage> stages;
+  std::string event_file;                 // "" unless whoever has started this replica follows it.
+  std::vector<Stage> stages;              // The steps of --before and --after are among them.
   fs::path workers_folder = "<scratch>";  // See WorkersFolder.
   int cpus;
   int gpus;

@@ -27,12 +27,16 @@ OutputStyle RoundContext::output_style(const std::string& name) const {
           .keeps_json = Log::format_for(setup.topology.habits, supervisor.on_terminal()) == Log::Format::json};
 }
 
-void RoundContext::keep_output(const Launch& launch, const std::string& label, std::string_view output) const {
+void RoundContext::keep_output_of(Child& child, const Launch& launch) const {
   if (!setup.options.keeps_rank_logs) return;
   const bool is_of_job = launch.kind == Launch::Kind::worker;
   const std::string name = is_of_job ? launch.name : cat(setup.topology.replica.name(), ' ', launch.name);
-  const LineStyle style{.prefix = setup.options.has_timestamps ? utc_text(std::chrono::system_clock::now()) + ' ' : ""};
-  append(setup.log_folder() / (as_file_name(name) + ".log"), restyle_lines(output, label, style));
+  const fs::path file = setup.log_folder() / (as_file_name(name) + ".log");
+  child.on_log([this, file, label = child.label()](std::string_view output) {
+    const LineStyle style{.prefix =
+                              setup.options.has_timestamps ? utc_text(std::chrono::system_clock::now()) + ' ' : ""};
+    if (!output.empty()) append(file, restyle_lines(output, label, style));
+  });
 }
 
 Stopper::Context RoundContext::stopper_context(Callback stopped) const {

@@ -12,8 +12,8 @@ struct RoundContext {
   [[nodiscard]] Command command_for(const Launch& launch) const;
   [[nodiscard]] fs::path metrics_file(const Launch& launch) const;
   [[nodiscard]] OutputStyle output_style(const std::string& name) const;
-  /// Under --rank-logs, adds a process's output to its file. Each line begins with `label`.
-  void keep_output(const Launch& launch, const std::string& label, std::string_view output) const;
+  /// Under --rank-logs, has all that the child writes added to its file, also by a daemon that it leaves behind.
+  void keep_output_of(Child& child, const Launch& launch) const;
   [[nodiscard]] Stopper::Context stopper_context(Callback stopped) const;
 
   const JobSetup& setup;

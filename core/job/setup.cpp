@@ -145,13 +145,27 @@ std::vector<int> gpus_to_probe(const JobSetup& setup) {
   return gpus;
 }
 
-// A --setup may yet fetch or change the scripts.
+// A --setup or a --before may yet fetch or change the scripts.
 void list_scripts(JobSetup& setup) {
-  if (!setup.options.setup.empty()) return;
+  if (!setup.options.setup.empty() || !setup.options.before.empty()) return;
   std::map<std::string, std::uint64_t> scripts;
   for (const Stage& stage : setup.stages) scripts.insert(stage.facts.scripts.begin(), stage.facts.scripts.end());
   for (const auto& [path, hash] : scripts)
     setup.hello.software.push_back({.name = printable(path), .version = cat(hash), .is_script = true});
+}
+
+std::vector<Stage> steps_of(const std::vector<Strings>& commands, const std::string& name) {
+  std::vector<Stage> steps;
+  for (const Strings& command : commands)
+    steps.push_back({.command = command, .step_name = commands.size() > 1 ? cat(name, ' ', steps.size() + 1) : name});
+  return steps;
+}
+
+void add_steps(JobSetup& setup) {
+  std::vector<Stage> all = steps_of(setup.options.before, "before");
+  std::ranges::move(setup.stages, std::back_inserter(all));
+  std::ranges::move(steps_of(setup.options.after, "after"), std::back_inserter(all));
+  setup.stages = std::move(all);
 }
 
 void run_quick_checks(JobSetup& setup) {
@@ -159,7 +173,7 @@ void run_quick_checks(JobSetup& setup) {
   const Strings& command = setup.options.stages.front();
   const int local_workers = setup.hello.offer.workers * setup.topology.node.value_or(NodePlace{}).local_count;
   // Only then is it certain what the job runs on: a script may activate another Python, and --setup may install more.
-  const bool names_python = is_python(command.front()) && setup.options.setup.empty();
+  const bool names_python = is_python(command.front()) && setup.options.setup.empty() && setup.options.before.empty();
   const CheckupInput input{.env = setup.env,
                            .topology = setup.topology,
                            .python = python_of(command, setup.options.programs, setup.env),
@@ -213,6 +227,8 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
             .nodes = nodes,
             .recovery = recovery_of(*this, nodes),
             .preflight = options.preflight,
+            .steps_before = static_cast<int>(options.before.size()),
+            .first_step_after = static_cast<int>(options.before.size() + options.stages.size()),
             .declared = topology.counts,
             .has_token = !identity.token.empty(),
             .shares_log = shares_log(topology.habits.scheduler)};
@@ -221,7 +237,7 @@ JobSetup::JobSetup(Topology described, JobOptions chosen, Environment inherited)
                  .trial = topology.trial,
                  .trainers = topology.counts.trainer,
                  .servers = servers,
-                 .stages = static_cast<int>(options.stages.size()),
+                 .stages = policy.first_step_after + static_cast<int>(options.after.size()),
                  .has_setup = !options.setup.empty() || policy.has_health_check,
                  .framework = framework.name,
                  .framework_ports = static_cast<int>(framework.ports.size())};
@@ -244,8 +260,10 @@ void JobSetup::examine() {
   hello.gpus_to_probe = gpus_to_probe(*this);
   run_quick_checks(*this);
   list_scripts(*this);
+  add_steps(*this);
   const bool needs_munge = topology.habits.scheduler.has_munge && !policy.has_token && topology.counts != Counts{};
   if (needs_munge) identity.authority = open_munge();
+  policy.has_proved_peers = policy.has_token || identity.authority != nullptr;
   if (!topology.replica.is_leader()) return;
   std::ranges::copy(recovery_findings(*this), std::back_inserter(findings));
   resume_count_of_attempts(*this);
@@ -254,9 +272,10 @@ void JobSetup::examine() {
 
 Redactor JobSetup::redactor() const {
   Redactor redact(env, topology.parameters);
-  for (const Strings& command : options.stages) redact.learn_arguments(command);
-  for (const Strings& command : options.setup) redact.learn_arguments(command);
-  for (const Strings& command : options.health_checks) redact.learn_arguments(command);
+  for (const auto* commands :
+       {&options.stages, &options.before, &options.after, &options.setup, &options.health_checks}) {
+    for (const Strings& command : *commands) redact.learn_arguments(command);
+  }
   return redact;
 }
 

@@ -40,10 +40,7 @@ void SetupRunner::start_next() {
   }
   Child& child = *children_.back();
   context_.tether.tie(child.pid());
-  // A daemon may go on writing to these pipes long after this runner has gone.
-  child.on_output([&context = context_, launch, label = child.label()](std::string_view output) {
-    context.keep_output(launch, label, output);
-  });
+  context_.keep_output_of(child, launch);
   context_.log.debug("started ", launch.name, " as pid ", child.pid(), ": ", launch.argv.front());
 }
 

@@ -73,6 +73,7 @@ void WorkerGroup::workers_started() {
   };
   if (std::ranges::any_of(processes_, is_to_start)) return;
   observer_.all_workers_started();
+  if (stage().is_step()) return;
   const auto fail = [this](const Outcome& failure) { lifecycle_.failed(failure); };
   early_warnings_.emplace(context_, roster_->round, observer_, attribution_,
                           EarlyWarnings::Effects{peers_.tell_leader, fail});
@@ -182,7 +183,7 @@ std::optional<Outcome> WorkerGroup::start(ProcessId id) {
   const Launch& launch = process.launch;
   Command command = context_.command_for(launch);
   if (launch.kind == Launch::Kind::worker) {
-    command.env[channel::path_variable] = channel_->path();
+    if (!stage().is_step()) command.env[channel::path_variable] = channel_->path();
     command.reads_stdin = context_.setup.topology.replica.is_leader() && launch.rank <= 0;
   }
   try {
@@ -193,9 +194,10 @@ std::optional<Outcome> WorkerGroup::start(ProcessId id) {
       pmi_socket = mpi_->connect_pmi1(launch.rank, command.env);
       command.inherited_fd = pmi_socket.get();
     }
-    const bool needs_label = !is_alone() || launch.kind != Launch::Kind::worker;
-    process.child = std::make_unique<Child>(context_.supervisor, spawn_process(launch, std::move(command)),
-                                            context_.output_style(needs_label ? launch.name : ""),
+    const bool needs_label = !is_alone() || launch.kind != Launch::Kind::worker || stage().is_step();
+    const OutputStyle style = context_.output_style(needs_label ? launch.name : "");
+    command.gets_terminal = !style.needs_lines() && ::isatty(STDOUT_FILENO) == 1 && ::isatty(STDERR_FILENO) == 1;
+    process.child = std::make_unique<Child>(context_.supervisor, spawn_process(launch, std::move(command)), style,
                                             [this, id](Exit exit) { exited(id, exit); });
     context_.tether.tie(process.child->pid());
     observer_.add(launch, *process.child, std::move(progress));
@@ -210,7 +212,7 @@ std::optional<Outcome> WorkerGroup::start(ProcessId id) {
 }
 
 Spawned WorkerGroup::spawn_process(const Launch& launch, Command command) const {
-  if (launch.kind != Launch::Kind::worker || trainer_ == nullptr)
+  if (launch.kind != Launch::Kind::worker || trainer_ == nullptr || stage().is_step())
     return Child::spawn_below(context_.supervisor, std::move(command));
   return peers_.spawner.spawn_worker(*roster_, std::max(0, launch.rank - trainer_->first_rank), std::move(command));
 }
@@ -281,7 +283,8 @@ Outcome WorkerGroup::explain_exit(ProcessId id, Exit exit) {
     const char* what = "has lost a process that was killed, and a pipe hid that";
     return attribution_.of_process(process.launch, *process.child, Outcome::of(Kind::worker, exit.status(), what));
   }
-  Outcome outcome = attribution_.of_exit(process.launch, *process.child, exit, /*has_peers=*/!is_alone());
+  Outcome outcome =
+      attribution_.of_exit(process.launch, *process.child, exit, /*has_peers=*/!is_alone() && !stage().is_step());
   if (process.hidden_failure) outcome.summary += ", and a pipe hid that (to go on regardless, add `|| true`)";
   return outcome;
 }

@@ -55,6 +55,7 @@ void WorkerObserver::add(const Launch& launch, Child& child, Progress progress) 
   const JobOptions& options = context_.setup.options;
   Observed& process = processes_.emplace_back(Observed{launch, child, std::move(progress)});
   child.on_output([this, &process](std::string_view output) { read_output(process, output); });
+  context_.keep_output_of(child, launch);
   if (launch.kind != Launch::Kind::worker || !context_.setup.topology.replica.is_trainer()) return;
   workers_.push_back(&process);
   // A launcher's ranks are not known yet, but none is lower than its node's number.
@@ -100,7 +101,6 @@ void WorkerObserver::read_output(Observed& process, std::string_view output) {
   const std::string& label = process.child.label();
   process.progress.read_output(output, label);
   if (may_have_launcher_ && mentions_timeout(output, options.programs.errors)) look_before_launcher_acts();
-  context_.keep_output(process.launch, label, output);
 }
 
 // When a rank times out, its launcher kills the node's other ranks, and with them the one that may have been stuck.

@@ -27,7 +27,22 @@ void warn_of_ignored_count(const PlanInput& input, Plan& plan) {
                               input.local_size(), " replicas on this node, and each runs one worker"));
 }
 
+// A command that runs by itself has the node's cores to itself.
+Environment environment_of_node(const PlanInput& input) {
+  Environment env = input.programs.plain_environment(input);
+  if (!input.inherited.contains("OMP_NUM_THREADS")) env["OMP_NUM_THREADS"] = cat(input.cpus);
+  return env;
+}
+
+Plan plan_of_step(const PlanInput& input) {
+  if (!input.roster.is_head(input.topology.replica)) return {};
+  Launch launch{.name = input.stage.step_name, .argv = input.stage.command, .env = environment_of_node(input)};
+  launch.is_step = true;
+  return {.launches = {std::move(launch)}};
+}
+
 Plan plan_of_role(const PlanInput& input) {
+  if (input.stage.is_step()) return plan_of_step(input);
   const Framework& framework = input.framework;
   const Role role = input.topology.replica.role;
   if (role == Role::ps) return framework.uses_servers ? framework.plan(input) : Plan{};
@@ -79,9 +94,7 @@ std::vector<Launch> plan_for_node(const PlanInput& input, Launch::Kind kind, con
   const Replica replica = input.topology.replica;
   const bool runs_nothing = replica.role == Role::ps && !input.framework.uses_servers;
   if (runs_nothing || (replica.is_trainer() && input.member()->first_local_rank > 0)) return {};
-  Environment env = input.programs.plain_environment(input);
-  // It has the node's cores to itself.
-  if (!input.inherited.contains("OMP_NUM_THREADS")) env["OMP_NUM_THREADS"] = cat(input.cpus);
+  const Environment env = environment_of_node(input);
   std::vector<Launch> launches;
   for (const Strings& command : commands) {
     std::string name = kind == Launch::Kind::setup ? "setup" : "health check";

@@ -24,6 +24,7 @@ struct Launch {
   Strings argv;
   Environment env;
   std::vector<int> ignored_signals;
+  bool is_step = false;  // a worker that runs a command of --before or --after
 };
 
 /// How to tell that the services are ready: an HTTP server reports at least `count` under `key`, in a JSON object at
@@ -51,7 +52,9 @@ struct Stage {
   bool is_per_node_by_choice = false;  // The user has said so.
   std::string standby_obstacle;        // Under --standby: why no interpreter can wait to run it, or "".
   Shield shield;
+  std::string step_name;  // Such as "before", for a command that runs once for the whole job. Otherwise "".
 
+  [[nodiscard]] bool is_step() const { return !step_name.empty(); }
   /// The launcher or task runner for whose sake it runs per node, or "".
   [[nodiscard]] std::string starter() const {
     if (facts.launcher) return facts.launcher->name;

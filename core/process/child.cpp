@@ -9,6 +9,7 @@
 
 #include "base/format.hpp"
 #include "process/filters.hpp"
+#include "process/terminal.hpp"
 
 namespace muster {
 namespace {
@@ -20,6 +21,8 @@ constexpr Duration between_filter_looks = 5ms;
 constexpr Duration time_to_become_filter = 250ms;
 // What filters hold when their script ends is not kept waiting for a slow reader, since they are killed soon.
 constexpr std::uint64_t most_bytes_in_filters = std::uint64_t{4} << 20U;
+// A pseudo-terminal holds up to this many beyond those that it owns up to.
+constexpr int most_bytes_in_terminal = 128 << 10;
 
 }  // namespace
 
@@ -27,7 +30,11 @@ Spawned Child::spawn_below(const Supervisor& supervisor, Command command) {
   command.time_to_start = longest_start;
   command.env.erase(terminal_variable);
   if (supervisor.on_terminal()) command.env[terminal_variable] = "1";
-  return spawn(command);
+  std::optional<Terminal> terminal = command.gets_terminal ? Terminal::open() : std::nullopt;
+  if (terminal) command.output_fd = terminal->theirs.get();
+  Spawned spawned = spawn(command);
+  if (terminal) spawned.out = std::move(terminal->ours);
+  return spawned;
 }
 
 Child::Child(Supervisor& supervisor, const Command& command, OutputStyle style, std::function<void(Exit)> exited)
@@ -35,11 +42,12 @@ Child::Child(Supervisor& supervisor, const Command& command, OutputStyle style, 
 
 Child::Child(Supervisor& supervisor, Spawned spawned, OutputStyle style, std::function<void(Exit)> exited)
     : supervisor_(supervisor), style_(std::move(style)), label_(style_.label()), pid_(spawned.pid) {
-  const LineLabeller lines(label_, supervisor.on_terminal());
-  pipes_.push_back({std::move(spawned.out), STDOUT_FILENO, lines, {}});
-  pipes_.push_back({std::move(spawned.err), STDERR_FILENO, lines, {}});
+  const LineLabeller lines(label_);
+  pipes_.push_back({std::move(spawned.out), STDOUT_FILENO, lines});
+  pipes_.push_back({std::move(spawned.err), STDERR_FILENO, lines});
   for (Pipe& pipe : pipes_) {
     ::fcntl(pipe.fd.get(), F_SETFL, O_NONBLOCK);
+    pipe.is_terminal = ::isatty(pipe.fd.get()) == 1;
     watch(pipe);
   }
   supervisor.on_exit_of(pid_, [this, exited = std::move(exited)](Exit exit) {
@@ -55,8 +63,9 @@ Child::~Child() {
   if (running_) supervisor_.forget(pid_);
   for (Pipe& pipe : pipes_) {
     drain(pipe);
-    pass_on(pipe, pipe.lines.finish());
-    if (pipe.mid_line && pipe.destination == STDERR_FILENO) pass_on(pipe, "\n");  // Our own messages follow there.
+    finish(pipe);
+    const bool has_our_messages = pipe.destination == STDERR_FILENO || pipe.is_terminal;
+    if (pipe.mid_line && has_our_messages) pass_on(pipe, "\n");
   }
 }
 
@@ -119,9 +128,9 @@ void Child::watch(Pipe& pipe) {
 std::size_t Child::read_some(Pipe& pipe) {
   std::array<char, 65536> chunk;
   const ssize_t count = ::read(pipe.fd.get(), chunk.data(), chunk.size());
-  if (count < 0) return 0;
-  if (count == 0) {
-    pass_on(pipe, pipe.lines.finish());
+  if (count < 0 && errno != EIO) return 0;  // That is how a pseudo-terminal ends.
+  if (count <= 0) {
+    finish(pipe);
     pipe.watch.reset();
     pipe.is_held_back = false;
     pipe.fd.close();
@@ -131,6 +140,8 @@ std::size_t Child::read_some(Pipe& pipe) {
   bytes_written_ += bytes.size();
   pipe.mid_line = !style_.needs_lines() && !bytes.ends_with('\n');
   pass_on(pipe, style_.needs_lines() ? pipe.lines.feed(bytes) : std::string(bytes));
+  await_pause(pipe);
+  if (pipe.is_terminal) copy_window_size(pipe.fd);
   return bytes.size();
 }
 
@@ -138,6 +149,7 @@ std::size_t Child::read_some(Pipe& pipe) {
 void Child::drain(Pipe& pipe) {
   int waiting = 0;
   if (!pipe.fd || ::ioctl(pipe.fd.get(), FIONREAD, &waiting) != 0) return;
+  if (pipe.is_terminal) waiting += most_bytes_in_terminal;
   for (std::size_t total = 0; total <= static_cast<std::size_t>(waiting);) {
     const std::size_t count = read_some(pipe);
     if (count == 0) return;
@@ -145,22 +157,54 @@ void Child::drain(Pipe& pipe) {
   }
 }
 
-void Child::pass_on(const Pipe& pipe, std::string bytes) {
+void Child::finish(Pipe& pipe) {
+  pipe.pause.reset();
+  pass_on(pipe, pipe.lines.finish());
+  pass_on_logged(pipe, pipe.bars.flush());
+}
+
+void Child::pass_on(Pipe& pipe, std::string bytes) {
   tail_.append(bytes);
   if (watcher_) watcher_(bytes);
-  if (!is_shown_) return;
   if (!style_.needs_lines()) {
-    supervisor_.output().write(pipe.destination, std::move(bytes), Author::child);
+    if (logger_) logger_(bytes);
+    if (is_shown_) supervisor_.output().write(pipe.destination, std::move(bytes), Author::child);
     return;
   }
-  const bool may_have_json = style_.keeps_json && contains(bytes, "{");
-  if (style_.has_timestamps || may_have_json) {
-    LineStyle style{.prefix = label_};
-    if (style_.has_timestamps) style.prefix = cat(utc_text(std::chrono::system_clock::now()), ' ', label_);
-    if (style_.keeps_json) style.json_worker = style_.name;
-    bytes = restyle_lines(bytes, label_, style);
-  }
-  supervisor_.write_lines(pipe.destination, std::move(bytes));
+  if (is_shown_ && supervisor_.on_terminal()) supervisor_.write_lines(pipe.destination, styled(bytes));
+  pass_on_logged(pipe, pipe.bars.feed(std::move(bytes), label_, supervisor_.loop().now()));
+}
+
+void Child::pass_on_logged(const Pipe& pipe, std::string lines) {
+  if (logger_) logger_(lines);
+  if (is_shown_ && !supervisor_.on_terminal()) supervisor_.write_lines(pipe.destination, styled(std::move(lines)));
+}
+
+// Nobody waits at a log for a prompt, and there a line should be broken only if its writer has really stopped.
+void Child::await_pause(Pipe& pipe) {
+  pipe.pause.reset();
+  const bool is_bar = pipe.bars.holds_drawing() || pipe.lines.is_redrawing();
+  if (pipe.lines.unfinished().empty() && !pipe.bars.holds_drawing()) return;
+  Duration moment = is_bar ? BarThinner::between_lines : 1s;
+  if (supervisor_.on_terminal()) moment = 100ms;
+  pipe.pause = supervisor_.loop().after(moment, [this, &pipe] { show_unfinished(pipe); });
+}
+
+void Child::show_unfinished(Pipe& pipe) {
+  if (pipe.is_held_back) return;  // It has paused only since it is made to wait.
+  if (!supervisor_.on_terminal()) pass_on_logged(pipe, pipe.bars.flush());
+  const std::string& text = pipe.lines.unfinished();
+  const bool may_be_json = style_.keeps_json && text.starts_with('{');
+  if (is_shown_ && !text.empty() && !may_be_json) supervisor_.write_unfinished(pipe.destination, styled(label_ + text));
+}
+
+std::string Child::styled(std::string lines) const {
+  const bool may_have_json = style_.keeps_json && contains(lines, "{");
+  if (!style_.has_timestamps && !may_have_json) return lines;
+  LineStyle style{.prefix = label_};
+  if (style_.has_timestamps) style.prefix = cat(utc_text(std::chrono::system_clock::now()), ' ', label_);
+  if (style_.keeps_json) style.json_worker = style_.name;
+  return restyle_lines(lines, label_, style);
 }
 
 }  // namespace muster

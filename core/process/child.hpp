@@ -1,5 +1,6 @@
 #pragma once
 
+#include "process/bar_thinner.hpp"
 #include "process/lines.hpp"
 #include "process/supervisor.hpp"
 
@@ -25,6 +26,7 @@ class Child {
   Child& operator=(const Child&) = delete;
   ~Child();
 
+  /// A command that `gets_terminal` writes both its streams to a pseudo-terminal, which is then the result's `out`.
   static Spawned spawn_below(const Supervisor& supervisor, Command command);
 
   [[nodiscard]] pid_t pid() const { return pid_; }
@@ -43,6 +45,8 @@ class Child {
   void show_output(bool is_shown) { is_shown_ = is_shown; }
   /// Also shows `watcher` all that it writes from now, with each line's label but no timestamp.
   void on_output(std::function<void(std::string_view)> watcher) { watcher_ = std::move(watcher); }
+  /// Likewise, but as a log should have it, with few drawings of a progress bar.
+  void on_log(std::function<void(std::string_view)> logger) { logger_ = std::move(logger); }
 
   /// Grows while it writes.
   [[nodiscard]] std::uint64_t bytes_written() const { return bytes_written_; }
@@ -56,7 +60,10 @@ class Child {
     Fd fd;
     int destination;
     LineLabeller lines;
+    BarThinner bars;
     Subscription watch;
+    Subscription pause;  // It ends when the process has left a line or a bar standing for a moment.
+    bool is_terminal = false;
     bool mid_line = false;
     bool is_held_back = false;
   };
@@ -65,7 +72,12 @@ class Child {
   void watch(Pipe& pipe);
   std::size_t read_some(Pipe& pipe);
   void drain(Pipe& pipe);
-  void pass_on(const Pipe& pipe, std::string bytes);
+  void finish(Pipe& pipe);
+  void pass_on(Pipe& pipe, std::string bytes);
+  void pass_on_logged(const Pipe& pipe, std::string lines);
+  void await_pause(Pipe& pipe);
+  void show_unfinished(Pipe& pipe);
+  [[nodiscard]] std::string styled(std::string lines) const;
 
   Supervisor& supervisor_;
   OutputStyle style_;
@@ -77,6 +89,7 @@ class Child {
   std::vector<Pipe> pipes_;
   OutputTail tail_;
   std::function<void(std::string_view)> watcher_;
+  std::function<void(std::string_view)> logger_;
   std::uint64_t bytes_written_ = 0;
   std::uint64_t unheld_until_ = 0;  // It is not held back until it has written that many.
   Subscription awaiting_filters_;

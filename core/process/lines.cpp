@@ -37,7 +37,7 @@ std::string LineLabeller::feed(std::string_view bytes) {
       continue;
     }
     const std::size_t ending = bytes.substr(end, 2) == "\r\n" ? 2 : 1;
-    take_line(out, bytes.substr(0, end), bytes.substr(end, ending));
+    add_line(out, bytes.substr(0, end), bytes.substr(end, ending));
     bytes.remove_prefix(end + ending);
   }
   partial_ += bytes;
@@ -53,14 +53,14 @@ std::string LineLabeller::finish() {
 
 // A progress bar writes "\r10%\r20%\r\n", perhaps in pieces. An empty line beside a \r is only part of that drawing,
 // and gets no label of its own.
-void LineLabeller::take_line(std::string& out, std::string_view last_part, std::string_view ending) {
+void LineLabeller::add_line(std::string& out, std::string_view last_part, std::string_view ending) {
   const bool empty = last_part.empty() && partial_.empty();
   if (ending == "\r") {
-    if (!empty) end_line(out, last_part, for_terminal_ ? "\r" : "\n");
+    if (!empty) end_line(out, last_part, "\r");
     after_return_ = after_return_ || !empty;
   } else {
     if (!empty || !after_return_) end_line(out, last_part, ending);
-    if (empty && after_return_ && for_terminal_) out += '\n';
+    if (empty && after_return_) out += '\n';
     after_return_ = false;
   }
 }
@@ -70,13 +70,18 @@ void LineLabeller::end_line(std::string& out, std::string_view last_part, std::s
   partial_.clear();
 }
 
+std::string_view take_line(std::string_view& lines) {
+  std::size_t length = std::min(lines.find_first_of("\r\n"), lines.size() - 1) + 1;
+  if (lines.substr(length - 1, 2) == "\r\n") ++length;
+  const std::string_view line = lines.substr(0, length);
+  lines.remove_prefix(length);
+  return line;
+}
+
 std::string restyle_lines(std::string_view lines, std::string_view label, const LineStyle& style) {
   std::string out;
   while (!lines.empty()) {
-    std::size_t length = std::min(lines.find_first_of("\r\n"), lines.size() - 1) + 1;
-    if (lines.substr(length - 1, 2) == "\r\n") ++length;
-    std::string_view line = lines.substr(0, length);
-    lines.remove_prefix(length);
+    std::string_view line = take_line(lines);
     // Only the line break that ends a progress bar has no label.
     if (!line.starts_with(label)) {
       out += line;
@@ -128,7 +133,7 @@ Strings OutputTail::lines(std::string_view label, const Redactor& redact) const 
   std::string text;
   for (std::string_view line : lines_of(bytes)) {
     if (line.starts_with(label)) line.remove_prefix(label.size());
-    // On a terminal each drawing of a progress bar has its label.
+    // Each drawing of a progress bar has its label.
     const std::size_t redrawn = label.empty() ? std::string::npos : line.rfind(cat('\r', label));
     if (redrawn != std::string::npos) line.remove_prefix(redrawn + 1 + label.size());
     text.append(line).append("\n");

@@ -12,23 +12,29 @@ class LineLabeller {
   /// A longer line is broken, so that memory stays bounded.
   static constexpr std::size_t longest_line = std::size_t{16} << 20U;
 
-  /// A lone \r, as progress bars write it, ends a line too. Only a terminal gets it as \r, and so redraws.
-  LineLabeller(std::string label, bool for_terminal) : label_(std::move(label)), for_terminal_(for_terminal) {}
+  /// A lone \r, as progress bars write it, ends a line too, and stays its ending.
+  explicit LineLabeller(std::string label) : label_(std::move(label)) {}
 
   /// The labelled lines that `bytes` completes.
   std::string feed(std::string_view bytes);
   /// The unfinished last line, if any.
   std::string finish();
+  /// What there is of the next line so far, without its label.
+  [[nodiscard]] const std::string& unfinished() const { return partial_; }
+  /// Whether that is a progress bar's next drawing.
+  [[nodiscard]] bool is_redrawing() const { return after_return_; }
 
  private:
-  void take_line(std::string& out, std::string_view last_part, std::string_view ending);
+  void add_line(std::string& out, std::string_view last_part, std::string_view ending);
   void end_line(std::string& out, std::string_view last_part, std::string_view ending);
 
   std::string label_;
-  bool for_terminal_;
   std::string partial_;
   bool after_return_ = false;  // The last line ended with a \r, so a \n that follows belongs to it.
 };
+
+/// Takes the first of a LineLabeller's lines off `lines`, with its ending.
+std::string_view take_line(std::string_view& lines);
 
 struct LineStyle {
   std::string prefix;

@@ -1,5 +1,6 @@
 #include "process/process_tree.hpp"
 
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -200,6 +201,13 @@ bool kill_descendants_outside(const std::set<pid_t>& sessions) {
 void kill_descendants() {
   const auto deadline = Clock::now() + time_to_die;
   while (kill_remaining_descendants() && Clock::now() < deadline) std::this_thread::sleep_for(1ms);
+}
+
+bool is_from_own_job(const Fd& socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return false;
+  return peer.uid == ::geteuid() || is_at_or_below(peer.pid, ::getpid());
 }
 
 }  // namespace muster

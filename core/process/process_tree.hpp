@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/environment.hpp"
+#include "base/fd.hpp"
 #include "base/time.hpp"
 
 namespace muster {
@@ -68,5 +69,8 @@ bool kill_remaining_descendants();
 bool kill_descendants_outside(const std::set<pid_t>& sessions);
 /// Repeats that until none remains, for time_to_die at most.
 void kill_descendants();
+
+/// Of a local socket. A worker may have become another user, but then it is still one of this process's descendants.
+bool is_from_own_job(const Fd& socket);
 
 }  // namespace muster

@@ -22,6 +22,7 @@ struct Command {
   std::function<void()> before_exec;  // runs in the child; what it throws goes to the child's stderr
   Duration time_to_start = 5s;        // see spawn
   std::vector<int> ignored_signals;   // from its start
+  bool gets_terminal = false;         // see Child::spawn_below
 };
 
 struct Pipe {

@@ -28,12 +28,29 @@ Supervisor::Supervisor(const Environment& env)
   signal_watch_ = loop_.on_readable(signals_.get(), [this] { read_signal(); });
 }
 
+void Supervisor::go_on_from_open_line(int fd, std::string& text) {
+  const OpenLine open = std::exchange(open_line_, {});
+  if (open.fd == fd && text.starts_with(open.text)) {
+    text.erase(0, open.text.size());
+  } else if (open.fd >= 0) {
+    output_.write(open.fd, "\n", Author::child);
+  }
+}
+
+void Supervisor::write_unfinished(int fd, const std::string& beginning) {
+  write_lines(fd, beginning);
+  open_line_ = {fd, beginning};
+}
+
 void Supervisor::write_lines(int fd, std::string lines) {
+  if (lines.empty()) return;
+  go_on_from_open_line(fd, lines);
   if (on_terminal_) lines = erase_bars_(lines);
   output_.write(fd, std::move(lines), Author::child);
 }
 
 void Supervisor::write_message(std::string line) {
+  go_on_from_open_line(STDERR_FILENO, line);
   if (on_terminal_) line = erase_bars_(line);
   output_.write(STDERR_FILENO, std::move(line), Author::muster);
 }

@@ -24,6 +24,9 @@ class Supervisor {
   Output& output() { return output_; }
   /// For a child's whole lines and progress bars, which several writers may share a terminal with.
   void write_lines(int fd, std::string lines);
+  /// Shows the beginning of a line, such as a prompt. If the next lines go on with it, only their rest is written. If
+  /// others come between, it is broken off, and its writer's line is shown whole later.
+  void write_unfinished(int fd, const std::string& beginning);
   /// For a line of Muster's own, which goes to stderr.
   void write_message(std::string line);
   [[nodiscard]] bool on_terminal() const { return on_terminal_; }
@@ -37,6 +40,12 @@ class Supervisor {
   void forget(pid_t pid) { exit_handlers_.erase(pid); }
 
  private:
+  struct OpenLine {
+    int fd = -1;
+    std::string text;
+  };
+
+  void go_on_from_open_line(int fd, std::string& text);
   void read_signal();
   void reap();
 
@@ -44,6 +53,7 @@ class Supervisor {
   Output output_{loop_};
   bool on_terminal_;
   BarEraser erase_bars_;
+  OpenLine open_line_;
   Fd signals_;
   Subscription signal_watch_;
   std::function<void(ReceivedSignal)> signal_handler_;

@@ -96,6 +96,7 @@ void Coordinator::joined(const Seat& seat) {
 
 void Coordinator::lost(const Seat& seat, const Outcome& cause) {
   preflight_.do_without(seat);
+  prompts_.lost(seat);
   if (shutdown() != nullptr) {
     shutdown()->lost(seat, cause);
   } else if (seat.leaving) {

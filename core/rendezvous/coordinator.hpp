@@ -3,6 +3,7 @@
 #include "rendezvous/gathering.hpp"
 #include "rendezvous/membership.hpp"
 #include "rendezvous/preflight.hpp"
+#include "rendezvous/prompt_router.hpp"
 #include "rendezvous/reserves.hpp"
 #include "rendezvous/running_round.hpp"
 #include "rendezvous/shutdown.hpp"
@@ -46,6 +47,8 @@ class Coordinator final : Membership::Listener {
   void handle(Seat& seat, const message::Surveyed& answer) { status_surveys_.answer(seat.replica(), answer); }
   void handle(Seat& seat, const message::Imports& imports);
   void handle(Seat& seat, const message::Probed& answer) { preflight_.handle(seat, answer); }
+  void handle(Seat& seat, const message::ToPrompt& request) { prompts_.handle(seat, request); }
+  void handle(Seat& seat, const message::FromPrompt& answer) { prompts_.handle(seat, answer); }
   void handle(Seat& seat, const message::Ping& ping) {
     context_.send({seat.link}, message::Pong{ping.token, ping.sent});
   }
@@ -79,6 +82,7 @@ class Coordinator final : Membership::Listener {
   Membership membership_{context_, *this};
   Reserves reserves_{context_};
   Preflight preflight_{context_};
+  PromptRouter prompts_{context_};
   Surveys status_surveys_{context_};
   Gathers gathers_;  // They outlast the round, since MPI_Finalize needs one while the workers are being stopped.
   std::variant<Gathering, RunningRound, Shutdown> phase_;

@@ -32,7 +32,7 @@ void Gathering::joined(const Seat& seat) {
   const Duration longest = context_.policy.longest_life_of_stale_workers();
   hold_until(now + std::min(hello.old_leaders_time, longest));
   old_followers_end_ = std::max(old_followers_end_, now + std::min(hello.old_followers_time, longest));
-  const Round resumed{hello.next_attempt, context_.policy.recovery.resumes_stage ? hello.stage : 0};
+  const Round resumed{hello.next_attempt, context_.policy.stage_to_resume(hello.stage)};
   context_.history.round = std::max(context_.history.round, resumed);
   // Giving up together with the first replica that would lets all of them report the same cause.
   if (hello.time_to_join < deadline_ - now) {

@@ -68,6 +68,9 @@ struct Describer {
   std::string operator()(const message::Probed& answer) const {
     return cat("Probed(", answer.probe, answer.meeting.empty() ? "" : ", ready to meet", ')');
   }
+  std::string operator()(const message::Debugging& now) const { return cat("Debugging(", join(now.ranks, " "), ')'); }
+  std::string operator()(const message::ToPrompt& /*request*/) const { return "ToPrompt"; }
+  std::string operator()(const message::FromPrompt& /*answer*/) const { return "FromPrompt"; }
   std::string operator()(const message::Unfit& unfit) const { return cat("Unfit(", unfit.outcome.text(), ')'); }
   std::string operator()(const message::Imports& imports) const {
     return cat("Imports(", imports.records.size(), " records)");

@@ -1,4 +1,5 @@
-// What replicas tell each other once the handshake is done. No message carries a command or a variable.
+// What replicas tell each other once the handshake is done. No message carries a command or a variable, apart from what
+// is typed at a debugger's prompt.
 #pragma once
 
 #include "base/wire.hpp"
@@ -6,6 +7,7 @@
 #include "preflight/probe.hpp"
 #include "rendezvous/policy.hpp"
 #include "topology/metric_messages.hpp"
+#include "topology/prompt_messages.hpp"
 #include "topology/snapshot.hpp"
 #include "worlds/world_news.hpp"
 
@@ -301,7 +303,8 @@ struct Imports {
 using Any = std::variant<Hello, Idle, Result, Leaving, Contribute, Active, Done, Welcome, Refused, Notice, Start,
                          Gathered, Stop, End, Release, Ping, Pong, Fenced, Dropped, AskLaunch, JoinedWorld, WorldNews,
                          AnswerLaunch, Survey, Surveyed, AskStatus, AnswerStatus, Reserve, Unfit, Imports, MetricBatch,
-                         MetricReceipt, Readings, Alert, LeftOut, PeerGone, Examine, RunProbe, StopProbe, Probed>;
+                         MetricReceipt, Readings, Alert, LeftOut, PeerGone, Examine, RunProbe, StopProbe, Probed,
+                         Debugging, ToPrompt, FromPrompt>;
 
 }  // namespace message
 

@@ -13,7 +13,7 @@ bool allows_attempt(const Policy& policy, int attempt) {
 }
 
 Round next_attempt(const Policy& policy, Round round) {
-  return {round.attempt + 1, policy.recovery.resumes_stage ? round.stage : 0};
+  return {round.attempt + 1, policy.stage_to_resume(round.stage)};
 }
 
 std::string rule_against_restart(const Policy& policy, Round next, int status) {
@@ -57,7 +57,8 @@ Step next_step(const Policy& policy, const History& history, const RoundEnd& end
 
 bool may_grow(const Policy& policy, const History& history) {
   const Round next = next_attempt(policy, history.round);
-  return policy.is_elastic() && allows_attempt(policy, next.attempt) && next.stage == history.round.stage;
+  return policy.is_elastic() && !policy.is_step(next.stage) && allows_attempt(policy, next.attempt) &&
+         next.stage == history.round.stage;
 }
 
 std::optional<Outcome> refuse_attempt(const Policy& policy, int attempt, Outcome loss) {

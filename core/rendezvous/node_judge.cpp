@@ -36,6 +36,9 @@ std::optional<RoundEnd> NodeJudge::rule_on(const Outcome& verdict) {
   if (verdict.task != Outcome::Task::work) return rule_on_checks(verdict);
   if (verdict.kind == Outcome::Kind::cannot_start) return rule_on_start(verdict);
   const Failures hardware_errors = hardware_errors_beside(verdict);
+  // No other node runs a step, so none can show that its failure is this one's own.
+  if (context_.policy.is_step(context_.history.round.stage))
+    return hardware_errors.empty() ? blame_program(verdict) : drop(hardware_errors);
   return hardware_errors.empty() ? rule_on_blame(verdict) : rule_on_hardware(verdict, hardware_errors);
 }
 

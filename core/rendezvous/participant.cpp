@@ -50,7 +50,7 @@ void Participant::disconnected(const std::string& reason, Parting parting, bool 
   const bool was_seated = std::exchange(seated_, false);
   const bool was_in_a_round = was_seated && round_;
   connected_ = false;
-  host_.end_examination();  // Another leader would take an old probe's answer for one to its own.
+  host_.leader_has_gone();
   last_obstacle_ = reason;
   log_.debug("the connection to the leader has ended: ", reason);
   const std::optional<Outcome> suspension = host_.own_suspension();

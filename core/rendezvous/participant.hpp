@@ -31,10 +31,12 @@ class Participant {
     /// Runs its part in a probe, and tells the leader Probed.
     virtual void run_probe(const preflight::Task& /*task*/) {}
     virtual void stop_probe(std::uint64_t /*probe*/) {}
-    virtual void end_examination() {}
+    virtual void leader_has_gone() {}
     virtual void learn(const message::Imports& /*imports*/) {}
     virtual void received(const message::MetricBatch& /*batch*/) {}
     virtual void received(const message::MetricReceipt& /*receipt*/) {}
+    virtual void received(const message::ToPrompt& /*request*/) {}
+    virtual void received(const message::FromPrompt& /*answer*/) {}
     virtual void gathered(const std::string& key, const Strings& parts) = 0;
     virtual void answered(const message::AnswerLaunch& answer) = 0;
     /// Looks at the workers, then tells the leader Surveyed.
@@ -122,6 +124,8 @@ class Participant {
   void handle(const message::LeftOut& /*left_out*/) { hello_.is_unfit = true; }
   void handle(const message::MetricBatch& batch) { host_.received(batch); }
   void handle(const message::MetricReceipt& receipt) { host_.received(receipt); }
+  void handle(const message::ToPrompt& request) { host_.received(request); }
+  void handle(const message::FromPrompt& answer) { host_.received(answer); }
   void handle(const auto& /*nothing_to_do*/) {}
 
   void send(const Message& message);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 #include <set>
 
 #include "topology/outcome.hpp"
@@ -47,14 +48,22 @@ struct Policy {
   int nodes = 1;  // the trainers', as the platform counts them
   Recovery recovery;
   PreflightPolicy preflight;
-  Counts declared;  // The replicas that the platform has told the leader of.
+  int steps_before = 0;                                    // The commands of --before are the job's first stages,
+  int first_step_after = std::numeric_limits<int>::max();  // and those of --after are its last.
+  Counts declared;                                         // The replicas that the platform has told the leader of.
   bool has_token = false;
-  bool shares_log = false;  // What the leader says is in this replica's log too.
+  bool has_proved_peers = false;  // By that token, or by MUNGE.
+  bool shares_log = false;        // What the leader says is in this replica's log too.
 
   [[nodiscard]] Duration heartbeat() const { return std::min<Duration>(1s, peer_timeout / 5); }
   [[nodiscard]] Duration grace_after(const Outcome& cause) const { return std::max(grace, cause.grace); }
   /// From the loss of their leader.
   [[nodiscard]] Duration longest_life_of_stale_workers() const { return peer_timeout + grace + lease_margin; }
+  [[nodiscard]] bool is_step(int stage) const { return stage < steps_before || stage >= first_step_after; }
+  /// Where a new attempt begins if that stage is interrupted. Nothing that precedes a step is done again for its sake.
+  [[nodiscard]] int stage_to_resume(int stage) const {
+    return is_step(stage) || recovery.resumes_stage ? stage : steps_before;
+  }
   [[nodiscard]] int most_nodes() const { return nodes - recovery.spares; }
   [[nodiscard]] int least_nodes() const { return recovery.min_nodes > 0 ? recovery.min_nodes : most_nodes(); }
   /// Whether the job can do without some of its nodes.

@@ -50,7 +50,9 @@ void RunningRound::finish(Seat& seat, const std::vector<Pace>& paces) {
     launchers_.finished(replica);
   }
 
-  if (finished_ == context_.roster->trainers.size() + context_.roster->servers.size()) {
+  if (is_step()) {
+    judge_.all_succeeded(context_.now);
+  } else if (finished_ == context_.roster->trainers.size() + context_.roster->servers.size()) {
     close_worlds();
     judge_.all_succeeded(context_.now);
     if (const auto straggler = find_straggler(paces_)) {
@@ -109,6 +111,12 @@ void RunningRound::handle(const Seat& seat, const message::Alert& alert) {
   if (is_this(alert.round) && seat.is_member() && alerts_.insert(alert.topic).second) context_.warn_of(alert.text);
 }
 
+void RunningRound::handle(Seat& seat, const message::Debugging& debugging) {
+  if (!is_this(debugging.round)) return;
+  seat.debugged_ranks = debugging.ranks;
+  if (!debugging.news.empty()) context_.warn_of(debugging.news);
+}
+
 void RunningRound::handle(const Seat& seat, const message::AskLaunch& launch) {
   if (is_this(launch.round) && seat.replica().is_trainer() && seat.is_member())
     launchers_.ask(seat.replica(), launch, context_.now);
@@ -142,7 +150,7 @@ void RunningRound::survey() {
 }
 
 void RunningRound::tick(bool has_broken_link) {
-  watch_.tick(context_.now, /*is_paused=*/has_broken_link);
+  watch_.tick(context_.now, /*is_paused=*/has_broken_link || is_waiting_on_purpose());
   surveys_.tick();
   if (has_broken_link) {
     judge_.postpone(context_.now);
@@ -152,12 +160,17 @@ void RunningRound::tick(bool has_broken_link) {
   }
 }
 
+bool RunningRound::is_waiting_on_purpose() const {
+  const auto is_debugged = [](const auto& entry) { return !entry.second.debugged_ranks.empty(); };
+  return is_step() || std::ranges::any_of(context_.seating.all(), is_debugged);
+}
+
 void RunningRound::check_silence() {
-  if (!watch_.begin_look()) return;
+  if (is_waiting_on_purpose() || !watch_.begin_look()) return;
   surveys_.open(Depth::evidence, [this](const JobSnapshot& job) {
     const SilenceWatch::Ruling ruling = watch_.rule_on(job);
     // A worker that has failed meanwhile is the better cause.
-    if (end_ || !judge_.is_healthy()) return;
+    if (end_ || !judge_.is_healthy() || is_waiting_on_purpose()) return;
     if (ruling.hang) end_ = nodes_.rule_on(*ruling.hang);
     if (!ruling.warning.empty()) context_.warn_of(ruling.warning);
   });

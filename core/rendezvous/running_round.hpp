@@ -30,6 +30,7 @@ class RunningRound final : RoundJudge::Effects {
   void handle(const Seat& seat, const message::Contribute& contribution);
   void handle(Seat& seat, const message::Readings& readings);
   void handle(const Seat& seat, const message::Alert& alert);
+  void handle(Seat& seat, const message::Debugging& debugging);
   void handle(const Seat& seat, const message::Surveyed& answer) { surveys_.answer(seat.replica(), answer); }
   void handle(const Seat& seat, const message::AskLaunch& launch);
   void handle(const Seat& seat, const message::JoinedWorld& joined);
@@ -60,6 +61,10 @@ class RunningRound final : RoundJudge::Effects {
   void check_gathers();
   void fail(const Outcome& failure) { end_ = RoundEnd{RoundEnd::Reason::failure, failure}; }
   bool wind_down_bystanders();
+  /// Only the head has work in a step, and the others wait.
+  [[nodiscard]] bool is_step() const { return context_.policy.is_step(context_.history.round.stage); }
+  /// For a step or for somebody at a debugger, which is no hang.
+  [[nodiscard]] bool is_waiting_on_purpose() const;
   [[nodiscard]] bool is_this(Round round) const { return round == context_.history.round; }
 
   LeaderContext& context_;

@@ -62,6 +62,7 @@ std::vector<LinkId> Seating::begin_round(const Roster& roster) {
   for (auto& [replica, seat] : seats_) {
     seat.finished = false;
     seat.is_briefed = false;
+    seat.debugged_ranks.clear();
     seat.is_winding_down = false;
     if (roster.opens_attempt) seat.is_newcomer = roster.round.attempt > 0 && !seat.is_member();
     if (roster.find(replica) != nullptr) {

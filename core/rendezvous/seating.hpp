@@ -48,6 +48,7 @@ struct Seat {
   bool leaving = false;
   bool finished = false;  // With this round.
   MemoryUse memory;       // Of its container, as last told.
+  std::vector<int> debugged_ranks;
   std::optional<Rival> rival;
 
   [[nodiscard]] Replica replica() const { return hello.offer.replica; }

@@ -108,7 +108,8 @@ void Standbys::learn(const message::Imports& imports) const {
 
 void Standbys::prepare_after(const Roster& roster, bool is_member) {
   Roster next = roster;
-  if (!context_.policy.recovery.resumes_stage) next.round.stage = 0;
+  next.round.stage = context_.policy.stage_to_resume(roster.round.stage);
+  if (context_.policy.is_step(next.round.stage)) return;
   if (roster.opens_attempt) bytes_passed_on_.reset();  // The leader may be a new one.
   informs_reserves_ = context_.policy.is_elastic() && is_member && roster.trainers.back().replica == context_.replica;
   if (std::exchange(has_given_way_, false)) obstacle_.clear();

@@ -16,6 +16,7 @@ constexpr std::size_t largest_status = std::size_t{256} << 20U;
 
 struct Candidate {
   ProcessInfo supervisor;
+  fs::path socket;
   std::unique_ptr<Stream> stream;
   Strings identity;
 };
@@ -44,8 +45,7 @@ class StatusClient {
     const Subscription deadline = loop_.after(time_in_all, [this] { loop_.stop(); });
     for (const pid_t pid : all_pids()) consider(pid);
     if (candidates_.empty()) {
-      throw Error(exit_status::unavailable,
-                  cat("no job of this user's is running on this machine", pid_ == 0 ? "" : cat(" with pid ", pid_)));
+      throw NoJob(cat("no job of this user's is running on this machine", pid_ == 0 ? "" : cat(" with pid ", pid_)));
     }
     // A replica that is slow to greet is passed over only if another has greeted.
     const Subscription greeting = loop_.every(time_to_greet, [this] { choose(); });
@@ -56,6 +56,15 @@ class StatusClient {
                     ") did not answer; it is suspended or frozen, or has just ended"));
   }
 
+  /// Call it after ask().
+  [[nodiscard]] std::vector<fs::path> sockets_of_job() const {
+    std::vector<fs::path> sockets;
+    for (const auto& [pid, candidate] : candidates_) {
+      if (!candidate.identity.empty()) sockets.push_back(candidate.socket);
+    }
+    return sockets;
+  }
+
  private:
   void consider(pid_t pid) {
     const auto process = process_info(pid);
@@ -63,6 +72,7 @@ class StatusClient {
     if (!socket || (pid_ != 0 && !is_at_or_below(pid, pid_) && !is_at_or_below(pid_, pid))) return;
     Candidate& candidate = candidates_[pid];
     candidate.supervisor = *process;
+    candidate.socket = *socket;
     try {
       candidate.stream = std::make_unique<Stream>(
           loop_, connect_unix(*socket, Blocking::no),
@@ -120,6 +130,13 @@ class StatusClient {
 std::string ask_for_status(pid_t pid, bool as_json, bool with_stacks) {
   raise_open_file_limit();
   return StatusClient(pid, {"status", as_json ? "json" : "text", with_stacks ? "stacks" : "states"}).ask();
+}
+
+std::vector<fs::path> find_replicas(pid_t pid) {
+  raise_open_file_limit();
+  StatusClient client(pid, {"who"});
+  client.ask();
+  return client.sockets_of_job();
 }
 
 }  // namespace muster

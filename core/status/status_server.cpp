@@ -59,6 +59,12 @@ void StatusServer::serve(int id, const Strings& request) {
     client.stream->send(wire::frame(identity_));
     return;
   }
+  if (request.size() == 3 && request[0] == "attach") {
+    const int rank = integer_in("the rank", request[1], message::any_rank, std::numeric_limits<int>::max());
+    sources_.attach(client.stream->release(), rank, /*may_go_far=*/request[2] == "anywhere");
+    clients_.erase(id);
+    return;
+  }
   if (request.size() < 3 || request[0] != "status" || client.is_waiting)
     throw input_error("the request makes no sense");
   client.wants_json = request[1] == "json";

@@ -12,6 +12,7 @@ namespace muster {
 ///
 ///   "who"                     ->  a name that all replicas of the job share, and this replica's own
 ///   "status", FORMAT, DEPTH   ->  the text; FORMAT is "text" or "json", and DEPTH "states" or "stacks"
+///   "attach", RANK, REACH     ->  the connection goes to PromptVisits; REACH is "here" or "anywhere"
 constexpr const char* status_socket = "status";
 
 class StatusServer {
@@ -22,6 +23,7 @@ class StatusServer {
     std::function<bool(const message::AskStatus&)> ask_leader;
     /// What this replica knows by itself. It may never answer.
     std::function<void(Depth, Answer)> look_here;
+    std::function<void(Fd client, int rank, bool may_go_far)> attach;
   };
 
   StatusServer(EventLoop& loop, const fs::path& scratch, const Topology& topology, Sources sources);

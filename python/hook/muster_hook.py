@@ -20,7 +20,7 @@ import os
 import runpy
 import sys
 from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder, SourceFileLoader
-from types import ModuleType, SimpleNamespace
+from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any, Callable
 
 FOLDER = os.path.dirname(__file__)
@@ -89,6 +89,11 @@ def handle_inner_launcher(outer_state: str) -> None:
 
 def take_over_shield() -> None:
     load("muster_shield").take_over()
+
+
+def stop_at_breakpoint(frame: FrameType, channel: str, header: object) -> bool:
+    load("muster_debugger").stop_at(frame, channel, header)
+    return True
 
 
 def is_bare_folder(spec: ModuleSpec) -> bool:

@@ -1,7 +1,8 @@
 """Muster's start-up hook. Python imports it before any script, since Muster puts its folder first on PYTHONPATH.
 
 It runs in every Python that a job starts, and often has to be compiled afresh, since an image is read-only. So it only
-notices a launcher, the import of a framework or `muster`, or --standby, and leaves the rest to the other modules here.
+notices a launcher, the import of a framework or `muster`, --standby or breakpoint(), and leaves the rest to the
+other modules here.
 """
 
 import os
@@ -49,6 +50,14 @@ class Finder:
         return self.watcher and self.watcher.find(name)
 
 
+def stop_at_breakpoint(*args: object, **kwargs: object) -> None:
+    """A debugger that the user has chosen is kept, and so is Python's own wherever the replica cannot be asked."""
+    channel = finder.variables.get("MUSTER_CHANNEL")
+    is_ours = channel and not os.environ.get("PYTHONBREAKPOINT")
+    if not is_ours or not call("stop_at_breakpoint", sys._getframe(1), channel, kwargs.get("header")):
+        sys.__breakpointhook__(*args, **kwargs)
+
+
 def program_name() -> str:
     if sys.argv[0] != "-m":
         return os.path.basename(sys.argv[0])
@@ -69,6 +78,8 @@ try:
         call("handle_launcher", finder)
     elif "MUSTER_CHANNEL" in os.environ or standby_socket:
         sys.meta_path.insert(0, finder)  # type: ignore[arg-type]
+        if not os.environ.get("PYTHONBREAKPOINT"):
+            sys.breakpointhook = stop_at_breakpoint
     if "MUSTER_IMPORTS" in os.environ or standby_socket:
         import muster_imports
         import muster_quick_exit

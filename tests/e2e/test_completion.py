@@ -1,14 +1,11 @@
 """Presses Tab in real shells."""
 
-import os
-import pty
 import re
-import select
-import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, DEADLINE, environment, muster, succeeded
+from harness import BUILD, muster, succeeded
+from terminal import Terminal
 
 SHELLS = {
     "bash": ("bash --norc -i", "source <(muster completion bash)"),
@@ -16,38 +13,27 @@ SHELLS = {
 }
 
 
-class Terminal:
-    def __init__(self, shell):
-        command, setup = SHELLS[shell]
-        self.descriptor, theirs = pty.openpty()
-        env = environment({"PATH": f"{BUILD}/bin:/usr/bin:/bin", "TERM": "dumb", "PS1": "prompt> ", "HISTFILE": ""})
-        words = ["setsid", "--ctty", *command.split()]
-        self.process = subprocess.Popen(words, env=env, stdin=theirs, stdout=theirs, stderr=theirs)
-        os.close(theirs)
-        self.read_until("prompt> ")
-        os.write(self.descriptor, f"{setup}; muster() {{ echo words: $* :end; }}; echo set$((1 + 1))\n".encode())
-        self.read_until(r"set2[\s\S]*prompt> ")
-
-    def read_until(self, pattern):
-        text = ""
-        while not (match := re.search(pattern, text)):
-            assert select.select([self.descriptor], [], [], DEADLINE)[0], text
-            text += os.read(self.descriptor, 65536).decode()
-        return match
+class Shell(Terminal):
+    def __init__(self, name):
+        command, setup = SHELLS[name]
+        env = {"PATH": f"{BUILD}/bin:/usr/bin:/bin", "TERM": "dumb", "PS1": "prompt> ", "HISTFILE": ""}
+        super().__init__(command.split(), env)
+        self.wait_for("prompt> ")
+        self.type(f"{setup}; muster() {{ echo words: $* :end; }}; echo set$((1 + 1))\n").wait_for(
+            r"set2[\s\S]*prompt> "
+        )
 
     def complete(self, line):
         """The words that `muster` gets after a Tab at the end of the line."""
-        os.write(self.descriptor, f"muster {line}\t\n".encode())
-        return self.read_until(r"words: (.*?)/? :end[\s\S]*prompt> ")[1]
+        words = r"words: (.*?)/? :end[\s\S]*prompt> "
+        self.screen = ""
+        self.type(f"muster {line}\t\n").wait_for(words)
+        return re.search(words, self.screen)[1]
 
 
 @pytest.fixture(params=SHELLS)
 def terminal(request):
-    opened = Terminal(request.param)
-    yield opened
-    opened.process.kill()
-    opened.process.wait(DEADLINE)
-    os.close(opened.descriptor)
+    return Shell(request.param)
 
 
 def test_commands_options_values_and_files(terminal):

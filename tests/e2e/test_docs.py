@@ -71,6 +71,12 @@ def test_a_schedulers_page_begins_with_the_example_that_has_run_on_it(page, lang
     assert (ROOT / "examples" / example).read_text().endswith(blocks(ROOT / "docs" / page, language)[0])
 
 
+@pytest.mark.parametrize(("option", "file"), [("--markdown", "reference.md"), ("--man", "muster.1")])
+def test_the_reference_is_current(option, file):
+    cure = f"run: muster help {option} > docs/{file}"
+    assert succeeded(run([MUSTER, "help", option])) == (ROOT / "docs" / file).read_text(), cure
+
+
 def test_the_python_examples_run(installed):
     script = "".join(blocks(ROOT / "docs/python.md", "python"))
     done = run(["python3", "-c", script], {"PYTHONPATH": str(installed / "lib/muster/packages")})

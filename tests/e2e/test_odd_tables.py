@@ -120,7 +120,7 @@ def test_predict_keeps_to_the_thread_limit():
     def threads(limit):
         words = [MUSTER, "predict", "--model", "out", "--data", "/dev/stdin", "--device", "cpu"]
         job = Process(words, {"OMP_NUM_THREADS": limit})
-        job.popen.stdin.write(b"x\n" + b"1\n" * 200_000)
+        job.popen.stdin.write(b"x\n" + b"1.0000000\n" * 200_000)
         job.wait_for("prediction\n")
         count = len(list(Path(f"/proc/{job.pid}/task").iterdir()))
         job.popen.stdin.close()

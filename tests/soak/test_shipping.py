@@ -84,11 +84,12 @@ def test_the_cpu_image_trains_without_root_on_a_read_only_root(buildah):
     Path("out").mkdir()
     Path("out").chmod(0o777)
     # As `docker run --read-only` would set it up. buildah cannot.
+    variables = " ".join(config["Env"]).replace("PATH=", "PATH=/out:", 1)
     script = f"""mount --bind $ROOT $ROOT; mkdir -p $ROOT/out $ROOT{FASHION_MNIST}; mount --bind out $ROOT/out
         mount --bind {FASHION_MNIST} $ROOT{FASHION_MNIST}; cd $ROOT; mount -t proc none proc; mount -t sysfs none sys
         mount --rbind /dev dev; mount -t tmpfs none dev/shm; mount -o remount,bind,ro .; ip link set lo up
         ! touch tmp/file
-        exec chroot --userspec {config["User"]} . env -i {" ".join(config["Env"]).replace("PATH=", "PATH=/out:", 1)} muster "$@" """
+        exec chroot --userspec {config["User"]} . env -i {variables} muster "$@" """
     root = buildah("mount", buildah("from", "cpu"))
     for job in (MAIN_JOB, parquet_job()):
         succeeded(run(["unshare", "--mount", "--net", "sh", "-ec", script, "sh", *job], {"ROOT": root}))

@@ -6,6 +6,7 @@
 #include "base/fd.hpp"
 #include "diagnose/worker_failure.hpp"
 #include "generators.hpp"
+#include "process/bar_thinner.hpp"
 #include "process/gpus.hpp"
 #include "process/lines.hpp"
 #include "process/output.hpp"
@@ -19,7 +20,7 @@ namespace {
 
 RC_GTEST_PROP(Lines, AreWholeHoweverTheyArrive, ()) {
   const std::string text = any_text_of(std::string("ab\n\0\xff", 5));
-  LineLabeller labeller("> ", false);
+  LineLabeller labeller("> ");
   std::string got;
   for (std::size_t at = 0; at < text.size();) {
     const std::size_t size = any_between(1, 5);
@@ -76,11 +77,28 @@ TEST(SignalRoute, SparesTheForkOfATrappingShellThatHasNotStartedItsCommandYet) {
   EXPECT_THAT(route.spared, testing::ElementsAre(copy));
 }
 
-TEST(Lines, ProgressBarsRedrawOnlyOnATerminal) {
-  EXPECT_EQ(LineLabeller("> ", true).feed("\r10%\r20%\rdone\n"), "> 10%\r> 20%\r> done\n");
-  LineLabeller log("> ", false);
-  EXPECT_EQ(log.feed("\r10%\r20%\r"), "> 10%\n> 20%\n");
-  EXPECT_EQ(log.feed("\nwindows\r\n\n"), "> windows\r\n> \n");
+TEST(Lines, EachDrawingOfAProgressBarHasTheLabel) {
+  EXPECT_EQ(LineLabeller("> ").feed("\r10%\r20%\rdone\n"), "> 10%\r> 20%\r> done\n");
+  LineLabeller lines("> ");
+  EXPECT_EQ(lines.feed("\r10%\r20%\r"), "> 10%\r> 20%\r");
+  EXPECT_EQ(lines.feed("\nwindows\r\n\n"), "\n> windows\r\n> \n");
+}
+
+TEST(Lines, InALogABarTakesALineEveryFewSecondsAndOneForItsLastState) {
+  LineLabeller lines("> ");
+  BarThinner bars;
+  std::string log;
+  for (int second = 0; second <= 12; ++second)
+    log += bars.feed(lines.feed(cat(second, "%\r")), "> ", Clock::time_point() + second * 1s);
+  log += bars.feed(lines.feed("\nsaved\n"), "> ", Clock::time_point() + 12s);
+  EXPECT_EQ(log, "> 0%\n> 5%\n> 10%\n> 12%\n> saved\n");
+}
+
+RC_GTEST_PROP(Lines, ThatAreNoBarPassTheThinnerUnchanged, ()) {
+  LineLabeller lines("> ");
+  BarThinner bars;
+  const std::string text = LineLabeller("> ").feed(any_text_of("ab \n"));
+  RC_ASSERT(bars.feed(lines.feed("bar\r") + text, "> ", {}).ends_with(text));
 }
 
 TEST(Lines, TheTailHasTheLastOnesWithoutTheirLabels) {
@@ -95,9 +113,8 @@ TEST(Lines, TheTailHasTheLastOnesWithoutTheirLabels) {
 
 RC_GTEST_PROP(Lines, KeepTheirTextUnderAnotherPrefix, ()) {
   const std::string text = any_text_of("a>{} \r\n");
-  const bool for_terminal = any_between(0, 1) == 1;
-  const std::string labelled = LineLabeller("> ", for_terminal).feed(text);
-  RC_ASSERT(restyle_lines(labelled, "> ", {.prefix = "* "}) == LineLabeller("* ", for_terminal).feed(text));
+  const std::string labelled = LineLabeller("> ").feed(text);
+  RC_ASSERT(restyle_lines(labelled, "> ", {.prefix = "* "}) == LineLabeller("* ").feed(text));
 }
 
 class FakeRoot : public testing::Test {

@@ -259,7 +259,7 @@ class Process final : Participant::Link, Participant::Host, Links {
       if (examinations == examinations_) participant_.tell(message::Probed{task.probe, task.rank, "", *reading});
     });
   }
-  void end_examination() override { ++examinations_; }
+  void leader_has_gone() override { ++examinations_; }
 
   // A trainer's workers train for some time after their one all-gather, unless they hang.
   void gathered(const std::string& /*key*/, const Strings& /*parts*/) override {
