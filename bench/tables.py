@@ -30,7 +30,7 @@ def write_table(path: Path, rows: int) -> None:
 
     def tail() -> str:
         numbers = [cell(lambda: f"{chance.gauss(0, 100):.4f}") for _ in range(16)]
-        categories = [cell(lambda: f"kind{chance.randrange(texts)}") for _ in range(3)]
+        categories = [cell(lambda: f"kind{chance.randrange(30)}") for _ in range(3)]
         return ",".join([*numbers, *categories, f"class{chance.randrange(300)}"])
 
     tails = [tail() for _ in range(50_000)]

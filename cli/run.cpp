@@ -62,6 +62,8 @@ void check_run_options(const Arguments& arguments) {
 void run_only_preflight(const Arguments& arguments, JobOptions& options) {
   if (!options.preflight.is_on || !arguments.is_typed("preflight") || !options.before.empty() || !options.after.empty())
     throw usage_error("no command to run; expected `muster run [options] -- COMMAND [ARG...]`");
+  if (!options.setup.empty() || !options.health_checks.empty())
+    throw usage_error("--setup and --health-check do not run without a command; add `-- true`");
   options.preflight.is_all = true;
   options.stages = {{"true"}};  // A job has at least one stage, although this one ends before it.
 }
@@ -82,6 +84,10 @@ JobSetup set_up_job(const Arguments& arguments, JobOptions options, const Enviro
 int run_program(const Invocation& invocation) {
   const Arguments arguments = invocation.parse();
   const JobOptions options = read_run_options(arguments);
+  const bool has_empty_command =
+      !invocation.words.empty() && invocation.words.back() == "--" && arguments.rest().empty();
+  if (options.preflight.is_on && has_empty_command && options.stages.front().empty())
+    throw usage_error("no command follows --; to run only the preflight, leave that out");
   if (invocation.env.contains(channel::path_variable)) {
     throw input_error("this `muster run` was started by another, and would multiply the job; name it in the image's ",
                       "ENTRYPOINT or in the job's command, not in both");

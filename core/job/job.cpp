@@ -217,6 +217,7 @@ class ReplicaHost final : Participant::Host {
       if (workers() != nullptr && !signal.has_reached_workers) workers()->forward(number);
       return;
     }
+    if (number == SIGINT && !signal.is_from_above && prompts_->holder().interrupt()) return;
     const bool is_second_ctrl_c = number == SIGINT && interrupted_ && now_ - *interrupted_ > double_press;
     if (is_second_ctrl_c && runner_) {
       runner_->kill();

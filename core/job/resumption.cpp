@@ -30,6 +30,9 @@ void resume_count_of_attempts(JobSetup& setup) {
   // Whoever starts a job again that has used its attempts up wants new ones.
   const int most = setup.policy.recovery.max_attempts;
   if (most == 0 || attempts < most) setup.hello.next_attempt = attempts;
+  // Only the platform's own restart is sure to be of the same work. A user may have used the job's name again.
+  const bool is_same_work = setup.topology.restarts > 0 && setup.earlier_runs.stage < setup.hello.terms.stages;
+  if (is_same_work) setup.hello.stage = setup.earlier_runs.stage;
 }
 
 void plan_requeue(JobSetup& setup) {

@@ -5,9 +5,12 @@ namespace muster {
 RoundRunner::RoundRunner(const RoundContext& context, WorkerGroup::Peers peers, SetupDaemons& daemons,
                          std::shared_ptr<const Roster> roster, Task task)
     : context_(context), peers_(std::move(peers)), roster_(std::move(roster)) {
-  const bool has_setup = context.setup.hello.terms.has_setup && roster_->opens_attempt;
+  const bool is_trainer = context.setup.topology.replica.is_trainer();
+  // An evaluator may join only after a short first stage.
+  const bool is_setup_due = roster_->opens_attempt || (!is_trainer && !daemons.is_set_up());
+  const bool has_setup = context.setup.hello.terms.has_setup && is_setup_due;
   if (has_setup || task == Task::only_set_up) {
-    has_work_ahead_ = context.setup.topology.replica.role == Role::evaluator;
+    has_work_ahead_ = !is_trainer;
     prepare(Launch::Kind::setup, daemons, task);
   } else {
     start_workers();

@@ -38,7 +38,7 @@ class RoundRunner {
   std::shared_ptr<const Roster> roster_;
   std::optional<SetupRunner> setup_;
   std::optional<WorkerGroup> workers_;
-  bool has_work_ahead_ = false;  // It is an evaluator whose setup has yet to end.
+  bool has_work_ahead_ = false;  // Its setup has yet to end, and the trainers do not wait for that.
   Callback deferred_stop_;
 };
 

@@ -184,7 +184,8 @@ std::optional<Outcome> WorkerGroup::start(ProcessId id) {
   Command command = context_.command_for(launch);
   if (launch.kind == Launch::Kind::worker) {
     if (!stage().is_step()) command.env[channel::path_variable] = channel_->path();
-    command.reads_stdin = context_.setup.topology.replica.is_leader() && launch.rank <= 0;
+    const bool would_take_workers_data = launch.is_step && ::isatty(STDIN_FILENO) == 0;
+    command.reads_stdin = context_.setup.topology.replica.is_leader() && launch.rank <= 0 && !would_take_workers_data;
   }
   try {
     Progress progress(context_.setup.options.progress, context_.metrics_file(launch));

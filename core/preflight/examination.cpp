@@ -18,9 +18,11 @@ Examination::Examination(Nodes nodes, const Measurements& measurements) : nodes_
   within_nodes_ = SoloTests(probes_within_nodes(), measurements);
   sort_out(within_nodes_);
 
-  const std::set<int> gpus = common_gpus();
+  std::set<int> with_gpus = sound_nodes_;
+  std::erase_if(with_gpus, [this](int node) { return nodes_.at(node).gpus.empty(); });
+  const std::set<int> gpus = common_gpus(with_gpus);
   if (do_gpus_work_ && !gpus.empty()) {
-    links_ = PairTests(Test::gpu_link, sound_nodes_, gpus, measurements);
+    links_ = PairTests(Test::gpu_link, with_gpus, gpus, measurements);
   } else {
     links_ = PairTests(Test::tcp_link, sound_nodes_, {cpu}, measurements);
   }
@@ -52,14 +54,14 @@ std::vector<Probe> Examination::probes_within_nodes() const {
   return probes;
 }
 
-std::set<int> Examination::common_gpus() const {
+std::set<int> Examination::common_gpus(const std::set<int>& nodes) const {
   std::map<int, std::size_t> holders;
-  for (const int node : sound_nodes_) {
+  for (const int node : nodes) {
     for (const int gpu : nodes_.at(node).gpus) ++holders[gpu];
   }
   std::set<int> common;
   for (const auto& [gpu, count] : holders) {
-    if (count == sound_nodes_.size()) common.insert(gpu);
+    if (count == nodes.size()) common.insert(gpu);
   }
   return common;
 }

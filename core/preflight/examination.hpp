@@ -29,7 +29,7 @@ class Examination {
  private:
   void sort_out(const SoloTests& tests);
   [[nodiscard]] std::vector<Probe> probes_within_nodes() const;
-  [[nodiscard]] std::set<int> common_gpus() const;
+  [[nodiscard]] std::set<int> common_gpus(const std::set<int>& nodes) const;
 
   Nodes nodes_;
   std::set<int> sound_nodes_;

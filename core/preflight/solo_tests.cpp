@@ -55,7 +55,9 @@ std::vector<Probe> SoloTests::next_probes() const {
   std::vector<Probe> probes;
   for (const Subject& subject : subjects_) {
     const bool is_in_doubt = subject.is_slow() && subject.tries < tries_of_a_slow_subject;
-    if (subject.tries == 0 || is_in_doubt) probes.push_back(subject.probe);
+    // A device may have been busy, or the node short of memory, for just that moment.
+    const bool may_be_transient = subject.reading.fault == Fault::error && subject.tries == 1;
+    if (subject.tries == 0 || is_in_doubt || may_be_transient) probes.push_back(subject.probe);
   }
   return probes;
 }

@@ -44,6 +44,7 @@ class Judge {
         verdict_.doubts.push_back(cat("on ", name_of(node), ", ", describe(finding)));
       }
     }
+    add_missing_gpus();
     add_shared_failures();
     add_unexplained_links();
     add_idle_adapters();
@@ -53,6 +54,19 @@ class Judge {
  private:
   [[nodiscard]] std::string name_of(int node) const {
     return cat("node ", node, " (", examination_.nodes().at(node).host, ')');
+  }
+
+  // Nodes may differ on purpose, so this makes none unfit.
+  void add_missing_gpus() {
+    std::vector<std::size_t> counts;
+    for (const auto& [number, node] : examination_.nodes()) counts.push_back(node.gpus.size());
+    std::ranges::sort(counts);
+    for (const auto& [number, node] : examination_.nodes()) {
+      const std::size_t usual = counts[counts.size() / 2];
+      if (node.gpus.size() < usual)
+        verdict_.doubts.push_back(
+            cat(name_of(number), " has ", count_of(std::ssize(node.gpus), "GPU"), ", where others have ", usual));
+    }
   }
 
   void add_shared_failures() {

@@ -15,8 +15,6 @@ namespace muster::preflight {
 /// changes its row's weighted sum, and so do two that have changed places.
 class ExactProduct {
  public:
-  static constexpr int longest_side = 8192;
-
   explicit ExactProduct(int side);
 
   [[nodiscard]] const std::vector<float>& a() const { return a_; }

@@ -50,6 +50,7 @@ class Multiplier {
     const backend::DenseShape shape{traits_.busy_side, traits_.busy_side, traits_.busy_side};
     const backend::DenseGradients gradients{.dy = a_.data(), .dw = result_.data()};
     backend::Instance& instance = backend_of(device_);
+    device_.upload(result_.data(), product_.a());  // A product that writes nothing must not pass on an earlier result.
     const double start = instance.read_clock();
     for (int repeat = 0; repeat < repeats; ++repeat)
       instance.call(&Table::dense_backward, shape, b_.data(), /*w=*/nullptr, gradients);

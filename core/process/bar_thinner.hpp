@@ -21,6 +21,7 @@ class BarThinner {
  private:
   std::string held_;
   bool follows_drawing_ = false;
+  bool is_nested_ = false;
   bool is_erased_ = false;  // The bar has made room for a message, and will be drawn again below it.
   std::optional<Clock::time_point> last_written_;
 };

@@ -31,7 +31,11 @@ Spawned Child::spawn_below(const Supervisor& supervisor, Command command) {
   command.env.erase(terminal_variable);
   if (supervisor.on_terminal()) command.env[terminal_variable] = "1";
   std::optional<Terminal> terminal = command.gets_terminal ? Terminal::open() : std::nullopt;
-  if (terminal) command.output_fd = terminal->theirs.get();
+  if (terminal) {
+    command.output_fd = terminal->theirs.get();
+    // A pager would wait for keys from that terminal, which only shows.
+    for (const char* name : {"PAGER", "GIT_PAGER", "MANPAGER", "SYSTEMD_PAGER"}) command.env[name] = "cat";
+  }
   Spawned spawned = spawn(command);
   if (terminal) spawned.out = std::move(terminal->ours);
   return spawned;

@@ -11,6 +11,7 @@
 
 #include "muster/error.hpp"
 #include "process/process_tree.hpp"
+#include "process/terminal.hpp"
 
 namespace muster {
 namespace {
@@ -205,6 +206,7 @@ int run_under_init(const std::function<int()>& supervise, const ReportLostSuperv
   std::ignore = std::signal(SIGCHLD, SIG_DFL);  // If it came ignored, the kernel would discard the exit statuses.
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
 
+  const SavedTerminal terminal;
   noticeboard().exit_status = -1;
   take_relayed_signals();  // They would be an earlier supervisor's.
   noticeboard().init = ::getpid();

@@ -2,11 +2,25 @@
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
-#include <termios.h>
 
 #include <cstdlib>
 
 namespace muster {
+namespace {
+
+// A pager that reads our output has settings of its own, and so has the shell while we are in the background.
+bool has_terminal_to_itself() { return ::isatty(STDOUT_FILENO) == 1 && ::tcgetpgrp(STDIN_FILENO) == ::getpgrp(); }
+
+}  // namespace
+
+SavedTerminal::SavedTerminal() {
+  termios settings{};
+  if (has_terminal_to_itself() && ::tcgetattr(STDIN_FILENO, &settings) == 0) settings_ = settings;
+}
+
+SavedTerminal::~SavedTerminal() {
+  if (settings_ && has_terminal_to_itself()) ::tcsetattr(STDIN_FILENO, TCSANOW, &*settings_);
+}
 
 std::optional<Terminal> Terminal::open() {
   constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;

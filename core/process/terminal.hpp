@@ -1,5 +1,7 @@
 #pragma once
 
+#include <termios.h>
+
 #include <optional>
 
 #include "base/fd.hpp"
@@ -13,6 +15,18 @@ struct Terminal {
 
   Fd ours;
   Fd theirs;
+};
+
+/// Puts our terminal's settings back at the end, since a worker that is killed at a prompt leaves its echo off.
+class SavedTerminal {
+ public:
+  SavedTerminal();
+  SavedTerminal(const SavedTerminal&) = delete;
+  SavedTerminal& operator=(const SavedTerminal&) = delete;
+  ~SavedTerminal();
+
+ private:
+  std::optional<termios> settings_;
 };
 
 /// Gives a pseudo-terminal the size that our own has now.

@@ -25,9 +25,10 @@ std::string rule_against_restart(const Policy& policy, Round next, int status) {
   return "";
 }
 
-Step after_success(const History& history) {
+Step after_success(const Policy& policy, const History& history) {
   const auto [attempt, stage] = history.round;
-  if (stage + 1 < history.stages) return step::NextStage{{attempt, stage + 1}};
+  const bool skips_after = history.evaluators_failure && stage + 1 >= policy.first_step_after;
+  if (stage + 1 < history.stages && !skips_after) return step::NextStage{{attempt, stage + 1}};
   return step::End{history.evaluators_failure.value_or(message::Result{}).outcome};
 }
 
@@ -43,7 +44,7 @@ Step after_failure(const Policy& policy, const History& history, const Outcome& 
 }  // namespace
 
 Step next_step(const Policy& policy, const History& history, const RoundEnd& end, bool has_quorum) {
-  if (end.reason == RoundEnd::Reason::success) return after_success(history);
+  if (end.reason == RoundEnd::Reason::success) return after_success(policy, history);
   if (end.reason == RoundEnd::Reason::failure) return after_failure(policy, history, end.outcome, has_quorum);
   if (end.reason == RoundEnd::Reason::unfit && policy.recovery.no_restart_on.contains(end.outcome.status))
     return step::End{end.outcome, rule_against_restart(policy, history.round, end.outcome.status)};

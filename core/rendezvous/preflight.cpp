@@ -108,12 +108,23 @@ Outcome Preflight::conclude(const preflight::Examination& examination) {
   for (const Outcome& failure : failures) context_.leave_out(failure);
 
   if (!failures.empty()) return failures.front();
+  if (const Strings untested = untested_nodes(); policy.preflight.is_all && !untested.empty())
+    return Outcome::of(Outcome::Kind::missing, exit_status::unavailable,
+                       "the preflight could not test these nodes, which were lost or never came: " + listed(untested));
   if (!verdict.doubts.empty())
     return Outcome::of(Outcome::Kind::worker, exit_status::failure,
                        "the preflight has found that " + verdict.doubts.front());
   const auto seconds = std::chrono::ceil<std::chrono::seconds>(context_.now - began_);
   context_.broadcast(message::Notice{cat("the preflight has found nothing wrong, in ", duration_text(seconds))});
   return {};
+}
+
+Strings Preflight::untested_nodes() const {
+  Strings numbers;
+  for (int node = 0; node < context_.policy.nodes; ++node) {
+    if (!examined_.contains(node)) numbers.push_back(cat(node));
+  }
+  return numbers;
 }
 
 // The tables grow with the job, so only the leader's log gets them.

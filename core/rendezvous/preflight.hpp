@@ -30,6 +30,7 @@ class Preflight {
   void examine_spares();
   void judge_spares();
   Outcome conclude(const preflight::Examination& examination);
+  [[nodiscard]] Strings untested_nodes() const;
   void show(const preflight::Examination& examination);
   [[nodiscard]] Outcome failure_of(int node, const std::string& reason) const;
 

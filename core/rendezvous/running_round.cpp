@@ -244,6 +244,9 @@ bool RunningRound::wind_down_bystanders() {
 
 bool RunningRound::has_done_its_part(const Seat& seat) const {
   if (seat.replica().is_leader()) return false;
+  const Roster& roster = *context_.roster;
+  const bool may_await_its_setup = roster.opens_attempt && context_.seating.terms().has_setup;
+  if (is_step() && !may_await_its_setup && seat.is_member() && !roster.is_head(seat.replica())) return true;
   return (seat.finished && seat.replica().is_trainer()) || (seat.is_member() && judge_.is_work_done());
 }
 

@@ -40,7 +40,11 @@ EarlierRuns read_earlier_runs(const fs::path& folder, const JobIdentity& job) {
     if (event == "job" && job.has_id_of(JobIdentity::read(line))) runs.insert(line["run"].text());
     if (!runs.contains(line["run"].text())) continue;
     const std::int64_t attempt = parse_integer(line["attempt"].text()).value_or(0);
-    if (event == "start") earlier.attempts = static_cast<int>(std::clamp<std::int64_t>(attempt, 0, most_attempts)) + 1;
+    const std::int64_t stage = parse_integer(line["stage"].text()).value_or(1);
+    if (event == "start") {
+      earlier.attempts = static_cast<int>(std::clamp<std::int64_t>(attempt, 0, most_attempts)) + 1;
+      earlier.stage = static_cast<int>(std::clamp<std::int64_t>(stage, 1, most_attempts)) - 1;
+    }
     if (event != "end") continue;
     const bool is_by_unfit_node = line["failure"]["retry"].text() == "elsewhere";
     earlier.ends_by_unfit_nodes = is_by_unfit_node ? earlier.ends_by_unfit_nodes + 1 : 0;

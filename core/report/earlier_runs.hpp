@@ -8,6 +8,7 @@ namespace muster {
 /// What a job had done before the platform started it again.
 struct EarlierRuns {
   int attempts = 0;
+  int stage = 0;                // The last that has begun.
   int ends_by_unfit_nodes = 0;  // How many of the last runs ended so, one after another.
 };
 

@@ -14,7 +14,8 @@ namespace {
 using message::FromPrompt;
 
 constexpr int milliseconds_to_answer = 5000;
-constexpr int milliseconds_after_input = 1000;  // Commands from a pipe may still be answered when it has ended.
+constexpr int milliseconds_for_a_command = 60'000;  // Those from a pipe may still run when it has ended.
+constexpr std::string_view prompt = "(Pdb) ";
 
 std::string read_some(int fd) {
   std::array<char, 1 << 14> chunk;
@@ -33,9 +34,10 @@ class Visit {
     while (!end_) {
       const bool reads_input = is_attached_ && has_input_;
       std::array<pollfd, 2> watched = {{{socket_.get(), POLLIN, 0}, {reads_input ? STDIN_FILENO : -1, POLLIN, 0}}};
-      const int patience = is_attached_ ? milliseconds_after_input : milliseconds_to_answer;
+      int patience = milliseconds_to_answer;
+      if (is_attached_) patience = owed_prompts_ > 0 && ::isatty(STDIN_FILENO) == 0 ? milliseconds_for_a_command : 0;
       if (TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), reads_input ? -1 : patience)) == 0) {
-        if (is_attached_) return {.kind = FromPrompt::Kind::end, .text = "detached; the rank still waits"};
+        if (is_attached_) return {.kind = FromPrompt::Kind::end, .text = "detached; the rank stays in the debugger"};
         return {.kind = FromPrompt::Kind::refusal, .text = "the job does not answer"};
       }
       if (watched[0].revents != 0) take_answers();
@@ -50,6 +52,7 @@ class Visit {
   void take_input() {
     const std::string typed = read_some(STDIN_FILENO);
     has_input_ = !typed.empty();
+    owed_prompts_ += std::ranges::count(typed, '\n');
     send(typed);
   }
 
@@ -66,6 +69,8 @@ class Visit {
         return;
       }
       is_attached_ = true;
+      for (auto at = answer.text.find(prompt); at != std::string::npos; at = answer.text.find(prompt, at + 1))
+        --owed_prompts_;
       std::ignore = std::fwrite(answer.text.data(), 1, answer.text.size(), stdout);
       std::ignore = std::fflush(stdout);
     }
@@ -76,6 +81,7 @@ class Visit {
   std::string received_;
   bool is_attached_ = false;
   bool has_input_ = true;
+  std::ptrdiff_t owed_prompts_ = 1;  // The first, and one for each line of input.
   std::optional<FromPrompt> end_;
 };
 
@@ -87,9 +93,9 @@ std::string attach_to_prompt(pid_t pid, std::optional<int> rank) {
   FromPrompt end;
   for (const fs::path& replica : replicas) {
     end = Visit(replica, rank, "here").run();
-    if (!end.text.empty()) break;
+    if (end.kind != FromPrompt::Kind::not_here) break;
   }
-  if (end.text.empty()) end = Visit(replicas.front(), rank, "anywhere").run();
+  if (end.kind == FromPrompt::Kind::not_here) end = Visit(replicas.front(), rank, "anywhere").run();
   if (end.kind == FromPrompt::Kind::refusal) throw Error(exit_status::unavailable, end.text);
   return end.text;
 }

@@ -1,9 +1,16 @@
 #include "status/prompt_holder.hpp"
 
+#include <csignal>
+
 #include "base/format.hpp"
 #include "process/process_tree.hpp"
 
 namespace muster {
+namespace {
+
+constexpr std::size_t most_kept = 1 << 16;
+
+}  // namespace
 
 using message::FromPrompt;
 using message::ToPrompt;
@@ -23,7 +30,6 @@ void PromptHolder::accept(Fd socket) {
 }
 
 void PromptHolder::receive(int id, std::string_view& bytes) {
-  constexpr std::size_t most_kept = 1 << 16;
   Prompt& prompt = prompts_.at(id);
   if (!prompt.rank) {
     const std::size_t end = bytes.find('\n');
@@ -34,16 +40,33 @@ void PromptHolder::receive(int id, std::string_view& bytes) {
     greet(id, line);
     return;
   }
-  prompt.unanswered += bytes;
+  for (const char letter : bytes) {
+    if (letter != runs && letter != stops) continue;
+    prompt.is_running = letter == runs;
+    prompt.deadline.reset();
+    if (prompt.is_running || prompt.visit || prompt.has_terminal) {
+      tell("");
+    } else {
+      announce(id, "a breakpoint");
+    }
+  }
+  std::string text(std::exchange(bytes, {}));
+  std::erase_if(text, [](char letter) { return letter == runs || letter == stops; });
+  show(id, text);
+}
+
+void PromptHolder::show(int id, std::string_view text) {
+  Prompt& prompt = prompts_.at(id);
+  prompt.unanswered += text;
   if (prompt.unanswered.size() > most_kept) prompt.unanswered.erase(0, prompt.unanswered.size() - most_kept);
-  if (prompt.visit) effects_.answer({FromPrompt::Kind::output, *prompt.visit, std::string(bytes)});
-  bytes = {};
+  if (prompt.visit) effects_.answer({FromPrompt::Kind::output, *prompt.visit, std::string(text)});
 }
 
 void PromptHolder::greet(int id, std::string_view line) {
+  constexpr int largest = std::numeric_limits<int>::max();
   const Strings words = split(line, " ");
-  if (words.size() < 3) throw input_error("a worker's greeting makes no sense");
-  const int rank = integer_in("a rank", words[0], -1, std::numeric_limits<int>::max());
+  if (words.size() < 4) throw input_error("a worker's greeting makes no sense");
+  const int rank = integer_in("a rank", words[0], -1, largest);
   if (!is_round_running_ || unvisited_ranks_.contains(rank)) {
     prompts_.erase(id);
     return;
@@ -51,19 +74,35 @@ void PromptHolder::greet(int id, std::string_view line) {
   Prompt& prompt = prompts_.at(id);
   prompt.rank = rank;
   prompt.has_terminal = words[1] == "1";
+  prompt.pid = integer_in("a pid", words[2], 1, largest);
   prompt.stream->send("!");
+  announce(id, "the breakpoint at " + printable(join(std::span(words).subspan(3), " ")));
+}
+
+void PromptHolder::announce(int id, const std::string& place) {
+  const Prompt& prompt = prompts_.at(id);
+  const std::string news = cat(prompt.name(), " on ", host_, " has stopped at ", place);
   if (prompt.has_terminal) {
-    tell("");
+    tell(news + ", and waits for the job's own input");
     return;
   }
   await_visitor(id);
-  const std::string place = printable(join(std::span(words).subspan(2), " "));
-  tell(cat(prompt.name(), " on ", host_, " has stopped at the breakpoint at ", place, ", and waits ",
-           duration_text(patience), " for `muster attach", rank >= 0 ? cat(' ', rank) : "", '`'));
+  const std::string rank = prompt.rank >= 0 ? cat(' ', prompt.rank.value_or(0)) : "";
+  tell(cat(news, ", and waits ", duration_text(patience), " for `muster attach", rank, '`'));
+}
+
+bool PromptHolder::interrupt() const {
+  const auto waits_at_terminal = [](const auto& entry) {
+    return entry.second.has_terminal && !entry.second.is_running;
+  };
+  const auto found = std::ranges::find_if(prompts_, waits_at_terminal);
+  if (found == prompts_.end() || !is_at_or_below(found->second.pid, ::getpid())) return false;
+  return ::kill(found->second.pid, SIGINT) == 0;
 }
 
 void PromptHolder::await_visitor(int id) {
   prompts_.at(id).visit.reset();
+  if (prompts_.at(id).is_running) return;
   prompts_.at(id).deadline = loop_.after(patience, [this, id] {
     const Prompt& prompt = prompts_.at(id);
     unvisited_ranks_.insert(prompt.rank.value_or(-1));
@@ -129,7 +168,7 @@ void PromptHolder::release(int id, const std::string& news) {
 void PromptHolder::tell(std::string news) const {
   std::vector<int> ranks;
   for (const auto& [id, prompt] : prompts_) {
-    if (prompt.rank) ranks.push_back(*prompt.rank);
+    if (prompt.rank && !prompt.is_running) ranks.push_back(*prompt.rank);
   }
   effects_.changed(std::move(ranks), std::move(news));
 }

@@ -33,7 +33,7 @@ void PromptVisits::serve(Fd client, int rank, bool may_go_far) {
   if (is_here || may_go_far) {
     pass_to_holder(number, {.kind = ToPrompt::Kind::attach, .rank = rank});
   } else {
-    received(FromPrompt{FromPrompt::Kind::refusal, {context_.replica, number}, ""});
+    received(FromPrompt{FromPrompt::Kind::not_here, {context_.replica, number}});
   }
 }
 

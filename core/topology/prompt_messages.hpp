@@ -34,9 +34,9 @@ struct ToPrompt {
   static auto fields(auto& self) { return std::tie(self.kind, self.visit, self.rank, self.text); }
 };
 
-/// The last two end the visit, and their text says why.
+/// All but output end the visit, and their text says why.
 struct FromPrompt {
-  enum class Kind : std::uint8_t { output, end, refusal };
+  enum class Kind : std::uint8_t { output, end, refusal, not_here };
 
   Kind kind = Kind::output;
   Visit visit;

@@ -6,10 +6,13 @@ namespace {
 
 using kit::Field;
 
-bool selects(const Field& service, const Field& labels) {
+bool selects(const Field& service, const JobInFile& job) {
+  const Json labels = job.spec["template"]["metadata"]["labels"].json();
+  const std::string& name = job.metadata["name"].text();
   const auto fits = [&](const Json& wanted) {
     // The Job controller adds labels of its own, such as job-name.
-    return contains(wanted.key(), "job-name") || labels.json()[wanted.key()].text() == wanted.text();
+    if (contains(wanted.key(), "job-name")) return name.empty() || wanted.text() == name;
+    return labels[wanted.key()].text() == wanted.text();
   };
   const std::vector<Json>& selector = service["spec"]["selector"].json().items();
   return !selector.empty() && std::ranges::all_of(selector, fits);
@@ -27,7 +30,11 @@ void check_names(const JobInFile& job) {
     const Field address = service["spec"]["clusterIP"];
     if (address.json().text() != "None")
       address.error_in_cloud_only("is not None, so the Service gives the pods no names", "write `clusterIP: None`");
-    if (!selects(service, job.spec["template"]["metadata"]["labels"])) {
+    const Field space = service["metadata"]["namespace"];
+    if (space.json().text() != job.metadata["namespace"].text())
+      space.warn("differs from the Job's, and a Service names only the pods of its own namespace",
+                 "give both the same");
+    if (!selects(service, job)) {
       service["spec"]["selector"].error_in_cloud_only("does not select the Job's pods, so they get no names",
                                                       "write {batch.kubernetes.io/job-name: NAME}");
     }

@@ -75,7 +75,8 @@ kit::JobFile read_job(const Field& file, const kit::Rehearsal& rehearsal) {
         add({part["template"]["spec"], true, count_in(part["replicas"], 1)}, part["name"], part);
     } else if (is_meant_as_job(object)) {
       check_kind(object, "Job", "batch/v1");
-      add({.spec = object["spec"], .services = services}, object["metadata"]["name"], object);
+      add({.spec = object["spec"], .services = services, .metadata = object["metadata"].json()},
+          object["metadata"]["name"], object);
     }
   }
   if (!has_plain_jobs(file)) file["kind"].error("names no Job and no JobSet", "write one of them");

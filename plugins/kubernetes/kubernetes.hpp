@@ -16,6 +16,7 @@ struct JobInFile {
   bool is_in_job_set = false;
   int copies = 1;  // A JobSet's `replicas`.
   std::vector<kit::Field> services;
+  Json metadata;  // Of a Job by itself.
 
   [[nodiscard]] kit::Field pod() const { return spec["template"]["spec"]; }
   [[nodiscard]] bool is_indexed() const {

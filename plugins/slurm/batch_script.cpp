@@ -10,6 +10,11 @@ constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 bool is_program(const std::string& word, std::string_view name) { return word.substr(word.rfind('/') + 1) == name; }
 bool is_srun(const std::string& word) { return is_program(word, "srun"); }
 
+bool may_train(const Strings& command) {
+  const std::string text = join(command, " ");
+  return contains(text, "python") || contains(text, ".py");
+}
+
 // The script as it is meant, with an error for each way in which sbatch would refuse its form.
 std::string mended(std::string script, Places& places) {
   const kit::Field start = places.at("the script", 1);
@@ -22,6 +27,10 @@ std::string mended(std::string script, Places& places) {
                               "save it with Unix ones, as dos2unix does");
     std::erase(script, '\r');
   }
+  if (const std::size_t at = script.find("#SBATCH\u00A0"); at != std::string::npos) {
+    const auto line = static_cast<int>(std::ranges::count(script.substr(0, at), '\n')) + 1;
+    places.at("#SBATCH", line).error_in_cloud_only("is followed by a no-break space", "type an ordinary one");
+  }
   if (!script.starts_with("#!")) start.error_in_cloud_only("does not begin with #!", "make #!/bin/bash its first line");
   return script;
 }
@@ -29,6 +38,7 @@ std::string mended(std::string script, Places& places) {
 // What sbatch would set, as far as the script tells.
 StringMap known_variables(const Shape& job) {
   StringMap known = {{"SLURM_NNODES", cat(job.nodes)}, {"SLURM_JOB_NUM_NODES", cat(job.nodes)}};
+  known["SLURM_PROCID"] = known["SLURM_NODEID"] = "0";
   if (job.gpus_per_node > 0) known["SLURM_GPUS_ON_NODE"] = cat(job.gpus_per_node);
   return known;
 }
@@ -50,6 +60,12 @@ void check_launcher(const Strings& command, const Shape& shape, bool are_nodes_f
   const std::string nodes = value_of({"--nnodes", "--num_machines"});
   if (are_nodes_fixed && parse_integer(nodes).value_or(shape.nodes) != shape.nodes)
     place.error_in_cloud_only(cat("has a launcher for ", nodes, " nodes, but the step has ", shape.nodes), cure);
+
+  if (shape.nodes > 1 && value_of({"--node_rank", "--node-rank", "--machine_rank"}) == "0" &&
+      value_of({"--rdzv_backend", "--rdzv-backend"}) != "c10d") {
+    place.error_in_cloud_only("gives every node the rank 0, since the script's own shell fills in $SLURM_PROCID",
+                              "put `muster run --` before the launcher");
+  }
 
   const std::optional<std::int64_t> workers = parse_integer(value_of({"--nproc_per_node", "--nproc-per-node"}));
   if (workers && shape.gpus_per_node > 0 && *workers != shape.gpus_per_node) {
@@ -94,11 +110,6 @@ class StepReader {
   }
 
  private:
-  static bool may_train(const Strings& command) {
-    const std::string text = join(command, " ");
-    return contains(text, "python") || contains(text, ".py");
-  }
-
   // It has the name of the cure, and the line of whichever option decides.
   kit::Field place_of_tasks(const Options& own, int line) {
     for (const Options* options : {&job_, &own}) {
@@ -126,7 +137,10 @@ class StepReader {
 
 bool may_reach_other_nodes(const ScriptCommand& command) {
   const Strings launchers = split("srun mpirun mpiexec mpiexec.hydra ibrun ssh pdsh clush deepspeed horovodrun", " ");
-  return std::ranges::any_of(split(join(command.words, " "), " \t\n()`"), [&](const std::string& word) {
+  const Strings words = split(join(command.words, " "), " \t\n()`");
+  const bool only_looks = std::ranges::count(words, "hostname") + std::ranges::count(words, "nvidia-smi") > 0;
+  if (only_looks && !may_train(words) && !contains(join(words, " "), ".sh")) return false;
+  return std::ranges::any_of(words, [&](const std::string& word) {
     return std::ranges::any_of(launchers, [&](const std::string& name) { return is_program(word, name); });
   });
 }

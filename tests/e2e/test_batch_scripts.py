@@ -24,8 +24,10 @@ TRAIN = "srun muster run -- python train.py\n"
         "#!/bin/bash\n#SBATCH --nodes=2-4\nsrun -N4 python train.py\n",
         START + "mpirun ./solver\ncat > next.sh <<END\n#SBATCH --nodes=3\nEND\n",
         "#!/usr/bin/env python3\n#SBATCH -N 2\nprint('srun')\n",
+        START + "srun bash -c 'torchrun --nnodes 2 --node_rank $SLURM_PROCID a.py'\n",
+        START + 'srun bash -c "torchrun --nnodes 2 --node_rank \\$SLURM_PROCID a.py"\n',
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_good_script_has_no_problem(script):
     done = check(script, name="job.sh")
@@ -55,6 +57,9 @@ def test_a_good_script_has_no_problem(script):
         (GPUS + "RUN='torchrun --nnodes=3'\nsrun \\\n  $RUN train.py\n", 78, 5, "for 3 nodes, but the step has 2"),
         (GPUS + "srun torchrun --nnodes 2 --nproc-per-node 8 a.py\n", 78, 4, "4 GPUs on a node"),
         (START + "srun torchrun train.py\n", 78, 3, "trains alone"),
+        (START + "srun nvidia-smi\ntorchrun train.py\n", 78, 4, "put srun before it"),
+        (START + "srun torchrun --nnodes 2 --node_rank=$SLURM_PROCID a.py\n", 78, 3, "every node the rank 0"),
+        (START + "#SBATCH\N{NO-BREAK SPACE}--time=10\n" + TRAIN, 78, 3, "no-break space"),
         (START + "srun muster run --grce 1s -- a\n", 78, 3, "mistake in `muster run`"),
         (START + "srun muster run --spares 1 -- a\n", 0, 3, "--no-kill"),
         (START + "srun muster run --requeue -- a\n", 0, 3, "--open-mode=append"),
@@ -62,7 +67,7 @@ def test_a_good_script_has_no_problem(script):
         ("\ufeff" + START + TRAIN, 78, 1, "byte order mark"),
         ("\n" + START + TRAIN, 78, 1, "does not begin with #!"),
     ],
-    ids=range(25),
+    ids=range(28),
 )
 def test_one_problem(script, status, line, pattern):
     assert_problems(check(script, name="job.sbatch"), status, (line, pattern))

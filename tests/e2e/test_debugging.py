@@ -110,3 +110,33 @@ def test_another_user_cannot_attach():
         assert (done.returncode, done.stdout) == (69, "")
     succeeded(attach(job, input="c\n"))
     assert job.wait() == 0
+
+
+def test_stepping_over_the_next_breakpoint_keeps_the_prompt():
+    Path("train.py").write_text("import os\nfor turn in range(2 * int(os.environ['RANK'])):\n  breakpoint()\n  pass")
+    job = Process(TWO_WORKERS).wait_for("waits 10m")
+    assert "101" in succeeded(attach(job, input="n\nn\nn\np turn + 100\nc\n"))
+    assert (job.wait(), job.output.count("waits 10m")) == (0, 1)
+
+
+def test_a_rank_that_runs_towards_a_further_breakpoint_is_announced_there_and_can_hang():
+    waiting = "import time\nwhile not os.path.exists('go'): time.sleep(0.05)\npass\ntime.sleep(600)\n"
+    Path("train.py").write_text(SCRIPT + waiting)
+    job = Process([*TWO_WORKERS[:2], "--hang-timeout", "5s", *TWO_WORKERS[2:]]).wait_for(WAITS)
+    assert attach_on_terminal(job).type("b 9\nc\n").wait_for(r"Breakpoint 1(?s:.*)Pdb").type("\x04").wait() == 0
+    Path("go").touch()
+    job.wait_for("rank 1 on .* has stopped at a breakpoint")
+    attach_on_terminal(job).wait_for(r"\(Pdb\)").type("c\n")
+    assert job.wait() == 124
+
+
+def test_ctrl_c_at_the_jobs_own_prompt_only_clears_the_line():
+    job = Terminal([MUSTER, "run", "--", "python3", "train.py"], {"STOPS": "0"}).wait_for(r"\(Pdb\) ")
+    assert job.type("typo\x03").wait_for(r"\(Pdb\) ", 2).type("c\n").wait() == 0
+
+
+def test_a_child_of_rank_0_has_no_terminal_and_waits_for_attach():
+    script = "import multiprocessing as mp\ndef work(): breakpoint()\nchild = mp.Process(target=work)\nchild.start()"
+    job = Terminal([MUSTER, "run", "--", "python3", "-c", script]).wait_for("muster attach 0")
+    assert "slow" * 2 in succeeded(attach(job, input="import time; time.sleep(1.5); print('slow' * 2)\nc\n"))
+    assert (job.wait(), "BdbQuit" in job.screen) == (0, False)

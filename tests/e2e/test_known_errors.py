@@ -123,6 +123,7 @@ def fails_with(text, status=1):
         ("RuntimeError: DataLoader worker (pid(s) 7) exited unexpectedly", "process has died"),
         ("RuntimeError: [enforce fail at inline_container.cc:659] . unexpected pos 704 vs 598", "could not be written"),
         ("SafetensorError: Error while deserializing header: MetadataIncompleteBuffer", "cut short"),
+        ("RuntimeError: Parent directory /gcs/run/checkpoints does not exist.", "does not make folders"),
         ("_pickle.UnpicklingError: Weights only load failed. This file can still be loaded", "more than tensors"),
         ("RuntimeError: Expected to have finished reduction in the prior iteration before", "got no gradient"),
         ("RuntimeError: Expected to mark a variable ready only once. This error is caused", "gradient twice"),

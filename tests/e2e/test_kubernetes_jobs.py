@@ -131,11 +131,12 @@ def with_container(line):
         (JOB.replace('--nodes, "2", ', ""), 29, "pass --nodes 2"),
         (JOB.replace('"2"', '"3"'), 29, "the job has 2 pods"),
         (JOB.replace("      subdomain: heron\n", ""), 22, "headless Service"),
+        (JOB.replace("job-name: heron", "job-name: egret"), 8, "does not select"),
         (JOB.replace("  clusterIP: None\n", ""), 5, "clusterIP: None"),
         (JOB_SET.replace("MUSTER_JOB_COUNT", "COUNT"), 18, "counts its pods from 0"),
         (JOB_SET.replace("  replicatedJobs", "  netwrok: {}\n  replicatedJobs"), 6, "write network"),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 def test_one_problem(text, line, pattern):
     assert_problems(check(text), 78, (line, pattern))

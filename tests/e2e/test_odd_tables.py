@@ -32,8 +32,10 @@ def test_french_excels_numbers_are_numbers():
 def test_a_file_of_two_encodings_is_refused():
     done = train("town,label\n" + "Köln,a\nBonn,b\n" * 20_000, name="whole.csv")
     mixed = Path("whole.csv").read_bytes() + "Düren,a\n".encode("cp1252")
-    refused = train(mixed)
-    assert (done.returncode, refused.returncode, "--encoding" in refused.stderr) == (0, 78, True)
+    assert done.returncode == 0
+    for content in (mixed, mixed[:11] + mixed[-100:].partition(b"\n")[2]):
+        refused = train(content)
+        assert (refused.returncode, "--encoding" in refused.stderr) == (78, True)
 
 
 @pytest.mark.parametrize("odd", ["none", "2-5"])
@@ -47,7 +49,7 @@ def test_a_columns_kind_does_not_depend_on_the_order_of_the_rows(odd):
 
 
 def test_a_typed_parquet_column_keeps_its_type():
-    columns = {"zip": [f"{n % 9}1000" for n in range(300)], "size": [n if n % 3 else float("nan") for n in range(300)]}
+    columns = {"zip": [f"1.{n % 9}0" for n in range(300)], "size": [n if n % 3 else float("nan") for n in range(300)]}
     pq.write_table(pa.table({**columns, "label": ["NA", "EU", "None"] * 100}), "t.parquet")
     succeeded(muster("train", "--data", "t.parquet", *SMALL, "--output", "out"))
     assert (kinds(), preprocessing()["classes"]) == ({"zip": True, "size": False}, ["EU", "NA", "None"])
@@ -61,12 +63,27 @@ def test_na_can_be_a_value():
     assert [row["prediction"] for row in predictions("--data", "t.csv")[:3]] == ["NA", "EU", "none"]
 
 
-@pytest.mark.parametrize("title", ["Total", "Summe", ""])
-def test_a_row_of_totals_is_no_data(title):
-    rows = [[f"s{n % 3}", n, 2 * n] for n in range(200)]
+SALES = [[f"s{n % 3}", n, 2 * n] for n in range(200)]
+
+
+def totals(rows, title="Total"):
+    return [title, sum(row[1] for row in rows), sum(row[2] for row in rows)]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [*SALES, totals(SALES, "")],
+        [*SALES, ["Summe", "", totals(SALES)[2]], ["Source: ERP", "", ""]],
+        [totals(SALES), *SALES],
+        [*SALES[:90], totals(SALES[:90]), *SALES[90:], totals(SALES[90:]), totals(SALES)],
+    ],
+    ids=["last", "above a footnote", "first", "subtotals"],
+)
+def test_a_row_of_totals_is_no_data(rows):
     header = ["shop", "x", "label"]
-    succeeded(train(as_text(rows, header), output="clean"))
-    assert "totals" in succeeded(train(as_text([*rows, [title, 19_900, 39_800]], header)))
+    assert "totals" not in succeeded(train(as_text(SALES, header), output="clean"))
+    assert "totals" in succeeded(train(as_text(rows, header)))
     assert weights() == weights("clean")
 
 
@@ -90,6 +107,36 @@ def test_predict_says_when_a_column_has_changed(model, spelling, words):
     done = predict(as_text([[spelling.format(31 + n), n % 7] for n in range(25)], ["share", "k"]))
     warnings = re.findall("the column '(.*)' has changed: .*(outside|are gaps)", done.stderr)
     assert (done.stdout.count("\n"), warnings) == (26, [("share", words)] if words else [])
+
+
+def test_changes_within_the_range_and_in_one_file_of_several_are_told_and_chance_is_not():
+    chance = random.Random(1)
+    header = ["amount", "share", "rare", "day", "label"]
+    rows = [
+        [chance.lognormvariate(3, 1.8), n % 101, "" if n % 25 else n, f"{n % 28 + 1}/{n % 12 + 1}/2024", n]
+        for n in range(2000)
+    ]
+    succeeded(train(as_text(rows, header), "--model", "tabular", "--epochs", 1))
+
+    def changed(new):
+        return re.findall("the column '(.*)' has changed", predict(as_text(new, header)).stderr)
+
+    assert [changed(chance.sample(rows, 10)) for _ in range(10)] == [[]] * 10
+    assert changed([[row[0] / 100, *row[1:]] for row in rows[::20]]) == ["amount"]
+    assert changed([[row[0], f"{row[1]}%", *row[2:]] for row in rows[1050:1053]]) == ["share"]
+    assert changed([[*row[:3], "", 0] for row in rows[::7]]) == ["day"]
+    assert changed([[*row[:3], "12/25/2024", 0] for row in rows[::7]]) == ["day"]
+    Path("parts").mkdir()
+    for name, part in {"a": rows, "b": [["", *row[1:]] for row in rows[:20]]}.items():
+        Path(f"parts/{name}.csv").write_text(as_text(part, header))
+    assert "in parts/b.csv, the column 'amount'" in muster("predict", "--model", "out", "--data", "parts").stderr
+
+
+def test_the_layout_of_training_loses_no_row_of_a_plainer_file():
+    rows = as_text([[n % 4, n % 3, n % 2] for n in range(100)], None)
+    succeeded(train("title\nand more\n" + rows, "--no-header", "--skip-rows", 2))
+    assert succeeded(predict(rows)) == succeeded(predict("title\nand more\n" + rows))
+    assert succeeded(predict(rows)).count("\n") == 101
 
 
 def test_predict_writes_a_row_for_a_row_of_gaps():

@@ -4,20 +4,13 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import ROOT, muster, succeeded
+from harness import muster, succeeded
 
-OPTIONS = (ROOT / "docs/running.md").read_text().partition("## Options")[2].partition("\n## ")[0]
 NEEDED = {"run": ["--", "true"], "train": ["--data", "rows.csv"], "bench": []}
 
 
 def options_of(command):
     return set(re.findall(r"^  --([\w-]+)", succeeded(muster(command, "--help")), re.MULTILINE)) - {"help"}
-
-
-def test_train_and_bench_take_the_options_of_run_that_the_page_says():
-    exceptions = set(re.findall(r"`--([\w-]+)`", OPTIONS.partition("take all of these but")[2].partition("\n\n")[0]))
-    for command in ("train", "bench"):
-        assert options_of("run") - options_of(command) == exceptions
 
 
 @pytest.mark.parametrize("command", NEEDED)

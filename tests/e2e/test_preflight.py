@@ -116,3 +116,13 @@ def test_a_signal_ends_a_probe_that_hangs(on_stand_in):
 def test_the_variable_alone_does_not_excuse_a_missing_command():
     done = run([MUSTER, "run"], {"MUSTER_OPT_PREFLIGHT": "1"})
     assert (done.returncode, "no command to run" in done.stderr) == (2, True)
+
+
+def test_without_a_command_a_node_that_was_not_tested_is_no_success():
+    done = on_nodes(3, "true", "--spares", 1, "--last-call", "0s", emulator=["--fault", "absent:2"])
+    assert (done.returncode, "lost or never came: 2" in done.stderr) == (69, True)
+
+
+@pytest.mark.parametrize("words", [["--"], ["--health-check", "false"]])
+def test_a_command_that_was_meant_to_be_there_is_missed(words):
+    assert muster("run", "--preflight", *words).returncode == 2

@@ -44,3 +44,13 @@ def test_status_redraws_in_place_until_the_job_has_ended():
     watcher = Terminal([MUSTER, "status", "--watch", "--pid", job.pid]).wait_for(r"(?s)\x1b\[H.*?running.*?\x1b\[J", 2)
     job.signal(signal.SIGTERM)
     assert (job.wait(), watcher.wait()) == (143, 0)
+
+
+def test_no_pager_waits_for_keys_that_cannot_come():
+    job = Terminal([MUSTER, "run", "--", "python3", "-c", "help(str)"], {"PAGER": "sleep 600"})
+    assert (job.wait(), "Pad a numeric string" in job.screen) == (0, True)
+
+
+def test_the_terminals_settings_outlast_a_worker_that_changes_them():
+    job = Terminal(["sh", "-c", f"{MUSTER} run -- stty -echo; stty -a"])
+    assert (job.wait(), " echo " in job.screen) == (0, True)

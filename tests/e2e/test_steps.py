@@ -57,3 +57,35 @@ def test_a_step_may_write_the_script_and_gets_none_of_its_arguments():
     write = "sh -c 'echo \"echo got \\$1\" > made.sh; echo step got $# words' sh"
     output = succeeded(muster("run", "--before", write, "--", "sh", "made.sh", "one"))
     assert ("[before] step got 0 words" in output, "got one" in output) == (True, True)
+
+
+@pytest.mark.parametrize(("role", "serve"), [("--ps 1", "sleep 600"), ("--evaluators 1", "true")])
+def test_a_short_step_does_not_cut_short_the_setup_of_another_role(role, serve):
+    setup = "sh -c '[ $MUSTER_ROLE = trainer ] || { sleep 1; touch ready; }'"
+    work = (
+        f"if [ $MUSTER_ROLE = trainer ]; then until [ -e used ]; do sleep 0.05; done; else mv ready used && {serve}; fi"
+    )
+    words = ["--framework", "tensorflow", "--setup", setup, "--before", "true"]
+    succeeded(emulate(f"vertex {role}", "run", *words, "sh", "-c", work))
+
+
+@pytest.mark.parametrize("platform", ["slurm --fault gone:1@/exporting/", "vertex --fault kill:1@/exporting/"])
+def test_a_step_outlives_a_node_that_only_waits_for_it(platform):
+    export = (
+        "sh -c 'echo exporting; until grep -qs departure logs/muster-job.jsonl; do sleep 0.05; done; echo z >> order'"
+    )
+    succeeded(emulate(platform, "run", "--log-dir", "logs", "--after", export, "true"))
+    assert order() == ["z"]
+
+
+def test_a_job_that_slurm_has_queued_again_does_not_repeat_a_step():
+    slurm = {"SLURM_JOB_ID": "7", "SLURM_JOB_NUM_NODES": "1", "SLURM_JOB_NODELIST": "localhost", "SLURM_NODEID": "0"}
+    slurm |= {"SLURM_STEP_ID": "0", "SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_NTASKS": "1", "SLURM_STEP_NODELIST": "localhost"}
+    words = ["run", "--log-dir", "logs", "--before", note("before"), "--", "sh", "-c", "echo work >> order; false"]
+    for restarts in ("0", "1", "0"):
+        assert muster(*words, env={**slurm, "SLURM_RESTART_COUNT": restarts}).returncode == 1
+    assert order() == ["before", "work", "work", "before", "work"]
+
+
+def test_a_step_leaves_piped_input_to_the_worker():
+    assert "data" in succeeded(muster("run", "--before", "sh -c 'cat > /dev/null'", "--", "cat", input="data"))

@@ -65,3 +65,11 @@ def test_a_column_that_gives_the_label_away_is_named(leak):
     rows = [[leak(label), label + chance.gauss(0, 1), row, label] for row, label in enumerate(labels)]
     assert "the label can be told from 'leak' alone" in train(rows, ["leak", "hint", "id", "label"])
     assert "can be told" not in train(rows, ["leak", "hint", "id", "label"], "--drop", "leak")
+
+
+def test_figures_that_cannot_be_trusted_get_a_warning():
+    rows = [[n, "abc"[n % 3]] for n in range(300)]
+    assert "t.csv is in both --data and --validation" in train(rows, ["x", "label"], "--validation", "t.csv")
+    Path("v.csv").write_text("x,label\n1,a\n2,b\n")
+    output = train(rows, ["x", "label"], "--validation", "v.csv")
+    assert ("no held-out row has: 'c'" in output, "in both" in output) == (True, False)

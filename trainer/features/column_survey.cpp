@@ -67,15 +67,13 @@ ColumnKind ColumnSurvey::kind(bool knows_dates) const {
   return texts_ >= numbers_ || has_many_texts() ? ColumnKind::text : ColumnKind::number;
 }
 
-// A string column stays text even if its cells look like whole numbers, as codes do. Only measurements and dates that
-// were stored as strings are taken for what they are.
+// A string column stays text even if its cells look like numbers, as codes do. Only dates are taken for what they are.
 ColumnKind ColumnSurvey::kind(tables::ColumnType type, bool knows_dates) const {
   using tables::ColumnType;
   if (type == ColumnType::number) return ColumnKind::number;
   if (type == ColumnType::date) return knows_dates ? ColumnKind::date : ColumnKind::text;
   const ColumnKind by_cells = kind(knows_dates);
-  const bool has_only_measurements = texts_ == 0 && has_fraction_;
-  if (type == ColumnType::text && by_cells == ColumnKind::number && !has_only_measurements) return ColumnKind::text;
+  if (type == ColumnType::text && by_cells == ColumnKind::number) return ColumnKind::text;
   return by_cells;
 }
 

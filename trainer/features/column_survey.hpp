@@ -18,6 +18,7 @@ class ColumnSurvey {
   void count(tables::Reader& reader, int column);
 
   [[nodiscard]] ColumnKind kind(tables::ColumnType type, bool knows_dates) const;
+  [[nodiscard]] bool has_only_measurements() const { return texts_ == 0 && has_fraction_; }
   /// Whether its cells so far leave doubt of its kind, or of the order of its dates.
   [[nodiscard]] bool needs_more_rows(bool knows_dates) const;
   [[nodiscard]] tables::DateOrder date_order() const;

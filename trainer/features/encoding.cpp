@@ -32,6 +32,7 @@ void read_knots(const Json& json, Column& column) {
 void add_layout(Json& json, const Layout& layout) {
   if (!layout.encoding.empty()) json.set("encoding", layout.encoding);
   if (layout.delimiter != 0) json.set("delimiter", cat(layout.delimiter));
+  if (layout.decimal == '.') json.set("decimal", ".");
   if (layout.skip_rows) json.set("skip_rows", *layout.skip_rows);
   if (layout.width_without_header > 0) json.set("width_without_header", layout.width_without_header);
 }
@@ -39,6 +40,7 @@ void add_layout(Json& json, const Layout& layout) {
 Layout layout_in(const Json& json) {
   const auto count = [&](const char* key) { return integer_in(key, json[key].text(), 0, tables::most_columns); };
   Layout layout{.encoding = json["encoding"].text(), .delimiter = json["delimiter"].text()[0]};
+  if (json["decimal"].text() == ".") layout.decimal = '.';
   if (json.has("skip_rows")) layout.skip_rows = count("skip_rows");
   if (json.has("width_without_header")) layout.width_without_header = count("width_without_header");
   return layout;

@@ -27,6 +27,7 @@ struct Column {
 struct Layout {
   std::string encoding;
   char delimiter = 0;
+  char decimal = 0;
   std::optional<int> skip_rows;
   int width_without_header = 0;  // The number of their columns, if those had no names.
 };

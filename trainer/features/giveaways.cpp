@@ -21,11 +21,13 @@ double steps_between_neighbours(const Encoding& encoding, const std::vector<std:
 
 Strings find_giveaways(const Dataset& dataset) {
   constexpr std::size_t most_cells = 1 << 20;
-  constexpr double least_steps = 30;  // Fewer could all vanish by chance.
+  constexpr double least_steps = 12;  // Fewer could all vanish by chance.
   constexpr double share_of_steps_left = 0.1;
   const Encoding& encoding = dataset.encoding;
   const auto shuffled = dataset.training.sample(std::min<std::size_t>(8192, most_cells / dataset.training.width));
-  const double steps_by_chance = steps_between_neighbours(encoding, shuffled);
+  // Even rows that are sorted by their class have a step from each class to the next.
+  const double needed_steps = encoding.outputs() - 1;
+  const double steps_by_chance = steps_between_neighbours(encoding, shuffled) - needed_steps;
   if (steps_by_chance < least_steps) return {};
 
   std::set<std::string> names;
@@ -35,7 +37,7 @@ Strings find_giveaways(const Dataset& dataset) {
       return std::isnan(row[column]) ? HUGE_VALF : row[column];
     };
     std::ranges::stable_sort(sorted, {}, value_or_last);
-    if (steps_between_neighbours(encoding, sorted) < share_of_steps_left * steps_by_chance)
+    if (steps_between_neighbours(encoding, sorted) - needed_steps < share_of_steps_left * steps_by_chance)
       names.insert(excerpt(encoding.columns[column].name));
   }
   return {names.begin(), names.end()};

@@ -4,51 +4,102 @@
 
 namespace muster::train {
 
+Profile Profile::spanning(double lowest, double highest) {
+  Profile profile;
+  profile.cells_ = 1;
+  profile.lowest_ = lowest;
+  profile.highest_ = highest;
+  return profile;
+}
+
+double Profile::mean_magnitude() const {
+  return static_cast<double>(sum_of_magnitudes_) / static_cast<double>(magnitudes_);
+}
+
+double Profile::deviation_of_magnitude() const {
+  const double mean_square = static_cast<double>(sum_of_squares_) / static_cast<double>(magnitudes_);
+  return std::sqrt(std::max(0.0, mean_square - mean_magnitude() * mean_magnitude()));
+}
+
+Profile Profile::of_gaps_only() const {
+  Profile profile = spanning(0, 0);
+  profile.cells_ = cells_;
+  profile.gaps_ = gaps_;
+  return profile;
+}
+
 Json Profile::to_json() const {
-  return Json::object(
-      {{"cells", cells_}, {"gaps", gaps_}, {"lowest", lowest_}, {"highest", highest_}, {"mean_size", mean_size()}});
+  return Json::object({{"cells", cells_},
+                       {"gaps", gaps_},
+                       {"lowest", lowest_},
+                       {"highest", highest_},
+                       {"magnitudes", magnitudes_},
+                       {"sum_of_magnitudes", sum_of_magnitudes_},
+                       {"sum_of_squares", sum_of_squares_}});
 }
 
 Profile Profile::from_json(const Json& json) {
+  const auto integer = [&](const char* key) { return parse_integer(json[key].text()).value_or(0); };
   Profile profile;
-  profile.cells_ = std::max<std::int64_t>(0, parse_integer(json["cells"].text()).value_or(0));
-  profile.gaps_ = std::clamp<std::int64_t>(parse_integer(json["gaps"].text()).value_or(0), 0, profile.cells_);
+  profile.cells_ = std::max<std::int64_t>(0, integer("cells"));
+  profile.gaps_ = std::clamp<std::int64_t>(integer("gaps"), 0, profile.cells_);
   profile.lowest_ = parse_number(json["lowest"].text()).value_or(HUGE_VAL);
   profile.highest_ = parse_number(json["highest"].text()).value_or(-HUGE_VAL);
-  profile.sum_of_sizes_ = parse_number(json["mean_size"].text()).value_or(0) * static_cast<double>(profile.values());
+  profile.magnitudes_ = integer("magnitudes");
+  profile.sum_of_magnitudes_ = integer("sum_of_magnitudes");
+  profile.sum_of_squares_ = integer("sum_of_squares");
   return profile;
 }
 
 void DriftWatch::add(double value, std::string_view cell) {
   seen_.add(value);
   if (std::isnan(value)) return;
+  if (cell.ends_with('%')) ++percentages_;
   const double distance = std::max(training_.lowest() - value, value - training_.highest());
   if (distance > 0) ++outside_;
   if (distance > farthest_ || example_.empty()) example_ = cell;
   farthest_ = std::max(farthest_, distance);
 }
 
-std::string DriftWatch::warning() const {
-  constexpr std::int64_t enough_cells = 10;  // to show what is usual among them
-  constexpr double other_scale = 10;
-  if (seen_.cells() == 0 || training_.values() == 0) return "";
+bool DriftWatch::has_lost_its_values() const {
+  constexpr double least_chance = 1e-4;
+  const double usual = training_.share_of_gaps();
+  const double chance_of_those_gaps = std::pow(usual, static_cast<double>(seen_.gaps()));
+  return chance_of_those_gaps < least_chance && (seen_.values() == 0 || seen_.share_of_gaps() > usual + 0.5);
+}
 
-  const bool gaps_can_tell = seen_.cells() >= enough_cells || training_.gaps() == 0;
-  const bool has_lost_its_values = seen_.values() == 0 || seen_.share_of_gaps() > training_.share_of_gaps() + 0.5;
-  if (gaps_can_tell && has_lost_its_values) {
+bool DriftWatch::has_left_its_range() const {
+  constexpr std::int64_t many = 10;
+  constexpr double widths_of_the_range = 10;
+  if (farthest_ > widths_of_the_range * (training_.highest() - training_.lowest())) return true;
+  return 2 * outside_ > seen_.values() || (outside_ >= many && 5 * outside_ > seen_.values());
+}
+
+// A few numbers may all be small by chance, unless percent signs show what has become of them.
+bool DriftWatch::has_another_scale() const {
+  constexpr double least_doublings = 2.5;
+  constexpr double standard_errors = 5;
+  if (seen_.magnitudes() == 0 || training_.magnitudes() <= 0) return false;
+  const double doublings = std::abs(seen_.mean_magnitude() - training_.mean_magnitude());
+  const double standard_error = training_.deviation_of_magnitude() / std::sqrt(seen_.magnitudes());
+  const bool has_become_percentages = 2 * percentages_ > seen_.values() && training_.mean_magnitude() > 0;
+  return doublings > least_doublings && (has_become_percentages || doublings > standard_errors * standard_error);
+}
+
+std::string DriftWatch::warning() const {
+  if (seen_.cells() == 0 || training_.values() == 0) return "";
+  if (has_lost_its_values()) {
     return cat(seen_.gaps(), " of ", count_of(seen_.cells(), "cell"), " are gaps, against ",
                significant(100 * training_.share_of_gaps(), 2), "% in training");
   }
-  const std::string range = cat(significant(training_.lowest(), 6), " to ", significant(training_.highest(), 6));
-  const bool is_any_far_out = farthest_ > other_scale * (training_.highest() - training_.lowest());
-  if (2 * outside_ > seen_.values() || is_any_far_out) {
-    return cat(outside_, " of ", count_of(seen_.values(), "number"), " lie outside training's range of ", range,
-               ", such as ", excerpt(example_));
+  if (has_left_its_range()) {
+    return cat(outside_, " of ", count_of(seen_.values(), "number"), " lie outside training's range of ",
+               significant(training_.lowest(), 6), " to ", significant(training_.highest(), 6), ", such as ",
+               excerpt(example_));
   }
-  const double largest = std::max(std::abs(seen_.lowest()), std::abs(seen_.highest()));
-  if (seen_.values() >= enough_cells && largest > 0 && other_scale * largest < training_.mean_size())
-    return cat("its numbers, such as ", excerpt(example_), ", are all far smaller than training's of ", range);
-  return "";
+  if (!has_another_scale()) return "";
+  return cat("its numbers, such as ", excerpt(example_), ", are typically ",
+             significant(std::exp2(seen_.mean_magnitude() - training_.mean_magnitude()), 1), " times training's");
 }
 
 }  // namespace muster::train

@@ -18,17 +18,14 @@ void refuse_doubt_of_points(tables::Reader& reader, int place) {
 Profile profile_of(const Column& column) {
   constexpr double deviations = 4;
   if (column.profile.cells() > 0 || column.categories || column.date_part) return column.profile;
-  Profile profile;
-  for (const double knot : column.knots) profile.add(knot);
-  if (!column.knots.empty()) return profile;
-  for (const double side : {-deviations, 0.0, deviations}) profile.add(column.mean + side * column.deviation);
-  return profile;
+  if (!column.knots.empty()) return Profile::spanning(column.knots.front(), column.knots.back());
+  return Profile::spanning(column.mean - deviations * column.deviation, column.mean + deviations * column.deviation);
 }
 
 float encode_number(tables::Reader& reader, int place, const Column& column, DriftWatch& drift) {
   const double value = read_quantity(reader, place, column);
   if (value == tables::no_number) throw UnexpectedText(reader, place, column, /*is_training=*/false);
-  drift.add(value, reader.text(place));
+  drift.add(column.date_part && !std::isnan(value) ? 0 : value, reader.text(place));
   if (!column.knots.empty()) return position_among(column.knots, value);
   const double input = std::isnan(value) ? 0 : (value - column.mean) / column.deviation;
   constexpr double farthest = 1e30;  // This leaves room for the layers' sums, which must fit a float too.
@@ -52,7 +49,7 @@ RowEncoder::RowEncoder(const Encoding& encoding, tables::DateOrder date_order)
   for (int pixel = 0; pixel < encoding.pixels; ++pixel)
     columns_.push_back({.name = cat(pixel), .mean = 0, .deviation = 1.0 / encoding.scale});
   for (const Column& column : columns_) {
-    drifts_.emplace_back(encoding.pixels == 0 ? profile_of(column) : Profile());
+    profiles_.push_back(encoding.pixels == 0 ? profile_of(column) : Profile());
     Categories& known = categories_.emplace_back();
     if (!column.categories) continue;
     known.meanings = Meanings(*column.categories);
@@ -65,6 +62,7 @@ RowEncoder::RowEncoder(const Encoding& encoding, tables::DateOrder date_order)
 
 void RowEncoder::begin_file(const tables::Reader& reader) {
   file_orders_.assign(columns_.size(), told_order_);
+  drifts_ = std::vector<DriftWatch>(profiles_.begin(), profiles_.end());
   places_.clear();
   if (reader.has_header()) {
     for (const Column& column : columns_) places_.push_back(reader.require(column.name, "the model"));
@@ -171,11 +169,20 @@ Strings RowEncoder::notes() const {
   return notes;
 }
 
-Strings RowEncoder::warnings() const {
-  Strings warnings;
+bool RowEncoder::has_other_date_order(std::size_t at) const {
+  using enum tables::DateOrder;
+  const tables::DateOrder trained = columns_[at].date_order;
+  return told_order_ == unknown && trained != unknown && file_orders_[at] != unknown && file_orders_[at] != trained;
+}
+
+StringMap RowEncoder::changes() const {
+  StringMap warnings;
   for (std::size_t at = 0; at < columns_.size(); ++at) {
-    const std::string warning = drifts_[at].warning();
-    if (!warning.empty()) warnings.push_back(cat("the column ", excerpt(columns_[at].name), " has changed: ", warning));
+    std::string warning = drifts_[at].warning();
+    if (has_other_date_order(at))
+      warning = cat("its dates are read with the ", file_orders_[at] == tables::DateOrder::day_first ? "day" : "month",
+                    " first, as some of them demand; --date-order overrides that");
+    if (!warning.empty()) warnings[columns_[at].name] = warning;
   }
   return warnings;
 }

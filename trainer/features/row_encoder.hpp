@@ -23,8 +23,8 @@ class RowEncoder {
   void encode(tables::Reader& reader, std::vector<float>& values);
   /// Says which cells so far were not among the model's categories as they stood.
   [[nodiscard]] Strings notes() const;
-  /// Says which columns no longer look as they did in training.
-  [[nodiscard]] Strings warnings() const;
+  /// By name, the columns of the current file that no longer look as they did in training, and how.
+  [[nodiscard]] StringMap changes() const;
 
  private:
   struct CellCount {
@@ -43,6 +43,7 @@ class RowEncoder {
 
   float encode_quantity(tables::Reader& reader, std::size_t at);
   static float encode_category(std::string_view cell, Categories& categories);
+  [[nodiscard]] bool has_other_date_order(std::size_t at) const;
   void place_by_position(const tables::Reader& reader);
 
   std::vector<Column> columns_;
@@ -50,7 +51,8 @@ class RowEncoder {
   std::vector<tables::DateOrder> file_orders_;  // by column; where they are unknown, the model's hold
   std::vector<Categories> categories_;          // by column
   std::vector<int> places_;                     // of the columns, in the current file
-  std::vector<DriftWatch> drifts_;              // by column
+  std::vector<Profile> profiles_;               // by column
+  std::vector<DriftWatch> drifts_;              // by column, in the current file
   std::string label_;
   int width_without_header_;
 };

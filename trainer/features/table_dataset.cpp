@@ -55,6 +55,7 @@ class TableLoader {
     if (!options_.validation.empty()) {
       const tables::TableFiles found = tables::find_tables(options_.validation, "--validation");
       std::ranges::copy(found.notes, std::back_inserter(dataset_.notes));
+      warn_of_overlap(found.files);
       label_.match_by_meaning();
       for (ColumnFit& column : columns_) column.match_by_meaning(/*joins_gaps=*/true);
       if (!read_files(found.files, /*validation=*/true)) return false;
@@ -68,6 +69,17 @@ class TableLoader {
   }
 
  private:
+  void warn_of_overlap(const std::vector<tables::TableFile>& validation) {
+    std::set<fs::path> trained_on;
+    for (const tables::TableFile& file : plan_.files()) trained_on.insert(fs::weakly_canonical(file.path));
+    for (const tables::TableFile& file : validation) {
+      if (!trained_on.contains(fs::weakly_canonical(file.path))) continue;
+      dataset_.notes.push_back(cat("warning: ", file.path.string(),
+                                   " is in both --data and --validation, so the held-out figures are too good"));
+      return;
+    }
+  }
+
   // The first rows may have made text of a column that is numbers or dates further down.
   [[nodiscard]] bool has_text_in_doubt() const {
     for (std::size_t at = 0; at < columns_.size(); ++at) {
@@ -113,11 +125,13 @@ class TableLoader {
     const tables::ReadOptions& reading = options_.reading;
     Encoding& encoding = dataset_.encoding;
     encoding.points_mark_thousands = had_points_for_thousands_ || reading.decimal == ',';
-    encoding.layout = {reading.encoding, reading.delimiter, reading.skip_rows};
+    encoding.layout = {reading.encoding, reading.delimiter, reading.decimal, reading.skip_rows};
     if (!has_header_) encoding.layout.width_without_header = static_cast<int>(plan_.width());
     for (std::size_t at = 0; at < columns_.size(); ++at) {
+      Column& column = encoding.columns[at];
+      if (!column.date_part) column.profile = columns_[at].profile();
       // New rows have later dates as a matter of course.
-      if (!encoding.columns[at].date_part) encoding.columns[at].profile = columns_[at].profile();
+      if (column.date_part == DatePart::time) column.profile = columns_[at].profile().of_gaps_only();
     }
   }
 
@@ -162,8 +176,7 @@ class TableLoader {
         totals.add_row(*reader);
         read_row(*reader, planned_places.back(), places, validation);
       }
-      const std::optional<std::int64_t> line = totals.row_of_totals();
-      if (line && plan_.skip_totals(file, *line)) return false;
+      if (plan_.skip_totals(file, totals.rows_of_totals())) return false;
       summaries.insert(reader->summary());
       if (reader->had_points_for_thousands()) had_points_for_thousands_ = true;
     }

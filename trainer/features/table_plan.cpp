@@ -39,7 +39,7 @@ std::unique_ptr<tables::Reader> TablePlan::open(const tables::TableFile& file) c
   if (!fs::is_regular_file(file.path, ignored))
     throw input_error("cannot train on ", file.path.string(), ": it is not a file");
   tables::ReadOptions options = reading_;
-  if (lines_of_totals_.contains(file.path)) options.line_of_totals = lines_of_totals_.at(file.path);
+  if (lines_of_totals_.contains(file.path)) options.lines_of_totals = lines_of_totals_.at(file.path);
   return tables::open_table(file, options);
 }
 
@@ -93,14 +93,13 @@ bool TablePlan::survey(const tables::TableFile& file, std::int64_t most_rows) {
       if (!columns_[at].is_categorical) columns_[at].survey.count(*reader, places[at]);
     }
   }
-  const std::optional<std::int64_t> line = totals.row_of_totals();
-  if (!line || !skip_totals(file, *line)) return true;
+  if (!skip_totals(file, totals.rows_of_totals())) return true;
   columns_ = before;
   return survey(file, most_rows);
 }
 
-bool TablePlan::skip_totals(const tables::TableFile& file, std::int64_t line) {
-  return lines_of_totals_.try_emplace(file.path, line).second;
+bool TablePlan::skip_totals(const tables::TableFile& file, const std::set<std::int64_t>& lines) {
+  return !lines.empty() && lines_of_totals_.try_emplace(file.path, lines).second;
 }
 
 // Returns whether one has changed.
@@ -134,8 +133,11 @@ void TablePlan::take_label_as_text() {
 Strings TablePlan::notes() const {
   Strings notes = found_.notes;
   for (const PlannedColumn& column : columns_) {
-    const std::string mixture = column.survey.mixture();
-    if (column.kind == ColumnKind::text && !column.is_categorical && !mixture.empty())
+    if (column.kind != ColumnKind::text || column.is_categorical) continue;
+    if (column.survey.has_only_measurements())
+      notes.push_back(cat("warning: ", excerpt(column.name),
+                          " looks like measurements, but is stored as strings, and so is taken as categories"));
+    if (const std::string mixture = column.survey.mixture(); !mixture.empty())
       notes.push_back(cat(excerpt(column.name), " has numbers, but is taken as categories: ", mixture));
   }
   return notes;

@@ -35,8 +35,8 @@ class TablePlan {
 
   /// Decides the kinds anew from all the rows, unless that has been done. Returns whether the plan has changed.
   bool survey_all_rows();
-  /// Has that file's last row skipped. Returns false if it has had totals already.
-  bool skip_totals(const tables::TableFile& file, std::int64_t line);
+  /// Has those lines of the file skipped. Returns false if there are none, or if it has had totals already.
+  bool skip_totals(const tables::TableFile& file, const std::set<std::int64_t>& lines);
   void take_label_as_text();
 
  private:
@@ -48,7 +48,7 @@ class TablePlan {
 
   tables::ReadOptions reading_;
   tables::TableFiles found_;
-  std::map<fs::path, std::int64_t> lines_of_totals_;
+  std::map<fs::path, std::set<std::int64_t>> lines_of_totals_;
   bool has_dates_;
   std::vector<PlannedColumn> columns_;  // The label is the last.
   std::size_t width_ = 0;

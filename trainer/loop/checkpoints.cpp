@@ -50,7 +50,7 @@ Checkpoint read_state(const fs::path& path, const Json& manifest, std::size_t pa
                       .mean = std::move(tensors["mean"]),
                       .variance = std::move(tensors["variance"])};
   BestEpoch best{.epoch = static_cast<int>(parse_integer(manifest["best_epoch"].text()).value_or(0)),
-                 .loss = parse_number(manifest["best_loss"].text()).value_or(0),
+                 .error = parse_number(manifest["best_loss"].text()).value_or(0),
                  .parameters = std::move(tensors["best"])};
   const bool state_fits =
       state.parameters.size() == parameters && state.mean.size() == parameters && state.variance.size() == parameters;
@@ -148,7 +148,7 @@ void Checkpoints::save(const Checkpoint& checkpoint) {
   const Json manifest = Json::object({{"format_version", format_version},
                                       {"step", state.step},
                                       {"best_epoch", best.epoch},
-                                      {"best_loss", best.loss},
+                                      {"best_loss", best.error},
                                       {"bytes", bytes.size()},
                                       {"crc32", checksum(bytes)},
                                       {"settings", settings}});

@@ -11,8 +11,8 @@ namespace muster::train {
 
 /// The best epoch so far, which early stopping keeps.
 struct BestEpoch {
-  int epoch = 0;  // 0 before the first
-  double loss = 0;
+  int epoch = 0;     // 0 before the first
+  double error = 0;  // By the measure that chooses the best epoch.
   std::vector<float> parameters;
 };
 

@@ -123,7 +123,7 @@ class Trainer {
     // The release that saved it may have had another measure of the best epoch.
     if (worker_.all_gather(cat(best_.epoch)).front() != "0") {
       learner_.parameters().load(best_.parameters);
-      best_.loss = merit_of(learner_.evaluator().score());
+      best_.error = error_of(learner_.evaluator().score());
     }
     learner_.resume(start.state);
   }
@@ -211,15 +211,15 @@ class Trainer {
     last_save_ = Clock::now();
   }
 
-  // What the best epoch has least of. A rare class hardly moves the accuracy, so it goes by the AUC. Otherwise the loss
-  // decides between equal accuracies, since it counts for less than a row.
-  [[nodiscard]] double merit_of(const Score& score) const {
+  // What the best epoch has least of. A rare class hardly moves the accuracy, so it goes by the AUC. The loss
+  // only decides between equals, since it counts for less than a row.
+  [[nodiscard]] double error_of(const Score& score) const {
     constexpr double overwhelming_share = 0.9;
     if (!score.classes || dataset_.encoding.model == ModelKind::mlp) return score.loss;
     const bool others_are_rare = score.classes->share_of(score.classes->commonest_class()) > overwhelming_share;
     const std::optional<double> auc = score.classes->auc();
-    if (others_are_rare && auc) return 1 - *auc;
-    return 1 - score.accuracy + score.loss / (1 + score.loss) / dataset_.held_out_rows;
+    const double quality = others_are_rare ? auc.value_or(score.accuracy) : score.accuracy;
+    return 1 - quality + score.loss / (1 + score.loss) / dataset_.held_out_rows;
   }
 
   // Evaluates and reports the epoch that has just ended. Returns whether training is over.
@@ -231,8 +231,8 @@ class Trainer {
 
     const auto epoch = static_cast<int>(step() / steps_per_epoch());
     std::vector<float> parameters = learner_.parameters().download();  // This is collective, so every rank calls it.
-    const bool is_best = best_.epoch == 0 || merit_of(score_) < best_.loss;
-    if (leads() && is_best) best_ = {epoch, merit_of(score_), std::move(parameters)};
+    const bool is_best = best_.epoch == 0 || error_of(score_) < best_.error;
+    if (leads() && is_best) best_ = {epoch, error_of(score_), std::move(parameters)};
 
     // Only rank 0 knows the best epoch from before a checkpoint, so all ranks follow its verdict.
     const bool seems_over = epoch - best_.epoch >= settings_.patience || epoch == settings_.epochs;

@@ -35,6 +35,14 @@ std::string recall_line(const ClassTally& classes, const Encoding& encoding) {
   return "recall by class, from the lowest: " + listed(texts);
 }
 
+Strings classes_without_rows(const ClassTally& classes, const Encoding& encoding) {
+  Strings names;
+  for (int label = 0; label < encoding.outputs(); ++label) {
+    if (!classes.recall(label)) names.push_back(excerpt(class_name(encoding, label)));
+  }
+  return names;
+}
+
 Strings classification_lines(const Score& score, const ClassTally& classes, const Encoding& encoding) {
   constexpr double least_useful_auc = 0.6;
   const double trivial = classes.share_of(classes.commonest_class());
@@ -45,6 +53,8 @@ Strings classification_lines(const Score& score, const ClassTally& classes, cons
       cat("balanced accuracy ", significant(classes.balanced_accuracy(), 4),
           auc ? cat(", AUC ", significant(*auc, 4), ", where guessing has 0.5") : ""),
       recall_line(classes, encoding)};
+  if (const Strings untried = classes_without_rows(classes, encoding); !untried.empty())
+    lines.push_back("warning: these figures say nothing of the classes that no held-out row has: " + listed(untried));
   if (1 - score.accuracy < share_of_error_that_is_no_gain * (1 - trivial)) return lines;
   lines.emplace_back("warning: the model hardly beats that baseline");
   if (auc >= least_useful_auc)

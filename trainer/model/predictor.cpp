@@ -190,23 +190,30 @@ tables::ReadOptions with_trainings_spellings(tables::ReadOptions options, const 
   return options;
 }
 
-bool shows_column(const tables::TableFile& file, const tables::ReadOptions& options) {
+bool has_usable_first_row(const tables::TableFile& file, const tables::ReadOptions& options, const Encoding& encoding) {
   try {
-    return tables::open_table(file, options)->find(options.expected_name).has_value();
+    const auto reader = tables::open_table(file, options);
+    RowEncoder encoder(encoding, options.date_order);
+    encoder.begin_file(*reader);
+    std::vector<float> values;
+    if (reader->next()) encoder.encode(*reader, values);
+    return true;
   } catch (const Error&) {
     return false;
   }
 }
 
-// A file that shows the model's columns by itself is read so. Any other is laid out as the training's were.
-tables::ReadOptions options_for(const tables::TableFile& file, tables::ReadOptions options, const Layout& layout) {
+// A file that makes sense as it stands is read so. Any other is laid out as the training's were.
+tables::ReadOptions options_for(const tables::TableFile& file, tables::ReadOptions options, const Encoding& encoding) {
+  const Layout& layout = encoding.layout;
+  if (layout.width_without_header > 0) options.no_header = true;
   const bool had_own_layout =
-      layout.delimiter != 0 || layout.skip_rows || layout.width_without_header > 0 || !layout.encoding.empty();
-  if (!had_own_layout || (can_be_read_twice(file) && shows_column(file, options))) return options;
+      layout.delimiter != 0 || layout.decimal != 0 || layout.skip_rows || !layout.encoding.empty();
+  if (!had_own_layout || (can_be_read_twice(file) && has_usable_first_row(file, options, encoding))) return options;
   if (options.encoding.empty()) options.encoding = layout.encoding;
   if (options.delimiter == 0) options.delimiter = layout.delimiter;
+  if (options.decimal == 0) options.decimal = layout.decimal;
   if (!options.skip_rows) options.skip_rows = layout.skip_rows;
-  if (layout.width_without_header > 0) options.no_header = true;
   return options;
 }
 
@@ -221,8 +228,9 @@ void predict(Device& device, const Model& model, PredictOptions options, const P
   options.reading.expected_name = encoder.first_name();
   tables::TableFiles found = tables::find_tables(options.data, "--data");
   for (const std::string& note : found.notes) log.info(note);
+  StringMap warnings;  // One for each column, of the first file in which it has changed.
   for (tables::TableFile& file : found.files) {
-    const tables::ReadOptions reading = options_for(file, options.reading, model.encoding.layout);
+    const tables::ReadOptions reading = options_for(file, options.reading, model.encoding);
     // --data may be one partition of the table that was trained on.
     const bool has_names = !reading.no_header && model.encoding.pixels == 0;
     if (has_names) file.partition = tables::partition_of(file.path.parent_path());
@@ -241,9 +249,12 @@ void predict(Device& device, const Model& model, PredictOptions options, const P
     }
     predictor.flush();
     log.info(cat("read ", file.path.string(), ": ", reader->summary()));
+    for (const auto& [column, change] : encoder.changes())
+      warnings.try_emplace(column,
+                           cat("in ", file.path.string(), ", the column ", excerpt(column), " has changed: ", change));
   }
   for (const std::string& note : encoder.notes()) log.info(note);
-  for (const std::string& warning : encoder.warnings()) log.warn(warning);
+  for (const auto& [column, warning] : warnings) log.warn(warning);
   field.tell_of_guards(log);
 }
 

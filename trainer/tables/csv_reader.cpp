@@ -45,7 +45,7 @@ class CsvReader final : public Reader {
         missing_(options.missing),
         points_mark_thousands_(options.points_mark_thousands),
         keeps_empty_rows_(options.keeps_empty_rows),
-        line_of_totals_(options.line_of_totals) {
+        lines_of_totals_(options.lines_of_totals) {
     // A very wide table needs more than the usual head for a few lines.
     while (!at_end_ && buffer_.size() < (has_a_few_lines(buffer_) ? usual_head : longest_record)) fill();
     dialect_ = detect_dialect(file_, buffer_, at_end_, options);
@@ -71,7 +71,7 @@ class CsvReader final : public Reader {
       const std::size_t filled = record_.filled_size();
       if (filled == 0 && !is_row_of_gaps()) {
         ++blank_rows_;
-      } else if (line_ == line_of_totals_) {
+      } else if (lines_of_totals_.contains(line_)) {
         continue;
       } else if (is_header_again()) {
         ++repeated_headers_;
@@ -134,7 +134,10 @@ class CsvReader final : public Reader {
     if (dialect_.lines_above > 0) line += cat(", from line ", dialect_.lines_above + 1);
     if (blank_rows_ > 0) line += "; skipped " + count_of(blank_rows_, "blank row");
     if (empty_rows_ > 0) line += cat("; took ", count_of(empty_rows_, "empty row"), " for gaps in every column");
-    if (line_of_totals_ > 0) line += cat("; skipped the totals on line ", line_of_totals_);
+    if (!lines_of_totals_.empty()) {
+      line += cat("; skipped ", count_of(std::ssize(lines_of_totals_), "row"), " of totals, the first on line ",
+                  *lines_of_totals_.begin());
+    }
     if (repeated_headers_ > 0) line += "; skipped " + count_of(repeated_headers_, "repeated header");
     if (multiline_rows_ > 0) {
       line += cat("; quoted line breaks in ", count_of(multiline_rows_, "row"), ", the first on line ",
@@ -238,7 +241,7 @@ class CsvReader final : public Reader {
   Strings missing_;
   bool points_mark_thousands_;
   bool keeps_empty_rows_;
-  std::int64_t line_of_totals_;
+  std::set<std::int64_t> lines_of_totals_;
   bool had_points_for_thousands_ = false;
   Dialect dialect_;
   std::string buffer_;

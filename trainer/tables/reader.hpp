@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <memory>
+#include <set>
 #include <span>
 #include <unordered_map>
 
@@ -29,9 +30,9 @@ struct ReadOptions {
   std::string encoding;
   std::string usual_encoding = "Windows-1252";  // of a file that is neither UTF-8 nor UTF-16
   DateOrder date_order = DateOrder::unknown;
-  bool points_mark_thousands = false;  // in a cell such as 5.000, unless other cells show that they do not
-  bool keeps_empty_rows = false;       // Otherwise a row whose cells are all empty is skipped.
-  std::int64_t line_of_totals = 0;     // It is skipped.
+  bool points_mark_thousands = false;      // in a cell such as 5.000, unless other cells show that they do not
+  bool keeps_empty_rows = false;           // Otherwise a row whose cells are all empty is skipped.
+  std::set<std::int64_t> lines_of_totals;  // They are skipped.
 };
 
 /// What a file's format says that a column holds. Text files say nothing.

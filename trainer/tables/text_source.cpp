@@ -67,7 +67,10 @@ void TextSource::choose_encoding() {
   read_chunk(chunk_bytes);
   std::string_view rest = pending_;
   std::string text;
-  const bool is_utf8 = Decoder("UTF-8").decode(rest, text) && !text.empty();
+  const bool is_all_legal = Decoder("UTF-8").decode(rest, text);
+  // A flaw after two letters is a flaw of UTF-8. An accented capital and a sign can make one letter by chance.
+  const auto begins_long_letter = [](char byte) { return static_cast<unsigned char>(byte) >= 0xC0; };
+  const bool is_utf8 = (is_all_legal && !text.empty()) || std::ranges::count_if(text, begins_long_letter) >= 2;
   use_encoding(is_utf8 ? "UTF-8" : usual_encoding_);
   if (!is_utf8) remark_ = cat("not UTF-8, so ", usual_encoding_, " is assumed (--encoding names another)");
 }

@@ -89,6 +89,28 @@ TEST(Preflight, EveryBadLinkOrGpuOfASmallJobIsNamed) {
   }
 }
 
+TEST(Preflight, AnErrorMustComeTwice) {
+  for (const int errors : {1, 2}) {
+    int left = errors;
+    const auto fail = [&](const std::vector<Probe>& /*round*/, Measurement& measured) {
+      const bool is_chosen = measured.probe.devices == std::vector<DeviceId>{{1, 0}};
+      if (is_chosen && left-- > 0) measured.reading = {.fault = Fault::error, .error = "busy"};
+    };
+    EXPECT_EQ(std::ssize(examine({.adjust = fail}).verdict.unfit), errors - 1);
+  }
+}
+
+TEST(Preflight, ANodeThatLacksGpusIsNamedAndTheOthersLinksAreStillTested) {
+  const Nodes nodes = {{0, {"a", {0, 1}}}, {1, {"b", {0, 1}}}, {2, {"c", {}}}};
+  Measurements measurements;
+  for (std::vector<Probe> round; !(round = Examination(nodes, measurements).next_probes()).empty();) {
+    for (const Probe& probe : round) measurements.push_back({probe, {.rate = 1e9}});
+  }
+  EXPECT_EQ(measurements.back().probe.test, preflight::Test::gpu_link);
+  EXPECT_THAT(judge(Examination(nodes, measurements), 0).doubts,
+              ElementsAre("node 2 (c) has 0 GPUs, where others have 2"));
+}
+
 TEST(Preflight, NoHealthyNodeIsBlamed) {
   for (std::uint64_t seed = 0; seed < 1000; ++seed) {
     const Verdict verdict = examine({.nodes = static_cast<int>(1 + seed % 16), .gpus = 4, .seed = seed}).verdict;

@@ -94,6 +94,15 @@ TEST(Lines, InALogABarTakesALineEveryFewSecondsAndOneForItsLastState) {
   EXPECT_EQ(log, "> 0%\n> 5%\n> 10%\n> 12%\n> saved\n");
 }
 
+TEST(Lines, InALogABarBelowAnotherIsThinnedToo) {
+  LineLabeller lines("> ");
+  BarThinner bars;
+  std::string log;
+  for (int step = 0; step < 100; ++step) log += bars.feed(lines.feed(cat("\n\n\r", step, "%\x1b[A\x1b[A")), "> ", {});
+  log += bars.feed(lines.feed("\nsaved\n"), "> ", {});
+  EXPECT_EQ(log, "> \n> \n> 0%\n> 99%\n> saved\n");
+}
+
 RC_GTEST_PROP(Lines, ThatAreNoBarPassTheThinnerUnchanged, ()) {
   LineLabeller lines("> ");
   BarThinner bars;
