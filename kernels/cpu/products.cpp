@@ -64,6 +64,7 @@ void Products::input_gradients(DenseShape shape, const float* dy, const float* w
 
 bool Products::suits_tiles(DenseShape shape) const {
   const int longest = std::max({shape.rows, shape.inputs, shape.outputs});
+  if (std::int64_t{shape.inputs} * shape.outputs > tiles_.most_weights) return false;
   return tiles_.multiply_panel != nullptr && shape.rows > 0 && longest <= longest_tiled_side;
 }
 

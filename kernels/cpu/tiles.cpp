@@ -226,7 +226,7 @@ __attribute__((target("avx2,fma"))) void multiply_by_avx2(const TiledProduct& pr
 
 Tiles avx512_tiles() { return {4 * lanes_of<Vector16>, multiply_by_avx512}; }
 Tiles bf16_tiles() { return {4 * lanes_of<Vector16>, multiply_in_bf16}; }
-Tiles avx2_tiles() { return {2 * lanes_of<Vector8>, multiply_by_avx2}; }
+Tiles avx2_tiles() { return {2 * lanes_of<Vector8>, multiply_by_avx2, /*most_weights=*/120'000}; }
 #else
 Tiles avx512_tiles() { return {}; }
 Tiles bf16_tiles() { return {}; }

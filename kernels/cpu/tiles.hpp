@@ -39,6 +39,7 @@ struct alignas(64) PanelScratch {
 struct Tiles {
   int panel_width = 0;  // the most columns that it takes at once
   void (*multiply_panel)(const TiledProduct& product, const Panel& panel, PanelScratch& scratch) = nullptr;
+  int most_weights = longest_tiled_side * longest_tiled_side;  // oneDNN is faster for a layer that has more.
 };
 
 /// These have no kernel on a processor other than x86-64.

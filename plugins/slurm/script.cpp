@@ -68,13 +68,16 @@ class ScriptReader {
   void read_word() {
     if (current_.words.empty()) current_.line = line();
     const bool is_quoted = lexer_.rest().starts_with('"') || lexer_.rest().starts_with('\'');
+    const std::string_view before = lexer_.rest();
     const std::string word = lexer_.take_word(word_ends);
+    const std::string_view written = before.substr(0, before.size() - lexer_.rest().size());
+    const bool is_for_tasks = contains(written, "'") || contains(written, "\\$");
     const bool is_descriptor = parse_integer(word) && lexer_.rest().starts_with('>');
     if (is_descriptor) return;
     if (is_quoted || !word.starts_with('$') || word.starts_with("$(")) {
-      current_.words.push_back(filled_in(word));
+      current_.words.push_back(filled_in(word, is_for_tasks));
     } else {
-      std::ranges::copy(split(filled_in(word), " \t\n"), std::back_inserter(current_.words));
+      std::ranges::copy(split(filled_in(word, is_for_tasks), " \t\n"), std::back_inserter(current_.words));
     }
   }
 
@@ -108,15 +111,18 @@ class ScriptReader {
     if (!command.words.empty()) commands_.push_back(std::move(command));
   }
 
-  // Each variable can double the last, so the whole script has a limit.
-  std::string filled_in(std::string_view word) {
+  // Each variable can double the last, so the whole script has a limit. A word that is quoted for the tasks' own shells
+  // gets their numbers only there.
+  std::string filled_in(std::string_view word, bool is_for_tasks) {
     constexpr std::size_t most_bytes_filled_in = 1'000'000;
     std::string filled;
     for (std::size_t at = word.find('$'); at != std::string_view::npos; at = word.find('$')) {
       const bool has_braces = word.substr(at).starts_with("${");
       const std::size_t begin = at + (has_braces ? 2 : 1);
       const std::size_t end = std::min(word.find_first_not_of(letters_of_names, begin), word.size());
-      const auto variable = known_.find(word.substr(begin, end - begin));
+      const std::string_view name = word.substr(begin, end - begin);
+      const bool is_tasks_own = is_for_tasks && (name == "SLURM_PROCID" || name == "SLURM_NODEID");
+      const auto variable = is_tasks_own ? known_.end() : known_.find(name);
       const bool is_plain = !has_braces || word.substr(end).starts_with('}');
       if (variable == known_.end() || !is_plain || bytes_filled_in_ > most_bytes_filled_in) {
         filled += word.substr(0, end);

@@ -80,7 +80,13 @@ def test_a_step_outlives_a_node_that_only_waits_for_it(platform):
 
 def test_a_job_that_slurm_has_queued_again_does_not_repeat_a_step():
     slurm = {"SLURM_JOB_ID": "7", "SLURM_JOB_NUM_NODES": "1", "SLURM_JOB_NODELIST": "localhost", "SLURM_NODEID": "0"}
-    slurm |= {"SLURM_STEP_ID": "0", "SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_NTASKS": "1", "SLURM_STEP_NODELIST": "localhost"}
+    slurm |= {
+        "SLURM_STEP_ID": "0",
+        "SLURM_PROCID": "0",
+        "SLURM_LOCALID": "0",
+        "SLURM_NTASKS": "1",
+        "SLURM_STEP_NODELIST": "localhost",
+    }
     words = ["run", "--log-dir", "logs", "--before", note("before"), "--", "sh", "-c", "echo work >> order; false"]
     for restarts in ("0", "1", "0"):
         assert muster(*words, env={**slurm, "SLURM_RESTART_COUNT": restarts}).returncode == 1
