@@ -59,7 +59,9 @@ def train_and_test(muster: list[str], table: Table, folder: Path, *options: str)
 def accuracy(bench: Bench) -> Iterator[Row]:
     output_of([bench.peers_python, str(Path(__file__).with_name("lightgbm_tables.py")), str(bench.scratch)])
     tables: list[Table] = json.loads((bench.scratch / "tables.json").read_text())
-    ratios, seconds, earlier_seconds = [], [], []
+    ratios: list[float] = []
+    seconds: list[float] = []
+    earlier_seconds: list[float] = []
     for table in tables:
         error, took = train_and_test([bench.muster], table, bench.scratch)
         ratios.append(error / table["error"])
@@ -73,5 +75,7 @@ def accuracy(bench: Bench) -> Iterator[Row]:
     yield Row("  of the tables that were not looked at", statistics.geometric_mean(unseen))
     if earlier_seconds:
         yield Row(
-            "CPU time of the first seven, over the earlier build's", sum(seconds[:TIMED_TABLES]) / sum(earlier_seconds)
+            "CPU time of the first seven, over the earlier build's",
+            sum(seconds[:TIMED_TABLES]) / sum(earlier_seconds),
+            at_most=0.6,
         )

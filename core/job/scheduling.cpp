@@ -32,17 +32,17 @@ Duration time_until_platform_kills(const Habits& habits, const Policy& policy, s
 void stop_ahead_of_scheduler(Policy& policy, Duration time_left, bool is_grace_chosen) {
   constexpr Duration usual_time_to_save = 5min;
   constexpr Duration time_to_requeue = 5s;
-  Duration time_to_save = std::max(policy.grace, 1ms);
-  if (!is_grace_chosen) time_to_save = std::max(time_to_save, std::min(usual_time_to_save, time_left / 10));
-  const Duration limit = std::max(time_left - time_to_save - time_to_requeue, time_left / 2);
+  Duration saving_time = std::max(policy.grace, 1ms);
+  if (!is_grace_chosen) saving_time = std::max(saving_time, std::min(usual_time_to_save, time_left / 10));
+  const Duration limit = std::max(time_left - saving_time - time_to_requeue, time_left / 2);
   Recovery& recovery = policy.recovery;
   if (limit <= 0s || (recovery.time_limit > 0s && recovery.time_limit < limit)) return;
   recovery.time_limit = limit;
-  recovery.time_to_save = time_to_save;
+  recovery.time_to_save = saving_time;
 }
 
 std::string describe_signal(const Scheduler& scheduler, int signal, std::int64_t now) {
-  const std::string sent = "it was sent " + signal_name(signal);
+  std::string sent = "it was sent " + signal_name(signal);
   const std::optional<Duration> left = time_left(scheduler, now);
   if (!left) return sent;
   if (*left <= 0s) return sent + " at its time limit";

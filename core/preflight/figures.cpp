@@ -27,7 +27,7 @@ Json link_json(const Probe& probe, const Reading& reading, bool is_slow) {
 
 // Such as "12.1 GB/s", "6.05 GB/s SLOW" or "HUNG".
 std::string cell_of(const Json& rate, std::string (*text_of)(double), const Json& result) {
-  const std::string mark = result.text() == "ok" ? "" : upper(result.text());
+  std::string mark = result.text() == "ok" ? "" : upper(result.text());
   if (rate.is_null()) return mark;
   return std::string(trim(cat(text_of(parse_number(rate.text()).value_or(0)), ' ', mark)));
 }

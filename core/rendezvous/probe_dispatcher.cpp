@@ -16,7 +16,8 @@ preflight::Reading slowest_of(const std::map<int, preflight::Reading>& readings)
 }
 
 preflight::Reading made_safe(preflight::Reading reading) {
-  if (!reading.has_failed() && !(std::isfinite(reading.rate) && reading.rate > 0))
+  const bool has_rate = std::isfinite(reading.rate) && reading.rate > 0;
+  if (!reading.has_failed() && !has_rate)
     reading = {.fault = preflight::Fault::error, .error = "its clock gave no usable time"};
   if (reading.has_failed()) reading.rate = 0;
   reading.error = printable(reading.error);

@@ -3,13 +3,12 @@
 namespace muster {
 
 void PromptRouter::handle(const Seat& visitor, message::ToPrompt request) {
-  using Kind = message::ToPrompt::Kind;
   request.visit.visitor = visitor.replica();
-  if (request.kind == Kind::attach) attach(request);
+  if (request.kind == message::ToPrompt::Kind::attach) attach(request);
   const auto holder = holders_.find(request.visit);
   if (holder == holders_.end()) return;
   context_.send_to(holder->second, request);
-  if (request.kind == Kind::detach) holders_.erase(holder);
+  if (request.kind == message::ToPrompt::Kind::detach) holders_.erase(holder);
 }
 
 void PromptRouter::attach(const message::ToPrompt& request) {

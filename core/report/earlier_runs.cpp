@@ -17,7 +17,7 @@ std::vector<Json> milestones_in(const fs::path& journal) {
   while (file && std::fgets(line.data(), static_cast<int>(line.size()), file.get()) != nullptr) {
     const auto is_event = [&](const char* start) { return line.starts_with(start); };
     if (is_event(R"({"event":"job")") || is_event(R"({"event":"start")") || is_event(R"({"event":"end")"))
-      lines.push_back(parse_json_or_null(line.c_str()));
+      lines.push_back(parse_json_or_null(std::string_view(line).substr(0, line.find('\0'))));
   }
   return lines;
 }

@@ -15,7 +15,7 @@ using message::FromPrompt;
 
 constexpr int milliseconds_to_answer = 5000;
 constexpr int milliseconds_for_a_command = 60'000;  // Those from a pipe may still run when it has ended.
-constexpr std::string_view prompt = "(Pdb) ";
+constexpr std::string_view pdb_prompt = "(Pdb) ";
 
 std::string read_some(int fd) {
   std::array<char, 1 << 14> chunk;
@@ -69,7 +69,7 @@ class Visit {
         return;
       }
       is_attached_ = true;
-      for (auto at = answer.text.find(prompt); at != std::string::npos; at = answer.text.find(prompt, at + 1))
+      for (auto at = answer.text.find(pdb_prompt); at != std::string::npos; at = answer.text.find(pdb_prompt, at + 1))
         --owed_prompts_;
       std::ignore = std::fwrite(answer.text.data(), 1, answer.text.size(), stdout);
       std::ignore = std::fflush(stdout);

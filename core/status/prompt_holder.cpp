@@ -1,6 +1,7 @@
 #include "status/prompt_holder.hpp"
 
 #include <csignal>
+#include <span>
 
 #include "base/format.hpp"
 #include "process/process_tree.hpp"

@@ -118,7 +118,7 @@ MUSTER_INLINED void copy_rows(Strided<const float> from, int height, int width, 
 
 template <class Arithmetic, int rows, int vectors>
 MUSTER_INLINED void multiply_tile(const TiledProduct& product, int first_row, const float* b, Strided<float> c) {
-  using Vector = typename Arithmetic::Vector;
+  using Vector = Arithmetic::Vector;
   constexpr std::ptrdiff_t lanes = lanes_of<Vector>;
   const std::ptrdiff_t row_step = product.a_row_step;
   const std::ptrdiff_t column_step = product.a_column_step;
@@ -163,7 +163,7 @@ MUSTER_INLINED void multiply_rows(const TiledProduct& product, int row, int end_
 
 template <class Arithmetic, int rows, int vectors>
 MUSTER_INLINED void multiply_panel(const TiledProduct& product, const Panel& panel, PanelScratch& scratch) {
-  using Vector = typename Arithmetic::Vector;
+  using Vector = Arithmetic::Vector;
   constexpr int width = vectors * lanes_of<Vector>;
   const Strided<float> packed{scratch.b.data(), width};
   const std::ptrdiff_t first_column = panel.first_column;

@@ -122,15 +122,16 @@ struct Kubernetes {
     for (int node = 0; node < shape.nodes; ++node) {
       const int job = node / pods_per_job;
       const int pod = node % pods_per_job;
-      const std::string name = jobs > 1 ? cat("job-", job, '-', pod) : cat("job-", pod);
+      const std::string pod_name = jobs > 1 ? cat("job-", job, '-', pod) : cat("job-", pod);
       StringMap env = {{index_variable, cat(pod)},
-                       {"HOSTNAME", name + ".pods"},
+                       {"HOSTNAME", pod_name + ".pods"},
                        {"MUSTER_OPT_NODES", cat(settings.contains("apart") ? 1 : shape.nodes)}};
       if (!shape.isolated) env["MUSTER_OPT_LEADER"] = shape.endpoint_of({}).text();
       for (const auto& [setting, value] : {std::pair("pod_index", pod), {"job_index", job}, {"job_count", jobs}}) {
         for (const std::string& variable : split(settings[setting], " ")) env[variable] = cat(value);
       }
-      replicas.push_back({.name = name, .machine = node, .env = env, .host_name = name + ".pods", .is_init = true});
+      replicas.push_back(
+          {.name = pod_name, .machine = node, .env = env, .host_name = pod_name + ".pods", .is_init = true});
     }
     return replicas;
   }

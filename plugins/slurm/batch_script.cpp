@@ -1,5 +1,7 @@
 #include "batch_script.hpp"
 
+#include <ranges>
+
 #include "muster/kit/muster_call.hpp"
 
 namespace muster::slurm {
@@ -152,13 +154,14 @@ void check_use_of_tasks(const std::vector<ScriptCommand>& commands, const Shape&
     const std::string program = command.words.front().substr(command.words.front().rfind('/') + 1);
     return program.starts_with("python") || program == "muster" || program == "torchrun" || program == "accelerate";
   };
-  const auto last = std::find_if(commands.rbegin(), commands.rend(), trains);
+  const auto backwards = std::views::reverse(commands);
+  const auto last = std::ranges::find_if(backwards, trains);
   const std::string unused = job.nodes > 1 ? cat(job.nodes, " nodes") : cat(job.tasks, " tasks");
   const std::string message = cat("has no srun, so it runs on only one of the job's ", unused);
   const auto runs_script = [](const ScriptCommand& command) {
     return std::ranges::any_of(command.words, [](const std::string& word) { return word.ends_with(".sh"); });
   };
-  if (last == commands.rend() || std::any_of(commands.rbegin(), last, runs_script)) {
+  if (last == backwards.end() || std::ranges::any_of(backwards.begin(), last, runs_script)) {
     places.at("the script", 1).warn(message, "put srun before the command that trains");
   } else if (job.nodes > 1) {
     places.at(last->words.front(), last->line).error_in_cloud_only(message, "put srun before it");

@@ -46,9 +46,10 @@ class Debugger(pdb.Pdb):
             if self.owner[0] == os.getpid():
                 self.replica.shutdown(socket.SHUT_RDWR)  # A process that was forked meanwhile holds the socket too.
         self.owner = (0, 0)
-        for part in (*self.files, self.replica):
+        for file in self.files:
             with contextlib.suppress(OSError):
-                part.close()
+                file.close()
+        self.replica.close()
 
     def set_continue(self) -> None:
         super().set_continue()

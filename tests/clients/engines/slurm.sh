@@ -41,7 +41,7 @@ done
 
 slurmctld -D >/var/log/slurmctld.log 2>&1 &
 for node in n{1..3}; do
-  nsenter --net=/run/netns/$node unshare --uts sh -c "hostname $node && exec slurmd -D" >/var/log/$node.log 2>&1 &
+  nsenter --net=/run/netns/"$node" unshare --uts sh -c "hostname $node && exec slurmd -D" >/var/log/"$node".log 2>&1 &
 done
 until [[ $(sinfo --noheader --format %D/%T) == 3/idle ]]; do sleep 0.2; done
 touch ready
