@@ -7,7 +7,7 @@ namespace muster {
 namespace {
 
 constexpr Duration time_to_answer = 5s;
-constexpr Duration time_to_requeue = 20s;
+constexpr Duration requeue_timeout = 20s;
 
 }  // namespace
 
@@ -64,7 +64,7 @@ void SchedulerClient::requeue(const Strings& unfit_hosts) {
   requeueing_ = Step::under_way;
   Strings command = setup_.topology.habits.scheduler.requeue_command;
   command.push_back(join(unfit_hosts, ","));
-  run(command, time_to_requeue, [this](const Captured& answer) {
+  run(command, requeue_timeout, [this](const Captured& answer) {
     requeueing_ = Step::done;
     for (const std::string& line : split(answer.output, "\n")) log_.warn(printable(line));
     if (answer.status == 0) return;

@@ -37,7 +37,7 @@ def by_muster(train, test):
     train.to_csv("a.csv", index=False)
     test.to_csv("b.csv", index=False)
     options = ["--label", label, "--categorical", ",".join(categories), "--hidden", "128,64", "--batch-size", "64"]
-    options += ["--epochs", epochs, "--procs-per-node", "2", "--device", "cpu"]
+    options += ["--model", "mlp", "--epochs", epochs, "--procs-per-node", "2", "--device", "cpu"]
     subprocess.check_output([muster, "train", "--data", "a.csv", "--validation", "b.csv", *options])
     with subprocess.Popen([muster, "predict", "--model", "outputs", "--data", "b.csv"], stdout=subprocess.PIPE) as job:
         return pd.read_csv(job.stdout)["prediction"]
