@@ -119,8 +119,9 @@ class Dial : public std::enable_shared_from_this<Dial> {
     }
     ErrorCode ignored;
     socket_.close(ignored);
-    socket_.async_connect(candidates_.front(), [weak = weak_from_this()](const ErrorCode& error) {
-      if (const auto self = weak.lock()) self->connected(error);
+    const tcp::endpoint target = candidates_.front();
+    socket_.async_connect(target, [weak = weak_from_this(), target](const ErrorCode& error) {
+      if (const auto self = weak.lock()) self->connected(target, error);
     });
     candidates_.erase(candidates_.begin());
   }
@@ -130,15 +131,20 @@ class Dial : public std::enable_shared_from_this<Dial> {
     connect_to_next(asio::error::host_not_found);
   }
 
-  void connected(ErrorCode error) {
+  void connected(const tcp::endpoint& target, ErrorCode error) {
     // Dialling a closed local port can pick that same port as the source, and so connect to itself.
     if (!error) {
       const tcp::endpoint local = socket_.local_endpoint(error);
       const tcp::endpoint remote = socket_.remote_endpoint(error);
       if (local == remote) error = asio::error::connection_refused;
     }
+    if (error == asio::error::connection_refused && target.address().is_v4()) refused_v4_ = target;
     if (error) {
       connect_to_next(error);
+    } else if (refused_v4_ && target.address().is_v6() && !is_second_pass_) {
+      // The server may have begun to listen between the two tries.
+      is_second_pass_ = true;
+      connect({*refused_v4_, target});
     } else {
       finish(adopt(socket_.release()), "");
     }
@@ -154,6 +160,8 @@ class Dial : public std::enable_shared_from_this<Dial> {
   tcp::resolver resolver_;
   tcp::socket socket_;
   std::vector<tcp::endpoint> candidates_;
+  std::optional<tcp::endpoint> refused_v4_;
+  bool is_second_pass_ = false;
   Dialled dialled_;
   Subscription deadline_;
 };

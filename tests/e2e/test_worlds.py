@@ -38,13 +38,22 @@ def test_no_worker_is_sent_to_a_mig_slice_that_it_cannot_open(options, seen):
 
 
 @pytest.mark.skipif(not socket.has_ipv6, reason="there is no IPv6")
-def test_a_leader_with_both_kinds_of_address_is_known_by_ipv4():
+@pytest.mark.parametrize(
+    ("refused", "address"),
+    [("numgen inc mod 1000 0", "192.0.2.1"), ("", "fd00:7::1")],
+    ids=["refused once, as if it had only just begun to listen", "always refused"],
+)
+def test_a_leader_with_both_kinds_of_address_is_known_by_ipv4_if_that_answers(refused, address):
     Path("hosts").write_text("fd00:7::1 leader.invalid\n192.0.2.1 leader.invalid\n")
     start = f"{MUSTER} run --nodes 2 --leader leader.invalid:2222 --node-rank"
     script = f"""ip -6 address add fd00:7::1/64 dev lo nodad; ip address add 192.0.2.1/32 dev lo
         mount --bind hosts /etc/hosts
-        {start} 0 -- printenv MASTER_ADDR & {start} 1 -- printenv MASTER_ADDR; wait"""
-    assert succeeded(run(["unshare", "-m", "sh", "-ec", script])).count("] 192.0.2.1\n") == 2
+        {start} 0 -- printenv MASTER_ADDR &
+        until ss -ltn | grep -q :2222; do sleep 0.01; done
+        nft 'add table ip t; add chain ip t c {{ type filter hook input priority 0; }}'
+        nft 'add rule ip t c tcp dport 2222 tcp flags syn {refused} reject with tcp reset'
+        {start} 1 -- printenv MASTER_ADDR; wait"""
+    assert succeeded(run(["unshare", "-m", "sh", "-ec", script])).count(f"] {address}\n") == 2
 
 
 AS_NOBODY = ["setpriv", "--reuid", "65534", "--regid", "65534", "--clear-groups"]
