@@ -26,7 +26,14 @@ def copy_licence(environment: Path, library: str, folder: Path) -> None:
     packages = (json.loads(record.read_text()) for record in environment.glob("conda-meta/*.json"))
     owner = next(package for package in packages if any(Path(file).name == library for file in package["files"]))
     info, copy = Path(owner["link"]["source"], "info"), folder / owner["name"]
-    shutil.copytree(info / "licenses", copy, dirs_exist_ok=True)
+    # Most packages keep their licence beside their recipe. GCC's install it.
+    installed = [environment / file for file in owner["files"] if file.startswith("share/licenses/")]
+    licences = [file for file in [*info.glob("licenses/**/*"), *installed] if file.is_file()]
+    if not licences:
+        sys.exit(f"copy_licence: the package {owner['name']} has no licence to pass on with {library}")
+    copy.mkdir(parents=True, exist_ok=True)
+    for licence in licences:
+        shutil.copy(licence, copy)
     (copy / "SOURCE.txt").write_text(source_notice(library, owner, info / "recipe"))
 
 

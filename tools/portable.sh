@@ -42,10 +42,8 @@ bundle_pmix() {
     bundle "$1" "$library"
   done
   search_in "\$ORIGIN/bundled" "$host"
-  # These two are linked statically, and only the packages of their shared forms have the licences.
-  for library in libstdc++.so.6 libgcc_s.so.1; do
-    python3 tools/copy_licence.py "$toolchain" $library "$1/share/licences"
-  done
+  # conda-forge's static libstdc++ and libgcc come without their licence, which is the same as in Debian.
+  install -D --mode 644 -t "$1/share/licences/gcc-runtime" /usr/share/doc/libstdc++6/copyright /usr/share/common-licenses/GPL-3
   for library in libboost-program-options1.81-dev libfmt-dev libre2-dev libsodium-dev libspdlog-dev libyaml-dev rapidjson-dev zlib1g-dev; do
     install -D --mode 644 "/usr/share/doc/$library/copyright" "$1/share/licences/${library%-dev}/copyright"
   done

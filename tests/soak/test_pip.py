@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -59,6 +60,17 @@ def test_from_an_install_to_a_first_job(wheel, installer, extra):
         succeeded(run([MUSTER, *parquet_job()]))
     else:
         assert "muster-run[train]" in run([MUSTER, *TRAIN, "--device", "cpu"]).stderr
+
+
+def test_each_bundled_library_has_a_notice_and_copyleft_ones_name_their_source(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        names = archive.namelist()
+        notices = [archive.read(name).decode() for name in names if name.endswith("/SOURCE.txt")]
+    bundled = [Path(name).name for name in names if "/bundled/lib" in name]
+    assert "libgomp.so.1" in bundled
+    for library in [*bundled, "libcudart_static.a"]:
+        notice = next(text for text in notices if text.startswith(library))
+        assert "GPL" not in notice or "Source: http" in notice
 
 
 def test_it_hosts_mpi_embeds_and_uninstalls_whole(wheel):
