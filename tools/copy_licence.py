@@ -34,7 +34,8 @@ def copy_licence(environment: Path, library: str, folder: Path) -> None:
     copy.mkdir(parents=True, exist_ok=True)
     for licence in licences:
         shutil.copy(licence, copy)
-    (copy / "SOURCE.txt").write_text(source_notice(library, owner, info / "recipe"))
+    with (copy / "SOURCE.txt").open("a") as notices:  # A package may have several libraries.
+        notices.write(source_notice(library, owner, info / "recipe"))
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ def test_each_bundled_library_has_a_notice_and_copyleft_ones_name_their_source(w
     bundled = [Path(name).name for name in names if "/bundled/lib" in name]
     assert "libgomp.so.1" in bundled
     for library in [*bundled, "libcudart_static.a"]:
-        notice = next(text for text in notices if text.startswith(library))
+        notice = next(text for text in notices if library in text)
         assert "GPL" not in notice or "Source: http" in notice
 
 
