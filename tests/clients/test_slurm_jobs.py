@@ -9,6 +9,7 @@ from harness import ROOT, TORCH_PYTHON, wait_until
 from sandboxes import sandbox
 
 RESUMABLE = Path(__file__).with_name("programs") / "resumable.py"
+BUSY = ("RUNNING", "SIGNALING", "COMPLETING")
 # It notes each signal that it gets, and ends after its save.
 SAVER = """
 import os, signal, sys, time
@@ -40,7 +41,7 @@ class Batch:
 
     def end(self):
         """Its state, once it has none to come."""
-        wait_until(lambda: self.field("JobState") not in ("PENDING", "RUNNING", "COMPLETING"), "the job's end")
+        wait_until(lambda: self.field("JobState") not in ("PENDING", *BUSY), "the job's end")
         return self.field("JobState")
 
     def failures(self):
@@ -113,7 +114,7 @@ def test_an_early_sigterm_gives_more_than_the_usual_grace(submit):
 def test_a_stop_is_named_and_no_node_is_blamed(submit_to_either, command, cause):
     job = submit_to_either("srun muster run -- python3 saver.py SIGTERM 0", "--time=5").when_up()
     job.slurm.output(*command.format(job.id).split())
-    wait_until(lambda: job.field("JobState") not in ("RUNNING", "COMPLETING"), "the stop")
+    wait_until(lambda: job.field("JobState") not in BUSY, "the stop")
     failures = job.failures()
     assert cause in failures[0]["summary"], log()
     assert [(one["replica"], one["host"]) for one in failures] == [(None, None)] * 2
