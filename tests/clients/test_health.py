@@ -49,7 +49,8 @@ def test_an_asynchronous_collective_is_counted(environment):
             r"A lock file keeps ranks 0-1 waiting \(file_baton.py",
         ),
         (
-            "def upload(): time.sleep(600)\nif rank == 0: threading.Thread(target=upload).start()",
+            "def upload(): time.sleep(600)\nif rank == 0: threading.Thread(target=upload).start()\n"
+            "dist.destroy_process_group()",
             r"rank 0 .*has ended its script, but Python waits for its threads; .* at train.py:4 in upload",
         ),
     ],
