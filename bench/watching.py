@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 
-from measure import DEADLINE, ENV, Bench, Row, free_port, interleave, median_ratio, seconds_of
+from measure import DEADLINE, ENV, Bench, CommandFailed, Row, free_port, interleave, median_ratio, seconds_of
 
 # Its steps are tiny and mostly Python, so that any cost of being watched would show.
 STEPS = """
@@ -19,18 +19,21 @@ model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(64, 64))
 start = time.perf_counter()
 for _ in range(1000):
     model(torch.ones(32, 64)).sum().backward()
-print("seconds", time.perf_counter() - start)
+print("seconds", time.perf_counter() - start, flush=True)  # Gloo sometimes aborts the exit.
 dist.destroy_process_group()
 """
 
 
 def training_seconds(commands: list[list[str]]) -> float:
     started = [
-        subprocess.Popen(command, env=ENV, text=True, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        subprocess.Popen(command, env=ENV, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         for command in commands
     ]
     output = "".join(process.communicate(timeout=DEADLINE)[0] for process in started)
-    return max(map(float, re.findall(r"seconds (\S+)", output)))
+    seconds = re.findall(r"seconds (\d\S+)", output)
+    if not seconds:
+        raise CommandFailed(f"the loop did not finish:\n{output}")
+    return max(map(float, seconds))
 
 
 def watched(bench: Bench) -> Iterator[Row]:
