@@ -138,7 +138,7 @@ std::string WorkerObserver::divergence() const {
 }
 
 std::vector<WorkerSnapshot> WorkerObserver::workers_as_last_seen() const {
-  std::vector<WorkerSnapshot> workers = snapshot_of({.is_missing = true}, Depth::states).workers;
+  std::vector<WorkerSnapshot> workers = snapshot_of({}, Depth::states).workers;
   std::erase_if(workers, [](const WorkerSnapshot& worker) { return worker.usage.memory_bytes < 0; });
   return workers;
 }
@@ -174,7 +174,7 @@ void WorkerObserver::look(Depth depth, std::function<void(const ReplicaSnapshot&
     if (look_deadlines_.erase(id) > 0) done(snapshot_of(look, depth));
   };
   look_deadlines_[id] =
-      context_.supervisor.loop().after(time_to_look(depth), [answer] { answer({.is_missing = true}); });
+      context_.supervisor.loop().after(time_to_look(depth), [answer] { answer({}); });
   start_look(depth, answer);
 }
 
@@ -192,7 +192,9 @@ std::vector<Sighting> WorkerObserver::sightings_of(std::size_t copy, const Look&
   if (!process.exit) take(look);
   if (has_early_look && process.exit.value_or(Exit{.code = 1}).status() != 0) take(early_look_);
 
-  State unseen = look.is_missing ? State::running : State::finished;
+  // If the look lacks the whole copy, it has not come in time, or the copy has ended and its status is still to come.
+  const bool is_copy_seen = std::ranges::count(look.ranks, copy, &Sighting::copy) > 0;
+  State unseen = is_copy_seen ? State::finished : State::running;
   if (process.exit) unseen = process.exit->status() == 0 ? State::finished : State::failed;
   for (const auto& [rank, history] : known) {
     if (history.copy == copy && history.is_launched)

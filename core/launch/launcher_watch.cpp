@@ -17,8 +17,9 @@ namespace {
 constexpr Duration first_period = 5s;
 constexpr Duration first_interval = 100ms;
 constexpr Duration later_interval = 500ms;
-// The kernel lists a closed connection for a minute, so none is missed.
 constexpr Duration thorough_interval = 10s;
+// Listing the machine's connections takes milliseconds. The kernel lists a closed one for a minute, so none is missed.
+constexpr Duration port_interval = 40s;
 // The hook takes a launcher over before that has imported anything.
 constexpr Duration longest_start_up = 1s;
 
@@ -61,6 +62,9 @@ class LauncherWatch::Scanner {
       const bool is_thorough = is_asked || Clock::now() >= next_thorough;
       if (is_thorough) next_thorough = Clock::now() + thorough_interval;
       ScanFindings findings = scan(is_thorough);
+      const bool needs_port = is_asked || !findings.unhooked.empty() || !findings.serving_rendezvous.empty();
+      if (needs_port || Clock::now() >= next_port_look_) look_at_port();
+      findings.is_port_used = is_port_used_;
       findings.scan = scans;
       lock.lock();
       if (!shared->is_over && (is_thorough || !findings.unhooked.empty())) {
@@ -86,9 +90,13 @@ class LauncherWatch::Scanner {
         findings.serving_rendezvous.insert(copy_of_.at(process.pid));
       if (process.state == 'R' || process.state == 'D') findings.busy.insert(copy_of_.at(process.pid));
     }
-    if (is_thorough || !findings.unhooked.empty())
-      findings.is_port_used = !std::ranges::includes(*old_connections_, connections_on(port_));
     return findings;
+  }
+
+  void look_at_port() {
+    if (!old_connections_ || is_port_used_) return;
+    is_port_used_ = !std::ranges::includes(*old_connections_, connections_on(port_));
+    next_port_look_ = Clock::now() + port_interval;
   }
 
   // An orphan comes to the supervisor, and is known by its session or from an earlier look. Parents come first.
@@ -150,6 +158,8 @@ class LauncherWatch::Scanner {
   Strings rendezvous_threads_;
   int port_;
   std::optional<std::set<std::string>> old_connections_;
+  bool is_port_used_ = false;
+  Clock::time_point next_port_look_ = Clock::now() + port_interval;
   std::map<pid_t, int> copies_;
   std::map<pid_t, int> copy_of_;
   std::set<pid_t> settled_;  // The launchers that have been dealt with, with all below them.

@@ -15,7 +15,6 @@ struct Sighting {
 struct Look {
   std::vector<Sighting> ranks;
   std::vector<MonitoredProcess> monitored;
-  bool is_missing = false;  // It did not come in time, so a rank that it lacks may well be there.
 };
 
 /// Takes a moment for Depth::evidence, and may wait for a worker's disk at any depth. So it is not for the event loop.

@@ -149,6 +149,19 @@ def test_where_all_time_out_nobody_is_named():
     assert (done.returncode, failure()["rank"], failure()["last_lines"]) == (1, None, [TIMED_OUT])
 
 
+def test_a_rank_whose_last_lines_are_awaited_has_not_finished():
+    """Rank 1 leaves a filter that is never done, so its failure is judged a second after it has ended."""
+    script = """
+        if [ $RANK = 0 ]; then cat ended; echo "$0"; exit 1; fi
+        exec 4> >(exec sleep 600)
+        exec 3>ended
+        echo "$0"
+        exit 1"""
+    os.mkfifo("ended")
+    done = emulate("azureml", "run", "--", "bash", "-c", script, TIMED_OUT)
+    assert (done.returncode, failure()["rank"]) == (1, None)
+
+
 def test_nccls_monitor_tells_of_programs_without_python():
     """The monitor is a mock that answers in the form of NCCL's documentation."""
 
