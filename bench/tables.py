@@ -43,8 +43,9 @@ def loading(bench: Bench) -> Iterator[Row]:
     table = bench.scratch / "table.csv"
     megabytes: dict[int, float] = {}
 
-    def ours(ranks: int) -> float:
-        output, megabytes[ranks] = train_for_an_epoch(bench, ranks, "--data", str(table), "--hidden", "8")
+    def ours(ranks: int, model: str = "tabular") -> float:
+        options = ["--data", str(table), "--hidden", "8", "--model", model]
+        output, megabytes[ranks] = train_for_an_epoch(bench, ranks, *options)
         return float(re.findall(r"loaded the data in (\S+) s", output)[0])
 
     def pandas() -> float:
@@ -55,10 +56,12 @@ def loading(bench: Bench) -> Iterator[Row]:
 
     for rows in (200_000, 2_000_000):
         write_table(table, rows)
-        seconds = interleave(bench.rounds, {"muster": partial(ours, 1), "pandas": pandas})
+        loaders = {"mlp": partial(ours, 1, "mlp"), "tabular": partial(ours, 1), "pandas": pandas}
+        seconds = interleave(bench.rounds, loaders)
         for name, samples in seconds.items():
             yield Row(f"load {rows:,} rows: {name}", statistics.median(samples), "s")
-        yield Row("  pandas / muster", median_ratio(seconds["pandas"], seconds["muster"]), at_least=1)
+        yield Row("  pandas / mlp", median_ratio(seconds["pandas"], seconds["mlp"]), at_least=1)
+        yield Row("  pandas / tabular, which also bins", median_ratio(seconds["pandas"], seconds["tabular"]))
         ours(2)
         ours(4)
         for ranks, size in megabytes.items():

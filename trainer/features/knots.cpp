@@ -24,6 +24,14 @@ std::vector<float> without_crowds(const std::vector<float>& sorted) {
   return thinned;
 }
 
+// A binary search without branches. All bins are equally likely, so the processor could not predict any.
+std::size_t bin_of(const std::vector<double>& knots, double value) {
+  std::size_t first = 0;
+  for (std::size_t bins = knots.size() - 1; bins > 1; bins -= bins / 2)
+    first += static_cast<std::size_t>(knots[first + (bins / 2)] <= value) * (bins / 2);
+  return first;
+}
+
 }  // namespace
 
 // This is reservoir sampling: every value so far is equally likely to be in the sample.
@@ -60,12 +68,11 @@ std::vector<double> KnotSample::knots() {
 float position_among(const std::vector<double>& knots, double value) {
   if (std::isnan(value)) return std::numeric_limits<float>::quiet_NaN();
   if (knots.size() == 1) return 0;
-  const auto upper = std::upper_bound(knots.begin() + 1, knots.end() - 1, value);
-  const auto lower = upper - 1;
-  double within = (value - *lower) / (*upper - *lower);
+  const std::size_t bin = bin_of(knots, value);
+  double within = (value - knots[bin]) / (knots[bin + 1] - knots[bin]);
   if (within < 0) within = softly_clipped(within);
   if (within > 1) within = 1 + softly_clipped(within - 1);
-  return static_cast<float>(static_cast<double>(lower - knots.begin()) + within);
+  return static_cast<float>(static_cast<double>(bin) + within);
 }
 
 }  // namespace muster::train
