@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "muster/topology.hpp"
 #include "trainer/features/encoding.hpp"
 #include "trainer/features/meanings.hpp"
 
