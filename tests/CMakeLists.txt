@@ -21,7 +21,7 @@ muster_add_unit_tests(unit_tests
   unit/core/launcher_arbiter_test.cpp unit/core/round_judge_test.cpp unit/core/transport_test.cpp
   unit/core/admission_test.cpp unit/core/records_test.cpp unit/core/stop_test.cpp unit/core/worlds_test.cpp
   unit/core/fitness_test.cpp unit/core/silence_test.cpp unit/core/trouble_test.cpp unit/core/scheduling_test.cpp
-  unit/core/preflight_test.cpp
+  unit/core/preflight_test.cpp unit/core/mpi_world_test.cpp
   unit/frameworks/launchers_test.cpp unit/frameworks/plans_test.cpp
   unit/plugins/plugins_test.cpp ../plugins/slurm/node_lists.cpp
   unit/plugins/batch_script_test.cpp ../plugins/slurm/options.cpp ../plugins/slurm/script.cpp

@@ -113,7 +113,8 @@ void MpiWorld::succeeded(int rank) {
 void MpiWorld::check_deserters() {
   if (connected_.empty() || context_.roster.world_size() == 1) return;
   for (const int rank : exited_) {
-    if (!finalized_.contains(rank)) {
+    const bool has_finalized = finalized_.contains(rank) || (pmix_ && pmix_->has_finalized(rank));
+    if (!has_finalized) {
       const char* call = connected_.contains(rank) ? "MPI_Finalize" : "MPI_Init";
       reports_.failed(rank, exit_status::failure, cat("exited without calling ", call));
       return;

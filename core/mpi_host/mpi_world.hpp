@@ -42,7 +42,7 @@ class MpiWorld {
   std::optional<PmixServer> pmix_;
   std::vector<StringMap> variables_;  // by local rank
   std::set<int> connected_;
-  std::set<int> finalized_;
+  std::set<int> finalized_;  // through PMI-1
   std::set<int> exited_;
 };
 

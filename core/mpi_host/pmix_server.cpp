@@ -51,7 +51,7 @@ pmix::Events PmixServer::events() {
       },
       [](void* self, int rank, int status) { server(self).post([=] { server(self).context_.aborted(rank, status); }); },
       [](void* self, int rank) { server(self).post([=] { server(self).context_.connected(rank); }); },
-      [](void* self, int rank) { server(self).post([=] { server(self).context_.finalized(rank); }); },
+      [](void* self, int rank) { server(self).note_finalized(rank); },
   };
 }
 
@@ -59,6 +59,16 @@ void PmixServer::post(Callback callback) {
   context_.loop.post([alive = std::weak_ptr(alive_), callback = std::move(callback)] {
     if (!alive.expired()) callback();
   });
+}
+
+void PmixServer::note_finalized(int rank) {
+  const std::scoped_lock lock(finalized_mutex_);
+  finalized_.insert(rank);
+}
+
+bool PmixServer::has_finalized(int rank) const {
+  const std::scoped_lock lock(finalized_mutex_);
+  return finalized_.contains(rank);
 }
 
 // A fence is an all-gather among the nodes that have one of the ranks. Each node's first replica runs its server.

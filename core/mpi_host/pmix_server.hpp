@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <set>
 
 #include "base/files.hpp"
@@ -19,10 +20,13 @@ class PmixServer {
 
   /// The variables that lead each rank on this node here.
   [[nodiscard]] const std::map<int, StringMap>& variables() const { return variables_; }
+  /// It is true before the rank's call returns. An event on the loop might come only after that of the rank's exit.
+  [[nodiscard]] bool has_finalized(int rank) const;
 
  private:
   [[nodiscard]] pmix::Events events();
   void post(Callback callback);
+  void note_finalized(int rank);
   void fence(const std::vector<int>& ranks, std::string data, void* ticket);
 
   const MpiHostContext& context_;
@@ -31,6 +35,8 @@ class PmixServer {
   std::map<int, StringMap> variables_;
   std::map<std::string, int> fences_held_;  // for each set of ranks
   std::set<void*> open_tickets_;
+  mutable std::mutex finalized_mutex_;
+  std::set<int> finalized_;  // PMIx's own thread adds to it.
 };
 
 }  // namespace muster
