@@ -173,8 +173,7 @@ void WorkerObserver::look(Depth depth, std::function<void(const ReplicaSnapshot&
   const auto answer = [this, id, depth, done = std::move(done)](const Look& look) {
     if (look_deadlines_.erase(id) > 0) done(snapshot_of(look, depth));
   };
-  look_deadlines_[id] =
-      context_.supervisor.loop().after(time_to_look(depth), [answer] { answer({}); });
+  look_deadlines_[id] = context_.supervisor.loop().after(time_to_look(depth), [answer] { answer({}); });
   start_look(depth, answer);
 }
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import ssl
 from pathlib import Path
 
 import pytest
@@ -71,7 +72,11 @@ def buildah(tmp_path_factory):
         return slowly("env", "BUILDAH_ISOLATION=chroot", "TMPDIR=/tmp", "buildah", *where, *words).strip()
 
     container = call("from", "scratch")
-    slowly("debootstrap", "--variant", "minbase", "bookworm", call("mount", container))
+    root = Path(call("mount", container))
+    slowly("debootstrap", "--variant", "minbase", "bookworm", root)
+    # The image's build fetches DuckDB with pip, perhaps through a proxy, so it trusts what this machine trusts.
+    shutil.copy(ssl.get_default_verify_paths().cafile, root / "etc/authorities.pem")
+    (root / "etc/pip.conf").write_text("[global]\ncert = /etc/authorities.pem\n")
     call("commit", "--rm", container, "base")
     yield call
     shutil.rmtree(store)
