@@ -56,8 +56,9 @@ def loading(bench: Bench) -> Iterator[Row]:
 
     for rows in (200_000, 2_000_000):
         write_table(table, rows)
-        loaders = {"mlp": partial(ours, 1, "mlp"), "tabular": partial(ours, 1), "pandas": pandas}
-        seconds = interleave(bench.rounds, loaders)
+        seconds = interleave(
+            bench.rounds, {"mlp": partial(ours, 1, "mlp"), "tabular": partial(ours, 1), "pandas": pandas}
+        )
         for name, samples in seconds.items():
             yield Row(f"load {rows:,} rows: {name}", statistics.median(samples), "s")
         yield Row("  pandas / mlp", median_ratio(seconds["pandas"], seconds["mlp"]), at_least=1)
