@@ -15,7 +15,7 @@ Strings failures_after_calling(const std::string& calls) {
   roster.trainers = {{.address = "127.0.0.1", .ports = {::getpid()}, .workers = 2}};
   roster.node_sizes = {2};
   const ScratchFolder scratch(fs::temp_directory_path());
-  const auto gather_alone = [&](const auto& /*key*/, const auto& /*parties*/, const std::string& bytes, auto done) {
+  const auto gather_alone = [&](const auto& /*key*/, const auto& /*parties*/, const auto& bytes, const auto& done) {
     loop.post([bytes, done] { done({bytes}); });
   };
   Strings failures;
