@@ -1,7 +1,6 @@
 import collections
 import functools
 import shutil
-import signal
 import tempfile
 
 import harness
@@ -34,7 +33,7 @@ def _own_folder_and_processes(tmp_path, monkeypatch):
     with tempfile.TemporaryDirectory(prefix="test-", dir="/tmp") as scratch:
         monkeypatch.setenv("TMPDIR", scratch)
         yield
-        harness.signal_all(harness.live_processes(), signal.SIGKILL)
+        harness.kill_live_processes()
         while harness.started:
             popen = harness.started.pop()
             if popen.stdin:

@@ -195,6 +195,17 @@ def signal_all(pids, number):
             os.kill(pid, number)
 
 
+def kill_live_processes():
+    """One may fork between being found and being killed, so the search goes on until it finds none."""
+
+    def none_was_left():
+        pids = live_processes()
+        signal_all(pids, signal.SIGKILL)
+        return not pids
+
+    wait_until(none_was_left, "the test's processes to end")
+
+
 class Process:
     """A running command, with stdout and stderr merged."""
 
