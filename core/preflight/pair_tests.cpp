@@ -70,9 +70,11 @@ void PairTests::find_usual_rates() {
   }
 }
 
+// The time that a transfer has waited for a processor is not the link's fault.
 bool PairTests::is_good(const Measurement& measurement) const {
   const Reading& reading = measurement.reading;
-  return !reading.has_failed() && reading.rate >= least_share_of_usual_link * usual_rate(measurement.probe);
+  const double expected_rate = usual_rate(measurement.probe) * (1 - reading.share_without_cpu);
+  return !reading.has_failed() && reading.rate >= least_share_of_usual_link * expected_rate;
 }
 
 bool PairTests::is_to_blame(DeviceId device) const {

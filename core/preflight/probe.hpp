@@ -50,10 +50,11 @@ struct Reading {
   double rate = 0;  // A second's floating-point operations for products, and otherwise its bytes.
   std::string model;
   bool leaves_rdma_idle = false;  // The node has RDMA adapters, and yet its GPUs have talked through sockets.
+  double share_without_cpu = 0;   // Of a TCP transfer's time: its processes were ready, but others had the processors.
 
   [[nodiscard]] bool has_failed() const { return fault != Fault::none; }
   static auto fields(auto& self) {
-    return std::tie(self.fault, self.error, self.rate, self.model, self.leaves_rdma_idle);
+    return std::tie(self.fault, self.error, self.rate, self.model, self.leaves_rdma_idle, self.share_without_cpu);
   }
 };
 

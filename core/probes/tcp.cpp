@@ -1,5 +1,6 @@
 // The receiver asks for a chunk, and times it from the question to its last byte. A process that is not scheduled can
-// make that time longer and never shorter, so the best of many chunks shows the link even on a busy machine.
+// make that time longer and never shorter, so the best of many chunks counts. On a very busy machine none gets through
+// undisturbed, so each end also tells how long it has waited for a processor.
 #include "io/tcp.hpp"
 
 #include <fcntl.h>
@@ -73,6 +74,38 @@ double best_rate_of_chunks(const Fd& socket) {
   return best;
 }
 
+// The second number is the nanoseconds on a run queue. A sandbox may keep no such figure.
+double seconds_waited_for_cpu() {
+  const Strings numbers = split(read_file("/proc/self/schedstat").value_or("0 0"), " ");
+  return parse_number(numbers.at(1)).value_or(0) / 1e9;
+}
+
+class CpuWait {
+ public:
+  [[nodiscard]] double share_so_far() const { return (seconds_waited_for_cpu() - earlier_) / seconds_since(start_); }
+
+ private:
+  Clock::time_point start_ = Clock::now();
+  double earlier_ = seconds_waited_for_cpu();
+};
+
+Reading send_then_receive(const Fd& listener) {
+  const Fd outgoing = accept_one(listener);
+  const CpuWait wait;
+  send_chunks(outgoing);
+  const double rate = best_rate_of_chunks(accept_one(listener));
+  return {.rate = rate, .share_without_cpu = wait.share_so_far()};
+}
+
+Reading receive_then_send(const Endpoint& first) {
+  Fd incoming = dial_one(first);
+  const CpuWait wait;
+  const double rate = best_rate_of_chunks(incoming);
+  incoming = {};  // That tells the sender to stop.
+  send_chunks(dial_one(first));
+  return {.rate = rate, .share_without_cpu = wait.share_so_far()};
+}
+
 }  // namespace
 
 // Each direction has a connection of its own, and each end gives the rate at which it has received.
@@ -81,13 +114,9 @@ Reading test_tcp(const Request& request, const Announce& announce) {
     EventLoop loop;
     const Fd listener = listen_tcp(loop, {request.first_address, 0});
     announce(cat(local_port(listener)));
-    send_chunks(accept_one(listener));
-    return {.rate = best_rate_of_chunks(accept_one(listener))};
+    return send_then_receive(listener);
   }
-  const Endpoint first{request.first_address, integer_in("the port", request.task.meeting, 1, max_port)};
-  const double rate = best_rate_of_chunks(dial_one(first));
-  send_chunks(dial_one(first));
-  return {.rate = rate};
+  return receive_then_send({request.first_address, integer_in("the port", request.task.meeting, 1, max_port)});
 }
 
 }  // namespace muster::preflight

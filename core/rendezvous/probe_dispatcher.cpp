@@ -5,12 +5,14 @@
 namespace muster {
 namespace {
 
-// A link is as good as its worse direction.
+// A link is as good as its worse direction, and either end's wait for a processor holds both directions up.
 preflight::Reading slowest_of(const std::map<int, preflight::Reading>& readings) {
   preflight::Reading slowest = readings.begin()->second;
+  slowest.share_without_cpu = 0;
   for (const auto& [rank, reading] : readings) {
     slowest.rate = std::min(slowest.rate, reading.rate);
     slowest.leaves_rdma_idle = slowest.leaves_rdma_idle || reading.leaves_rdma_idle;
+    slowest.share_without_cpu += reading.share_without_cpu;
   }
   return slowest;
 }

@@ -1,10 +1,11 @@
 """Hundreds of preflights with real processes: every planted fault is named, and no healthy node."""
 
+import os
 import random
 
 import pytest
 from harness import Process, succeeded
-from preflights import FAULTS, events, on_gpus, with_shaped_links
+from preflights import FAULTS, events, on_gpus, on_nodes, with_shaped_links
 
 
 @pytest.mark.parametrize("seed", range(100))
@@ -29,6 +30,15 @@ def test_a_slowed_link_is_named(rates):
     slowest = rates.index(min(filter(None, rates)))
     assert with_shaped_links(rates).returncode == 1
     assert [line["replica"] for line in events("unfit")] == [f"trainer {slowest}"]
+
+
+@pytest.mark.parametrize("node", range(4))
+def test_a_node_that_is_short_of_cpu_has_no_slow_link(node):
+    # Each loop has a session of its own, since Linux may share a core out by session.
+    loops = "for _ in $(seq 20); do setsid sh -c 'while :; do :; done' >/dev/null 2>&1 & done"
+    crowd = f"taskset --cpu-list --pid {min(os.sched_getaffinity(0))} $$; {loops}"
+    succeeded(on_nodes(4, f"if [ $NODE = {node} ]; then {crowd}; fi", emulator=["--isolate"]))
+    assert events("unfit") == []
 
 
 @pytest.mark.parametrize("turn", range(20))

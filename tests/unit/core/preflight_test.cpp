@@ -209,6 +209,20 @@ TEST(Preflight, TcpThatOnlyTheProcessorsHoldBackIsFastEnough) {
   EXPECT_THAT(unfit_at(1e9), ElementsAre(Pair(2, HasSubstr("the network link reached only"))));
 }
 
+TEST(Preflight, TheWaitForAProcessorIsNotHeldAgainstALink) {
+  const auto verdict_with = [](double share_without_cpu) {
+    const auto wait = [&](const std::vector<Probe>& /*round*/, Measurement& measured) {
+      measured.reading.share_without_cpu = share_without_cpu;
+    };
+    return examine({.gpus = 0, .link_shares = {{{2, cpu}, 0.4}}, .link_rate = 1e9, .adjust = wait}).verdict;
+  };
+  EXPECT_THAT(verdict_with(0.2).unfit, ElementsAre(Key(2)));
+  for (const double share : {0.6, 1.1}) {
+    EXPECT_THAT(verdict_with(share).unfit, IsEmpty());
+    EXPECT_THAT(verdict_with(share).doubts, IsEmpty());
+  }
+}
+
 TEST(Preflight, TheTablesHaveARowForEachNodeAndPair) {
   const Json figures = examine({.nodes = 2, .device_shares = {{{1, 1}, 0.5}}, .noise = 0}).figures;
   EXPECT_EQ(table(device_table(figures)),
