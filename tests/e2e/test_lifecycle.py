@@ -275,7 +275,9 @@ def test_an_evaluators_failure_lets_the_trainers_finish_and_then_fails_the_job()
 )
 def test_emulated_faults(platform, status, words):
     script = "echo up $MUSTER_ATTEMPT; [ $MUSTER_ATTEMPT = 1 ] || exec sleep 600"
-    done = emulate(platform, "run", "--peer-timeout", "2s", "--join-timeout", "3s", "--", "sh", "-c", script)
+    one_never_starts = "absent" in platform or "no.such.line" in platform
+    options = ["--peer-timeout", "2s", "--join-timeout", "3s" if one_never_starts else "1m"]
+    done = emulate(platform, "run", *options, "--", "sh", "-c", script)
     assert (done.returncode, live_processes()) == (status, [])
     assert words in done.stdout + done.stderr
 
