@@ -56,21 +56,36 @@ bool SchedulerClient::wind_up(const Outcome& outcome, int attempts) {
     log_.warn("the job is not queued again, since " + rule);
     return true;
   }
-  requeue(outcome.unfit_hosts);
+  requeue_if_allowed(outcome.unfit_hosts);
   return requeueing_ == Step::done;
 }
 
-void SchedulerClient::requeue(const Strings& unfit_hosts) {
+void SchedulerClient::requeue_if_allowed(const Strings& unfit_hosts) {
   requeueing_ = Step::under_way;
+  run(setup_.topology.habits.scheduler.may_requeue_command, requeue_timeout,
+      [this, unfit_hosts](const Captured& answer) {
+        if (trim(answer.output) == "yes") {
+          requeue(unfit_hosts);
+        } else {
+          end_requeueing(answer);
+        }
+      });
+}
+
+// The log is told first, since the requeue ends whatever carries it, such as srun.
+void SchedulerClient::requeue(const Strings& unfit_hosts) {
+  const std::string hosts = join(unfit_hosts, ",");
+  log_.warn(cat("the job is being queued again", hosts.empty() ? "" : ", without " + printable(hosts), " (--requeue)"));
   Strings command = setup_.topology.habits.scheduler.requeue_command;
-  command.push_back(join(unfit_hosts, ","));
-  run(command, requeue_timeout, [this](const Captured& answer) {
-    requeueing_ = Step::done;
-    for (const std::string& line : split(answer.output, "\n")) log_.warn(printable(line));
-    if (answer.status == 0) return;
-    const std::string errors = printable(join(split(answer.errors, "\n"), "; "));
-    log_.warn("--requeue has failed: " + (errors.empty() ? "the scheduler does not answer" : errors));
-  });
+  command.push_back(hosts);
+  run(command, requeue_timeout, [this](const Captured& answer) { end_requeueing(answer); });
+}
+
+void SchedulerClient::end_requeueing(const Captured& answer) {
+  requeueing_ = Step::done;
+  if (answer.status == 0) return;
+  const std::string errors = printable(join(split(answer.errors, "\n"), "; "));
+  log_.warn("--requeue has failed: " + (errors.empty() ? "the scheduler does not answer" : errors));
 }
 
 // The scheduler's signal to the job must not end the command, least of all the signal that a requeue itself brings.

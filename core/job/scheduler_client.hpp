@@ -31,7 +31,9 @@ class SchedulerClient {
   using Finished = std::function<void(const Captured&)>;
 
   void ask_for_state();
+  void requeue_if_allowed(const Strings& unfit_hosts);
   void requeue(const Strings& unfit_hosts);
+  void end_requeueing(const Captured& answer);
   void run(const Strings& argv, Duration timeout, const Finished& finished);
 
   const JobSetup& setup_;

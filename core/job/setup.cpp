@@ -79,7 +79,8 @@ bool shares_log(const Scheduler& scheduler) {
 Recovery recovery_of(const JobSetup& setup, int nodes) {
   Recovery recovery = setup.options.recovery;
   if (recovery.min_nodes == 0) recovery.min_nodes = std::clamp(nodes - recovery.spares, 0, setup.topology.min_nodes);
-  if (setup.topology.habits.scheduler.requeue_command.empty()) recovery.requeues = false;
+  const Scheduler& scheduler = setup.topology.habits.scheduler;
+  if (scheduler.may_requeue_command.empty() || scheduler.requeue_command.empty()) recovery.requeues = false;
   return recovery;
 }
 

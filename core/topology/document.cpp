@@ -39,6 +39,7 @@ Scheduler read_scheduler(const StringMap& document) {
                       .end_time = read_unix_time(value_of(document, "end_time")),
                       .end_time_command = list_of(document, "end_time_command"),
                       .state_command = list_of(document, "state_command"),
+                      .may_requeue_command = list_of(document, "may_requeue_command"),
                       .requeue_command = list_of(document, "requeue_command")};
   for (const StringMap& cause : records_of(document, "stop_causes"))
     scheduler.stop_causes.push_back({value_of(cause, "mark"), value_of(cause, "text")});

@@ -3,15 +3,18 @@
 namespace muster::slurm {
 namespace {
 
-// Its arguments are the job and the nodes to avoid. A job that has been cancelled meanwhile must stay so. Slurm lets
-// only a waiting job change its nodes, and replaces the list that the job has.
-constexpr const char* requeue_script = R"sh(
+// A job that has been cancelled meanwhile must stay so.
+constexpr const char* may_requeue_script = R"sh(
 state=$(squeue --noheader --states all --job "$1" --format '%T %r') || exit
-case $state in RUNNING* | *TimeLimit) ;; *) exit 0 ;; esac
+case $state in RUNNING* | *TimeLimit) echo yes ;; esac
+)sh";
+
+// Its arguments are the job and the nodes to avoid. Slurm lets only a waiting job change its nodes, and replaces the
+// list that the job has.
+constexpr const char* requeue_script = R"sh(
 avoided=$(squeue --noheader --states all --job "$1" --format %x) || exit
 scontrol requeue "$1" || exit
-[ -z "$2" ] || scontrol update JobId="$1" ExcNodeList="${avoided:+$avoided,}$2" || exit
-echo "the job is queued again${2:+, without $2} (--requeue)"
+[ -z "$2" ] || scontrol update JobId="$1" ExcNodeList="${avoided:+$avoided,}$2"
 )sh";
 
 // From a line such as `KillWait=60  # seconds`, in capitals.
@@ -63,7 +66,9 @@ void add_real_scheduler(const kit::Host& host, bool is_batch, Topology& topology
   scheduler.end_time_command = {"env", "SLURM_TIME_FORMAT=%s", "squeue", "--noheader", "--job", job, "--format", "%e"};
   scheduler.state_command = {"env", "SLURM_TIME_FORMAT=standard", "scontrol", "--oneliner", "show", "job", job};
   scheduler.stop_causes = stop_causes(topology.restarts);
-  if (is_batch) scheduler.requeue_command = {"sh", "-c", requeue_script, "sh", job};
+  if (!is_batch) return;
+  scheduler.may_requeue_command = {"sh", "-c", may_requeue_script, "sh", job};
+  scheduler.requeue_command = {"sh", "-c", requeue_script, "sh", job};
 }
 
 }  // namespace

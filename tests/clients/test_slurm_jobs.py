@@ -140,7 +140,7 @@ def test_the_example_finishes_through_three_time_limits(submit):
     steps = [int(step) for step in re.findall(r"\[rank 0\] attempt \d of 2 ranks resumes at (\d+)", log())]
     assert len(steps) == 4 and steps == sorted(set(steps))
     assert sorted(path.name for path in Path().glob("whole-*")) == ["whole-0", "whole-1", "whole-2"]
-    assert (log().count("the job is queued again"), job.failures()) == (3, [])
+    assert (log().count("the job is being queued again"), job.failures()) == (3, [])
 
 
 BAD_NODE = """sh -c 'echo attempt $MUSTER_ATTEMPT on $SLURMD_NODENAME

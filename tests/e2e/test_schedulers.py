@@ -1,5 +1,7 @@
 """Slurm as far as its variables and signals go, and jobs that a platform starts again."""
 
+import os
+import re
 import signal
 import time
 from pathlib import Path
@@ -84,8 +86,28 @@ def test_a_job_is_queued_again_ahead_of_its_limit_and_without_an_unfit_node(slur
     Path("end").write_text("NONE")
     assert muster("run", "--requeue", "--", "false", env=slurm).returncode == 1
     done = muster("run", "--requeue", "--", "sh", "-c", "echo uncorrectable ECC error encountered; exit 1", env=slurm)
-    assert "the job is queued again, without n1" in done.stderr
+    assert "the job is being queued again, without n1" in done.stderr
     assert Path("calls").read_text().splitlines() == ["requeue 7", "requeue 7", "update JobId=7 ExcNodeList=n9,n1"]
+
+
+def test_the_log_tells_of_a_requeue_before_that_can_end_the_log(slurm):
+    Path("scontrol").write_text('#!/bin/sh\n[ "$1" != requeue ] || { read go < go; echo refused >&2; exit 1; }\n')
+    os.mkfifo("go")
+    job = Process([MUSTER, "run", "--requeue", "--time-limit", "200ms", "--", "sleep", "600"], slurm)
+    job.wait_for("queued again")
+    Path("go").write_text("\n")
+    assert (job.wait(), "--requeue has failed: refused" in job.output) == (124, True)
+
+
+@pytest.mark.parametrize(
+    ("answer", "warnings"), [("echo COMPLETING None", []), ("echo down >&2; exit 1", ["--requeue has failed: down"])]
+)
+def test_a_job_that_may_have_been_cancelled_is_not_queued_again(slurm, answer, warnings):
+    Path("squeue").write_text(f'#!/bin/sh\ncase "$*" in *%T*) {answer};; *%e) cat end;; esac\n')
+    Path("calls").touch()
+    done = muster("run", "--requeue", "--time-limit", "200ms", "--", "sleep", "600", env=slurm)
+    assert re.findall("queued again|--requeue has failed.*", done.stderr) == warnings
+    assert "requeue" not in Path("calls").read_text()
 
 
 def test_requeueing_has_an_end_and_is_only_for_a_batch_job(slurm):

@@ -86,7 +86,8 @@ struct Scheduler {
   Strings end_time_command;               // prints that
   Strings state_command;                  // prints an account of the job's state
   std::vector<StopCause> stop_causes;     // the first that fits counts
-  Strings requeue_command;  // queues the job again without the hosts in a further argument, and prints what it has done
+  Strings may_requeue_command;            // prints `yes`, unless the job has been cancelled or queued again already
+  Strings requeue_command;                // queues the job again, without the hosts in a further argument
 };
 
 /// How a platform behaves. Core acts on these, never on a platform's name.

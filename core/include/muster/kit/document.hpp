@@ -23,6 +23,7 @@ inline StringMap to_document(const Scheduler& scheduler) {
                         {"end_time", cat(scheduler.end_time)}};
   put_list(document, "end_time_command", scheduler.end_time_command);
   put_list(document, "state_command", scheduler.state_command);
+  put_list(document, "may_requeue_command", scheduler.may_requeue_command);
   put_list(document, "requeue_command", scheduler.requeue_command);
   for (std::size_t index = 0; index < scheduler.stop_causes.size(); ++index) {
     const auto& [mark, text] = scheduler.stop_causes[index];
