@@ -123,7 +123,7 @@ def test_a_node_that_a_spare_has_replaced_never_writes_again(outage):
 
 def test_where_no_other_attempt_can_start_a_node_that_is_cut_off_still_saves():
     hosts = network.switched_hosts(2)
-    _, replicas = saving_cluster(2, "--peer-timeout", "1s", hosts=hosts)
+    _, replicas = saving_cluster(2, "--peer-timeout", "3s", hosts=hosts)
     for replica in replicas:
         replica.wait_for("up 0")
     hosts[1].cut_off()
